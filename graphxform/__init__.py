@@ -1,0 +1,84 @@
+"""Rewrite TensorFlow graphs without TensorFlow.
+
+import graphxform as gx
+
+module = gx.load("frozen.pb")
+print(gx.transform(module, "standard"))
+gx.save(module, "out.pb")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from graphxform.api import load, save, to_graph_def, transform
+    from graphxform.dialect.attributes import AttrPlaceholder, FuncRef
+    from graphxform.dialect.dtypes import DType
+    from graphxform.dialect.tensors import Tensor
+    from graphxform.dialect.types import Shape, TensorType
+    from graphxform.errors import (
+        EditError,
+        Error,
+        LoadError,
+        NotFoundError,
+        PassError,
+        PipelineError,
+        SaveError,
+    )
+    from graphxform.ir.boundary import Argument, ControlResult, Result
+    from graphxform.ir.function import Function
+    from graphxform.ir.graph import Graph
+    from graphxform.ir.module import Module
+    from graphxform.ir.node import Node
+    from graphxform.ir.search import matches
+    from graphxform.ir.value import Use, Value
+    from graphxform.ir.verifier import Fault, verify
+    from graphxform.passes.base import Pass, option
+    from graphxform.passes.context import Context
+    from graphxform.passes.patterns import apply_patterns
+    from graphxform.passes.registry import register_pass
+    from graphxform.passes.report import PassReport, Report
+
+__all__ = [
+    "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Error", "Fault", "FuncRef",
+    "Function", "Graph", "LoadError", "Module", "Node", "NotFoundError", "Pass", "PassError", "PassReport",
+    "PipelineError", "Report", "Result", "SaveError", "Shape", "Tensor", "TensorType", "Use", "Value",
+    "apply_patterns", "load", "matches", "option", "register_pass", "save", "to_graph_def", "transform", "verify",
+]  # fmt: skip
+
+# Each name is imported on first use, so that `graphxform --help` loads neither networkx nor protobuf.
+_HOMES = {
+    "api": "load save to_graph_def transform",
+    "dialect.attributes": "AttrPlaceholder FuncRef",
+    "dialect.dtypes": "DType",
+    "dialect.tensors": "Tensor",
+    "dialect.types": "Shape TensorType",
+    "errors": "EditError Error LoadError NotFoundError PassError PipelineError SaveError",
+    "ir.boundary": "Argument ControlResult Result",
+    "ir.function": "Function",
+    "ir.graph": "Graph",
+    "ir.module": "Module",
+    "ir.node": "Node",
+    "ir.search": "matches",
+    "ir.value": "Use Value",
+    "ir.verifier": "Fault verify",
+    "passes.base": "Pass option",
+    "passes.context": "Context",
+    "passes.patterns": "apply_patterns",
+    "passes.registry": "register_pass",
+    "passes.report": "PassReport Report",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted([*__all__, "__version__"])

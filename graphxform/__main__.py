@@ -1,0 +1,5 @@
+"""`python -m graphxform`."""
+
+from graphxform.cli import main
+
+main(prog_name="graphxform")

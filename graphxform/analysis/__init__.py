@@ -1,0 +1,1 @@
+"""Facts about a graph. Each analysis is a snapshot: edits do not update it."""

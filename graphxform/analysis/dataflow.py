@@ -1,0 +1,121 @@
+"""Frames and deadness: where TensorFlow 1 control flow makes a tensor many, or none.
+
+Inside a loop a node has one output for each iteration, and on the branch not taken it has none.
+Such a tensor cannot be fetched, passed to a function or returned from one.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER, EXIT, MERGE, SWITCH
+from graphxform.ir.graph import Graph
+from graphxform.ir.node import Node
+from graphxform.ir.order import is_back_edge, sort_vertices
+from graphxform.ir.value import Value
+
+_FORWARDING = BRANCHING | ENTER | {"Identity", "RefIdentity"}
+
+
+class _Choice(NamedTuple):
+    """That a selector picked one of its branches. With no branches: a condition that we cannot express."""
+
+    selector: Value | Node
+    branch: int
+    branches: int
+
+
+_Guard = frozenset[_Choice]  # all of these must hold
+_ALWAYS: _Guard = frozenset()
+
+
+class Dataflow:
+    """Frames and deadness in one graph. `dying_functions` may return dead tensors to their callers."""
+
+    def __init__(self, graph: Graph, dying_functions: Collection[str] = ()) -> None:
+        self._depth: dict[Node, int] = {}  # the loops around a node's outputs
+        self._guard: dict[Node, _Guard] = {}  # when a node runs
+        self._origin: dict[Node, Value] = {}  # what a node merely forwards
+        self._selector: dict[Node, Value] = {}
+        self._dying = dying_functions
+        if dying_functions or any(node.op in DATAFLOW for node in graph):
+            for node in sort_vertices(graph._store)[0]:
+                self._visit(node)
+        self._selectors = set(self._selector.values())
+
+    @property
+    def is_trivial(self) -> bool:
+        """Whether every node runs exactly once."""
+        return not (self._depth or self._guard or self._selector)
+
+    def in_loop(self, node: Node) -> bool:
+        """Whether a node's outputs belong to the iterations of a loop. An Enter's do; an Exit's do not."""
+        return node in self._depth
+
+    def may_be_dead(self, item: Node | Value) -> bool:
+        """Whether a node may be skipped, or a value absent."""
+        if isinstance(item, Value):
+            return item.node in self._guard or item.node in self._selector
+        return item in self._guard
+
+    def is_confined(self, item: Node | Value) -> bool:
+        """Whether a node's completion, or a value, is not always exactly one event."""
+        return self.in_loop(item.node if isinstance(item, Value) else item) or self.may_be_dead(item)
+
+    def is_scaffolding(self, node: Node) -> bool:
+        """Whether a node only passes a predicate on to a branch, as `switch_t` and `switch_f` do."""
+        return (node in self._guard or node in self._selector) and self._origin.get(node) in self._selectors
+
+    def _visit(self, node: Node) -> None:
+        inputs, op = node.inputs, node.op
+        depth = max((self._depth.get(p, 0) for p in node.producers if not is_back_edge(p, node)), default=0)
+        depth += (op in ENTER) - (op in EXIT)
+        if depth > 0:
+            self._depth[node] = depth
+        if op in _FORWARDING and inputs:
+            self._origin[node] = self._source(inputs[0])
+        # A loop's own Switch adds no condition: its Exit comes once the loop has been entered.
+        if op in BRANCHING and len(inputs) == 2 and not (op in SWITCH and inputs[1].node.op == "LoopCond"):
+            self._selector[node] = self._source(inputs[1])
+        if guard := self._guard_of_node(node, inputs):
+            self._guard[node] = guard
+
+    def _source(self, value: Value) -> Value:
+        return self._origin.get(value.node, value)
+
+    def _guard_of_node(self, node: Node, inputs: tuple[Value, ...]) -> _Guard:
+        if node.op == "ControlTrigger":
+            return _ALWAYS
+        if node.op in MERGE:
+            return _any_of({self._guard_of_value(v) for v in inputs if not is_back_edge(v.node, node)}, node)
+        guards = {
+            *map(self._guard_of_value, inputs),
+            *(self._guard.get(c, _ALWAYS) for c in node.control_inputs),
+        }
+        if self._dying and any(name in self._dying for name in node.callees):
+            guards.add(frozenset([_Choice(node, 0, 0)]))
+        return guards.pop() if len(guards) == 1 else _ALWAYS.union(*guards)
+
+    def _guard_of_value(self, value: Value) -> _Guard:
+        node = value.node
+        guard = self._guard.get(node, _ALWAYS)
+        if node in self._selector:
+            return guard | {_Choice(self._selector[node], value.port, len(node.outputs))}
+        return guard
+
+
+def _any_of(guards: set[_Guard], merge: Node) -> _Guard:
+    """When a Merge runs. Guards that differ only in covering all branches of one selector cancel it."""
+    if not guards:
+        return _ALWAYS
+    common = frozenset.intersection(*guards)
+    pending = list(guards)
+    while pending and common not in guards:
+        guard = pending.pop()
+        for choice in guard:
+            rest = guard - {choice}
+            siblings = (rest | {choice._replace(branch=branch)} for branch in range(choice.branches))
+            if choice.branches and rest not in guards and all(sibling in guards for sibling in siblings):
+                guards.add(rest)
+                pending.append(rest)
+    covering = min((guard for guard in guards if guard <= common), key=len, default=None)
+    return common | {_Choice(merge, 0, 0)} if covering is None else covering

@@ -1,0 +1,86 @@
+"""Converting files: one, or every graph in a tree."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from graphxform import api
+from graphxform.errors import Error, LoadError, NotAGraphError, SaveError, printable
+from graphxform.passes.base import Pass
+from graphxform.passes.report import Report
+
+# Content decides what a file is. These only decide whether one that is no graph is worth an error.
+_GRAPH_SUFFIXES = frozenset({".pb", ".pbtxt", ".graphdef"})
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to do to each graph."""
+
+    passes: Sequence[Pass]
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    allow_invalid: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one file: a report, an error, or neither if it was not a graph."""
+
+    source: Path
+    target: Path
+    report: Report | None = None
+    error: Error | None = None
+
+
+def convert_file(source: Path, target: Path, job: Job, *, keep_form: bool = False) -> Report:
+    """Load, transform and save. Every error names the source, or else the target."""
+    if target.exists() and source.exists() and target.samefile(source):
+        raise SaveError(f"{printable(str(target))}: this is the input, which is never overwritten")
+    module = api.load(source)
+    try:
+        report = api.transform(
+            module,
+            job.passes,
+            inputs=job.inputs,
+            outputs=job.outputs,
+            keep=job.keep,
+            allow_invalid=job.allow_invalid,
+        )
+    except Error as error:
+        raise type(error)(f"{printable(str(source))}: {error}") from error
+    api.save(module, target, text=module._was_text if keep_form else None, allow_invalid=job.allow_invalid)
+    return report
+
+
+def convert_tree(source: Path, target: Path, job: Job) -> Iterator[Outcome]:
+    """Mirror a tree's graphs under `target`, in the forms that they have. One failure costs only that file."""
+    if target.exists() and not target.is_dir():
+        raise SaveError(f"{printable(str(target))}: the source is a folder, so the target must be one too")
+    if target.exists() and target.samefile(source):
+        raise SaveError(f"{printable(str(target))}: this is the input folder, which is never overwritten")
+    files = list(_files(source, target))
+    inputs = {path.resolve() for path in files}
+    for path in files:
+        mirrored = target / path.relative_to(source)
+        try:
+            if mirrored.resolve() in inputs:
+                raise SaveError(f"{printable(str(mirrored))}: this is an input, which is never overwritten")
+            yield Outcome(path, mirrored, report=convert_file(path, mirrored, job, keep_form=True))
+        except Error as error:
+            is_bystander = isinstance(error, NotAGraphError) and path.suffix.lower() not in _GRAPH_SUFFIXES
+            yield Outcome(path, mirrored, error=None if is_bystander else error)
+
+
+def _files(root: Path, target: Path) -> Iterator[Path]:
+    """The files under `root` in a fixed order, without the target folder if it lies inside."""
+
+    def refuse(error: OSError) -> None:
+        raise LoadError(f"{printable(str(error.filename))}: cannot read: {error.strerror}")
+
+    for folder, subfolders, names in os.walk(root, onerror=refuse):
+        subfolders[:] = sorted(name for name in subfolders if Path(folder, name).resolve() != target.resolve())
+        paths = (Path(folder, name) for name in sorted(names))
+        yield from (path for path in paths if path.is_file() or not path.exists())  # no pipes; broken links fail

@@ -1,0 +1,20 @@
+"""The `graphxform` command. Each subcommand imports the library only once it runs."""
+
+import click
+
+from graphxform import __version__
+from graphxform.cli.convert import convert
+from graphxform.cli.passes import passes
+
+
+@click.group(commands=[convert, passes], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="graphxform")
+def main() -> None:
+    """Rewrite TensorFlow graphs without TensorFlow.
+
+    \b
+    Examples:
+      graphxform convert frozen.pb out.pb
+      graphxform convert models/ converted/ -p legalize-types
+      graphxform passes wrap-islands
+    """

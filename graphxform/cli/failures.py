@@ -1,0 +1,25 @@
+"""How the library's errors reach the terminal: one line, and the right exit status."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from graphxform.errors import Error, NotFoundError, PipelineError, printable
+
+INPUT_FAILED, WRONG_USAGE = 1, 2
+
+
+def show_error(error: Exception) -> None:
+    """Print an error to stderr."""
+    click.echo(f"Error: {printable(str(error))}", err=True)
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """End the command if the library raises one of its errors."""
+    try:
+        yield
+    except Error as error:
+        show_error(error)
+        raise SystemExit(WRONG_USAGE if isinstance(error, PipelineError | NotFoundError) else INPUT_FAILED) from None

@@ -1,0 +1,1 @@
+"""What TensorFlow's types, tensors, attributes and ops mean. Nothing here knows about graphs."""

@@ -1,0 +1,40 @@
+"""The families of control-flow ops: TensorFlow 1's dataflow primitives, and the ops that call functions."""
+
+from dataclasses import dataclass
+
+SWITCH = frozenset({"Switch", "RefSwitch"})
+MERGE = frozenset({"Merge", "RefMerge", "_XlaMerge"})
+ENTER = frozenset({"Enter", "RefEnter"})
+EXIT = frozenset({"Exit", "RefExit"})
+NEXT_ITERATION = frozenset({"NextIteration", "RefNextIteration"})
+BRANCHING = SWITCH | {"_SwitchN"}
+DATAFLOW = BRANCHING | MERGE | ENTER | EXIT | NEXT_ITERATION | {"LoopCond", "ControlTrigger"}
+
+
+@dataclass(frozen=True)
+class CallForm:
+    """How an op hands its inputs to functions, and which attributes merely repeat its types."""
+
+    bodies: tuple[str, ...]  # the attributes naming the functions whose results become its outputs
+    own_inputs: int  # leading inputs that the op reads itself: a condition, an index or a range
+    implied: tuple[str, ...] = ()  # what consolidation drops
+    has_output_shapes: bool = False
+
+
+PARTITIONED_CALL = CallForm(("f",), 0)
+IF = CallForm(("then_branch", "else_branch"), 1, ("Tcond", "Tin", "Tout"), has_output_shapes=True)
+CASE = CallForm(("branches",), 1, ("Tin", "Tout"), has_output_shapes=True)
+WHILE = CallForm(("body",), 0, ("T",), has_output_shapes=True)
+FOR = CallForm(("body",), 3, ("T",))
+
+CALL_FORMS = {
+    "PartitionedCall": PARTITIONED_CALL,
+    "StatefulPartitionedCall": PARTITIONED_CALL,
+    "If": IF,
+    "StatelessIf": IF,
+    "Case": CASE,
+    "StatelessCase": CASE,
+    "While": WHILE,
+    "StatelessWhile": WHILE,
+    "For": FOR,
+}

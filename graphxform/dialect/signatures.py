@@ -1,0 +1,154 @@
+"""Op signatures: what an OpDef says, and what it comes to for one node's attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from graphxform.dialect.attributes import Attr
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.types import TensorType, unranked
+from graphxform.errors import EditError
+
+MAX_LIST_LENGTH = 1 << 20  # of one op's inputs or outputs: a node claims it in a few bytes
+
+
+@dataclass(frozen=True, slots=True)
+class ArgSpec:
+    """One input or output of an op, which may stand for a list of tensors."""
+
+    name: str
+    dtype: DType
+    type_attr: str
+    number_attr: str
+    type_list_attr: str
+    is_ref: bool
+
+    @classmethod
+    def from_proto(cls, arg: Any) -> ArgSpec:
+        """Read an ArgDef."""
+        return cls(arg.name, DType(arg.type), arg.type_attr, arg.number_attr, arg.type_list_attr, arg.is_ref)
+
+    @property
+    def length_attr(self) -> str:
+        """The attribute that says how many tensors this is, if it is a list."""
+        return self.number_attr or self.type_list_attr
+
+    def dtypes(self, attrs: Mapping[str, Attr]) -> tuple[DType, ...] | None:
+        """A dtype for each tensor, opaque where `attrs` does not tell. None if even their number is unknown."""
+        dtypes: tuple[DType, ...] = (self.dtype,)
+        if self.type_list_attr:
+            listed = attrs.get(self.type_list_attr)
+            if listed is None or not listed.is_a("list(type)"):
+                return None
+            dtypes = listed.value
+        elif self.type_attr:
+            named = attrs.get(self.type_attr)
+            dtypes = (named.value if named and named.kind == "type" else DType.opaque,)
+        if self.number_attr:
+            number = attrs.get(self.number_attr)
+            if number is None or number.kind != "int" or not 0 <= number.value <= MAX_LIST_LENGTH:
+                return None
+            dtypes *= number.value
+        return tuple(dtype.ref for dtype in dtypes) if self.is_ref else dtypes
+
+
+@dataclass(frozen=True, slots=True)
+class AttrSpec:
+    """One attribute of an op. An empty `allowed` permits anything."""
+
+    kind: str
+    default: Attr | None
+    allowed: tuple[Any, ...]
+
+    @classmethod
+    def from_proto(cls, attr: Any) -> AttrSpec:
+        """Read an AttrDef."""
+        default = Attr.from_proto(attr.default_value) if attr.HasField("default_value") else None
+        allowed = Attr.from_proto(attr.allowed_values) if attr.HasField("allowed_values") else None
+        return cls(attr.type, default, allowed.value if allowed and allowed.kind.startswith("list") else ())
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """A signature with its attributes filled in. A side is None if the length of a list is unknown."""
+
+    inputs: tuple[DType, ...] | None
+    outputs: tuple[TensorType, ...] | None
+    labels: tuple[str, ...]  # how a function body names each output: "argument:index"
+    ports: Mapping[str, int]  # the inverse of `labels`
+
+
+class Signature:
+    """The inputs, outputs and attributes of an op or a library function."""
+
+    def __init__(self, op_def: Any) -> None:
+        self.name: str = op_def.name
+        self.inputs = tuple(map(ArgSpec.from_proto, op_def.input_arg))
+        self.outputs = tuple(map(ArgSpec.from_proto, op_def.output_arg))
+        self.attrs: dict[str, AttrSpec] = {attr.name: AttrSpec.from_proto(attr) for attr in op_def.attr}
+        self.is_stateful: bool = op_def.is_stateful
+        self.retired_in: int | None = op_def.deprecation.version if op_def.HasField("deprecation") else None
+        self.takes_refs = any(arg.is_ref for arg in self.inputs)
+        named = (name for arg in self.inputs + self.outputs for name in (arg.type_attr, arg.length_attr))
+        self.type_attrs = tuple(dict.fromkeys(filter(None, named)))
+
+    def __repr__(self) -> str:
+        return f"Signature({self.name!r})"
+
+    def bind(self, attrs: Mapping[str, Attr]) -> Binding:
+        """The inputs and outputs of a node with these attributes."""
+        return _bind(self, *map(attrs.get, self.type_attrs))
+
+    def infer(self, inputs: Sequence[DType], given: Mapping[str, Attr]) -> dict[str, Attr]:
+        """The attributes, such as `T` and `N`, that the dtypes of the inputs imply and `given` lacks."""
+        inferred: dict[str, Attr] = {}
+        position = 0
+        for arg, length in zip(self.inputs, self._lengths(len(inputs), given), strict=True):
+            dtypes = [dtype.base for dtype in inputs[position : position + length]]
+            position += length
+            if arg.number_attr:
+                inferred[arg.number_attr] = Attr.of(length)
+            if arg.type_list_attr and all(dtypes):
+                inferred.setdefault(arg.type_list_attr, Attr.of(dtypes))
+            if arg.type_attr and any(dtypes):
+                inferred.setdefault(arg.type_attr, Attr.of(next(filter(None, dtypes))))
+        return {name: attr for name, attr in inferred.items() if name not in given}
+
+    def _lengths(self, total: int, given: Mapping[str, Attr]) -> list[int]:
+        known = [arg.dtypes(given) for arg in self.inputs]
+        free = [arg.length_attr for arg, dtypes in zip(self.inputs, known, strict=True) if dtypes is None]
+        if len(set(free)) > 1:
+            raise EditError(f"{self.name} takes several lists of inputs: give {' and '.join(sorted(set(free)))}")
+        fixed = sum(len(dtypes) for dtypes in known if dtypes is not None)
+        share = max(total - fixed, 0) // max(len(free), 1)
+        if fixed + share * len(free) != total:
+            names = ", ".join(arg.name + "..." * bool(arg.length_attr) for arg in self.inputs)
+            raise EditError(f"{self.name} takes the inputs ({names}), but got {total}")
+        return [share if dtypes is None else len(dtypes) for dtypes in known]
+
+
+@lru_cache(maxsize=4096)
+def _bind(signature: Signature, *values: Attr | None) -> Binding:
+    attrs = {name: spec.default for name, spec in signature.attrs.items() if spec.default}
+    attrs |= {name: value for name, value in zip(signature.type_attrs, values, strict=True) if value}
+    inputs, outputs = _expand(signature.inputs, attrs), _expand(signature.outputs, attrs)
+    labels = tuple(f"{arg.name}:{index}" for arg, index, _ in outputs or ())
+    return Binding(
+        None if inputs is None else tuple(dtype for _, _, dtype in inputs),
+        None if outputs is None else tuple(unranked(dtype) for _, _, dtype in outputs),
+        labels,
+        {label: port for port, label in enumerate(labels)},
+    )
+
+
+def _expand(args: Sequence[ArgSpec], attrs: Mapping[str, Attr]) -> list[tuple[ArgSpec, int, DType]] | None:
+    tensors: list[tuple[ArgSpec, int, DType]] = []
+    for arg in args:
+        dtypes = arg.dtypes(attrs)
+        if dtypes is None:
+            return None
+        tensors += [(arg, index, dtype) for index, dtype in enumerate(dtypes)]
+    return tensors

@@ -1,0 +1,36 @@
+"""How ops touch state: the families that differ in where they may run and in what can observe them."""
+
+from graphxform.dialect.signatures import Signature
+
+RANDOM = frozenset(
+    """Multinomial ParameterizedTruncatedNormal RandomCrop RandomGamma RandomPoisson RandomPoissonV2
+    RandomShuffle RandomStandardNormal RandomUniform RandomUniformInt TruncatedNormal SampleDistortedBoundingBox
+    SampleDistortedBoundingBoxV2 AllCandidateSampler FixedUnigramCandidateSampler LogUniformCandidateSampler
+    UniformCandidateSampler""".split()
+)
+CHECKPOINT = frozenset("""Save SaveSlices SaveV2 MergeV2Checkpoints Restore RestoreSlice RestoreV2""".split())
+
+# Stateful, yet nothing can tell whether one ran if its outputs go unused.
+READ_ONLY = RANDOM | frozenset(
+    """ReadVariableOp ResourceGather ResourceGatherNd VariableShape VarIsInitializedOp VarHandleOp HashTableV2
+    LookupTableFindV2 LookupTableSizeV2 LookupTableExportV2 Timestamp Empty DeepCopy GuaranteeConst""".split()
+)
+
+_FILE_READERS = frozenset({"ReadFile", "MatchingFiles", "ImmutableConst"})
+_ONLY_ORDERING = frozenset({"NoOp", "ControlTrigger"})
+
+
+def is_step_local(op: str) -> bool:
+    """Whether an op works on a tensor array or a stack.
+
+    These belong to one step, and each partitioned call is a step of its own: their handles are
+    worthless on the other side of one.
+    """
+    return op.startswith(("TensorArray", "Stack"))
+
+
+def has_effects(signature: Signature) -> bool:
+    """Whether running an op can matter beyond its outputs. `is_stateful` alone misses Assign and its kin."""
+    if signature.is_stateful or signature.takes_refs or signature.name in _FILE_READERS:
+        return True
+    return not signature.outputs and signature.name not in _ONLY_ORDERING

@@ -1,0 +1,74 @@
+"""Constant tensors, kept in the bytes that they were read from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
+
+from graphxform import wire
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.types import Shape, shape_from_proto
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_DTYPE_TAG = 1 << 3
+_SHAPE_TAG = wire.tag(2)
+_CHECKED_BYTES = 4096  # protobuf reads a tensor up to this size whole, and so finds any damage at once
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Tensor:
+    """A TensorProto whose elements are not decoded until `numpy` is called."""
+
+    dtype: DType
+    shape: Shape | None
+    chunks: tuple[wire.Buffer, ...]
+
+    @classmethod
+    def parse(cls, data: wire.Buffer) -> Tensor:
+        """Read the dtype and shape of a serialized TensorProto, and keep a view of the rest."""
+        head = data
+        if len(data) > _CHECKED_BYTES:
+            wanted = (_DTYPE_TAG, _SHAPE_TAG)
+            head = b"".join(data[start:end] for tag, start, _, end in wire.fields(data) if tag in wanted)
+        proto = TensorProto.FromString(bytes(head))
+        return cls(DType(proto.dtype), shape_from_proto(proto.tensor_shape), (data,))
+
+    @classmethod
+    def of(cls, value: object, dtype: object = None) -> Tensor:
+        """Encode an array, a number, a string or nested lists of them.
+
+        Without a `dtype`, an array keeps its own, and Python numbers become float32 or int32.
+        """
+        if isinstance(value, Tensor):
+            if dtype is None or DType.of(dtype) == value.dtype:
+                return value
+            value = value.numpy()
+        from graphxform.dialect import arrays
+
+        return cls.parse(arrays.encode(value, None if dtype is None else DType.of(dtype)))
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.dtype}, {self.shape})"
+
+    def numpy(self) -> NDArray[Any]:
+        """The elements, read-only. Quantized ones come as plain integers, and strings as bytes."""
+        from graphxform.dialect import arrays
+
+        data = self.chunks[0] if len(self.chunks) == 1 else b"".join(self.chunks)
+        return arrays.decode(self.dtype, self.shape, data)
+
+    def relabelled(self, dtype: DType) -> Tensor:
+        """The same bytes under another dtype, which must be stored in the same way."""
+        chunks: list[wire.Buffer] = [TensorProto(dtype=dtype).SerializeToString()]
+        for chunk in self.chunks:
+            position = 0
+            for tag, start, _, end in wire.fields(chunk):
+                if tag == _DTYPE_TAG:
+                    chunks.append(chunk[position:start])
+                    position = end
+            chunks.append(chunk[position:])
+        return Tensor(dtype, self.shape, tuple(filter(len, chunks)))

@@ -1,0 +1,58 @@
+"""The exceptions that graphxform raises, and the phrases that their messages share."""
+
+from collections.abc import Iterable, Sequence
+
+
+class Error(Exception):
+    """The base of every error that graphxform raises on purpose."""
+
+
+class LoadError(Error):
+    """A source cannot be read as a graph."""
+
+
+class NotAGraphError(LoadError):
+    """A source is some other kind of data, or is too damaged to tell."""
+
+
+class SaveError(Error):
+    """A module cannot be written."""
+
+
+class EditError(Error, ValueError):
+    """An edit was refused, and the graph is as it was."""
+
+
+class NotFoundError(Error, KeyError):
+    """There is no node, output, attribute or function of that name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would print it in quotes
+
+
+class PipelineError(Error, ValueError):
+    """A pipeline has a syntax error, an unknown pass or a wrong option."""
+
+
+class PassError(Error):
+    """A pass failed, or broke the graph."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt name: the nearest known one, if any is near."""
+    import difflib
+
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
+    return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def listing(names: Sequence[str], limit: int = 3) -> str:
+    """The first few names, quoted so that none can act on a terminal."""
+    shown = ", ".join(map(repr, names[:limit]))
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters written as escapes."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,232 @@
+"""From a binary GraphDef to a Module."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from sys import intern
+from typing import Any
+
+from tensorboard.compat.proto.function_pb2 import FunctionDef
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+from tensorboard.compat.proto.node_def_pb2 import NodeDef
+
+from graphxform import wire
+from graphxform.dialect.attributes import Attr
+from graphxform.errors import LoadError, NotFoundError
+from graphxform.formats import fields
+from graphxform.ir.boundary import Argument, ControlResult, Result
+from graphxform.ir.function import Function
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+from graphxform.ir.names import split_port
+from graphxform.ir.node import Node
+from graphxform.ir.store import Edge
+from graphxform.ir.value import Value
+from graphxform.ir.verifier import accept_faults
+
+_Span = tuple[int, int]
+
+
+def read_module(data: bytes) -> Module:
+    """Build the module. Its large attributes stay views of `data`."""
+    nodes, libraries, rest = _split(data, (0, len(data)), fields.GRAPH_NODE, fields.GRAPH_LIBRARY)
+    module = Module()
+    module._rest = GraphDef.FromString(rest)
+    bodies: dict[Function, tuple[_Span, list[_Span]]] = {}
+    for library in libraries:
+        functions, _, library_rest = _split(data, library, fields.LIBRARY_FUNCTION)
+        module._rest.library.SetInParent()
+        module._rest.library.MergeFromString(library_rest)
+        for span in functions:
+            _declare_function(module, data, span, bodies)
+    # Only now are all signatures known: any node may have any function as its op.
+    _read_nodes(module.graph, data, nodes)
+    for function, (_, body) in bodies.items():
+        _read_nodes(function.graph, data, body)
+        _connect_results(function)
+    accept_faults(module)
+    return module
+
+
+def _split(data: bytes, span: _Span, first: int, second: int = 0) -> tuple[list[_Span], list[_Span], bytes]:
+    """The payloads of one or two repeated fields of a message, and the message without them."""
+    found: dict[int, list[_Span]] = {first: [], second: []}
+    rest = []
+    for tag, start, body, end in wire.fields(data, *span):
+        if tag in found:
+            found[tag].append((body, end))
+        else:
+            rest.append(data[start:end])
+    return found[first], found[second], b"".join(rest)
+
+
+# Nodes
+
+
+def _read_nodes(graph: Graph, data: bytes, spans: list[_Span]) -> None:
+    nodes = [_read_node(data, *span) for span in spans]
+    spellings = [node._spelling or () for node in nodes]
+    for node in nodes:
+        _check_unique(graph, node)
+        graph._insert(node)
+        node._outputs = tuple([Value(node, *typed) for typed in enumerate(node._declared_types() or ())])
+    resolved: dict[str, Sequence[Value]] = {}
+    for node, references in zip(nodes, spellings, strict=True):
+        _connect(graph, node, references, resolved)
+
+
+def _check_unique(graph: Graph, node: Node) -> None:
+    if node._name in graph._named:
+        raise LoadError(f"{graph} has two nodes named {node._name!r}")
+
+
+def _read_node(data: bytes, start: int, end: int) -> Node:
+    name = op = device = ""
+    references, attrs, extra = [], {}, b""
+    for tag, head, body, stop in wire.fields(data, start, end):
+        if tag == fields.NODE_ATTR:
+            if stop - body <= fields.SMALL_BYTES:
+                key, attr = _read_small_attr(data[body:stop])
+            else:
+                key, attr = _read_attr(memoryview(data)[body:stop])
+            attrs[key] = attr
+        elif tag == fields.NODE_INPUT:
+            references.append(data[body:stop].decode())
+        elif tag == fields.NODE_NAME:
+            name = data[body:stop].decode()
+        elif tag == fields.NODE_OP:
+            op = intern(data[body:stop].decode())
+        elif tag == fields.NODE_DEVICE:
+            device = intern(data[body:stop].decode())
+        else:
+            extra += data[head:stop]
+    node = Node(name, op, attrs, device)
+    node._spelling = tuple(references)
+    if extra:
+        NodeDef.FromString(extra)  # damage is better reported now than written out again
+        node._extra = extra
+    return node
+
+
+def _read_attr(entry: wire.Buffer) -> tuple[str, Attr]:
+    key, parts = "", []
+    for tag, _, body, end in wire.fields(entry):
+        if tag == fields.ENTRY_KEY:
+            key = str(entry[body:end], "utf-8")
+        elif tag == fields.ENTRY_VALUE:
+            parts.append(entry[body:end])
+    return intern(key), Attr.parse(parts[0] if len(parts) == 1 else b"".join(parts))
+
+
+_read_small_attr = lru_cache(maxsize=8192)(_read_attr)
+
+
+# Edges
+
+
+def _connect(graph: Graph, node: Node, references: Sequence[str], resolved: dict[str, Sequence[Value]]) -> None:
+    store, slot = graph._store, 0
+    for reference in references:
+        if reference.startswith("^"):
+            store.link(graph._named.get(reference[1:]) or graph._dangling_vertex(reference[1:]), node, Edge.control())
+            continue
+        values = resolved.get(reference)
+        if values is None:
+            values = resolved[reference] = _resolve(graph, reference) or graph._dangling_vertex(reference).outputs
+        for value in values:
+            store.link(value._node, node, Edge(value, slot))
+            slot += 1
+    node._spelling = references
+
+
+def _resolve(graph: Graph, reference: str) -> Sequence[Value]:
+    """What a data input names: one value, or several for `node:list` in a function, or none."""
+    try:
+        if graph.function:
+            return _resolve_in_function(graph, reference)
+        name, port = split_port(reference)
+        return [graph._named[name].output(port)] if name in graph._named else ()
+    except NotFoundError:
+        return ()
+
+
+def _resolve_in_function(graph: Graph, reference: str) -> Sequence[Value]:
+    name, _, label = reference.partition(":")
+    node = graph._named.get(name)
+    if isinstance(node, Argument):
+        if not label or (label == "0" and not node.is_polymorphic):
+            return [node.value]
+        return [node.output(label)] if node.is_polymorphic else ()
+    if node is None or not label:
+        return ()
+    binding = node.binding
+    if ":" in label or binding.outputs is None:
+        return [node.output(label)]
+    return [node.outputs[port] for known, port in binding.ports.items() if known.startswith(f"{label}:")]
+
+
+# Functions
+
+
+def _declare_function(
+    module: Module, data: bytes, span: _Span, bodies: dict[Function, tuple[_Span, list[_Span]]]
+) -> None:
+    body, _, head = _split(data, span, fields.FUNCTION_NODE)
+    rest = FunctionDef.FromString(head)
+    name = rest.signature.name
+    if earlier := module._functions.get(name):
+        first, again = (FunctionDef.FromString(data[start:end]) for start, end in (bodies[earlier][0], span))
+        if first != again:
+            raise LoadError(f"the library has two different functions named {name!r}")
+        module._file_order.append(earlier)
+        return
+    function = module._functions[name] = Function(module, name, _take_attrs(rest), rest)
+    module._file_order.append(function)
+    bodies[function] = span, body
+    _declare_ports(function, rest)
+
+
+def _declare_ports(function: Function, rest: Any) -> None:
+    """Move the arguments and results out of the FunctionDef `rest`, into vertices."""
+    signature = rest.signature
+    for index, arg_def in enumerate(signature.input_arg):
+        entry = _copy(rest.arg_attr[index]) if index in rest.arg_attr else None
+        argument = Argument(_copy(arg_def), {} if entry is None else _take_attrs(entry))
+        argument._attr_entry = entry
+        argument.resource_id = rest.resource_arg_unique_id.pop(index, None)
+        if entry is not None:
+            del rest.arg_attr[index]
+        _check_unique(function.graph, argument)
+        function._attach(argument)
+    for names in ([arg_def.name for arg_def in signature.output_arg], signature.control_output):
+        if len(set(names)) < len(names):
+            raise LoadError(f"{function.graph} has two results of the same name")
+    for arg_def in signature.output_arg:
+        function._attach(Result(_copy(arg_def), {}))
+    for name in signature.control_output:
+        function._attach(ControlResult(name))
+    for name in sorted(set(rest.control_ret) - set(signature.control_output)):
+        function._attach(ControlResult(name, in_signature=False))
+    for field in ("name", "input_arg", "output_arg", "control_output"):
+        signature.ClearField(field)
+
+
+def _connect_results(function: Function) -> None:
+    graph, rest = function.graph, function._rest
+    for result in function.results:
+        if result.name in rest.ret:
+            _connect(graph, result, [rest.ret.pop(result.name)], {})
+    for control in function.control_results:
+        if control.name in rest.control_ret:
+            _connect(graph, control, ["^" + rest.control_ret.pop(control.name)], {})
+
+
+def _take_attrs(message: Any) -> dict[str, Attr]:
+    attrs = {name: Attr.from_proto(message.attr[name]) for name in sorted(message.attr)}
+    message.ClearField("attr")
+    return attrs
+
+
+def _copy(message: Any) -> Any:
+    copy = type(message)()
+    copy.CopyFrom(message)
+    return copy

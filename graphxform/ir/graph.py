@@ -1,0 +1,263 @@
+"""Graphs: a module's main graph, or the body of a function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+from graphxform.dialect.attributes import Attr
+from graphxform.dialect.control_flow import CALL_FORMS
+from graphxform.dialect.signatures import Signature
+from graphxform.dialect.sources import REF_VARIABLES
+from graphxform.dialect.tensors import Tensor
+from graphxform.errors import EditError, NotFoundError, listing, suggestion
+from graphxform.ir.attrs import encode_attrs
+from graphxform.ir.boundary import Argument, Boundary, ControlResult, Dangling, Result
+from graphxform.ir.colocation import Colocations
+from graphxform.ir.derived import inherit_hint
+from graphxform.ir.names import NameMaker, is_legal_name, legal_name, split_port
+from graphxform.ir.node import Node
+from graphxform.ir.order import sort_vertices
+from graphxform.ir.search import Pattern, matches
+from graphxform.ir.store import CONTROL, Edge, Store
+from graphxform.ir.value import Value
+
+if TYPE_CHECKING:
+    import networkx
+
+    from graphxform.ir.function import Function
+    from graphxform.ir.module import Module
+
+
+class Graph:
+    """Nodes by name, and the edges between them. Iterating gives a snapshot of the nodes in file order."""
+
+    def __init__(self, module: Module, function: Function | None = None) -> None:
+        self.module = module
+        self.function = function
+        self._store = Store()
+        self._named: dict[str, Node] = {}  # nodes, and a function's arguments
+        self._dangling: dict[str, Dangling] = {}
+        self._colocations = Colocations()
+        self._name_maker = NameMaker()
+
+    def __str__(self) -> str:
+        return "the main graph" if self.function is None else f"function {self.function.name!r}"
+
+    def __repr__(self) -> str:
+        return f"<Graph: {self}, {len(self)} nodes>"
+
+    # Reading
+
+    @property
+    def nx(self) -> networkx.MultiDiGraph[Node]:
+        """The store itself, read-only. Edge data has `kind`, and for data `port`, `slot` and `type`."""
+        return self._store.nx
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter([node for node in self._store.vertices if not isinstance(node, Boundary)])
+
+    def __len__(self) -> int:
+        return len(self._named) - (len(self.function._arguments) if self.function else 0)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __contains__(self, item: object) -> bool:
+        return item._graph is self if isinstance(item, Node) else isinstance(item, str) and bool(self.get(item))
+
+    def get(self, name: str) -> Node | None:
+        """The node or argument of this name, which may end in a port."""
+        return self._named.get(name) or self._named.get(split_port(name)[0])
+
+    def __getitem__(self, name: str) -> Node:
+        node = self.get(name)
+        if node is None:
+            raise NotFoundError(f"{self} has no node {name!r}{suggestion(split_port(name)[0], self._named)}")
+        return node
+
+    def value(self, name: str) -> Value:
+        """The tensor of this name: `node` or `node:port`."""
+        return self[name].output(0 if name in self._named else split_port(name)[1])
+
+    def find(self, op: Pattern = "*", name: str | None = None) -> list[Node]:
+        """The nodes that fit an op pattern, such as `("Relu", "Add|AddV2")`, and whose name fits a glob."""
+        return [node for node in self if matches(node, op) and (name is None or fnmatchcase(node.name, name))]
+
+    def topological_order(self) -> list[Node]:
+        """The nodes, each after its producers. The back edges of TensorFlow 1 loops are ignored."""
+        order, on_cycle = sort_vertices(self._store)
+        if on_cycle:
+            raise EditError(f"{self} has a cycle through {on_cycle.name!r}")
+        return [node for node in order if not isinstance(node, Boundary)]
+
+    def unique_name(self, stem: str) -> str:
+        """A legal name that is free: `stem`, or `stem` with a number."""
+        return self._name_maker.make(legal_name(stem), self._named, self._dangling)
+
+    # Editing
+
+    def add(
+        self,
+        op: str,
+        inputs: Iterable[Value | Node] = (),
+        *,
+        name: str | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        control_inputs: Iterable[Node] = (),
+        device: str = "",
+    ) -> Node:
+        """Add a node. Attributes that the inputs imply, such as `T` and `N`, may be left out."""
+        name = self.unique_name(op) if name is None else name
+        self._check_new_name(name)
+        values = [self._own_value(value) for value in inputs]
+        controls = [self._own_producer(node) for node in control_inputs]
+        signature = self.module.find_signature(op)
+        try:
+            encoded = encode_attrs(attrs or {}, signature, {})
+            if signature:
+                encoded = self._complete_attrs(signature, values, encoded)
+        except EditError as error:
+            raise EditError(f"cannot add {name!r}: {error}") from None
+        node = Node(name, op, encoded, device)
+        self._insert(node)
+        node._rewire((), values)
+        node._refresh_outputs(redeclare=True)
+        for control in controls:
+            node.add_control_input(control)
+        return node
+
+    def constant(self, value: Any, dtype: object = None, *, name: str | None = None) -> Node:
+        """Add a Const of an array, a number, a string or nested lists of them."""
+        return self.add("Const", name=name, attrs={"value": Tensor.of(value, dtype)})
+
+    def remove(self, *nodes: Node) -> None:
+        """Remove nodes, and other nodes' colocation with them. Refused while any other node uses one."""
+        doomed = dict.fromkeys(map(self._own_node, nodes))
+        for node in doomed:
+            if users := [user.name for user in self._store.succ[node] if user not in doomed]:
+                raise EditError(f"cannot remove {node.name!r}: it is used by {listing(users)}")
+        for node in doomed:
+            self._store.unlink_inputs(node)
+        for node in doomed:
+            self._evict(node)
+        for node in doomed:
+            self._colocations.retarget(node.name, None)
+
+    def rename(self, node: Node, name: str) -> None:
+        """Rename a node, argument or result. Inputs and colocations follow, and a variable keeps its state."""
+        if node._graph is not self or isinstance(node, Dangling):
+            raise EditError(f"{node.name!r} is not a node of {self}")
+        if name == node.name:
+            return
+        if self.function and isinstance(node, Result | ControlResult):
+            self.function._rename_result(node, name)
+            return
+        self._check_new_name(name)
+        if (node.op in REF_VARIABLES or node.attrs.get("use_node_name_sharing")) and not node.attrs.get("shared_name"):
+            node.attrs["shared_name"] = node.name  # which is how the runtime has known it so far
+        old = node.name
+        self._set_name(node, name)
+        self._colocations.retarget(old, name)
+
+    def replace(self, old: Node, new: Node) -> None:
+        """Put `new` in the place of `old`, which is removed.
+
+        `new` takes over its uses, port by port, and inherits its name, its control edges in both
+        directions and, unless it has one, its device.
+        """
+        self._own_node(old)
+        if self._own_node(new) is old or old in self._store.pred[new]:
+            raise EditError(f"{new.name!r} cannot replace {old.name!r}, which it needs")
+        for value, use, replacement in [(value, use, new.output(value.port)) for value, use in old.uses()]:
+            value.redirect(use, replacement)
+        for user in old.control_users:
+            self._store.link(new, user, self._store.unlink(old, user, CONTROL))
+        for control in old.control_inputs:
+            if control is not new:
+                new.add_control_input(control)
+        new.device = new.device or old.device
+        inherit_hint(new, old)
+        self._store.unlink_inputs(old)
+        self._evict(old)
+        self._colocations.retarget(new.name, old.name)
+        self._set_name(new, old.name)
+
+    # Bookkeeping
+
+    def _complete_attrs(self, signature: Signature, inputs: list[Value], given: dict[str, Attr]) -> dict[str, Attr]:
+        attrs = signature.infer([value.dtype for value in inputs], given) | given
+        form = CALL_FORMS.get(signature.name)
+        if form and "Tout" in signature.attrs and "Tout" not in attrs and form.bodies[0] in attrs:
+            for reference in attrs[form.bodies[0]].items("func")[:1]:
+                attrs["Tout"] = Attr.of([port.dtype for port in self.module.functions[reference.name].results])
+        if missing := [name for name, spec in signature.attrs.items() if not spec.default and name not in attrs]:
+            raise EditError(f"{signature.name} needs the attribute {listing(missing)}")
+        return attrs
+
+    def _check_new_name(self, name: str) -> None:
+        if name in self._named:
+            raise EditError(f"{self} already has a node named {name!r}")
+        if not is_legal_name(name):
+            raise EditError(f"TensorFlow does not allow {name!r} as the name of a node")
+
+    def _own_node(self, node: Node) -> Node:
+        if not isinstance(node, Node) or node._graph is not self or isinstance(node, Boundary):
+            raise EditError(f"{node!r} is not a node of {self}")
+        return node
+
+    def _own_producer(self, node: Node) -> Node:
+        return node if isinstance(node, Argument | Dangling) and node._graph is self else self._own_node(node)
+
+    def _own_value(self, value: Value | Node) -> Value:
+        """Check an input. A node stands for its first output."""
+        if isinstance(value, Node):
+            value = self._own_producer(value).output(0)
+        if not isinstance(value, Value) or value._node._graph is not self or not value._exists():
+            raise EditError(f"{value!r} is not a value of {self}")
+        return value
+
+    def _insert(self, node: Node) -> None:
+        self._store.add(node)
+        self._register(node)
+
+    def _evict(self, node: Node) -> None:
+        self._store.discard(node)
+        self._unregister(node)
+
+    def _register(self, node: Node) -> None:
+        node._graph = self
+        if isinstance(node, Dangling):
+            self._dangling[node._name] = node
+        elif not isinstance(node, Result | ControlResult):
+            self._named[node._name] = node
+            self._colocations.update(node, {}, node._attrs)
+
+    def _unregister(self, node: Node) -> None:
+        node._graph = None
+        if self._named.get(node._name) is node:
+            del self._named[node._name]
+            self._colocations.update(node, node._attrs, {})
+
+    def _set_name(self, node: Node, name: str) -> None:
+        del self._named[node._name]
+        self._named[name] = node
+        node._name = name
+        self._store.edited[node] = None
+        for consumer in self._store.succ[node]:
+            consumer._spelling = None
+        if self.function and isinstance(node, Argument):
+            self.function._interface_changed()
+
+    def _dangling_vertex(self, reference: str) -> Dangling:
+        if reference not in self._dangling:
+            self._insert(Dangling(reference))
+        return self._dangling[reference]
+
+    def _link(self, source: Value | Node, consumer: Node, index: int) -> None:
+        """Add a data edge from a value, or a control edge from a node."""
+        if isinstance(source, Value):
+            self._store.link(source._node, consumer, Edge(source, index))
+        else:
+            self._store.link(source, consumer, Edge(None, index))

@@ -1,0 +1,156 @@
+"""Modules: a main graph and its function library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+
+from graphxform.dialect.attributes import FuncRef
+from graphxform.dialect.registry import find_op
+from graphxform.dialect.signatures import Signature
+from graphxform.errors import EditError, NotFoundError, suggestion
+from graphxform.ir.function import Function
+from graphxform.ir.graph import Graph
+from graphxform.ir.names import NameMaker
+from graphxform.ir.node import Node
+
+if TYPE_CHECKING:
+    from graphxform.ir.verifier import FaultKey
+
+PRODUCER = 2474  # the GraphDef version of the TensorFlow that the op table comes from
+
+
+class _Library(dict[str, Function]):
+    def __missing__(self, name: str) -> Function:
+        raise NotFoundError(f"there is no function {name!r}{suggestion(name, self)}")
+
+
+class Module:
+    """All that a GraphDef holds. `Module()` is an empty one, to build a graph in.
+
+    `inputs` and `outputs` name the tensors that the source declared, as a ConcreteFunction does.
+    `transform` uses them unless it is given others.
+    """
+
+    def __init__(self) -> None:
+        self.graph = Graph(self)
+        self.inputs: list[str] = []
+        self.outputs: list[str] = []
+        self._functions = _Library()
+        self._file_order: list[Function] = []  # as read, where a function may stand twice
+        self._name_maker = NameMaker()
+        self._rest = GraphDef(versions={"producer": PRODUCER})  # everything but nodes and functions
+        self._message_class: Any = GraphDef
+        self._was_text = False
+        self._inherited_faults: set[FaultKey] = set()
+        self._changed_interfaces: set[str] = set()  # whose callers the verifier has yet to check
+
+    def __repr__(self) -> str:
+        return f"<Module: {len(self.graph)} nodes, {len(self._functions)} functions>"
+
+    @property
+    def functions(self) -> Mapping[str, Function]:
+        """The library, by name."""
+        return self._functions
+
+    @property
+    def producer(self) -> int:
+        """The GraphDef version of the TensorFlow that wrote the graph; 0 if it did not say."""
+        return int(self._rest.versions.producer)
+
+    def graphs(self) -> list[Graph]:
+        """The main graph, then the body of each function."""
+        return [self.graph, *(function.graph for function in self._functions.values())]
+
+    def nodes(self) -> Iterator[Node]:
+        """The nodes of every graph."""
+        for graph in self.graphs():
+            yield from graph
+
+    def callers(self) -> dict[str, list[Node]]:
+        """For each function name, the nodes that refer to it. This scans the module: ask once."""
+        callers: dict[str, list[Node]] = {}
+        for node in self.nodes() if self._functions or self._changed_interfaces else ():
+            for name in dict.fromkeys(node.callees):
+                callers.setdefault(name, []).append(node)
+        return callers
+
+    def find_signature(self, op: str) -> Signature | None:
+        """The signature of a library function or an op, or None if it is neither."""
+        function = self._functions.get(op)
+        return find_op(op) if function is None else function.signature
+
+    def unique_function_name(self, stem: str) -> str:
+        """A function name that is free: `stem`, or `stem` with a number."""
+        return self._name_maker.make(stem, self._functions)
+
+    def add_function(self, name: str) -> Function:
+        """Add a function with no arguments, no results and an empty body."""
+        self._check_function_name(name)
+        function = self._functions[name] = Function(self, name, {})
+        return function
+
+    def remove_functions(self, *functions: Function) -> None:
+        """Remove functions, with their gradient entries. Refused while anything else refers to one."""
+        doomed = {self._own_function(function).name for function in functions}
+        for name, callers in self.callers().items():
+            for node in callers if name in doomed else ():
+                if node.graph.function is None or node.graph.function.name not in doomed:
+                    raise EditError(f"cannot remove function {name!r}: {node.name!r} in {node.graph} calls it")
+        library = self._rest.library
+        for entry in (*library.gradient, *library.registered_gradients):
+            if entry.gradient_func in doomed and getattr(entry, "function_name", None) not in doomed:
+                raise EditError(f"cannot remove function {entry.gradient_func!r}: it is a gradient")
+        for name in doomed:
+            self._set_gradient(name, None)
+            del self._functions[name]
+
+    def rename_function(self, function: Function, name: str) -> None:
+        """Rename a function. Calls and gradient entries follow."""
+        old = self._own_function(function).name
+        if name == old:
+            return
+        self._check_function_name(name)
+        callers = self.callers().get(old, ())
+        function._name, function._signature = name, None
+        renamed = {function.name: function for function in self._functions.values()}
+        self._functions.clear()
+        self._functions.update(renamed)
+
+        def retarget(item: object) -> object:
+            return replace(item, name=name) if isinstance(item, FuncRef) and item.name == old else item
+
+        for node in callers:
+            node._op = name if node._op == old else node._op
+            node._attrs = {key: attr.map(retarget) for key, attr in node._attrs.items()}
+        for entry in (*self._rest.library.gradient, *self._rest.library.registered_gradients):
+            for field in ("function_name", "gradient_func"):
+                if getattr(entry, field, None) == old:
+                    setattr(entry, field, name)
+
+    def _check_function_name(self, name: str) -> None:
+        if not name or self.find_signature(name):
+            raise EditError(f"{name!r} is not free as the name of a function")
+
+    def _own_function(self, function: Function) -> Function:
+        if self._functions.get(getattr(function, "name", "")) is not function:
+            raise EditError(f"{function!r} is not a function of this module")
+        return function
+
+    def _gradient_of(self, name: str) -> str | None:
+        return next(
+            (entry.gradient_func for entry in self._rest.library.gradient if entry.function_name == name),
+            None,
+        )
+
+    def _set_gradient(self, name: str, gradient: str | None) -> None:
+        entries = self._rest.library.gradient
+        if gradient is not None:
+            gradient = self._functions[gradient].name
+        for entry in [entry for entry in entries if entry.function_name == name]:
+            entries.remove(entry)
+        if gradient is not None:
+            entries.add(function_name=name, gradient_func=gradient)

@@ -1,0 +1,42 @@
+"""TensorFlow's rules for the names of nodes and tensors."""
+
+import re
+from collections.abc import Container
+from itertools import count
+
+_PART = r"[A-Za-z0-9.][A-Za-z0-9_./-]*"
+_LEGAL = re.compile(rf"{_PART}(?:>{_PART})*")
+
+
+def is_legal_name(name: str) -> bool:
+    """Whether TensorFlow imports a node of this name."""
+    return _LEGAL.fullmatch(name) is not None
+
+
+def legal_name(name: str) -> str:
+    """`name` if it is legal, or else one like it that is."""
+    return name if is_legal_name(name) else re.sub(r"[^A-Za-z0-9_./-]", "_", name).lstrip("_/-") or "node"
+
+
+def split_port(reference: str) -> tuple[str, int]:
+    """The node and port of `node` or `node:port`."""
+    name, colon, port = reference.rpartition(":")
+    if colon and port.isascii() and port.isdigit() and len(port) < 10:
+        return name, int(port)
+    return reference, 0
+
+
+class NameMaker:
+    """Makes names that are not taken, without counting up from 1 each time a stem comes again."""
+
+    __slots__ = ("_suffixes",)
+
+    def __init__(self) -> None:
+        self._suffixes: dict[str, count[int]] = {}
+
+    def make(self, stem: str, *taken: Container[str]) -> str:
+        """`stem`, or else `stem_1`, `stem_2` and so on."""
+        name = stem
+        while any(name in names for names in taken):
+            name = f"{stem}_{next(self._suffixes.setdefault(stem, count(1)))}"
+        return name

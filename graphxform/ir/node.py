@@ -1,0 +1,293 @@
+"""Nodes: the vertices of a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from graphxform import wire
+from graphxform.dialect.attributes import Attr
+from graphxform.dialect.control_flow import CALL_FORMS
+from graphxform.dialect.signatures import MAX_LIST_LENGTH, Binding, Signature
+from graphxform.dialect.sources import DECLARING_ATTRS, SOURCES, declared_type
+from graphxform.dialect.types import OPAQUE, TensorType
+from graphxform.errors import EditError, NotFoundError
+from graphxform.ir.attrs import Attributed
+from graphxform.ir.derived import OUTPUT_SHAPES, SHAPE_HINTS, derive, written_attrs
+from graphxform.ir.store import CONTROL, Edge
+from graphxform.ir.value import Use, Value
+
+if TYPE_CHECKING:
+    from graphxform.ir.graph import Graph
+
+_FULL_TYPE_TAG = wire.tag(7)
+_UNBOUND = Binding(None, None, (), {})
+
+
+class Node(Attributed):
+    """One operation. Make nodes with `Graph.add`."""
+
+    __slots__ = ("_device", "_extra", "_graph", "_name", "_op", "_outputs", "_spelling")
+
+    def __init__(self, name: str, op: str, attrs: dict[str, Attr], device: str = "") -> None:
+        super().__init__(attrs)
+        self._graph: Graph | None = None
+        self._name = name
+        self._op = op
+        self._device = device
+        self._outputs: tuple[Value, ...] = ()
+        self._spelling: Sequence[str] | None = None  # the inputs as the file had them, until an edit
+        self._extra = b""  # the NodeDef's other fields, serialized
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._name!r}: {self._op!r}>"
+
+    @property
+    def graph(self) -> Graph:
+        """The graph that holds this node."""
+        if self._graph is None:
+            raise EditError(f"node {self._name!r} was removed from its graph")
+        return self._graph
+
+    @property
+    def name(self) -> str:
+        """Unique in the graph. Assigning it is `Graph.rename`."""
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self.graph.rename(self, name)
+
+    @property
+    def op(self) -> str:
+        """The name of an op, or of a library function. Assigning it keeps inputs and attributes."""
+        return self._op
+
+    @op.setter
+    def op(self, op: str) -> None:
+        before = self._op, self._attrs, self._derived
+        if CALL_FORMS.get(op) is not CALL_FORMS.get(self._op):
+            self._attrs, self._derived = written_attrs(self), frozenset()
+        self._op = op
+        try:
+            self._refresh_outputs(redeclare=True)
+        except EditError:
+            self._op, self._attrs, self._derived = before
+            raise
+
+    @property
+    def device(self) -> str:
+        """The requested device, or the empty string."""
+        return self._device
+
+    @device.setter
+    def device(self, device: str) -> None:
+        if not isinstance(device, str):
+            raise EditError(f"the device of {self._name!r} must be a string, not {device!r}")
+        self._device = device
+
+    # Edges
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        """The values read, by slot."""
+        by_slot = {
+            edge.index: edge.value
+            for parallel in self.graph._store.pred[self].values()
+            for edge in parallel.values()
+            if edge.value is not None
+        }
+        return tuple([by_slot[slot] for slot in sorted(by_slot)])
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        """The values produced, by port. An unknown op has those that something refers to."""
+        return self._outputs
+
+    @property
+    def control_inputs(self) -> tuple[Node, ...]:
+        """The nodes that must run before this one, though it reads nothing from them."""
+        edges = self.graph._store.pred[self]
+        found = [producer for producer, parallel in edges.items() if CONTROL in parallel]
+        if len(found) > 1:
+            found.sort(key=lambda producer: edges[producer][CONTROL].index)
+        return tuple(found)
+
+    @property
+    def control_users(self) -> tuple[Node, ...]:
+        """The nodes that have this one as a control input."""
+        return tuple([user for user, parallel in self.graph._store.succ[self].items() if CONTROL in parallel])
+
+    @property
+    def producers(self) -> tuple[Node, ...]:
+        """Every node with a data or control edge to this one."""
+        return tuple(self.graph._store.pred[self])
+
+    @property
+    def consumers(self) -> tuple[Node, ...]:
+        """Every node with a data or control edge from this one."""
+        return tuple(self.graph._store.succ[self])
+
+    @property
+    def is_used(self) -> bool:
+        """Whether there is any consumer."""
+        return bool(self.graph._store.succ[self])
+
+    def uses(self) -> list[tuple[Value, Use]]:
+        """The uses of all outputs, found in one sweep however many outputs there are."""
+        return [
+            (edge.value, Use(consumer, edge.index))
+            for consumer, parallel in self.graph._store.succ[self].items()
+            for edge in parallel.values()
+            if edge.value is not None
+        ]
+
+    def output(self, key: int | str = 0) -> Value:
+        """An output by port, or by its name in a function body, such as "values:0".
+
+        An unknown op is taken to have whatever output is asked for.
+        """
+        if isinstance(key, int) and 0 <= key < len(self._outputs):
+            return self._outputs[key]
+        binding = self.binding
+        if isinstance(key, str) and key in binding.ports:
+            return self._outputs[binding.ports[key]]
+        if binding.outputs is not None or (isinstance(key, int) and not 0 <= key < MAX_LIST_LENGTH):
+            raise NotFoundError(f"node {self._name!r} ({self._op!r}) has no output {key!r}")
+        if isinstance(key, int):
+            self._outputs += tuple(Value(self, port, OPAQUE) for port in range(len(self._outputs), key + 1))
+            return self._outputs[key]
+        for value in self._outputs:
+            if value._label == key:
+                return value
+        self._outputs += (Value(self, len(self._outputs), OPAQUE, key),)
+        return self._outputs[-1]
+
+    def set_input(self, slot: int, value: Value | Node) -> None:
+        """Read another value at one slot."""
+        inputs = self.inputs
+        if not -len(inputs) <= slot < len(inputs):
+            raise EditError(f"node {self._name!r} has no input {slot}")
+        inputs[slot].redirect(Use(self, slot % len(inputs)), self.graph._own_value(value))
+
+    def set_inputs(self, values: Iterable[Value | Node]) -> None:
+        """Replace all data inputs. Attributes that count or list them, such as `N`, follow."""
+        graph, old = self.graph, self.inputs
+        new = [graph._own_value(value) for value in values]
+        changes: dict[str, Attr] = {}
+        if (signature := self.signature) and len(new) != len(old):
+            stale = {arg.length_attr for arg in signature.inputs}
+            kept = {name: attr for name, attr in self._attrs.items() if name not in stale}
+            inferred = signature.infer([value.dtype for value in new], kept)
+            changes = {name: attr for name, attr in inferred.items() if name not in self._derived}
+        self._rewire(old, new)
+        try:
+            self._replace_attrs(self._attrs | changes)
+        except EditError:
+            self._rewire(new, old)
+            raise
+
+    def _rewire(self, old: Sequence[Value], new: Sequence[Value]) -> None:
+        store = self.graph._store
+        for slot, value in enumerate(old):
+            store.unlink(value._node, self, slot)
+        for slot, value in enumerate(new):
+            store.link(value._node, self, Edge(value, slot))
+
+    def add_control_input(self, node: Node) -> None:
+        """Run only after `node`."""
+        if node is self:
+            raise EditError(f"node {self._name!r} cannot wait for itself")
+        self.graph._store.link(self.graph._own_producer(node), self, Edge.control())
+
+    def remove_control_input(self, node: Node) -> None:
+        """Stop waiting for `node`."""
+        store = self.graph._store
+        if CONTROL not in store.pred[self].get(node, ()):
+            raise EditError(f"{node.name!r} is not a control input of {self._name!r}")
+        store.unlink(node, self, CONTROL)
+
+    # Signature and types
+
+    @property
+    def signature(self) -> Signature | None:
+        """The signature of the op or function, or None if it is unknown."""
+        return self.graph.module.find_signature(self._op)
+
+    @property
+    def binding(self) -> Binding:
+        """The dtypes that the signature and the attributes call for."""
+        signature = self.signature
+        if signature is None:
+            return _UNBOUND
+        if self._derived <= SHAPE_HINTS:
+            return signature.bind(self._attrs)
+        return signature.bind(written_attrs(self, self._derived - SHAPE_HINTS))
+
+    @property
+    def callees(self) -> list[str]:
+        """The names of the functions that this node refers to, as its op or in its attributes."""
+        names = [self._op] if self._op in self.graph.module.functions else []
+        for attr in self._attrs.values():
+            if "func" in attr.kind:
+                names += [reference.name for nested in attr.nested() for reference in nested.items("func")]
+        return names
+
+    def _attr_signature(self) -> Signature | None:
+        return None if self._graph is None else self.signature
+
+    def _replace_attrs(self, attrs: dict[str, Attr]) -> None:
+        graph, old, shapes = self.graph, self._attrs, [value.shape for value in self._outputs]
+        self._attrs = attrs
+        try:
+            self._refresh_outputs(redeclare=any(old.get(n) is not attrs.get(n) for n in DECLARING_ATTRS))
+        except EditError:
+            self._attrs = old
+            raise
+        graph._colocations.update(self, old, attrs)
+        hint = attrs.get(OUTPUT_SHAPES)
+        if hint and hint is old.get(OUTPUT_SHAPES) and shapes != [value.shape for value in self._outputs]:
+            derive(self, OUTPUT_SHAPES)  # as it stands, it would contradict the edit
+
+    def _declared_types(self) -> tuple[TensorType, ...] | None:
+        """The types of the outputs as the signature and attributes alone give them."""
+        types = self.binding.outputs
+        if types and self._op in SOURCES:
+            return (declared_type(self._op, self._attrs, types[0].dtype, self.graph.module.producer),)
+        return types
+
+    def _refresh_outputs(self, *, redeclare: bool) -> None:
+        """Bring the outputs in line with the op and its attributes, keeping what is known of their shapes."""
+        store = self.graph._store
+        types = self._declared_types()
+        if types is not None:
+            if len(types) < len(self._outputs):
+                for value, use in self.uses():
+                    if value.port >= len(types):
+                        raise EditError(f"{value.name!r} would be gone, but {use.node.name!r} reads it")
+            dtypes = [value.dtype for value in self._outputs]
+            for value, new in zip(self._outputs, types, strict=False):
+                if redeclare and self._op in SOURCES:
+                    value.type = _redeclared(value.type, new, self._op)
+                elif value.dtype != new.dtype:
+                    value.type = value.type.with_dtype(new.dtype)
+            if dtypes != [new.dtype for new in types]:
+                self._extra = _without_full_type(self._extra)
+            added = [Value(self, port, types[port]) for port in range(len(self._outputs), len(types))]
+            self._outputs = (*self._outputs[: len(types)], *added)
+        store.edited[self] = None
+        if self.graph.function is not None:  # a function body names outputs after the signature
+            for consumer in store.succ[self]:
+                consumer._spelling = None
+
+
+def _without_full_type(extra: bytes) -> bytes:
+    """`experimental_type` describes each output, and TensorFlow infers it again if it is absent."""
+    return b"".join(extra[start:end] for tag, start, _, end in wire.fields(extra) if tag != _FULL_TYPE_TAG)
+
+
+def _redeclared(old: TensorType, new: TensorType, op: str) -> TensorType:
+    """A source's new type. A shape from a hint survives an edit that only changes the dtype."""
+    if op != "Const" and old.dtype != new.dtype:
+        return new.merge(old.with_dtype(new.dtype)) or new
+    return new

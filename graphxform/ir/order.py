@@ -1,0 +1,48 @@
+"""Execution order."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from graphxform.dialect.control_flow import MERGE, NEXT_ITERATION
+
+if TYPE_CHECKING:
+    from graphxform.ir.node import Node
+    from graphxform.ir.store import Store
+
+
+def is_back_edge(producer: Node, consumer: Node) -> bool:
+    """Whether an edge closes a TensorFlow 1 loop, the only legal kind of cycle."""
+    return producer._op in NEXT_ITERATION and consumer._op in MERGE
+
+
+def sort_vertices(store: Store) -> tuple[list[Node], Node | None]:
+    """Every vertex after its producers, back edges aside; and a node on an illegal cycle, if there is one.
+
+    A graph that is already in order keeps it.
+    """
+    pred = store.pred
+    done: dict[Node, None] = {}
+    on_cycle = None
+    for start in store.vertices:
+        if start in done:
+            continue
+        if done.keys() >= pred[start].keys():
+            done[start] = None
+            continue
+        path = {start: iter(pred[start])}
+        stack = [start]
+        while stack:
+            node = stack[-1]
+            for producer in path[node]:
+                if producer in done or is_back_edge(producer, node):
+                    continue
+                if producer not in path:
+                    path[producer] = iter(pred[producer])
+                    stack.append(producer)
+                    break
+                on_cycle = on_cycle or producer
+            else:
+                done[node] = None
+                del path[stack.pop()]
+    return list(done), on_cycle

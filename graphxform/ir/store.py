@@ -1,0 +1,127 @@
+"""The networkx graph that holds every vertex and edge. There is no other adjacency."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import networkx
+
+if TYPE_CHECKING:
+    from graphxform.ir.node import Node
+    from graphxform.ir.value import Value
+
+CONTROL = "control"
+Key = int | str  # a data edge's slot, or CONTROL
+
+_control_order = count()
+
+
+class Edge(Mapping[str, Any]):
+    """What networkx shows as an edge's data. It reads the type from the value, so it is never stale.
+
+    `index` is a data edge's slot. On a control edge it only orders the consumer's control inputs.
+    """
+
+    __slots__ = ("index", "value")
+
+    def __init__(self, value: Value | None, index: int) -> None:
+        self.value = value
+        self.index = index
+
+    @classmethod
+    def control(cls) -> Edge:
+        """A control edge that comes after all earlier ones."""
+        return cls(None, next(_control_order))
+
+    def copy(self) -> dict[str, Any]:
+        """The data as a plain dict, which is what networkx's copies get."""
+        if self.value is None:
+            return {"kind": "control"}
+        return {"kind": "data", "port": self.value.port, "slot": self.index, "type": self.value.type}
+
+    def __deepcopy__(self, memo: object) -> dict[str, Any]:
+        return self.copy()
+
+    def __getitem__(self, key: str) -> Any:
+        return self.copy()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.copy())
+
+    def __len__(self) -> int:
+        return 1 if self.value is None else 4
+
+    def __repr__(self) -> str:
+        return repr(self.copy())
+
+
+Adjacency = dict["Node", dict["Node", dict[Key, Edge]]]
+
+
+class Store:
+    """A frozen MultiDiGraph, edited through the dicts that networkx documents for its subclasses.
+
+    Going round `add_edge` keeps the graph read-only for users, keeps `Edge` objects as edge data,
+    and never creates a vertex by accident. Edits are noted in `edited`, which tells the verifier
+    and the pattern driver where to look.
+    """
+
+    __slots__ = ("edited", "nx", "pred", "rewired", "succ", "vertices")
+
+    def __init__(self) -> None:
+        graph: Any = networkx.freeze(networkx.MultiDiGraph())
+        graph.__networkx_cache__ = None  # edits made here would not clear it
+        self.nx: networkx.MultiDiGraph[Node] = graph
+        self.vertices: dict[Node, dict[str, Any]] = graph._node
+        self.succ: Adjacency = graph._succ
+        self.pred: Adjacency = graph._pred
+        self.edited: dict[Node, None] = {}
+        self.rewired = False
+
+    def add(self, node: Node) -> None:
+        """Add a vertex without edges."""
+        self.vertices[node] = {}
+        self.succ[node] = {}
+        self.pred[node] = {}
+        self.edited[node] = None
+
+    def discard(self, node: Node) -> None:
+        """Remove a vertex that has no edges left."""
+        del self.vertices[node], self.succ[node], self.pred[node]
+        self.edited.pop(node, None)
+
+    def hand_over(self, node: Node, other: Store) -> None:
+        """Move a vertex and its edges to `other`, where its neighbours must follow."""
+        other.vertices[node] = self.vertices.pop(node)
+        other.succ[node] = self.succ.pop(node)
+        other.pred[node] = self.pred.pop(node)
+        if node in self.edited:
+            other.edited[node] = self.edited.pop(node)
+
+    def link(self, producer: Node, consumer: Node, edge: Edge) -> None:
+        """Add an edge, unless it is a control edge that is already there."""
+        parallel = self.succ[producer].get(consumer)
+        if parallel is None:
+            parallel = self.succ[producer][consumer] = self.pred[consumer][producer] = {}
+        parallel.setdefault(CONTROL if edge.value is None else edge.index, edge)
+        self.edited[producer] = self.edited[consumer] = None
+        self.rewired = True
+        consumer._spelling = None
+
+    def unlink(self, producer: Node, consumer: Node, key: Key) -> Edge:
+        """Remove an edge and return it."""
+        parallel = self.succ[producer][consumer]
+        edge = parallel.pop(key)
+        if not parallel:
+            del self.succ[producer][consumer], self.pred[consumer][producer]
+        self.edited[producer] = self.edited[consumer] = None
+        consumer._spelling = None
+        return edge
+
+    def unlink_inputs(self, consumer: Node) -> None:
+        """Remove every edge into a vertex."""
+        for producer, parallel in list(self.pred[consumer].items()):
+            for key in list(parallel):
+                self.unlink(producer, consumer, key)

@@ -1,0 +1,57 @@
+"""What a pass is told, and what it tells: the preserved names, and its part of the report."""
+
+from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.ir.function import Function
+from graphxform.ir.graph import Graph
+from graphxform.ir.node import Node
+from graphxform.passes.interface import Interface
+from graphxform.passes.report import PassReport
+
+Subject = Node | Function | Graph | str
+
+
+class Context:
+    """Handed to `Pass.run`, beside the module."""
+
+    def __init__(self, interface: Interface, report: PassReport) -> None:
+        self._interface = interface
+        self._report = report
+        self._expects_faults = False
+
+    def is_input(self, node: Node) -> bool:
+        """Whether callers may feed this node: a placeholder of the main graph, or one named as an input."""
+        return (node.op in PLACEHOLDERS or node.name in self._interface.inputs) and node.graph.function is None
+
+    def is_output(self, node: Node) -> bool:
+        """Whether callers may fetch this node of the main graph."""
+        return node.name in self._interface.outputs and node.graph.function is None
+
+    def is_preserved(self, node: Node) -> bool:
+        """Whether a node of this name must still be there after the pass, with the same meaning."""
+        return self.is_output(node) or (node.name in self._interface.inputs and node.graph.function is None)
+
+    def changed(self, what: str, count: int = 1) -> None:
+        """Count changes of one kind, such as "nodes removed"."""
+        if count:
+            self._report.changes[what] = self._report.changes.get(what, 0) + count
+
+    def skipped(self, subject: Subject, reason: str) -> None:
+        """Say why something was left alone."""
+        self._report.skipped.setdefault(reason, []).append(label(subject))
+
+    def note(self, text: str, *subjects: Subject) -> None:
+        """Add a remark, or further subjects to a remark already made."""
+        self._report.notes.setdefault(text, []).extend(map(label, subjects))
+
+    def expect_faults(self) -> None:
+        """Declare that this run breaks the graph on purpose. Saving it will still need `allow_invalid`."""
+        self._expects_faults = True
+
+
+def label(subject: Subject) -> str:
+    """How a report names a node, a function or a graph."""
+    if isinstance(subject, Graph):
+        return subject.function.name if subject.function else "main graph"
+    if isinstance(subject, Node) and subject._graph and subject._graph.function:
+        return f"{subject.name}@{subject._graph.function.name}"
+    return subject if isinstance(subject, str) else subject.name

@@ -1,0 +1,65 @@
+"""The names in the main graph that callers rely on, and that every pass must keep working."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from graphxform.analysis.dataflow import Dataflow
+from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.errors import NotFoundError, suggestion
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+
+Names = str | Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class Interface:
+    """Names of nodes, as ordered sets. Inputs can be fed and fetched; outputs can be fetched."""
+
+    inputs: dict[str, None]
+    outputs: dict[str, None]
+
+
+def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names) -> Interface:
+    """Check the names that the user gave, and fill in those that were not given."""
+    graph = module.graph
+    fed = _node_names(graph, _as_list(inputs) or module.inputs)
+    fetched = _node_names(graph, _as_list(outputs) or module.outputs)
+    if not fetched:
+        fed += [node.name for node in graph if node.op in PLACEHOLDERS]
+        fetched = default_outputs(graph)
+    for glob in _as_list(keep):
+        fetched += _node_names(graph, [glob]) if glob in graph else _matching(graph, glob)
+    return Interface(dict.fromkeys(fed), dict.fromkeys(fetched))
+
+
+def default_outputs(graph: Graph) -> list[str]:
+    """The unconsumed nodes that can be fetched: not those inside a loop, nor a conditional's scaffolding."""
+    flow = Dataflow(graph)
+    unused = (node for node in graph if not node.is_used and node.op not in PLACEHOLDERS)
+    return [node.name for node in unused if not flow.in_loop(node) and not flow.is_scaffolding(node)]
+
+
+def _as_list(names: Names) -> list[str]:
+    """A string is split at commas. Anything with a `name`, such as a node or a tensor, stands for it."""
+    if isinstance(names, str):
+        return [name.strip() for name in names.split(",") if name.strip()]
+    return [getattr(name, "name", name) for name in names or ()]
+
+
+def _node_names(graph: Graph, names: Iterable[str]) -> list[str]:
+    found = []
+    for name in names:
+        node = graph[name]
+        if name not in (node.name, f"{node.name}:0"):
+            graph.value(name)  # the port must exist
+        found.append(node.name)
+    return found
+
+
+def _matching(graph: Graph, glob: str) -> list[str]:
+    names = [node.name for node in graph]
+    if matched := [name for name in names if fnmatchcase(name, glob.removesuffix(":0"))]:
+        return matched
+    raise NotFoundError(f"no node of the main graph matches {glob!r}{suggestion(glob, names)}")

@@ -1,0 +1,125 @@
+"""What would behave differently inside an island, and why."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.effects import Effects, is_call
+from graphxform.analysis.reach import CallGraph, upstream
+from graphxform.dialect import state
+from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.signatures import Signature
+from graphxform.ir.function import Function
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.verifier import faulty_nodes
+
+# Stateful ops that are known to act in a function as they do outside. Others create a resource that
+# is known by its node, wait for other steps, or need the session itself.
+_PORTABLE = (state.READ_ONLY - {"VarHandleOp", "HashTableV2"}) | frozenset(
+    """Assert CheckNumerics CheckNumericsV2 Print PrintV2 PyFunc EagerPyFunc WriteFile XlaCallModule CudnnRNN
+    CudnnRNNV2 CudnnRNNV3 AssignVariableOp AssignAddVariableOp AssignSubVariableOp RngReadAndSkip RngSkip
+    LookupTableInsertV2 LookupTableRemoveV2 ResourceStridedSliceAssign""".split()
+)
+_PORTABLE_FAMILIES = ("ResourceApply", "ResourceSparseApply", "ResourceScatter", "Stateful")
+_CLUSTER_ATTRS = frozenset({"_tpu_replicate", "_replication_info", "_xla_outside_compilation"})
+
+_REFS = "it works on a ref variable, which no function can take"
+
+
+class Obstacles:
+    """Judges nodes of the main graph, and whole function bodies, as the module was when this was made."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._calls = CallGraph(module)
+        self._faulty = faulty_nodes(module)
+        self._op_verdicts: dict[str, str | None] = {}
+        self.effects = Effects(self._calls)
+        self.dying_functions = self._calls.with_callers(
+            name for name, function in module.functions.items() if _returns_dead(function)
+        )
+
+    def against_node(self, node: Node) -> str | None:
+        """Why a node of the main graph must stay outside, whatever its neighbours do."""
+        if node in self._faulty:
+            return "TensorFlow would refuse it as it is"
+        if node.op not in self._op_verdicts:
+            self._op_verdicts[node.op] = None if is_call(node) else _against_op(node.signature)
+        if not _CLUSTER_ATTRS.isdisjoint(node.attrs.raw):
+            return "it belongs to a TPU computation"
+        return self._op_verdicts[node.op] or (_REFS if any(v.dtype.is_ref for v in node.outputs) else None)
+
+    def against_body(self, function: Function) -> str | None:
+        """Why a function's body cannot go into an island."""
+        return next(self._against_body(function), None)
+
+    def _against_body(self, function: Function) -> Iterator[str]:
+        ports = (*function.arguments, *function.results)
+        if function.is_generic:
+            yield "generic function"
+        if not self._faulty.isdisjoint(function.graph.nx):
+            yield "TensorFlow would refuse it as it is"
+        if any(port.dtype.is_ref or not port.dtype for port in ports) or any(
+            result.value and result.value.dtype.is_ref for result in function.results
+        ):
+            yield "it takes or returns a ref, which a call cannot"
+        if function.name in self.dying_functions:
+            yield "it may return a dead tensor, which a call cannot"
+        if function.name in self._using_step_locals and any(p.dtype in (DType.resource, DType.string) for p in ports):
+            yield "it may share a tensor array or a stack with its caller, which a call cannot"
+        if function.name in self._differentiated:
+            yield "SymbolicGradient cannot see through a call"
+        if self.loose_effects(function) is None:
+            yield "it has effects that no result waits for, and whether they run depends on the caller"
+
+    def loose_effects(self, function: Function) -> list[Node] | None:
+        """The effects that an island must run although the function does not ask for them. None if that depends.
+
+        Called as an op, a function runs every stateful node. Under a partitioned call it runs only
+        what its results and control results need.
+        """
+        ends = (*function.results, *function.control_results)
+        needed = upstream(ends)
+        loose = [node for node in function.graph if node not in needed and self.effects.is_observable(node)]
+        sites = self._calls.sites(function.name)
+        if not loose or not ends or (sites and all(site.op == function.name for site in sites)):
+            return loose  # without ends, the call to the island is as loose as the effects were
+        return [] if sites and all(CALL_FORMS.get(site.op) is PARTITIONED_CALL for site in sites) else None
+
+    @cached_property
+    def _using_step_locals(self) -> set[str]:
+        return self._calls.containing(lambda node: state.is_step_local(node.op))
+
+    @cached_property
+    def _differentiated(self) -> set[str]:
+        sites = (site for name in self._module.functions for site in self._calls.sites(name))
+        return self._calls.with_callees(
+            name for site in sites if site.op == "SymbolicGradient" for name in site.callees
+        )
+
+
+def _against_op(signature: Signature | None) -> str | None:
+    if signature is None:
+        return "its op is unknown"
+    op = signature.name
+    if signature.takes_refs or any(arg.is_ref for arg in signature.outputs):
+        return _REFS
+    if signature.retired_in is not None:
+        return "its op is retired, and runs only in a graph of its own time"
+    if op.startswith("TPU"):
+        return "it belongs to a TPU computation"
+    if op in state.CHECKPOINT:
+        return "it reads or writes a checkpoint"
+    if state.is_step_local(op):
+        has_handle = any(arg.dtype == DType.resource for arg in signature.inputs + signature.outputs)
+        return None if has_handle else "it works on an old kind of tensor array, which is found by name"
+    if signature.is_stateful and op not in _PORTABLE and not op.startswith(_PORTABLE_FAMILIES):
+        return "it creates or uses state that belongs to the session"
+    return None
+
+
+def _returns_dead(function: Function) -> bool:
+    flow = Dataflow(function.graph)
+    return any(flow.is_confined(end) for end in (*function.results, *function.control_results))

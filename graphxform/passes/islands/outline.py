@@ -1,0 +1,148 @@
+"""Moving nodes into an island, behind one call."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from graphxform.dialect.attributes import FuncRef
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.types import TensorType
+from graphxform.ir.boundary import Argument, ControlResult, Result
+from graphxform.ir.colocation import CLASS, colocated_names
+from graphxform.ir.derived import OUTPUT_SHAPES, inherit_hint
+from graphxform.ir.function import Function
+from graphxform.ir.graph import Graph
+from graphxform.ir.motion import CutEdge, move_nodes
+from graphxform.ir.names import NameMaker, is_legal_name
+from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+from graphxform.passes.islands.markers import ISLAND, ISLAND_VERSION, PROXY
+
+
+def outline(
+    nodes: Sequence[Node],
+    function_name: str,
+    *,
+    stateful: bool,
+    fetched: Collection[Node] = (),
+    anchored: Collection[Node] = (),
+    must_run: Collection[Node] = (),
+) -> Node:
+    """Move nodes into a new island, and return its call.
+
+    A proxy takes the name of each node that is `fetched`, that a node outside waits for, or that is
+    `anchored` because one is colocated with it. Inside, proxies do the same for nodes left outside.
+    """
+    graph = nodes[0].graph
+    call_name = graph.unique_name("island")  # while the names of the nodes are still taken
+    island = graph.module.add_function(graph.module.unique_function_name(function_name))
+    island.attrs[ISLAND] = ISLAND_VERSION
+    island.is_stateful = stateful
+    inward, outward = move_nodes(nodes, graph, island.graph)
+    inputs, controls = _connect_inputs(island, inward)
+
+    awaited = {edge.producer for edge in outward if not edge.value and not isinstance(edge.consumer, ControlResult)}
+    proxied = [node for node in nodes if node in fetched or node in awaited or node in anchored]
+    with_data = {node: None for node in proxied if node in fetched and node.outputs}
+    returned = _add_results(island, with_data, outward)
+    signalling = [node for node in proxied if node not in with_data and (node in fetched or node in awaited)]
+    _add_control_results(island, outward, [*signalling, *must_run])
+
+    op = "StatefulPartitionedCall" if stateful else "PartitionedCall"
+    attrs = {"f": FuncRef(island.name), "Tin": [argument.dtype for argument in island.arguments]}
+    call = graph.add(op, inputs, name=call_name, attrs=attrs, control_inputs=controls)
+    _describe_outputs(call, returned)
+    outside: dict[Value | Node, Value | Node] = dict(zip(returned, call.outputs, strict=True))
+    for node in proxied:
+        outside[node] = proxy = _add_outer_proxy(node, call, [outside[v] for v in node.outputs if node in with_data])
+        outside.update(zip(node.outputs, proxy.outputs, strict=False))
+    for edge in outward:
+        edge.reconnect(call if isinstance(edge.consumer, ControlResult) else outside[edge.value or edge.producer])
+    return call
+
+
+def _connect_inputs(island: Function, inward: list[CutEdge]) -> tuple[list[Value], list[Node]]:
+    """Add an argument for each value read from outside, and a proxy for each other node referred to."""
+    body = island.graph
+    colocated = dict.fromkeys(name for node in body if CLASS in node.attrs for name in colocated_names(node.attrs.raw))
+    awaited = dict.fromkeys(edge.producer for edge in inward if not edge.value)
+    proxies = {node: _add_inner_proxy(body, node.name) for node in awaited}
+    arguments: dict[Value, Value] = {}
+    for edge in inward:
+        if edge.value and edge.value not in arguments:
+            arguments[edge.value] = _add_argument(island, edge.value, edge)
+    for edge in inward:
+        edge.reconnect(arguments[edge.value] if edge.value else proxies[edge.producer])
+    for name in colocated:
+        if name not in body and is_legal_name(name):
+            _add_inner_proxy(body, name)
+    return list(arguments), list(awaited)
+
+
+def _add_argument(island: Function, value: Value, edge: CutEdge) -> Value:
+    """An argument states no shape of its own: TensorFlow would trust it more than it trusts a hint."""
+    type = value.type if value.dtype else TensorType(_dtype_read(edge))
+    argument = island.add_argument(island.graph.unique_name(_port_name(value)), type)
+    source, vertex = value.node, argument.node
+    if isinstance(source, Argument) and isinstance(vertex, Argument):
+        vertex.attrs.update(source.attrs)
+        vertex.resource_id = source.resource_id
+        if source.handle_data:
+            vertex.handle_data = source.handle_data
+    return argument
+
+
+def _add_results(island: Function, with_data: Iterable[Node], outward: list[CutEdge]) -> list[Value]:
+    needed = {edge.value: edge for edge in outward if edge.value}
+    values = list(dict.fromkeys([*(value for node in with_data for value in node.outputs), *needed]))
+    names, taken = NameMaker(), {argument.name for argument in island.arguments}
+    for value in values:
+        name = names.make(_port_name(value), taken)
+        taken.add(name)
+        island.add_result(name, value, dtype=value.dtype or _dtype_read(needed[value]))
+    return values
+
+
+def _add_control_results(island: Function, outward: list[CutEdge], nodes: list[Node]) -> None:
+    """Those of the enclosing function keep their names, which is how unwrapping finds them again."""
+    inherited = {edge.consumer.name: edge.producer for edge in outward if isinstance(edge.consumer, ControlResult)}
+    names = NameMaker()
+    for node in nodes:
+        inherited[names.make(node.name, inherited)] = node
+    for name, node in inherited.items():
+        island.add_control_result(node, name)
+
+
+def _add_inner_proxy(body: Graph, name: str) -> Node:
+    return body.add("NoOp", name=body.unique_name(name), attrs={PROXY: True})
+
+
+def _add_outer_proxy(node: Node, call: Node, values: Sequence[Value | Node]) -> Node:
+    op = "NoOp" if not values else "Identity" if len(values) == 1 else "IdentityN"
+    controls = [] if values else [call]
+    proxy = call.graph.add(op, values, name=node.name, attrs={PROXY: True}, control_inputs=controls, device=node.device)
+    if values:
+        _describe_outputs(proxy, node.outputs)
+        if OUTPUT_SHAPES in node.attrs:
+            proxy.attrs[OUTPUT_SHAPES] = node.attrs.raw[OUTPUT_SHAPES]
+    return proxy
+
+
+def _describe_outputs(node: Node, values: Sequence[Value]) -> None:
+    """TensorFlow infers no shapes through a call, so pass on what hints there were."""
+    for output, value in zip(node.outputs, values, strict=True):
+        if value.dtype:
+            output.type = value.type.with_dtype(output.dtype)
+        inherit_hint(node, value.node)
+
+
+def _dtype_read(edge: CutEdge) -> DType:
+    """The dtype of an unknown op's output, as its consumer takes it."""
+    consumer = edge.consumer
+    return consumer.dtype if isinstance(consumer, Result) else (consumer.binding.inputs or ())[edge.index]
+
+
+def _port_name(value: Value) -> str:
+    """Arguments and results are named in lower case, with digits and underscores."""
+    name = re.sub(r"[^a-z0-9]+", "_", value.node.name.lower()).strip("_")
+    name = name if name[:1].isalpha() else f"value_{name}"
+    return f"{name}_{value.port}" if value.port else name

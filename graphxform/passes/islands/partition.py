@@ -1,0 +1,212 @@
+"""Dividing the main graph into islands, so that no output gains a feed or an effect.
+
+Each feed and each effect is one bit. A node's *need* is the bits that it depends on. Its
+*allowance* is the bits that every output downstream of it needs anyway: running anything within the
+allowance along with the node costs no output anything new. So nodes of equal allowance can share an
+island. Allowances only grow along edges, which keeps the islands free of cycles, except through
+nodes that stay outside. Counting those on the way to the outputs, as a node's *stage*, separates
+what comes before them from what comes after.
+
+Some edges cannot cross into or out of a function. They tie nodes into *units*, which move whole
+or not at all.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import networkx
+
+from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.effects import is_call
+from graphxform.analysis.reach import downstream
+from graphxform.dialect import state
+from graphxform.dialect.dtypes import DType
+from graphxform.ir.graph import Graph
+from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+from graphxform.passes.context import Context
+from graphxform.passes.islands.obstacles import Obstacles
+
+_ANYTHING = -1  # every bit
+_IDLE_OPS = frozenset({"Const", "Identity", "IdentityN", "NoOp"})
+
+_UPKEEP = "only an initializer, a saver, a train op or an input's default needs it"
+_UNNEEDED = "no output needs it"
+_UNRETURNABLE = "it is an output that a call cannot return: it may be dead, or is a handle or part of a loop"
+_UNEQUAL = "its loop or conditional has outputs that need different feeds or effects; name yours with --outputs"
+_TIED = "it shares a loop, a conditional, a ref or a handle with a node that stays outside"
+
+_Unit = Sequence[Node]
+
+
+@dataclass
+class Partition:
+    """The islands, each in file order, and the reason for each node that might have moved but stays."""
+
+    islands: list[list[Node]] = field(default_factory=list)
+    outside: dict[Node, str] = field(default_factory=dict)
+
+
+def partition(graph: Graph, context: Context, obstacles: Obstacles) -> Partition:
+    """Plan the islands of a main graph."""
+    return _Planner(graph, context, obstacles).plan()
+
+
+class _Planner:
+    def __init__(self, graph: Graph, context: Context, obstacles: Obstacles) -> None:
+        self.graph = graph
+        self.obstacles = obstacles
+        self.order = graph.topological_order()
+        self.flow = Dataflow(graph, obstacles.dying_functions)
+        self.feeds = {node for node in self.order if context.is_input(node)}
+        self.outputs = {node for node in self.order if context.is_output(node)}
+        self.effects = {node for node in self.order if obstacles.effects.has_effects(node)}
+        self.outside = {node: reason for node in self.order if (reason := self._obstacle(node))}
+        self.need: dict[Node, int] = {}
+        self.allowance: dict[Node, int] = {}
+        self.stage: dict[Node, int] = {}
+        self.inside: set[Node] = set()
+        self.wanted: set[Node] = set()  # by an output that is not upkeep
+        self.upkeep: set[Node] = set()
+
+    def plan(self) -> Partition:
+        units = self._units()
+        self._find_needs(units)
+        self._find_upkeep()
+        for unit in reversed(units):
+            self._place(unit)
+        parts: dict[tuple[int, int], list[Node]] = {}
+        for node in self.graph:
+            if node in self.inside:
+                parts.setdefault((self.allowance[node], self.stage[node]), []).append(node)
+        islands = list(parts.values())
+        if len(islands) > 1 or self.outside:  # beside others, a part that computes nothing is not worth a call
+            islands = [part for part in islands if any(node.op not in _IDLE_OPS for node in part)]
+        return Partition(islands, {node: self.outside[node] for node in self.graph if node in self.outside})
+
+    def _obstacle(self, node: Node) -> str | None:
+        if node in self.feeds:
+            return None
+        reason = self.obstacles.against_node(node)
+        if reason or node not in self.outputs:
+            return reason
+        return None if self._may_cross(node) and all(map(self._may_cross, node.outputs)) else _UNRETURNABLE
+
+    # Units
+
+    def _may_cross(self, item: Node | Value) -> bool:
+        """Whether a value, or the completion of a node, means the same on both sides of a call."""
+        if self.flow.is_confined(item):
+            return False
+        if not isinstance(item, Value):
+            return True
+        if item.dtype == DType.resource:  # only a handle straight from a lasting resource is known to be good
+            node = item.node
+            creates = node in self.effects and not is_call(node) and not state.is_step_local(node.op)
+            return creates or node in self.feeds
+        return not item.dtype.is_ref
+
+    def _units(self) -> list[_Unit]:
+        """The units, producers first."""
+        ties: list[tuple[Node, Node]] = []
+        for node in self.order:
+            if not self._may_cross(node):
+                ties += [(user, node) for user in node.consumers]
+            elif not all(map(self._may_cross, node.outputs)):
+                ties += [(use.node, node) for value, use in node.uses() if not self._may_cross(value)]
+        if not ties:
+            return [(node,) for node in self.order]
+        tied: networkx.DiGraph[Node] = networkx.DiGraph(ties)
+        tied.add_nodes_from(self.order)
+        tied.add_edges_from((node, user) for node in self.order for user in node.consumers)
+        units = networkx.condensation(tied)
+        position = {node: index for index, node in enumerate(self.order)}
+        return [sorted(units.nodes[u]["members"], key=position.__getitem__) for u in networkx.topological_sort(units)]
+
+    # Needs and allowances
+
+    def _find_needs(self, units: list[_Unit]) -> None:
+        sources = (node for node in self.order if node in self.feeds or node in self.effects)
+        bits = {node: 1 << index for index, node in enumerate(sources)}
+
+        def need_of(node: Node) -> int:
+            # Feeding a node cuts off all that is behind it.
+            return bits[node] if node in self.feeds else bits.get(node, 0) | self._need_behind(node)
+
+        for unit in units:
+            _settle(unit, self.need, need_of)
+
+    def _need_behind(self, node: Node) -> int:
+        need = 0
+        for producer in node.producers:
+            need |= self.need.get(producer, 0)
+        return need
+
+    def _allowance_of(self, node: Node) -> int:
+        allowance = self.need[node] if node in self.outputs or node in self.upkeep else _ANYTHING
+        for user in node.consumers:
+            allowance &= self._need_behind(user) if user in self.feeds else self.allowance.get(user, _ANYTHING)
+        return allowance
+
+    def _find_upkeep(self) -> None:
+        """The targets that are run to look after state: initializers, savers and train ops.
+
+        Callers reach into these by name, as when they feed a saver's file name, so nothing moves
+        for their sake.
+        """
+        holders = [node for node in self.effects if any(map(_is_state, (*node.inputs, *node.outputs)))]
+        touching = downstream(holders)
+        saving = downstream(node for node in self.effects if node.op in state.CHECKPOINT)
+        for node in touching | saving:
+            if node in self.outputs or not node.is_used:
+                only_state = all(map(_is_state, node.inputs)) and not is_call(node)
+                if node in saving or not node.outputs or only_state or any(map(_is_state, node.outputs)):
+                    self.upkeep.add(node)
+
+    # Placing
+
+    def _place(self, unit: _Unit) -> None:
+        """Decide on a unit, all of whose consumers are decided."""
+        _settle(unit[::-1], self.allowance, self._allowance_of)
+        users = [user for node in unit for user in node.consumers if user in self.stage]
+        if any(user in self.wanted and user.op != "PlaceholderWithDefault" for user in users) or any(
+            node in self.outputs and node not in self.upkeep for node in unit
+        ):
+            self.wanted.update(unit)
+        allowance = _ANYTHING
+        for node in unit:
+            allowance &= self.allowance[node]
+        reason = self._reason_to_stay(unit, allowance)
+        if reason is None:
+            self.inside.update(unit)
+        stage = max([self.stage[user] + (reason is not None and user in self.inside) for user in users], default=0)
+        for node in unit:
+            self.stage[node] = stage
+            if reason is None:
+                self.allowance[node] = allowance
+            elif node not in self.feeds:
+                self.outside.setdefault(node, reason)
+
+    def _reason_to_stay(self, unit: _Unit, allowance: int) -> str | None:
+        if unit[0] not in self.wanted:
+            return _UNNEEDED if allowance == _ANYTHING else _UPKEEP
+        for node in unit:
+            if node in self.outside or node in self.feeds or node in self.upkeep:
+                return _UPKEEP if node in self.upkeep else _TIED
+        return _UNEQUAL if any(self.need[node] & ~allowance for node in unit) else None
+
+
+def _settle(unit: _Unit, values: dict[Node, int], compute: Callable[[Node], int]) -> None:
+    """Compute a value for each node of a unit, going round its loops until none changes."""
+    if len(unit) == 1:
+        values[unit[0]] = compute(unit[0])
+        return
+    before = None
+    while before != (current := [values.get(node) for node in unit]):
+        before = current
+        for node in unit:
+            values[node] = compute(node)
+
+
+def _is_state(value: Value) -> bool:
+    return value.dtype.is_ref or (value.dtype == DType.resource and not state.is_step_local(value.node.op))

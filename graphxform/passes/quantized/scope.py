@@ -1,0 +1,106 @@
+"""Which nodes may give up their quantized types, and which cannot."""
+
+from collections.abc import Collection, Hashable, Iterator
+
+from networkx.utils import UnionFind
+
+from graphxform.analysis.effects import is_call
+from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.dtypes import QUANTIZED
+from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.types import TensorType
+from graphxform.ir.boundary import Boundary, Port
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+
+# Ops that only move, store or compare elements, and that have a CPU kernel for each plain integer
+# wherever they have one for its quantized twin. Any other op is bridged, which is always safe.
+BITWISE_OPS = (DATAFLOW | PLACEHOLDERS) | frozenset(
+    """Const Identity IdentityN RefIdentity Snapshot StopGradient PreventGradient EnsureShape Bitcast Shape
+    ShapeN Size Rank Reshape Squeeze ExpandDims Transpose BroadcastTo Tile Fill ZerosLike Concat ConcatV2 Pack
+    Unpack Split SplitV Slice StridedSlice Gather GatherV2 GatherNd ReverseV2 Pad PadV2 MirrorPad SpaceToDepth
+    DepthToSpace DynamicPartition DynamicStitch Select SelectV2 Equal NotEqual _Arg _Retval Variable VariableV2
+    Assign IsVariableInitialized VarHandleOp ReadVariableOp AssignVariableOp ResourceGather EmptyTensorList
+    TensorListReserve TensorListFromTensor TensorListStack TensorListGather TensorListGetItem TensorListSetItem
+    TensorListPushBack TensorListPopBack TensorListScatterV2 TensorListConcatV2 TensorArrayV3 TensorArrayReadV3
+    TensorArrayWriteV3 TensorArrayGatherV3 TensorArrayConcatV3""".split()
+)
+
+
+def is_quantized(type: TensorType) -> bool:
+    """Whether a type is quantized, or holds one that is."""
+    return type.dtype in QUANTIZED or (bool(type.subtypes) and any(map(is_quantized, type.subtypes)))
+
+
+def has_quantized_type(vertex: Node) -> bool:
+    """Whether a node, argument or result has a quantized output, attribute or signature."""
+    for value in vertex.outputs:
+        if is_quantized(value.type):
+            return True
+    if isinstance(vertex, Port) and (vertex.dtype in QUANTIZED or any(map(is_quantized, vertex.handle_data))):
+        return True
+    return any(not QUANTIZED.isdisjoint(attr.dtypes) for attr in vertex.attrs.raw.values())
+
+
+def vertices(module: Module) -> Iterator[Node]:
+    """Every node, argument and result."""
+    yield from module.nodes()
+    for function in module.functions.values():
+        yield from function.arguments
+        yield from function.results
+
+
+def must_stay_quantized(module: Module, fixed: Collection[Node]) -> set[Node]:
+    """The vertices whose types cannot change, given that those in `fixed` cannot.
+
+    A Bitcast can convert a tensor, but not the contents of a variable, a list or a queue. So all
+    that share a handle or a ref change together or not at all, as do a function's arguments, its
+    results and its callers.
+    """
+    groups: UnionFind[Hashable] = UnionFind()
+    blocked: list[Hashable] = [*fixed]
+    for vertex in vertices(module):
+        groups.union(vertex, *_partners(vertex))
+        if _needs_its_types(vertex):
+            blocked.append(vertex)
+    for function in module.functions.values():
+        if function.gradient:
+            groups.union(("function", function.name), ("function", function.gradient))
+        if function.is_generic:
+            blocked += [("function", function.name), *function.graph]
+    roots = {groups[item] for item in blocked}
+    return {vertex for vertex in vertices(module) if groups[vertex] in roots}
+
+
+def _partners(vertex: Node) -> Iterator[Hashable]:
+    """What must be retyped together with a vertex."""
+    wanted = vertex.binding.inputs
+    for slot, value in enumerate(vertex.inputs):
+        taken = wanted[slot] if wanted and slot < len(wanted) else value.dtype
+        if value.dtype.is_handle or taken.is_handle or taken.is_ref:
+            yield value.node
+    if isinstance(vertex, Port) and vertex.graph.function:
+        yield "function", vertex.graph.function.name
+    for name in vertex.callees:
+        yield "function", name
+    if "shared_name" in vertex.attrs and (shared := vertex.attrs.raw["shared_name"].value):
+        yield "resource", shared
+
+
+def _needs_its_types(vertex: Node) -> bool:
+    if isinstance(vertex, Boundary):
+        return False
+    if is_call(vertex):
+        return any(name not in vertex.graph.module.functions for name in vertex.callees)
+    if vertex.op in PLACEHOLDERS or vertex.op in ("Const", "_Arg"):
+        return any(value.dtype.is_handle for value in vertex.outputs)  # whose contents were typed elsewhere
+    if vertex.op in BITWISE_OPS:
+        return False
+    wanted = vertex.binding.inputs or ()
+    return (
+        vertex.signature is None
+        or bool(vertex.callees)
+        or not QUANTIZED.isdisjoint(wanted)
+        or any(value.dtype in QUANTIZED for value in vertex.outputs)
+        or any(not QUANTIZED.isdisjoint(attr.dtypes) for attr in vertex.attrs.raw.values())
+    )

@@ -1,0 +1,60 @@
+"""Passes and presets by name. A built-in pass is imported when it is first asked for."""
+
+from importlib import import_module
+from typing import TypeVar
+
+from graphxform.errors import PipelineError, suggestion
+from graphxform.passes.base import Pass
+
+_PassClass = TypeVar("_PassClass", bound=type[Pass])
+
+# Each lives in the module of the same name, and registers itself there.
+BUILT_IN = (
+    "consolidate-attrs",
+    "prepare-for-export",
+    "legalize-types",
+    "wrap-islands",
+    "unwrap-islands",
+)
+PRESETS = {
+    "standard": "consolidate-attrs legalize-types wrap-islands",
+    "none": "",
+}
+
+_registered: dict[str, type[Pass]] = {}
+
+
+def register_pass(cls: _PassClass) -> _PassClass:
+    """Make a pass available to pipelines under its name. Use it as a class decorator."""
+    if not (isinstance(cls, type) and issubclass(cls, Pass)):
+        raise PipelineError(f"{cls!r} is not a subclass of Pass")
+    name = cls.info.name
+    if name in PRESETS or (name in BUILT_IN and cls.__module__ != _module_of(name)):
+        raise PipelineError(f"the name {name!r} is taken by a built-in pass or preset")
+    _registered[name] = cls
+    return cls
+
+
+def pass_names() -> list[str]:
+    """The built-in passes, then those that users registered."""
+    return list(dict.fromkeys([*BUILT_IN, *_registered]))
+
+
+def canonical_name(name: str) -> str:
+    """The one spelling of a pass or preset, since `-` and `_` are the same."""
+    return name.replace("_", "-")
+
+
+def find_pass(name: str) -> type[Pass]:
+    """The class of the pass with this name."""
+    known = canonical_name(name)
+    if known in BUILT_IN:
+        import_module(_module_of(known))
+    if known not in _registered:
+        hint = suggestion(known, [*pass_names(), *PRESETS]) or "; `graphxform passes` lists them"
+        raise PipelineError(f"there is no pass {name!r}{hint}")
+    return _registered[known]
+
+
+def _module_of(name: str) -> str:
+    return f"{__package__}.{name.replace('-', '_')}"

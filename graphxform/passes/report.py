@@ -1,0 +1,67 @@
+"""What a pipeline did, for people and for programs."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from graphxform.errors import listing, printable
+
+
+@dataclass
+class PassReport:
+    """What one pass did.
+
+    `changes` counts each kind of change. `skipped` gives, for each reason, the nodes or functions
+    left alone, and `notes` those that each remark is about. A node in a function is `node@function`.
+    """
+
+    name: str
+    changes: dict[str, int] = field(default_factory=dict)
+    skipped: dict[str, list[str]] = field(default_factory=dict)
+    notes: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def changed(self) -> bool:
+        """Whether the pass changed anything."""
+        return bool(self.changes)
+
+    def __str__(self) -> str:
+        counts = ", ".join(f"{what}: {count}" for what, count in self.changes.items())
+        lines = [f"{self.name}: {counts or 'nothing changed'}"]
+        lines += [f"  skipped {listing(names)}: {reason}" for reason, names in self.skipped.items()]
+        lines += [f"  {text}: {listing(names)}" if names else f"  {text}" for text, names in self.notes.items()]
+        return "\n".join(map(printable, lines))
+
+
+@dataclass
+class Report:
+    """What each pass of a pipeline did, in order. `str` gives it as the command prints it."""
+
+    passes: list[PassReport] = field(default_factory=list)
+
+    @property
+    def changed(self) -> bool:
+        """Whether any pass changed anything."""
+        return any(report.changed for report in self.passes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain data, ready for JSON."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.passes))
+
+
+def combine_reports(by_file: Mapping[str, Report]) -> Report:
+    """The reports of one pipeline on many files as one: counts add up, and files stand in for nodes."""
+    total = Report()
+    for file, report in by_file.items():
+        total.passes = total.passes or [PassReport(part.name) for part in report.passes]
+        for whole, part in zip(total.passes, report.passes, strict=True):
+            for what, count in part.changes.items():
+                whole.changes[what] = whole.changes.get(what, 0) + count
+            for reason in part.skipped:
+                whole.notes.setdefault(f"files with skipped parts ({reason})", []).append(file)
+            for text, names in part.notes.items():
+                whole.notes.setdefault(text, []).extend([file] if names else [])
+    return total

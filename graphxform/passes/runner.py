@@ -1,0 +1,41 @@
+"""Running passes, and holding each to account for the graph that it leaves."""
+
+from collections.abc import Iterable, Sequence
+
+from graphxform.errors import Error, PassError, listing
+from graphxform.ir.module import Module
+from graphxform.ir.verifier import Fault, new_faults
+from graphxform.passes.base import Pass
+from graphxform.passes.context import Context
+from graphxform.passes.interface import Interface
+from graphxform.passes.report import PassReport, Report
+
+
+def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, allow_invalid: bool) -> Report:
+    """Run each pass in turn. One that raises, breaks the graph or loses a preserved name is named."""
+    report = Report()
+    known = {fault._key for fault in new_faults(module)}  # from edits made before: not these passes' doing
+    for step in passes:
+        name = step.info.name
+        report.passes.append(PassReport(name))
+        context = Context(interface, report.passes[-1])
+        try:
+            step.run(module, context)
+        except Error as error:
+            raise PassError(f"{name}: {error}") from error
+        except Exception as error:
+            raise PassError(f"{name}: {type(error).__name__}: {error}") from error
+        if lost := [kept for kept in (*interface.inputs, *interface.outputs) if kept not in module.graph]:
+            raise PassError(f"{name} lost {listing(lost)}, which must be preserved")
+        faults = [fault for fault in new_faults(module) if fault._key not in known]
+        if faults and not (allow_invalid or context._expects_faults):
+            raise PassError(f"{name} broke the graph: {describe_faults(faults)}")
+        if faults:
+            context.note("TensorFlow will refuse these nodes", *dict.fromkeys(fault.node for fault in faults))
+        known.update(fault._key for fault in faults)
+    return report
+
+
+def describe_faults(faults: Sequence[Fault]) -> str:
+    """The first fault, and how many follow."""
+    return str(faults[0]) + (f" (and {len(faults) - 1} more)" if len(faults) > 1 else "")

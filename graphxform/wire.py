@@ -1,0 +1,84 @@
+"""Just enough of protobuf's wire format to cut a message into fields and join them again.
+
+protobuf's own parser copies every byte it reads, and its serializer copies them again. Framing
+the outer messages here lets weights stay views of the input from load to save. Whatever lies
+inside the frames is left to protobuf.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from google.protobuf.message import DecodeError
+
+Buffer = bytes | memoryview
+
+MAX_MESSAGE_BYTES = 2**31 - 1
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_ONE_BYTE = [bytes([n]) for n in range(0x80)]
+
+
+def tag(field_number: int) -> int:
+    """The tag of a string, bytes or message field."""
+    return field_number << 3 | _DELIMITED
+
+
+def read_varint(data: Buffer, position: int) -> tuple[int, int]:
+    """The number at `position`, and the position after it."""
+    number = 0
+    for index, byte in enumerate(data[position : position + 10]):
+        number |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return number, position + index + 1
+    raise DecodeError(f"malformed number at byte {position}")
+
+
+def fields(data: Buffer, start: int = 0, end: int | None = None) -> Iterator[tuple[int, int, int, int]]:
+    """For each field of `data[start:end]`: its tag, and the offsets of its start, payload and end."""
+    if end is None:
+        end = len(data)
+    while start < end:
+        field_tag, body = data[start], start + 1
+        if field_tag >= 0x80:
+            field_tag, body = read_varint(data, start)
+        wire_type = field_tag & 7
+        if field_tag < 8 or body >= end:
+            raise DecodeError(f"malformed field at byte {start}")
+        if wire_type == _DELIMITED:
+            size = data[body]
+            if size < 0x80:
+                body += 1
+            else:
+                size, body = read_varint(data, body)
+            stop = body + size
+        elif wire_type == _VARINT:
+            stop = read_varint(data, body)[1]
+        elif wire_type in (_FIXED64, _FIXED32):
+            stop = body + (8 if wire_type == _FIXED64 else 4)
+        else:
+            raise DecodeError(f"malformed field at byte {start}")
+        if stop > end:
+            raise DecodeError(f"the field at byte {start} is cut short")
+        yield field_tag, start, body, stop
+        start = stop
+
+
+def varint(number: int) -> bytes:
+    """The encoding of a number that is not negative."""
+    if number < 0x80:
+        return _ONE_BYTE[number]
+    encoded = bytearray()
+    while number >= 0x80:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    encoded.append(number)
+    return bytes(encoded)
+
+
+def field(field_tag: int, payload: bytes) -> bytes:
+    """One small field, as bytes."""
+    return _ONE_BYTE[field_tag] + varint(len(payload)) + payload
+
+
+def nest(field_tag: int, chunks: Iterable[Buffer]) -> list[Buffer]:
+    """One field of any size, as chunks that still share the payload's memory."""
+    payload = list(chunks)
+    return [_ONE_BYTE[field_tag] + varint(sum(map(len, payload))), *payload]
