@@ -192,7 +192,8 @@ def _declare_ports(function: Function, rest: Any) -> None:
         entry = _copy(rest.arg_attr[index]) if index in rest.arg_attr else None
         argument = Argument(_copy(arg_def), {} if entry is None else _take_attrs(entry))
         argument._attr_entry = entry
-        argument.resource_id = rest.resource_arg_unique_id.pop(index, None)
+        if index in rest.resource_arg_unique_id:
+            argument.resource_id = rest.resource_arg_unique_id.pop(index)
         if entry is not None:
             del rest.arg_attr[index]
         _check_unique(function.graph, argument)
@@ -207,7 +208,8 @@ def _declare_ports(function: Function, rest: Any) -> None:
     for name in sorted(set(rest.control_ret) - set(signature.control_output)):
         function._attach(ControlResult(name, in_signature=False))
     for field in ("name", "input_arg", "output_arg", "control_output"):
-        signature.ClearField(field)
+        if rest.HasField("signature"):
+            signature.ClearField(field)
 
 
 def _connect_results(function: Function) -> None:

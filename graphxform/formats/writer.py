@@ -46,7 +46,8 @@ def _in_file_order(module: Module) -> list[Function]:
 def _write_function(function: Function) -> list[wire.Buffer]:
     head = FunctionDef()
     head.CopyFrom(function._rest)
-    head.signature.CopyFrom(function._op_def())
+    if (signature := function._op_def()).ListFields():
+        head.signature.CopyFrom(signature)
     attrs = function._attrs
     if is_derived(function, INPUT_SHAPES):
         attrs = attrs | {INPUT_SHAPES: implied_input_shapes(function)}

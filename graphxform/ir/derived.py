@@ -52,10 +52,10 @@ def implied(node: Node, name: str) -> Attr | None:
     if form is None:
         return None
     if name == "Tout":
-        values = node._outputs
+        dtypes = [value.dtype for value in node._outputs]
     else:
-        values = node.inputs[:1] if name == "Tcond" else node.inputs[form.own_inputs :]
-    dtypes = [value.dtype if name == "Tout" else value.dtype.base for value in values]
+        inputs = node.inputs[:1] if name == "Tcond" else node.inputs[form.own_inputs :]
+        dtypes = [value.dtype.base for value in inputs]
     if DType.opaque in dtypes or (name == "Tcond" and not dtypes):
         return None
     return Attr.of(dtypes[0] if name == "Tcond" else dtypes)

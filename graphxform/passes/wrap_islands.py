@@ -60,7 +60,7 @@ def _is_candidate(graph: Graph, obstacles: Obstacles, context: Context) -> bool:
     elif sort_vertices(graph._store)[1]:
         reason = "it has a cycle that is not a loop"
     else:
-        reason = graph.function and obstacles.against_body(graph.function)
+        reason = obstacles.against_body(graph.function) if graph.function else None
     if reason:
         context.skipped(graph, reason)
     return reason is None
