@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from os.path import realpath
 from pathlib import Path
 
 from graphxform import api
@@ -37,7 +38,7 @@ class Outcome:
 
 def convert_file(source: Path, target: Path, job: Job, *, keep_form: bool = False) -> Report:
     """Load, transform and save. Every error names the source, or else the target."""
-    if target.exists() and source.exists() and target.samefile(source):
+    if _is_same(source, target):
         raise SaveError(f"{printable(str(target))}: this is the input, which is never overwritten")
     module = api.load(source)
     try:
@@ -57,21 +58,28 @@ def convert_file(source: Path, target: Path, job: Job, *, keep_form: bool = Fals
 
 def convert_tree(source: Path, target: Path, job: Job) -> Iterator[Outcome]:
     """Mirror a tree's graphs under `target`, in the forms that they have. One failure costs only that file."""
-    if target.exists() and not target.is_dir():
+    if os.path.isfile(target):  # noqa: PTH113 (unlike Path.is_file, it never raises)
         raise SaveError(f"{printable(str(target))}: the source is a folder, so the target must be one too")
-    if target.exists() and target.samefile(source):
+    if _is_same(source, target):
         raise SaveError(f"{printable(str(target))}: this is the input folder, which is never overwritten")
     files = list(_files(source, target))
-    inputs = {path.resolve() for path in files}
+    inputs = {realpath(path) for path in files}
     for path in files:
         mirrored = target / path.relative_to(source)
         try:
-            if mirrored.resolve() in inputs:
+            if realpath(mirrored) in inputs:
                 raise SaveError(f"{printable(str(mirrored))}: this is an input, which is never overwritten")
             yield Outcome(path, mirrored, report=convert_file(path, mirrored, job, keep_form=True))
         except Error as error:
             is_bystander = isinstance(error, NotAGraphError) and path.suffix.lower() not in _GRAPH_SUFFIXES
             yield Outcome(path, mirrored, error=None if is_bystander else error)
+
+
+def _is_same(source: Path, target: Path) -> bool:
+    try:
+        return target.samefile(source)
+    except OSError:  # one is missing or out of reach, and reading or writing it will say so
+        return False
 
 
 def _files(root: Path, target: Path) -> Iterator[Path]:
@@ -81,6 +89,6 @@ def _files(root: Path, target: Path) -> Iterator[Path]:
         raise LoadError(f"{printable(str(error.filename))}: cannot read: {error.strerror}")
 
     for folder, subfolders, names in os.walk(root, onerror=refuse):
-        subfolders[:] = sorted(name for name in subfolders if Path(folder, name).resolve() != target.resolve())
+        subfolders[:] = sorted(name for name in subfolders if realpath(Path(folder, name)) != realpath(target))
         paths = (Path(folder, name) for name in sorted(names))
         yield from (path for path in paths if path.is_file() or not path.exists())  # no pipes; broken links fail

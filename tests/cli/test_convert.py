@@ -1,0 +1,120 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+import graphxform as gx
+from graphxform.cli import main
+from tests.support import TESTDATA, graph_def, node
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    shutil.copy(TESTDATA / "classifier.pb", tmp_path / "in.pb")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+
+def files(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def test_the_default_is_the_standard_pipeline():
+    result = run("convert", "in.pb", "out.pb")
+    heads = [line.partition(":")[0] for line in result.stdout.splitlines() if not line.startswith(" ")]
+    assert heads == ["consolidate-attrs", "legalize-types", "wrap-islands", "wrote out.pb"]
+    assert (result.exit_code, len(gx.load("out.pb").functions)) == (0, 2)
+
+
+def test_json_says_the_same_for_programs():
+    report = json.loads(
+        run("convert", "in.pb", "out.pb", "--json", "--outputs", "logits:0,loss", "--keep", "po*").stdout
+    )
+    assert (report["status"], report["passes"][2]["changes"]["islands made"]) == ("converted", 2)
+    assert {"logits", "loss", "pool"} <= {n.name for n in gx.load("out.pb").graph}
+
+
+def test_the_target_picks_the_form(folder):
+    for source, target in [("in.pb", "a.pbtxt"), ("a.pbtxt", "b.graph"), ("b.graph", "c.pb"), ("c.pb", "new/")]:
+        assert run("convert", source, target, "-p", "none").exit_code == 0
+    assert (folder / "b.graph").read_text().startswith("node {")
+    assert (folder / "new/c.pb").read_bytes() == (folder / "in.pb").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["gone.pb", "out.pb"], 1, "gone.pb: cannot read"),
+        (["in.pb", "in.pb"], 1, "never overwritten"),
+        (["in.pb", "in.pb/out.pb"], 1, "in.pb/out.pb: cannot write"),
+        (["in.pb", "x" * 300], 1, "cannot write"),
+        (["in.pb", "out.pb", "-p", "legalise-types"], 2, "did you mean 'legalize-types'"),
+        (["in.pb", "out.pb", "-p", "legalize-types(strct=1)"], 2, "did you mean 'strict'"),
+        (["in.pb", "out.pb", "--outputs", "logit"], 2, "in.pb: the main graph has no node 'logit'; did you mean"),
+        (["in.pb", "out.pb", "-p", "legalize-types(strict=true)"], 1, "in.pb: legalize-types: quantized types"),
+        (["in.pb", "out.pb", "-p", "legalize-types(mode=retype)"], 1, "--allow-invalid"),
+    ],
+)
+def test_a_failure_is_one_line_and_leaves_nothing(folder, arguments, status, message):
+    result = run("convert", *arguments)
+    [line] = result.output.splitlines()
+    assert (result.exit_code, message in line) == (status, True)
+    assert files(folder) == ["in.pb"]
+    assert (folder / "in.pb").read_bytes() == (TESTDATA / "classifier.pb").read_bytes()
+
+
+def test_allow_invalid_writes_a_retyped_graph():
+    assert run("convert", "in.pb", "out.pb", "-p", "legalize-types(mode=retype)", "--allow-invalid").exit_code == 0
+    assert gx.load("out.pb").graph["conv1/weights"].attrs["T"] == gx.DType.uint8
+
+
+def test_a_tree_is_mirrored_and_a_bad_file_costs_only_itself(folder):
+    (folder / "sub dir").mkdir()
+    shutil.copy(TESTDATA / "dataflow.pbtxt", folder / "sub dir/text.pb")
+    (folder / "bad.pb").write_bytes(b"\x00\x01")
+    (folder / "notes.txt").write_text("not a graph")
+    for _ in range(2):  # the second time, the target is there, inside the source
+        result = run("convert", ".", "out")
+        assert (result.exit_code, "bad.pb: not a GraphDef" in result.output) == (1, True)
+        assert result.output.endswith("2 converted, 1 failed, 1 other files skipped\n")
+    assert files(folder / "out") == ["in.pb", "sub dir/text.pb"]
+    assert (folder / "out/sub dir/text.pb").read_text().startswith("node {")
+
+
+def test_a_folder_without_graphs_is_an_error(folder):
+    (folder / "empty").mkdir()
+    result = run("convert", "empty", "out")
+    assert (result.exit_code, "no graph" in result.output) == (1, True)
+
+
+def test_names_cannot_act_on_the_terminal(folder):
+    (folder / "odd.pb").write_bytes(graph_def(node("a\x1b[2J", "Mystery")).SerializeToString())
+    output = CliRunner().invoke(main, ["convert", "odd.pb", "out.pb"], color=True).output
+    assert "\x1b" not in output
+    assert r"a\x1b[2J" in output
+
+
+def test_the_same_input_gives_the_same_bytes_in_any_process(folder):
+    for seed in "12":
+        command = [sys.executable, "-m", "graphxform", "convert", TESTDATA, seed]
+        subprocess.run(command, check=True, capture_output=True, env=os.environ | {"PYTHONHASHSEED": seed})
+    assert len(files(folder / "1")) == 3
+    for name in files(folder / "1"):
+        assert (folder / "1" / name).read_bytes() == (folder / "2" / name).read_bytes()
+
+
+def test_passes_lists_every_pass_with_its_options():
+    listing = run("passes").stdout
+    assert "legalize-types (exact)" in listing
+    assert "mode=bridge (bridge or retype)" in listing
+    assert "standard (preset)" in listing
+    assert "An island runs all or nothing" in run("passes", "wrap_islands").stdout
+    assert run("passes", "nothing-like-it").exit_code == 2

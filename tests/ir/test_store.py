@@ -1,0 +1,102 @@
+import networkx
+import pytest
+
+import graphxform as gx
+from tests.support import F32, I32, RESOURCE, const, load, node, op, placeholder, shape
+
+
+@pytest.fixture
+def graph():
+    nodes = [placeholder("x", sizes=[None, 2]), const("c", 1.0), op("y", "AddN", "c", "x", "c", "^x", N=3)]
+    return load(*nodes).graph
+
+
+def test_edges_show_kind_port_slot_and_type(graph):
+    x, y = graph["x"], graph["y"]
+    assert dict(graph.nx[x][y]) == {
+        1: {"kind": "data", "port": 0, "slot": 1, "type": gx.TensorType(F32, (None, 2))},
+        "control": {"kind": "control"},
+    }
+    assert networkx.ancestors(graph.nx, y) == {x, graph["c"]}
+
+
+def test_an_edge_shows_the_type_that_the_value_has_now(graph):
+    graph.value("x").type = gx.TensorType(F32, (5, 2))
+    assert graph.nx.edges[graph["x"], graph["y"], 1]["type"].shape == (5, 2)
+
+
+def test_inputs_come_by_slot_and_uses_name_their_slots(graph):
+    assert [value.name for value in graph["y"].inputs] == ["c:0", "x:0", "c:0"]
+    assert graph.value("c").uses == [(graph["y"], 0), (graph["y"], 2)]
+    assert graph.value("c").only_use is None
+    assert graph.value("x").only_use == (graph["y"], 1)
+
+
+def test_the_store_is_read_only_but_its_copies_are_not(graph):
+    with pytest.raises(networkx.NetworkXError):
+        graph.nx.add_edge(graph["x"], "stranger")
+    with pytest.raises(TypeError):
+        graph.nx.edges[graph["x"], graph["y"], 1]["slot"] = 0
+    for copy in (graph.nx.copy(), graph.nx.to_undirected(), networkx.DiGraph(graph.nx)):
+        copy.remove_node(graph["c"])
+        assert len(copy) == 2
+    assert len(graph.nx) == 3
+
+
+@pytest.mark.parametrize(
+    ("source", "producer", "expected"),
+    [
+        (const("n", 1, 2, dtype=I32), 0, gx.TensorType(I32, (2,))),
+        (placeholder("n", sizes=[]), 22, gx.TensorType(F32, ())),
+        (placeholder("n", sizes=[]), 21, gx.TensorType(F32)),
+        (node("n", "VariableV2", dtype=F32, shape=shape([3])), 0, gx.TensorType(F32.ref, (3,))),
+        (
+            node("n", "VarHandleOp", dtype=F32, shape=shape([3])),
+            0,
+            gx.TensorType(RESOURCE, (), [gx.TensorType(F32, (3,))]),
+        ),
+    ],
+)
+def test_sources_state_their_types(source, producer, expected):
+    assert load(source, producer=producer).graph.value("n").type == expected
+
+
+def test_an_unknown_op_has_the_opaque_outputs_that_are_read():
+    graph = load(node("m", "Mystery"), op("y", "Relu", "m:2")).graph
+    assert [value.dtype for value in graph["m"].outputs] == [gx.DType.opaque] * 3
+    assert graph.value("y").dtype == F32
+
+
+def test_topological_order_ignores_only_the_back_edges_of_loops():
+    loop = [op("next", "NextIteration", "merge"), op("merge", "Merge", "x", "next", N=2), placeholder("x")]
+    assert [n.name for n in load(*loop).graph.topological_order()] == ["x", "merge", "next"]
+    with pytest.raises(gx.EditError, match="cycle"):
+        load(op("a", "Relu", "b"), op("b", "Relu", "a")).graph.topological_order()
+
+
+def test_a_long_chain_in_reverse_needs_no_recursion():
+    chain = [op(f"n{i + 1}", "Relu", f"n{i}") for i in reversed(range(3000))]
+    module = load(*chain, placeholder("n0"))
+    assert module.graph.topological_order()[-1].name == "n3000"
+    assert gx.transform(module).passes[-1].changes["nodes moved"] == 3000
+
+
+def test_find_by_op_name_and_pattern():
+    nodes = [op("a/add", "AddV2", "x", "x"), op("a/relu", "Relu", "a/add"), op("b/relu", "Relu", "x")]
+    graph = load(placeholder("x"), *nodes).graph
+
+    def names(*pattern, **options):
+        return [found.name for found in graph.find(*pattern, **options)]
+
+    assert names("Relu") == ["a/relu", "b/relu"]
+    assert names(name="a/*") == ["a/add", "a/relu"]
+    assert names("Add|AddV2") == ["a/add"]
+    assert names(("Relu", ("AddV2", "Placeholder", "*"))) == ["a/relu"]
+
+
+def test_names_work_with_a_port_and_misspelt_ones_suggest_the_nearest(graph):
+    assert graph["x:0"] is graph["x"]
+    with pytest.raises(KeyError, match="no node 'yy'; did you mean 'y'"):
+        graph["yy"]
+    with pytest.raises(gx.NotFoundError, match="no output 1"):
+        graph.value("x:1")

@@ -1,0 +1,158 @@
+from typing import Literal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import graphxform as gx
+from graphxform.passes import registry
+from graphxform.passes.pipeline import resolve_pipeline
+from tests.strategies import graph_defs
+from tests.support import load, op, placeholder, show, transformed
+
+
+class Sample(gx.Pass):
+    """Has one option of each type."""
+
+    size: int
+    scale: float = 1.0
+    loud: bool = gx.option(default=False, help="Shout.")
+    mode: Literal["fast", "slow"] = "fast"
+    name: str | None = None
+    ops: tuple[str, ...] = ()
+
+    def run(self, module, context):
+        context.changed("things", self.size)
+
+
+@pytest.fixture(autouse=True)
+def registered(monkeypatch):
+    resolve_pipeline(registry.BUILT_IN)
+    monkeypatch.setattr(registry, "_registered", dict(registry._registered))
+    gx.register_pass(Sample)
+
+
+@pytest.fixture
+def module():
+    return load(placeholder("x"), op("h", "Identity", "x"), op("y", "Relu", "h"))
+
+
+def as_pass(function):
+    class Custom(gx.Pass):
+        def run(self, module, context):
+            function(module.graph)
+
+    return Custom()
+
+
+def test_options_are_parsed_by_their_types():
+    text = ' sample(size=3, scale=0.5 loud=TRUE, name="a, (b)", ops="A, B", ops=C)\n'
+    assert resolve_pipeline(text) == [Sample(size=3, scale=0.5, loud=True, name="a, (b)", ops=("A", "B", "C"))]
+
+
+def test_presets_and_passes_mix_and_hyphens_are_underscores():
+    passes = resolve_pipeline(["none standard legalize_types(keep-io=1)", Sample(size=1)])
+    names = ["consolidate-attrs", "legalize-types", "wrap-islands", "legalize-types", "sample"]
+    assert [step.info.name for step in passes] == names
+    assert passes[3].keep_io
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("wrap-island", "no pass 'wrap-island'; did you mean 'wrap-islands'"),
+        ("sample(sise=1)", "sample: there is no option 'sise'; did you mean 'size'"),
+        ("sample", "option 'size' is required"),
+        ("sample(size=big)", "takes an integer, not 'big'"),
+        ("sample(size=1, size=2)", "more than once"),
+        ("sample(size=1, mode=fsat)", "takes fast or slow, not 'fsat'; did you mean 'fast'"),
+        ("sample(size=1", "column 14 of the pipeline, found its end"),
+        ("none, none", "column 5"),
+        ("standard(a=1)", "is a preset"),
+    ],
+)
+def test_mistakes_are_explained(text, message):
+    with pytest.raises(gx.PipelineError, match=message):
+        resolve_pipeline(text)
+
+
+def test_options_given_from_python_are_checked_too():
+    with pytest.raises(gx.PipelineError, match="takes true or false"):
+        Sample(size=1, loud="no")
+
+
+def test_a_built_in_name_cannot_be_taken():
+    class WrapIslands(gx.Pass):
+        pass
+
+    with pytest.raises(gx.PipelineError, match="built-in"):
+        gx.register_pass(WrapIslands)
+
+
+def test_the_report_is_text_and_data(module):
+    report = gx.transform(module, "sample(size=2) sample(size=0)")
+    assert str(report) == "sample: things: 2\nsample: nothing changed"
+    assert report.to_dict()["passes"][0] == {"name": "sample", "changes": {"things": 2}, "skipped": {}, "notes": {}}
+
+
+@pytest.mark.parametrize(
+    ("interface", "message"),
+    [({"outputs": ["yy"]}, "did you mean 'y'"), ({"inputs": "x:1"}, "no output 1"), ({"keep": "z*"}, "no node")],
+)
+def test_misspelt_nodes_are_refused(module, interface, message):
+    with pytest.raises(gx.NotFoundError, match=message):
+        gx.transform(module, "none", **interface)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda graph: graph["y"].attrs.update(T="int32"), r"custom broke the graph: node 'y' \(Relu\)"),
+        (lambda graph: graph.remove(graph["y"]), "custom lost 'y'"),
+        (lambda graph: graph.remove(graph["h"]), "custom: cannot remove 'h'"),
+        (lambda graph: 1 / 0, "custom: ZeroDivisionError"),
+    ],
+)
+def test_the_runner_names_the_pass_at_fault(module, edit, message):
+    with pytest.raises(gx.PassError, match=message):
+        gx.transform(module, as_pass(edit))
+
+
+def test_allow_invalid_lets_a_pass_break_the_graph(module):
+    report = gx.transform(module, as_pass(lambda graph: graph["y"].attrs.update(T="int32")), allow_invalid=True)
+    assert list(report.passes[0].notes.values()) == [["y"]]
+
+
+def test_patterns_run_until_none_applies():
+    def drop_unused(node):
+        if node.op == "Tanh" and not node.is_used:
+            node.graph.remove(node)
+            return True
+        return False
+
+    module = load(placeholder("n0"), *(op(f"n{i + 1}", "Tanh", f"n{i}") for i in range(5)))
+    assert gx.apply_patterns(module, drop_unused) == 5
+    assert show(module.graph) == ["n0 = Placeholder()"]
+
+
+def test_patterns_that_undo_each_other_are_stopped(module):
+    def flip(node):
+        if node.name == "y":
+            node.op = "Tanh" if node.op == "Relu" else "Relu"
+        return node.name == "y"
+
+    with pytest.raises(gx.PassError, match="flip still applies to 'y'"):
+        gx.apply_patterns(module.graph, flip)
+
+
+def test_what_a_pattern_breaks_is_still_verified(module):
+    gx.apply_patterns(module, lambda node: node.attrs.update(T="int32") if node.name == "y" else None)
+    with pytest.raises(gx.SaveError):
+        gx.to_graph_def(module)
+
+
+@given(graph_defs(), st.sampled_from([*registry.BUILT_IN, "legalize-types(keep_io=true)"]))
+def test_every_pass_run_twice_equals_it_run_once(source, name):
+    once = gx.to_graph_def(transformed(source, name))
+    assert gx.to_graph_def(transformed(source, f"{name} {name}")) == once
+    assert gx.to_graph_def(transformed(once, name)) == once

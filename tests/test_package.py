@@ -1,0 +1,73 @@
+import ast
+import gc
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import graphxform as gx
+from tests.support import ROOT, TESTDATA, graph_def, op, placeholder
+
+# What each layer may import, besides itself and the modules that every layer shares.
+LAYERS = {
+    "dialect": "",
+    "ir": "dialect",
+    "analysis": "dialect ir",
+    "formats": "dialect ir",
+    "passes": "dialect ir analysis",
+    "api": "dialect ir formats passes",
+    "batch": "api passes",
+    "cli": "batch api passes",
+}
+
+
+def imported_by(code):
+    script = f"import sys\n{code}\nprint(*sys.modules)"
+    return set(
+        subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
+    )
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    package = ROOT / "graphxform"
+    paths = [*package.glob(f"{layer}.py"), *package.glob(f"{layer}/**/*.py")]
+    statements = [s for path in paths for s in ast.walk(ast.parse(path.read_text())) if isinstance(s, ast.ImportFrom)]
+    used = {s.module.split(".")[1] for s in statements if s.module.startswith("graphxform.")}
+    assert paths
+    assert used <= {layer, "errors", "wire", *LAYERS[layer].split()}
+
+
+def test_heavy_modules_wait_until_they_are_needed():
+    assert not {"networkx", "numpy", "google.protobuf"} & imported_by("import graphxform.cli")
+    converting = f"import graphxform as gx; gx.transform(gx.load({str(TESTDATA / 'classifier.pb')!r}))"
+    assert not {"numpy", "tensorflow"} & imported_by(converting)
+
+
+def test_every_public_name_exists_and_is_documented():
+    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    for name in gx.__all__:
+        assert getattr(gx, name).__doc__
+        assert f"gx.{name}" in manual
+
+
+def test_anything_with_a_graph_def_loads():
+    message = graph_def(placeholder("x"), op("h", "Tanh", "x"), op("y", "Relu", "h"))
+    graph = SimpleNamespace(as_graph_def=lambda: message)
+    assert gx.to_graph_def(gx.load(graph)) == message
+    tensors = {"inputs": [SimpleNamespace(name="x:0")], "outputs": [SimpleNamespace(name="h:0")]}
+    module = gx.load(SimpleNamespace(graph=graph, **tensors))
+    gx.transform(module)
+    assert (module.inputs, module.outputs, module.graph["h"].op) == (["x:0"], ["h:0"], "Identity")
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_the_collector_is_left_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        with pytest.raises(gx.LoadError):
+            gx.load(b"")
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
