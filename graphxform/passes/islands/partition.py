@@ -1,6 +1,6 @@
 """Dividing the main graph into islands, so that no output gains a feed or an effect.
 
-Each feed and each effect is one bit. A node's *need* is the bits that it depends on. Its
+Each tensor that can be fed and each effect is one bit. A node's *need* is the bits that it depends on. Its
 *allowance* is the bits that every output downstream of it needs anyway: running anything within the
 allowance along with the node costs no output anything new. So nodes of equal allowance can share an
 island. Allowances only grow along edges, which keeps the islands free of cycles, except through
@@ -11,7 +11,7 @@ Some edges cannot cross into or out of a function. They tie nodes into *units*, 
 or not at all.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import networkx
@@ -29,6 +29,7 @@ from graphxform.passes.islands.obstacles import Obstacles
 
 _ANYTHING = -1  # every bit
 _IDLE_OPS = frozenset({"Const", "Identity", "IdentityN", "NoOp"})
+_DONE_WHEN_FED = frozenset({"Placeholder", "PlaceholderV2"})
 
 _UPKEEP = "only an initializer, a saver, a train op or an input's default needs it"
 _UNNEEDED = "no output needs it"
@@ -62,6 +63,10 @@ class _Planner:
         self.outputs = {node for node in self.order if context.is_output(node)}
         self.effects = {node for node in self.order if obstacles.effects.has_effects(node)}
         self.outside = {node: reason for node in self.order if (reason := self._obstacle(node))}
+        self.ref_readers = {
+            use.node for node in (*self.outside, *self.feeds) for value, use in node.uses() if value.dtype.is_ref
+        }
+        self.bits: dict[Node | Value, int] = {}
         self.need: dict[Node, int] = {}
         self.allowance: dict[Node, int] = {}
         self.stage: dict[Node, int] = {}
@@ -106,6 +111,10 @@ class _Planner:
             return creates or node in self.feeds
         return not item.dtype.is_ref
 
+    def _is_tying(self, value: Value) -> bool:
+        """Both ends of a ref stay outside anyway. A tie would also hold back all between a read and an update."""
+        return self.flow.is_confined(value) if value.dtype.is_ref else not self._may_cross(value)
+
     def _units(self) -> list[_Unit]:
         """The units, producers first."""
         ties: list[tuple[Node, Node]] = []
@@ -113,7 +122,7 @@ class _Planner:
             if not self._may_cross(node):
                 ties += [(user, node) for user in node.consumers]
             elif not all(map(self._may_cross, node.outputs)):
-                ties += [(use.node, node) for value, use in node.uses() if not self._may_cross(value)]
+                ties += [(use.node, node) for value, use in node.uses() if self._is_tying(value)]
         if not ties:
             return [(node,) for node in self.order]
         tied: networkx.DiGraph[Node] = networkx.DiGraph(ties)
@@ -126,26 +135,31 @@ class _Planner:
     # Needs and allowances
 
     def _find_needs(self, units: list[_Unit]) -> None:
-        sources = (node for node in self.order if node in self.feeds or node in self.effects)
-        bits = {node: 1 << index for index, node in enumerate(sources)}
-
-        def need_of(node: Node) -> int:
-            # Feeding a node cuts off all that is behind it.
-            return bits[node] if node in self.feeds else bits.get(node, 0) | self._need_behind(node)
-
+        sources: list[Node | Value] = [node for node in self.order if node in self.effects]
+        sources += [value for node in self.order if node in self.feeds for value in node.outputs]
+        self.bits = {source: 1 << index for index, source in enumerate(sources)}
         for unit in units:
-            _settle(unit, self.need, need_of)
+            _settle(unit, self.need, self._need_of)
 
-    def _need_behind(self, node: Node) -> int:
-        need = 0
-        for producer in node.producers:
+    def _need_of(self, node: Node) -> int:
+        """What it takes for a node to run. Feeding a tensor spares its readers that, but not what waits for its node.
+
+        Only a Placeholder counts as done when it is fed.
+        """
+        need = self.bits.get(node.outputs[0] if node.op in _DONE_WHEN_FED and node.outputs else node, 0)
+        producers: Iterable[Node] = node.producers
+        if not self.feeds.isdisjoint(producers):
+            producers = [*node.control_inputs, *(value.node for value in node.inputs if value not in self.bits)]
+            for value in node.inputs:
+                need |= self.bits.get(value, 0)
+        for producer in producers:
             need |= self.need.get(producer, 0)
         return need
 
     def _allowance_of(self, node: Node) -> int:
         allowance = self.need[node] if node in self.outputs or node in self.upkeep else _ANYTHING
         for user in node.consumers:
-            allowance &= self._need_behind(user) if user in self.feeds else self.allowance.get(user, _ANYTHING)
+            allowance &= self.need[user] if user in self.feeds else self.allowance.get(user, _ANYTHING)
         return allowance
 
     def _find_upkeep(self) -> None:
@@ -158,6 +172,8 @@ class _Planner:
         touching = downstream(holders)
         saving = downstream(node for node in self.effects if node.op in state.CHECKPOINT)
         for node in touching | saving:
+            if node.op == "Identity" and node.outputs and node.outputs[0].dtype == DType.resource:
+                continue  # such as the one that follows a While for each variable that it uses
             if node in self.outputs or not node.is_used:
                 only_state = all(map(_is_state, node.inputs)) and not is_call(node)
                 if node in saving or not node.outputs or only_state or any(map(_is_state, node.outputs)):
@@ -191,8 +207,8 @@ class _Planner:
         if unit[0] not in self.wanted:
             return _UNNEEDED if allowance == _ANYTHING else _UPKEEP
         for node in unit:
-            if node in self.outside or node in self.feeds or node in self.upkeep:
-                return _UPKEEP if node in self.upkeep else _TIED
+            if node in self.outside or node in self.feeds or node in self.upkeep or node in self.ref_readers:
+                return _UPKEEP if node in self.upkeep and node not in self.outside else _TIED
         return _UNEQUAL if any(self.need[node] & ~allowance for node in unit) else None
 
 
