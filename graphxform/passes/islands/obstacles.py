@@ -1,5 +1,6 @@
 """What would behave differently inside an island, and why."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -24,6 +25,10 @@ _PORTABLE = (state.READ_ONLY - {"VarHandleOp", "HashTableV2"}) | frozenset(
 )
 _PORTABLE_FAMILIES = ("ResourceApply", "ResourceSparseApply", "ResourceScatter", "Stateful")
 _CLUSTER_ATTRS = frozenset({"_tpu_replicate", "_replication_info", "_xla_outside_compilation"})
+_ALWAYS_PRESENT_DEVICE = re.compile(r"(/job:localhost)?(/replica:0)?(/task:0)?(/(device:)?(CPU|cpu):[0*])?")
+
+# These have no kernel. TensorFlow expands them before it inlines anything, so their island must stay a call.
+EXPANDED_EARLY = frozenset({"AccumulateNV2", "ParallelConcat"})
 
 _REFS = "it works on a ref variable, which no function can take"
 
@@ -49,6 +54,8 @@ class Obstacles:
             self._op_verdicts[node.op] = None if is_call(node) else _against_op(node.signature)
         if not _CLUSTER_ATTRS.isdisjoint(node.attrs.raw):
             return "it belongs to a TPU computation"
+        if node.op in EXPANDED_EARLY and self._draws_seeded_numbers:
+            return "its island would stay a call, in which seeded random ops start afresh for each set of fetches"
         return self._op_verdicts[node.op] or (_REFS if any(v.dtype.is_ref for v in node.outputs) else None)
 
     def against_body(self, function: Function) -> str | None:
@@ -71,6 +78,8 @@ class Obstacles:
             yield "it may share a tensor array or a stack with its caller, which a call cannot"
         if function.name in self._differentiated:
             yield "SymbolicGradient cannot see through a call"
+        if function.name in self._naming_devices and not all(map(_is_partitioned, self._calls.sites(function.name))):
+            yield "it names a device that its caller may ignore, which a call cannot"
         if self.loose_effects(function) is None:
             yield "it has effects that no result waits for, and whether they run depends on the caller"
 
@@ -86,11 +95,20 @@ class Obstacles:
         sites = self._calls.sites(function.name)
         if not loose or not ends or (sites and all(site.op == function.name for site in sites)):
             return loose  # without ends, the call to the island is as loose as the effects were
-        return [] if sites and all(CALL_FORMS.get(site.op) is PARTITIONED_CALL for site in sites) else None
+        return [] if sites and all(map(_is_partitioned, sites)) else None
 
     @cached_property
     def _using_step_locals(self) -> set[str]:
         return self._calls.containing(lambda node: state.is_step_local(node.op))
+
+    @cached_property
+    def _naming_devices(self) -> set[str]:
+        return self._calls.containing(lambda node: not _ALWAYS_PRESENT_DEVICE.fullmatch(node.device))
+
+    @cached_property
+    def _draws_seeded_numbers(self) -> bool:
+        drawing = (node for node in self._module.nodes() if node.op in state.RANDOM)
+        return any(node.attrs.get("seed") or node.attrs.get("seed2") for node in drawing)
 
     @cached_property
     def _differentiated(self) -> set[str]:
@@ -98,6 +116,10 @@ class Obstacles:
         return self._calls.with_callees(
             name for site in sites if site.op == "SymbolicGradient" for name in site.callees
         )
+
+
+def _is_partitioned(site: Node) -> bool:
+    return CALL_FORMS.get(site.op) is PARTITIONED_CALL
 
 
 def _against_op(signature: Signature | None) -> str | None:

@@ -16,15 +16,13 @@ from graphxform.ir.names import NameMaker, is_legal_name
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.passes.islands.markers import ISLAND, ISLAND_VERSION, PROXY
+from graphxform.passes.islands.obstacles import EXPANDED_EARLY
 
 # These make an island cost nothing at run time. With the first, a session inlines the call as it builds its
 # graph, instead of instantiating a second copy during the first step. The second is a ConfigProto with
 # `disable_meta_optimizer`: without it, a call that does run as a kernel starts Grappler, whatever the session says.
 _INLINE_EARLY = "_lower_as_multi_device_function"
 _NO_OPTIMIZER = b"\x52\x05\x52\x03\x98\x01\x01"
-
-# These have no kernel. TensorFlow expands them before it inlines anything, so their island must stay a call.
-_EXPANDED_EARLY = frozenset({"AccumulateNV2", "ParallelConcat"})
 
 
 def outline(
@@ -59,7 +57,7 @@ def outline(
     op = "StatefulPartitionedCall" if stateful else "PartitionedCall"
     dtypes = [argument.dtype for argument in island.arguments]
     attrs = {"f": FuncRef(island.name), "Tin": dtypes, "config_proto": _NO_OPTIMIZER}
-    if any(node.op in _EXPANDED_EARLY for node in nodes):
+    if any(node.op in EXPANDED_EARLY for node in nodes):
         island.attrs["_noinline"] = True
     else:
         attrs[_INLINE_EARLY] = True
