@@ -1,9 +1,10 @@
 """wrap-islands: each body behind one call."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from graphxform.ir.colocation import CLASS, colocated_names
+from graphxform.ir.derived import written_attrs
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
@@ -81,7 +82,7 @@ def _wrap_main(graph: Graph, obstacles: Obstacles, context: Context) -> None:
     colocated = {name for node in staying for name in colocated_names(node.attrs.raw)}
     anchored = {node for node in moving if node.name in colocated}
     fetched = set(filter(context.is_output, moving))
-    names = [f"island_{_checksum(nodes):08x}" for nodes in plan.islands]
+    names = [f"island_{_checksum(nodes, fetched, anchored):08x}" for nodes in plan.islands]
     for nodes, name in zip(plan.islands, names, strict=True):
         outline(nodes, name, stateful=_is_stateful(nodes, obstacles), fetched=fetched, anchored=anchored)
         _count(nodes, context)
@@ -95,13 +96,23 @@ def _is_stateful(nodes: Sequence[Node], obstacles: Obstacles) -> bool:
     return flagged or any(map(obstacles.effects.has_effects, nodes))
 
 
-def _checksum(nodes: Sequence[Node]) -> int:
-    """Two graphs can only be imported into one if their functions of the same name are equal."""
-    running = 0
+def _checksum(nodes: Sequence[Node], fetched: Collection[Node], anchored: Collection[Node]) -> int:
+    """Two graphs can only be imported into one if their functions of the same name are equal.
+
+    So this covers all that decides the function: its nodes as they will be written, and its interface.
+    """
+    members, running = set(nodes), 0
     for node in nodes:
-        wiring = [node.name, node.op, node.device, *[value.name for value in node.inputs]]
-        running = zlib.crc32(" ".join([*wiring, *[control.name for control in node.control_inputs]]).encode(), running)
-        for _, attr in sorted(node.attrs.raw.items()):
+        attrs = sorted(written_attrs(node).items())
+        words = [node.name, node.op, node.device, *[name for name, _ in attrs]]
+        words += [value.name if value.node in members else repr(value) for value in node.inputs]
+        words += [f"^{control.name}" for control in node.control_inputs]
+        if node in fetched or node in anchored or not members.issuperset(node.consumers):
+            words += [f"{node in fetched} {node in anchored}", *map(repr, node.outputs)]
+            words += [f"{value.port}>{use.node.name}" for value, use in node.uses() if use.node not in members]
+            words += [f">{user.name}" for user in node.control_users if user not in members]
+        running = zlib.crc32(" ".join(words).encode() + node._extra, running)
+        for _, attr in attrs:
             running = attr.checksum(running)
     return running
 
