@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from graphxform.ir.boundary import ControlResult
+from graphxform.ir.boundary import Argument, ControlResult
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.motion import move_nodes
@@ -20,6 +20,8 @@ def inline(call: Node, island: Function) -> list[str]:
     graph, body = call.graph, island.graph
     awaited = {node.name: node for node in call.control_inputs}
     inner_proxies = {node: None for node in body if node.op == "NoOp" and PROXY in node.attrs and not node.producers}
+    if awaited.keys() - {node.name for node in inner_proxies}:
+        _interpose_identities(island)
     nodes = [node for node in body if node not in inner_proxies]
     gone = [vertex.name for vertex in (*inner_proxies, *island.arguments)]
 
@@ -56,6 +58,13 @@ def inline(call: Node, island: Function) -> list[str]:
             heirs[call] = graph.add("NoOp", name=graph.unique_name(call.name), control_inputs=controls)
         edge.reconnect(source or cast(Node, heirs[call]))
     return gone
+
+
+def _interpose_identities(island: Function) -> None:
+    """Give each argument that is returned as it is a node, which can wait for the call's control inputs."""
+    for result in island.results:
+        if isinstance(result.inputs[0].node, Argument):
+            result.set_input(0, island.graph.add("Identity", result.inputs))
 
 
 def _outer_proxies(call: Node, returned: list[Value], nodes: set[Node], body: Graph) -> dict[Node, Node]:
