@@ -12,6 +12,8 @@ from graphxform.dialect.types import TensorType
 from graphxform.ir.boundary import Boundary, Port
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
+from graphxform.ir.order import is_back_edge
+from graphxform.ir.value import Value
 
 # Ops that only move, store or compare elements, and that have a CPU kernel for each plain integer
 # wherever they have one for its quantized twin. Any other op is bridged, which is always safe.
@@ -23,7 +25,10 @@ BITWISE_OPS = (DATAFLOW | PLACEHOLDERS) | frozenset(
     Assign IsVariableInitialized VarHandleOp ReadVariableOp AssignVariableOp ResourceGather EmptyTensorList
     TensorListReserve TensorListFromTensor TensorListStack TensorListGather TensorListGetItem TensorListSetItem
     TensorListPushBack TensorListPopBack TensorListScatterV2 TensorListConcatV2 TensorArrayV3 TensorArrayReadV3
-    TensorArrayWriteV3 TensorArrayGatherV3 TensorArrayConcatV3""".split()
+    TensorArrayWriteV3 TensorArrayGatherV3 TensorArrayConcatV3 TensorArrayScatterV3 TensorArraySplitV3
+    TensorListConcat TensorListConcatLists TensorListPushBackBatch TensorListScatter TensorListSplit
+    TensorListScatterIntoExistingList StackV2 StackPushV2 StackPopV2 ParallelDynamicStitch StridedSliceAssign
+    ResourceStridedSliceAssign TensorStridedSliceUpdate GuaranteeConst HostConst""".split()
 )
 
 
@@ -77,14 +82,20 @@ def _partners(vertex: Node) -> Iterator[Hashable]:
     wanted = vertex.binding.inputs
     for slot, value in enumerate(vertex.inputs):
         taken = wanted[slot] if wanted and slot < len(wanted) else value.dtype
-        if value.dtype.is_handle or taken.is_handle or taken.is_ref:
+        if value.dtype.is_handle or taken.is_handle or taken.is_ref or is_back_edge(value.node, vertex):
             yield value.node
+        elif value.dtype.is_ref and value.dtype.is_quantized and _waits_for_other_inputs(vertex, value):
+            yield value.node  # a Bitcast would read the variable too early
     if isinstance(vertex, Port) and vertex.graph.function:
         yield "function", vertex.graph.function.name
     for name in vertex.callees:
         yield "function", name
     if "shared_name" in vertex.attrs and (shared := vertex.attrs.raw["shared_name"].value):
         yield "resource", shared
+
+
+def _waits_for_other_inputs(vertex: Node, value: Value) -> bool:
+    return any(other is not value and other.node.producers for other in vertex.inputs)
 
 
 def _needs_its_types(vertex: Node) -> bool:
