@@ -116,7 +116,7 @@ def _load_object(source: Any) -> Module:
 def _serialize(module: Module, allow_invalid: bool) -> list[wire.Buffer]:
     _check_module(module)
     with _bulk_work():
-        if not allow_invalid and (faults := new_faults(module)):
+        if (faults := new_faults(module)) and not allow_invalid:
             advice = "allow_invalid=True, or --allow-invalid, writes it anyway"
             raise SaveError(f"TensorFlow would refuse the graph: {describe_faults(faults)}; {advice}")
         return write_module(module)

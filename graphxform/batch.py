@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from os.path import realpath
+from os.path import exists, isfile, realpath  # unlike their twins in pathlib, these never raise
 from pathlib import Path
 
 from graphxform import api
@@ -58,7 +58,7 @@ def convert_file(source: Path, target: Path, job: Job, *, keep_form: bool = Fals
 
 def convert_tree(source: Path, target: Path, job: Job) -> Iterator[Outcome]:
     """Mirror a tree's graphs under `target`, in the forms that they have. One failure costs only that file."""
-    if os.path.isfile(target):  # noqa: PTH113 (unlike Path.is_file, it never raises)
+    if isfile(target):
         raise SaveError(f"{printable(str(target))}: the source is a folder, so the target must be one too")
     if _is_same(source, target):
         raise SaveError(f"{printable(str(target))}: this is the input folder, which is never overwritten")
@@ -88,7 +88,10 @@ def _files(root: Path, target: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise LoadError(f"{printable(str(error.filename))}: cannot read: {error.strerror}")
 
-    for folder, subfolders, names in os.walk(root, onerror=refuse):
-        subfolders[:] = sorted(name for name in subfolders if realpath(Path(folder, name)) != realpath(target))
-        paths = (Path(folder, name) for name in sorted(names))
-        yield from (path for path in paths if path.is_file() or not path.exists())  # no pipes; broken links fail
+    seen = {realpath(target)}
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        seen.add(realpath(folder))  # a link back to here would never end
+        subfolders[:] = sorted(name for name in subfolders if realpath(Path(folder, name)) not in seen)
+        for path in (Path(folder, name) for name in sorted(names)):
+            if isfile(path) or (path.suffix.lower() in _GRAPH_SUFFIXES and not exists(path)):  # a broken link
+                yield path

@@ -19,6 +19,8 @@ _Command = TypeVar("_Command", bound=Callable[..., None])
 
 
 def _split_at_commas(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    if not all(names.strip(", ") for names in given):
+        raise click.BadParameter("it names nothing")
     return [name.strip() for names in given for name in names.split(",") if name.strip()]
 
 
@@ -68,6 +70,8 @@ def convert(
 
     if not src or not dst:
         raise click.UsageError("SRC and DST must not be empty")
+    if not all(map(str.strip, pipeline)):
+        raise click.UsageError("the pipeline is empty; to only read and write, use -p none")
     with exit_on_error():
         job = Job(resolve_pipeline(pipeline or "standard"), inputs, outputs, keep, allow_invalid)
         source, target = Path(src), Path(dst)
@@ -97,7 +101,7 @@ def _convert_file(source: Path, target: Path, job: Job, as_json: bool, keep_form
     if as_json:
         click.echo(json.dumps(_as_dict(Outcome(source, target, report))))
     else:
-        click.echo("\n".join(filter(None, [str(report), f"wrote {printable(str(target))}"])))
+        click.echo("\n".join(filter(None, [str(report), f"wrote {printable(str(target))}"])), err=not target.is_file())
 
 
 def _convert_tree(source: Path, target: Path, job: Job, as_json: bool) -> None:

@@ -23,3 +23,8 @@ def exit_on_error() -> Iterator[None]:
     except Error as error:
         show_error(error)
         raise SystemExit(WRONG_USAGE if isinstance(error, PipelineError | NotFoundError) else INPUT_FAILED) from None
+    except OSError as error:  # from printing; the library turns its own into errors that name the file
+        if isinstance(error, BrokenPipeError):
+            raise
+        show_error(error)
+        raise SystemExit(INPUT_FAILED) from None

@@ -62,13 +62,16 @@ class AttrSpec:
     kind: str
     default: Attr | None
     allowed: tuple[Any, ...]
+    minimum: int  # of an int, or of the length of a list; 0 for none
 
     @classmethod
     def from_proto(cls, attr: Any) -> AttrSpec:
         """Read an AttrDef."""
         default = Attr.from_proto(attr.default_value) if attr.HasField("default_value") else None
         allowed = Attr.from_proto(attr.allowed_values) if attr.HasField("allowed_values") else None
-        return cls(attr.type, default, allowed.value if allowed and allowed.kind.startswith("list") else ())
+        choices = allowed.value if allowed and allowed.kind.startswith("list") else ()
+        has_minimum = attr.has_minimum and attr.type.startswith(("int", "list"))
+        return cls(attr.type, default, choices, attr.minimum if has_minimum else 0)
 
 
 @dataclass(frozen=True, slots=True)

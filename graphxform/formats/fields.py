@@ -2,7 +2,7 @@
 
 from graphxform.wire import tag
 
-GRAPH_NODE, GRAPH_LIBRARY, GRAPH_VERSIONS = tag(1), tag(2), tag(4)
+GRAPH_NODE, GRAPH_LIBRARY = tag(1), tag(2)
 LIBRARY_FUNCTION = tag(1)
 FUNCTION_NODE = tag(3)
 NODE_NAME, NODE_OP, NODE_INPUT, NODE_DEVICE, NODE_ATTR = map(tag, range(1, 6))

@@ -70,6 +70,8 @@ class Attrs(MutableMapping[str, Any]):
         return MappingProxyType(self._owner._attrs)
 
     def __getitem__(self, name: str) -> Any:
+        if name in self._owner._derived:
+            raise NotFoundError(f"{self._owner!r} has no attribute {name!r}: it was consolidated into the types")
         attr = self._owner._attrs.get(name)
         if attr is None and (signature := self._owner._attr_signature()) and name in signature.attrs:
             attr = signature.attrs[name].default
@@ -81,7 +83,7 @@ class Attrs(MutableMapping[str, Any]):
         """The attribute, or else the op's default for it, or else `default`."""
         signature = self._owner._attr_signature()
         has_default = signature and name in signature.attrs and signature.attrs[name].default
-        return self[name] if name in self or has_default else default
+        return self[name] if name in self or (has_default and name not in self._owner._derived) else default
 
     def __setitem__(self, name: str, value: Any) -> None:
         self.update({name: value})

@@ -34,9 +34,15 @@ def is_derived(owner: Attributed, name: str) -> bool:
 
 
 def inherit_hint(new: Node, old: Node) -> None:
-    """If consolidation took `_output_shapes` from a node, write one on the node that stands in for it too."""
+    """If consolidation took a shape hint from a node, write one on the node that stands in for it too."""
     if OUTPUT_SHAPES in old._derived and OUTPUT_SHAPES not in new._attrs and new.binding.outputs is not None:
         new._mark_derived(OUTPUT_SHAPES)
+    if (
+        RESULT_SHAPES in old._derived
+        and RESULT_SHAPES not in new._attrs
+        and CALL_FORMS.get(new._op) is CALL_FORMS[old._op]
+    ):
+        new._mark_derived(RESULT_SHAPES)  # without it, a loop's variables would be taken to keep their first shape
 
 
 def derived_names(owner: Attributed) -> list[str]:

@@ -24,6 +24,7 @@ from graphxform.ir.boundary import (
 )
 from graphxform.ir.derived import derive, is_derived
 from graphxform.ir.graph import Graph
+from graphxform.ir.names import is_legal_name
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
@@ -167,8 +168,8 @@ class Function(Attributed):
         return self._results if isinstance(vertex, Result) else self._control_results
 
     def _check_result_name(self, name: str, taken: Iterable[str]) -> None:
-        if not name or name in taken:
-            raise EditError(f"{self.graph} cannot have another result named {name!r}")
+        if not is_legal_name(str(name).lstrip("_")) or name in taken:
+            raise EditError(f"{name!r} is not legal, or not free, as the name of a result of {self.graph}")
 
     def _rename_result(self, vertex: Node, name: str) -> None:
         table = self._table_of(vertex)
@@ -178,9 +179,6 @@ class Function(Attributed):
         table.clear()
         table.update(renamed)
         self._interface_changed()
-        for caller in self.graph.module.callers().get(self._name, ()):
-            for consumer in caller.consumers:
-                consumer._spelling = None
 
     def _interface_changed(self) -> None:
         self._signature = None

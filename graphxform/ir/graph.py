@@ -16,7 +16,7 @@ from graphxform.ir.attrs import encode_attrs
 from graphxform.ir.boundary import Argument, Boundary, ControlResult, Dangling, Result
 from graphxform.ir.colocation import Colocations
 from graphxform.ir.derived import inherit_hint
-from graphxform.ir.names import NameMaker, is_legal_name, legal_name, split_port
+from graphxform.ir.names import NameMaker, is_legal_device, is_legal_name, legal_name, split_port
 from graphxform.ir.node import Node
 from graphxform.ir.order import sort_vertices
 from graphxform.ir.search import Pattern, matches
@@ -111,6 +111,8 @@ class Graph:
         """Add a node. Attributes that the inputs imply, such as `T` and `N`, may be left out."""
         name = self.unique_name(op) if name is None else name
         self._check_new_name(name)
+        if not is_legal_device(device):
+            raise EditError(f"cannot add {name!r}: {device!r} is not a device")
         values = [self._own_value(value) for value in inputs]
         controls = [self._own_producer(node) for node in control_inputs]
         signature = self.module.find_signature(op)
@@ -124,8 +126,13 @@ class Graph:
         self._insert(node)
         node._rewire((), values)
         node._refresh_outputs(redeclare=True)
+        if op == "Identity" and node.outputs[0].dtype == values[0].dtype:
+            node.outputs[0].type = values[0].type
         for control in controls:
             node.add_control_input(control)
+        if self.function and signature and signature.is_stateful:
+            self.function.is_stateful = True  # or TensorFlow may merge two calls into one
+        self._adopt_dangling(node)
         return node
 
     def constant(self, value: Any, dtype: object = None, *, name: str | None = None) -> Node:
@@ -160,6 +167,9 @@ class Graph:
         old = node.name
         self._set_name(node, name)
         self._colocations.retarget(old, name)
+        self._adopt_dangling(node)
+        for names in (self.module.inputs, self.module.outputs) if self.function is None else ():
+            names[:] = [name + known[len(old) :] if split_port(known)[0] == old else known for known in names]
 
     def replace(self, old: Node, new: Node) -> None:
         """Put `new` in the place of `old`, which is removed.
@@ -170,7 +180,7 @@ class Graph:
         self._own_node(old)
         if self._own_node(new) is old or old in self._store.pred[new]:
             raise EditError(f"{new.name!r} cannot replace {old.name!r}, which it needs")
-        for value, use, replacement in [(value, use, new.output(value.port)) for value, use in old.uses()]:
+        for value, use, replacement in [(value, use, new._counterpart(value)) for value, use in old.output_uses()]:
             value.redirect(use, replacement)
         for user in old.control_users:
             self._store.link(new, user, self._store.unlink(old, user, CONTROL))
@@ -249,6 +259,20 @@ class Graph:
             consumer._spelling = None
         if self.function and isinstance(node, Argument):
             self.function._interface_changed()
+
+    def _adopt_dangling(self, node: Node) -> None:
+        """Connect the inputs that have named this node all along."""
+        labels = node.binding.labels if self.function else range(len(node.outputs))
+        spellings = [(node.name, 0), *((f"{node.name}:{label}", port) for port, label in enumerate(labels))]
+        for reference, port in spellings if self._dangling else ():
+            ghost = self._dangling.get(reference)
+            if ghost is None or (ghost.outputs[0].is_used and port >= len(node.outputs)):
+                continue
+            for use in ghost.outputs[0].uses:
+                ghost.outputs[0].redirect(use, node.outputs[port])
+            for user in ghost.control_users:
+                self._store.link(node, user, self._store.unlink(ghost, user, CONTROL))
+            self._evict(self._dangling.pop(reference))
 
     def _dangling_vertex(self, reference: str) -> Dangling:
         if reference not in self._dangling:

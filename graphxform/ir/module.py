@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
@@ -14,6 +16,7 @@ from graphxform.dialect.signatures import Signature
 from graphxform.errors import EditError, NotFoundError, suggestion
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
+from graphxform.ir.hints import forget_shapes_after
 from graphxform.ir.names import NameMaker
 from graphxform.ir.node import Node
 
@@ -40,21 +43,26 @@ class Module:
         self.inputs: list[str] = []
         self.outputs: list[str] = []
         self._functions = _Library()
+        self._library_view = MappingProxyType(self._functions)
         self._file_order: list[Function] = []  # as read, where a function may stand twice
         self._name_maker = NameMaker()
         self._rest = GraphDef(versions={"producer": PRODUCER})  # everything but nodes and functions
         self._message_class: Any = GraphDef
         self._was_text = False
         self._inherited_faults: set[FaultKey] = set()
+        self._reshaped: dict[Node, None] = {}  # whose consumers may still claim shapes from before an edit
         self._changed_interfaces: set[str] = set()  # whose callers the verifier has yet to check
 
     def __repr__(self) -> str:
         return f"<Module: {len(self.graph)} nodes, {len(self._functions)} functions>"
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Module cannot be copied or pickled; use its GraphDef: gx.load(gx.to_graph_def(module))")
+
     @property
     def functions(self) -> Mapping[str, Function]:
         """The library, by name."""
-        return self._functions
+        return self._library_view
 
     @property
     def producer(self) -> int:
@@ -125,11 +133,26 @@ class Module:
 
         for node in callers:
             node._op = name if node._op == old else node._op
-            node._attrs = {key: attr.map(retarget) for key, attr in node._attrs.items()}
+        for owner in (*callers, *renamed.values()):
+            owner._attrs = {key: attr.map(retarget) for key, attr in owner._attrs.items()}
         for entry in (*self._rest.library.gradient, *self._rest.library.registered_gradients):
             for field in ("function_name", "gradient_func"):
                 if getattr(entry, field, None) == old:
                     setattr(entry, field, name)
+
+    def _settle(self) -> None:
+        """Carry out the far-reaching consequences of edits, once for all the edits made since the last time."""
+        callers = self.callers() if self._changed_interfaces else {}
+        for name in self._changed_interfaces:
+            for node in callers.get(name, ()):
+                node.graph._store.edited[node] = None
+                if node.op == name:
+                    with suppress(EditError):  # a result that is still read has gone: the verifier will say so
+                        node._refresh_outputs(redeclare=False)
+        self._changed_interfaces.clear()
+        if reshaped := [node for node in self._reshaped if node._graph]:
+            forget_shapes_after(self, reshaped)
+        self._reshaped.clear()
 
     def _check_function_name(self, name: str) -> None:
         if not name or self.find_signature(name):

@@ -6,11 +6,17 @@ from itertools import count
 
 _PART = r"[A-Za-z0-9.][A-Za-z0-9_./-]*"
 _LEGAL = re.compile(rf"{_PART}(?:>{_PART})*")
+_DEVICE = re.compile(r"/?((\w+:[\w*]+(:(\d+|\*))?)(/|$))*")
 
 
 def is_legal_name(name: str) -> bool:
     """Whether TensorFlow imports a node of this name."""
-    return _LEGAL.fullmatch(name) is not None
+    return isinstance(name, str) and _LEGAL.fullmatch(name) is not None
+
+
+def is_legal_device(device: object) -> bool:
+    """Whether TensorFlow can parse a device request."""
+    return isinstance(device, str) and _DEVICE.fullmatch(device) is not None
 
 
 def legal_name(name: str) -> str:

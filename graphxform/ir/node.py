@@ -13,7 +13,9 @@ from graphxform.dialect.sources import DECLARING_ATTRS, SOURCES, declared_type
 from graphxform.dialect.types import OPAQUE, TensorType
 from graphxform.errors import EditError, NotFoundError
 from graphxform.ir.attrs import Attributed
-from graphxform.ir.derived import OUTPUT_SHAPES, SHAPE_HINTS, derive, written_attrs
+from graphxform.ir.derived import SHAPE_HINTS, written_attrs
+from graphxform.ir.hints import forget_own_shapes, may_change_shapes
+from graphxform.ir.names import is_legal_device
 from graphxform.ir.store import CONTROL, Edge
 from graphxform.ir.value import Use, Value
 
@@ -65,15 +67,20 @@ class Node(Attributed):
 
     @op.setter
     def op(self, op: str) -> None:
-        before = self._op, self._attrs, self._derived
-        if CALL_FORMS.get(op) is not CALL_FORMS.get(self._op):
+        if not isinstance(op, str):
+            raise EditError(f"the op of {self._name!r} must be a string, not {op!r}")
+        before = self._op, self._attrs, self._derived, self._outputs
+        changes_form = CALL_FORMS.get(op) is not CALL_FORMS.get(self._op)
+        if changes_form:
             self._attrs, self._derived = written_attrs(self), frozenset()
         self._op = op
         try:
             self._refresh_outputs(redeclare=True)
         except EditError:
-            self._op, self._attrs, self._derived = before
+            self._op, self._attrs, self._derived, self._outputs = before
             raise
+        if op != before[0] and (changes_form or op not in CALL_FORMS):
+            self._doubt_shapes()
 
     @property
     def device(self) -> str:
@@ -82,8 +89,8 @@ class Node(Attributed):
 
     @device.setter
     def device(self, device: str) -> None:
-        if not isinstance(device, str):
-            raise EditError(f"the device of {self._name!r} must be a string, not {device!r}")
+        if not is_legal_device(device):
+            raise EditError(f"{device!r} is not a device: those look like '/cpu:0' or '/job:a/device:GPU:1'")
         self._device = device
 
     # Edges
@@ -133,7 +140,7 @@ class Node(Attributed):
         """Whether there is any consumer."""
         return bool(self.graph._store.succ[self])
 
-    def uses(self) -> list[tuple[Value, Use]]:
+    def output_uses(self) -> list[tuple[Value, Use]]:
         """The uses of all outputs, found in one sweep however many outputs there are."""
         return [
             (edge.value, Use(consumer, edge.index))
@@ -151,6 +158,8 @@ class Node(Attributed):
             return self._outputs[key]
         binding = self.binding
         if isinstance(key, str) and key in binding.ports:
+            if len(self._outputs) < len(binding.labels):  # its function has gained results
+                self._refresh_outputs(redeclare=False)
             return self._outputs[binding.ports[key]]
         if binding.outputs is not None or (isinstance(key, int) and not 0 <= key < MAX_LIST_LENGTH):
             raise NotFoundError(f"node {self._name!r} ({self._op!r}) has no output {key!r}")
@@ -175,7 +184,7 @@ class Node(Attributed):
         graph, old = self.graph, self.inputs
         new = [graph._own_value(value) for value in values]
         changes: dict[str, Attr] = {}
-        if (signature := self.signature) and len(new) != len(old):
+        if (signature := self.signature) and [v.dtype for v in new] != [v.dtype for v in old]:
             stale = {arg.length_attr for arg in signature.inputs}
             kept = {name: attr for name, attr in self._attrs.items() if name not in stale}
             inferred = signature.infer([value.dtype for value in new], kept)
@@ -186,6 +195,8 @@ class Node(Attributed):
         except EditError:
             self._rewire(new, old)
             raise
+        if len(old) != len(new) or any(map(Value._differs_in_shape, old, new)):
+            self._doubt_shapes()
 
     def _rewire(self, old: Sequence[Value], new: Sequence[Value]) -> None:
         store = self.graph._store
@@ -237,7 +248,7 @@ class Node(Attributed):
         return None if self._graph is None else self.signature
 
     def _replace_attrs(self, attrs: dict[str, Attr]) -> None:
-        graph, old, shapes = self.graph, self._attrs, [value.shape for value in self._outputs]
+        graph, old, count = self.graph, self._attrs, len(self._outputs)
         self._attrs = attrs
         try:
             self._refresh_outputs(redeclare=any(old.get(n) is not attrs.get(n) for n in DECLARING_ATTRS))
@@ -245,9 +256,35 @@ class Node(Attributed):
             self._attrs = old
             raise
         graph._colocations.update(self, old, attrs)
-        hint = attrs.get(OUTPUT_SHAPES)
-        if hint and hint is old.get(OUTPUT_SHAPES) and shapes != [value.shape for value in self._outputs]:
-            derive(self, OUTPUT_SHAPES)  # as it stands, it would contradict the edit
+        if count != len(self._outputs) or may_change_shapes(self, old, attrs):
+            self._doubt_shapes()
+
+    def _doubt_shapes(self) -> None:
+        """Forget this node's shapes now, and those downstream when the module is next verified."""
+        forget_own_shapes(self)
+        self.graph.module._reshaped[self] = None
+
+    def _counterpart(self, value: Value) -> Value:
+        """The output that stands for one of another node, or for one that this node had as an unknown op.
+
+        In a function body, an unknown op's outputs have names, and their order means nothing.
+        """
+        if value._label and (len(value._node._outputs) > 1 or len(self.binding.labels) != 1):
+            return self.output(value._label)
+        return self.output(value._port)
+
+    def _number_outputs(self, types: Sequence[TensorType]) -> None:
+        """Put outputs that were known only by name in the order of the signature."""
+        ports = {value: self.binding.ports.get(value._label) for value in self._outputs if value.is_used}
+        if len(types) == len(ports) == 1:
+            ports = dict.fromkeys(ports, 0)
+        for value, port in ports.items():
+            if port is None:
+                raise EditError(f"{self._op!r} has no output {value._label!r}, which is read from {self._name!r}")
+        by_port = {port: value for value, port in ports.items()}
+        self._outputs = tuple(by_port.get(port) or Value(self, port, type) for port, type in enumerate(types))
+        for port, value in enumerate(self._outputs):
+            value._port, value._label = port, ""
 
     def _declared_types(self) -> tuple[TensorType, ...] | None:
         """The types of the outputs as the signature and attributes alone give them."""
@@ -261,8 +298,10 @@ class Node(Attributed):
         store = self.graph._store
         types = self._declared_types()
         if types is not None:
+            if any(value._label for value in self._outputs):
+                self._number_outputs(types)
             if len(types) < len(self._outputs):
-                for value, use in self.uses():
+                for value, use in self.output_uses():
                     if value.port >= len(types):
                         raise EditError(f"{value.name!r} would be gone, but {use.node.name!r} reads it")
             dtypes = [value.dtype for value in self._outputs]

@@ -89,6 +89,11 @@ class Value:
         first = next(uses, None)
         return None if next(uses, None) else first
 
+    def _differs_in_shape(self, other: Value) -> bool:
+        """Whether the two are known to have different shapes."""
+        ours, theirs = self._type, other._type
+        return ours.shape != theirs.shape and ours.merge(ours.with_shape(theirs.shape)) is None
+
     def _exists(self) -> bool:
         """False once an edit has left the producer with fewer outputs."""
         return self._port < len(self._node._outputs) and self._node._outputs[self._port] is self
@@ -116,3 +121,5 @@ class Value:
             raise EditError(f"input {use.slot} of {use.node.name!r} is not {self.name!r}")
         graph._store.unlink(self._node, use.node, use.slot)
         graph._store.link(new._node, use.node, Edge(new, use.slot))
+        if self._differs_in_shape(new):
+            use.node._doubt_shapes()

@@ -17,7 +17,7 @@ from graphxform.dialect.signatures import AttrSpec, Binding, Signature
 from graphxform.errors import printable
 from graphxform.ir.boundary import Boundary, ControlResult, Dangling, Port, Result
 from graphxform.ir.colocation import CLASS, colocated_names
-from graphxform.ir.derived import SHAPE_HINTS, implied
+from graphxform.ir.derived import RESULT_SHAPES, SHAPE_HINTS, implied
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.names import is_legal_name
@@ -51,6 +51,7 @@ class Fault:
 
 def verify(module: Module) -> list[Fault]:
     """Every fault of a module, those that it was loaded with included."""
+    module._settle()
     return [fault for graph in module.graphs() for fault in _check(graph, graph._store.vertices, cycles=True)]
 
 
@@ -65,12 +66,7 @@ def accept_faults(module: Module) -> None:
 
 def new_faults(module: Module) -> list[Fault]:
     """The faults that edits have brought since the module was loaded."""
-    if module._changed_interfaces:
-        callers = module.callers()
-        for name in module._changed_interfaces:
-            for node in callers.get(name, ()):
-                node.graph._store.edited[node] = None
-        module._changed_interfaces.clear()
+    module._settle()
     faults = []
     for graph in module.graphs():
         store = graph._store
@@ -137,7 +133,7 @@ def _check_attrs(node: Node, signature: Signature) -> Iterator[_Finding]:
     for name, spec in signature.attrs.items():
         attr = node._attrs.get(name)
         if attr is not None:
-            if attr.kind != spec.kind or spec.allowed or "func" in attr.kind:
+            if attr.kind != spec.kind or spec.allowed or spec.minimum or "func" in attr.kind:
                 yield from _check_attr(node, name, attr, spec)
         elif name in node._derived:
             if name not in SHAPE_HINTS and implied(node, name) is None:
@@ -156,6 +152,11 @@ def _check_attr(node: Node, name: str, attr: Attr, spec: AttrSpec) -> Iterator[_
     if not attr.is_a(spec.kind):
         yield "attr-kind", f"its attribute {name!r} must be {spec.kind}, not {attr.kind or 'empty'}"
         return
+    if spec.minimum and (attr.value if attr.kind == "int" else len(attr.value)) < spec.minimum:
+        yield (
+            "attr-value",
+            f"its attribute {name!r} must {'be' if attr.kind == 'int' else 'list'} at least {spec.minimum}",
+        )
     for item in attr.value if attr.kind.startswith("list") else (attr.value,):
         if spec.allowed and item not in spec.allowed:
             shown = item if isinstance(item, DType) else repr(item)
@@ -184,6 +185,9 @@ def _check_types(node: Node, binding: Binding) -> Iterator[_Finding]:
 def _check_call(node: Node, form: CallForm, binding: Binding) -> Iterator[_Finding]:
     if binding.inputs is None:
         return
+    stated = node._attrs.get(RESULT_SHAPES)
+    if form.has_output_shapes and stated and len(stated.items("shape")) not in (0, len(node._outputs)):
+        yield "attr-value", f"its attribute {RESULT_SHAPES!r} must have a shape for each output"
     passed = binding.inputs[form.own_inputs :]
     for name in (*form.bodies, "cond") if form is WHILE else form.bodies:
         for reference in node._attrs[name].items("func") if name in node._attrs else ():

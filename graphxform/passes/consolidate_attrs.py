@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from graphxform.dialect.control_flow import CALL_FORMS, CallForm
+from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import Shape, TensorType
 from graphxform.ir.attrs import Attributed
 from graphxform.ir.boundary import HANDLE_DATA, Argument, Result
@@ -89,7 +90,9 @@ def _absorb_shapes(owner: Node | Function, name: str, values: Sequence[Value], c
 def _absorb_handle_data(port: Argument | Result, context: Context) -> None:
     value, subtypes = port.value, port.handle_data
     if subtypes and value and value.dtype.is_handle:
-        _refine(value, TensorType(value.dtype, None, subtypes).merge(value.type), port, context)
+        # Merged as resources: variants always match, and one side's contents would be lost.
+        merged = TensorType(DType.resource, None, subtypes).merge(value.type.with_dtype(DType.resource))
+        _refine(value, merged and merged.with_dtype(value.dtype), port, context)
         port.handle_data = ()
         _consume(port, HANDLE_DATA, context)
 

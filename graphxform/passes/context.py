@@ -28,7 +28,7 @@ class Context:
 
     def is_preserved(self, node: Node) -> bool:
         """Whether a node of this name must still be there after the pass, with the same meaning."""
-        return self.is_output(node) or (node.name in self._interface.inputs and node.graph.function is None)
+        return self.is_input(node) or self.is_output(node)
 
     def changed(self, what: str, count: int = 1) -> None:
         """Count changes of one kind, such as "nodes removed"."""

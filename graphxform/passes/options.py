@@ -22,6 +22,10 @@ class Option:
     default: Any
     help: str
 
+    def __post_init__(self) -> None:
+        if self._item_type not in _DESCRIPTIONS and not self._choices:
+            raise TypeError(f"option {self.name!r} must be a bool, int, float, str or Literal, or a tuple of one")
+
     @property
     def _item_type(self) -> Any:
         annotation = self.annotation

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from graphxform.errors import Error, PassError, listing
 from graphxform.ir.module import Module
+from graphxform.ir.node import Node
 from graphxform.ir.verifier import Fault, new_faults
 from graphxform.passes.base import Pass
 from graphxform.passes.context import Context
@@ -15,6 +16,8 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
     """Run each pass in turn. One that raises, breaks the graph or loses a preserved name is named."""
     report = Report()
     known = {fault._key for fault in new_faults(module)}  # from edits made before: not these passes' doing
+    ports = {name: len(module.graph[name].outputs) for name in (*interface.inputs, *interface.outputs)}
+    declared = list(module.inputs), list(module.outputs)
     for step in passes:
         name = step.info.name
         report.passes.append(PassReport(name))
@@ -25,7 +28,9 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
             raise PassError(f"{name}: {error}") from error
         except Exception as error:
             raise PassError(f"{name}: {type(error).__name__}: {error}") from error
-        if lost := [kept for kept in (*interface.inputs, *interface.outputs) if kept not in module.graph]:
+        finally:  # a pass that renames an output hands the name to another node
+            module.inputs, module.outputs = map(list, declared)
+        if lost := [kept for kept, count in ports.items() if not _has_outputs(module.graph.get(kept), count)]:
             raise PassError(f"{name} lost {listing(lost)}, which must be preserved")
         faults = [fault for fault in new_faults(module) if fault._key not in known]
         if faults and not (allow_invalid or context._expects_faults):
@@ -34,6 +39,10 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
             context.note("TensorFlow will refuse these nodes", *dict.fromkeys(fault.node for fault in faults))
         known.update(fault._key for fault in faults)
     return report
+
+
+def _has_outputs(node: Node | None, count: int) -> bool:
+    return node is not None and (len(node.outputs) >= count or node.binding.outputs is None)
 
 
 def describe_faults(faults: Sequence[Fault]) -> str:

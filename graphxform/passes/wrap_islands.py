@@ -68,8 +68,9 @@ def _is_candidate(graph: Graph, obstacles: Obstacles, context: Context) -> bool:
 
 
 def _wrap_function(function: Function, loose: list[Node], obstacles: Obstacles, context: Context) -> None:
-    nodes = list(function.graph)
+    nodes, flag = list(function.graph), function.is_stateful
     outline(nodes, f"{function.name}_island", stateful=_is_stateful(nodes, obstacles), must_run=loose)
+    function.is_stateful = flag  # it does what it did, so its callers must see what they saw
     _count(nodes, context)
 
 
@@ -109,7 +110,7 @@ def _checksum(nodes: Sequence[Node], fetched: Collection[Node], anchored: Collec
         words += [f"^{control.name}" for control in node.control_inputs]
         if node in fetched or node in anchored or not members.issuperset(node.consumers):
             words += [f"{node in fetched} {node in anchored}", *map(repr, node.outputs)]
-            words += [f"{value.port}>{use.node.name}" for value, use in node.uses() if use.node not in members]
+            words += [f"{value.port}>{use.node.name}" for value, use in node.output_uses() if use.node not in members]
             words += [f">{user.name}" for user in node.control_users if user not in members]
         running = zlib.crc32(" ".join(words).encode() + node._extra, running)
         for _, attr in attrs:

@@ -118,3 +118,18 @@ def test_passes_lists_every_pass_with_its_options():
     assert "standard (preset)" in listing
     assert "An island runs all or nothing" in run("passes", "wrap_islands").stdout
     assert run("passes", "nothing-like-it").exit_code == 2
+
+
+def test_a_damaged_graph_is_a_failure_under_any_name_and_links_are_followed_once(folder):
+    (folder / "tree").mkdir()
+    (folder / "tree/model.frozen").write_bytes((folder / "in.pb").read_bytes()[:-40])
+    (folder / "tree/config.yaml").write_text("version: 3")
+    (folder / "tree/more").symlink_to(TESTDATA)
+    (folder / "tree/loop").symlink_to(folder / "tree")
+    counts = json.loads(run("convert", "tree", "out", "--json").stdout.splitlines()[-1])
+    assert (counts["converted"], counts["failed"]) == (3, 1)
+
+
+@pytest.mark.parametrize("flag", ["-p", "--outputs"])
+def test_an_empty_value_is_wrong_usage(flag):
+    assert run("convert", "in.pb", "out.pb", flag, "").exit_code == 2

@@ -25,11 +25,12 @@ def test_text_is_known_by_its_content(encoding, tmp_path):
     ("data", "cause"),
     [
         (b"", "empty"),
-        (b"# nothing\n", "no nodes and no functions"),
+        (b"# nothing\n", "no nodes with ops"),
+        (b"version: 3", "no nodes with ops"),
         (BINARY[:-100], "cut short"),
         (b"\x89PNG\r\n\x1a\n\x00\x00", "not a GraphDef"),
         (b'node { name: "x"\n  opp: "NoOp" }', 'line 2, column 3: .*no field named "opp"'),
-        (b"\x78\x01", "some other kind"),
+        (b"\x78\x01", "no nodes with ops"),
         (META.SerializeToString(), "not a GraphDef"),
         (graph_def(placeholder("x"), placeholder("x")).SerializeToString(), "main graph has two nodes named 'x'"),
         (
@@ -38,7 +39,7 @@ def test_text_is_known_by_its_content(encoding, tmp_path):
         ),
         (graph_def(functions=[unary("f"), unary("f", "Tanh")]).SerializeToString(), "two different functions"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_errors_name_the_file_and_the_cause(data, cause, tmp_path):
     (tmp_path / "bad.pb").write_bytes(data)

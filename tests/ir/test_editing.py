@@ -1,8 +1,10 @@
+import copy
+
 import numpy as np
 import pytest
 
 import graphxform as gx
-from tests.support import F32, I32, const, load, node, op, placeholder, shape, shapes, show
+from tests.support import F32, I32, TESTDATA, const, load, node, op, placeholder, shape, shapes, show, transformed
 
 
 @pytest.fixture
@@ -180,3 +182,50 @@ def test_a_quantized_constant_stays_quantized_when_its_values_change():
     c = load(const("c", 1, 2, dtype=gx.DType.qint8)).graph["c"]
     c.attrs["value"] = c.attrs["value"] * 2
     assert (c.outputs[0].dtype, c.attrs["value"].tolist()) == (gx.DType.qint8, [2, 4])
+
+
+@pytest.mark.parametrize("before", ["none", "consolidate-attrs"])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda g: g["conv1/Conv2D"].attrs.update(padding="VALID"),
+        lambda g: g["image"].attrs.update(shape=[None, 16, 16, 3]),
+        lambda g: setattr(g["conv1/Relu"], "op", "Softmax"),
+        lambda g: g["conv1/Conv2D"].set_input(0, g.constant(np.zeros((1, 2, 2, 3), "f"))),
+    ],
+    ids=["attribute", "input shape", "op", "rewiring"],
+)
+def test_an_edit_that_can_change_shapes_voids_the_hints_after_it(before, edit):
+    module = transformed(TESTDATA / "classifier.pb", before)
+    edit(module.graph)
+    assert written(module, "pool").attr["_output_shapes"] == shapes(None)
+    assert written(module, "dense/weights").attr["_output_shapes"] == shapes([4, 10])
+
+
+def test_new_weights_of_the_same_shape_keep_the_hints():
+    module = gx.load(TESTDATA / "classifier.pb")
+    module.graph["conv1/bias"].attrs["value"] = [1, 2, 3, 4]
+    assert written(module, "pool").attr["_output_shapes"] == shapes([None, 4])
+
+
+def test_adding_the_node_that_an_input_names_connects_it():
+    module = load(op("y", "Relu", "x:0", "^x"))
+    x = module.graph.add("Placeholder", name="x", attrs={"dtype": F32})
+    assert (module.graph["y"].producers, gx.verify(module)) == ((x,), [])
+
+
+def test_declared_outputs_follow_a_rename(module):
+    module.outputs = ["y:0"]
+    module.graph["y"].name = "z"
+    assert module.outputs == ["z:0"]
+
+
+def test_a_device_must_be_one(graph):
+    graph["y"].device = "/job:a/replica:0/device:GPU:*"
+    with pytest.raises(gx.EditError, match="not a device"):
+        graph["y"].device = "cuda 0"
+
+
+def test_a_module_refuses_to_be_copied_badly(module):
+    with pytest.raises(TypeError, match="to_graph_def"):
+        copy.deepcopy(module)

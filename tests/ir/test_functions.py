@@ -75,3 +75,33 @@ def test_a_function_that_is_called_cannot_be_removed():
     module.graph.remove(module.graph["y"])
     module.remove_functions(module.functions["f"])
     assert not gx.to_graph_def(module).library.function
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_an_unknown_ops_outputs_are_matched_by_name(replace):
+    arguments = [arg("a"), arg("p", gx.DType.bool_)]
+    module = load(functions=[function("f", arguments, [op("u", "Fork", "a", "p")], [(arg("r"), "u:output_true:0")])])
+    body = module.functions["f"].graph
+    if replace:
+        body.replace(body["u"], body.add("Switch", body["u"].inputs))
+    else:
+        body["u"].op = "Switch"
+    assert gx.to_graph_def(module).library.function[0].ret["r"] == "u:output_true:0"
+    assert module.functions["f"].results[0].value.port == 1
+
+
+def test_a_caller_follows_the_names_of_results():
+    outer = function("g", [arg("a")], [node("y", "f", "a")], [(arg("o"), "y:r:0")])
+    module = load(functions=[unary("f"), outer])
+    f = module.functions["f"]
+    f.remove(f.results[0])
+    f.add_result("renamed", f.graph["n"])
+    assert gx.to_graph_def(module).library.function[1].ret["o"] == "y:renamed:0"
+
+
+def test_a_stateful_op_makes_its_function_stateful():
+    f = gx.Module().add_function("f")
+    size = f.graph.constant([2])
+    assert not f.is_stateful
+    f.graph.add("RandomUniform", [size], attrs={"dtype": F32})
+    assert f.is_stateful

@@ -226,3 +226,8 @@ def test_export_adds_handle_data_to_a_result_where_saving_does_not():
     assert not gx.to_graph_def(module).library.function[0].signature.output_arg[0].handle_data
     gx.transform(module, "prepare-for-export")
     assert module.functions["f"].results[0].handle_data == (TensorType(F32, (2,)),)
+
+
+def test_a_variant_result_does_not_blur_the_argument_that_it_returns():
+    module = consolidated(with_argument(arg("a", VARIANT, [(F32, [3])]), arg("r", VARIANT, [(F32, None)])))
+    assert argument_type(module).subtypes == (TensorType(F32, (3,)),)

@@ -64,7 +64,7 @@ class _Planner:
         self.effects = {node for node in self.order if obstacles.effects.has_effects(node)}
         self.outside = {node: reason for node in self.order if (reason := self._obstacle(node))}
         self.ref_readers = {
-            use.node for node in (*self.outside, *self.feeds) for value, use in node.uses() if value.dtype.is_ref
+            use.node for node in (*self.outside, *self.feeds) for value, use in node.output_uses() if value.dtype.is_ref
         }
         self.bits: dict[Node | Value, int] = {}
         self.need: dict[Node, int] = {}
@@ -122,7 +122,7 @@ class _Planner:
             if not self._may_cross(node):
                 ties += [(user, node) for user in node.consumers]
             elif not all(map(self._may_cross, node.outputs)):
-                ties += [(use.node, node) for value, use in node.uses() if self._is_tying(value)]
+                ties += [(use.node, node) for value, use in node.output_uses() if self._is_tying(value)]
         if not ties:
             return [(node,) for node in self.order]
         tied: networkx.DiGraph[Node] = networkx.DiGraph(ties)

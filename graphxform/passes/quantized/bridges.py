@@ -70,7 +70,7 @@ def put_behind_bridges(node: Node, *, reroute: bool) -> Node:
 
     With `reroute`, the consumers read the new node, as they must if it is to be fed.
     """
-    graph, name, uses = node.graph, node.name, node.uses()
+    graph, name, uses = node.graph, node.name, node.output_uses()
     graph.rename(node, graph.unique_name(f"{name}/quantized"))
     values = [_bitcast(v, v.dtype, v.dtype.storage) if v.dtype.is_quantized else v for v in node.outputs]
     if len(values) == 1:

@@ -1,0 +1,73 @@
+"""Forgetting shapes that an edit may have made false. TensorFlow refuses a graph whose hints contradict it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from graphxform.dialect.attributes import Attr
+from graphxform.dialect.control_flow import CALL_FORMS
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.sources import SOURCES
+from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, derive
+
+if TYPE_CHECKING:
+    from graphxform.ir.module import Module
+    from graphxform.ir.node import Node
+
+_SHAPE_NEUTRAL_ATTRS = frozenset({RESULT_SHAPES, "container", "shared_name"})
+
+
+def may_change_shapes(node: Node, old: Mapping[str, Attr], new: Mapping[str, Attr]) -> bool:
+    """Whether an edit of a node's attributes can change a shape, its own or one downstream."""
+    signature = node.signature
+    for name in old.keys() | new.keys() if signature else ():
+        spec = signature.attrs.get(name) if signature else None
+        if spec is None or name in _SHAPE_NEUTRAL_ATTRS or spec.kind in ("type", "list(type)"):
+            continue
+        before, after = old.get(name, spec.default), new.get(name, spec.default)
+        if before is None or after is None or before.value == after.value:
+            continue
+        if before.kind != "tensor" or after.kind != "tensor" or before.value.shape != after.value.shape:
+            return True
+        if before.value.dtype in (DType.int32, DType.int64):  # which may be a shape, an axis or a size
+            return True
+    return False
+
+
+def forget_own_shapes(node: Node) -> None:
+    """Leave a vertex with only the shapes that it declares, and have its hints written from those."""
+    declared = node._declared_types() if node._op in SOURCES else None
+    for value in node._outputs:
+        value._type = declared[value.port] if declared else value._type.with_shape(None)
+    if OUTPUT_SHAPES in node._attrs:
+        derive(node, OUTPUT_SHAPES)
+    if node._op in CALL_FORMS and RESULT_SHAPES in node._attrs and node._attrs[RESULT_SHAPES].value:
+        derive(node, RESULT_SHAPES)
+
+
+def forget_shapes_after(module: Module, nodes: Iterable[Node]) -> set[Node]:
+    """Forget the shapes of all that is computed from some nodes, through calls too, and return those vertices."""
+    callers = module.callers()
+
+    def readers(vertex: Node) -> Iterator[Node]:
+        yield from (use.node for _, use in vertex.output_uses())
+        for name in vertex.callees:
+            yield from module.functions[name].arguments if name in module.functions else ()
+        function = vertex.graph.function
+        if function and function._results.get(vertex.name) is vertex:
+            yield from callers.get(function.name, ())
+
+    reached: set[Node] = set()
+    pending = list(nodes)
+    while pending:
+        for reader in readers(pending.pop()):
+            if reader not in reached:
+                reached.add(reader)
+                pending.append(reader)
+    for vertex in reached:
+        forget_own_shapes(vertex)
+        function = vertex.graph.function
+        if function and INPUT_SHAPES in function._attrs and vertex in function._arguments:
+            derive(function, INPUT_SHAPES)
+    return reached
