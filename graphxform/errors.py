@@ -30,6 +30,14 @@ class NotFoundError(Error, KeyError):
         return str(self.args[0])  # KeyError would print it in quotes
 
 
+class ShapeError(Error):
+    """The shapes of an op's inputs cannot go together."""
+
+
+class TensorError(Error):
+    """A tensor's elements cannot be decoded."""
+
+
 class PipelineError(Error, ValueError):
     """A pipeline has a syntax error, an unknown pass or a wrong option."""
 

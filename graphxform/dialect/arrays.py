@@ -11,7 +11,7 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from graphxform import wire
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import Shape, shape_to_proto
-from graphxform.errors import EditError, Error
+from graphxform.errors import EditError, TensorError
 
 _CONTENT_TAG = wire.tag(4)
 
@@ -40,7 +40,7 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     import ml_dtypes
 
     if not hasattr(ml_dtypes, plain.name):
-        raise Error(f"numpy cannot hold a tensor of {dtype}")
+        raise TensorError(f"numpy cannot hold a tensor of {dtype}")
     small: type[np.generic] = getattr(ml_dtypes, plain.name)
     return np.dtype(small)
 
@@ -49,7 +49,7 @@ def decode(dtype: DType, shape: Shape | None, data: wire.Buffer) -> NDArray[Any]
     """The elements of a serialized TensorProto, as a read-only array."""
     dims = [dim for dim in shape or () if isinstance(dim, int)]
     if shape is None or len(dims) != len(shape):
-        raise Error("the tensor's shape is not fully known")
+        raise TensorError("the tensor's shape is not fully known")
     count = math.prod(dims)
     try:
         contents = [data[body:end] for tag, _, body, end in wire.fields(data) if tag == _CONTENT_TAG]
@@ -58,7 +58,7 @@ def decode(dtype: DType, shape: Shape | None, data: wire.Buffer) -> NDArray[Any]
         else:
             array = _fill(_from_list(dtype, TensorProto.FromString(bytes(data)))[:count], dims)
     except (DecodeError, ValueError) as error:
-        raise Error(f"the tensor is damaged: {error}") from None
+        raise TensorError(f"the tensor is damaged: {error}") from None
     array.flags.writeable = False
     return array
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -12,28 +12,65 @@ from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
 
 from graphxform.dialect.dtypes import DType
 
-Dim = int | None
+Dim = int | str | None
 
 
 class Shape(tuple[Dim, ...]):
-    """The dimensions of a ranked tensor, None for a dynamic one. An unranked shape is plain None."""
+    """The dimensions of a ranked tensor. An unranked shape is plain None.
+
+    A dynamic dimension is None, or a name if it is known to equal the others of that name.
+    """
 
     __slots__ = ()
 
     def __new__(cls, dims: Iterable[Dim] = ()) -> Shape:
-        return super().__new__(cls, [None if dim is None or dim < 0 else operator.index(dim) for dim in dims])
+        return super().__new__(cls, [dim if dim is None or isinstance(dim, str) else _size(dim) for dim in dims])
+
+
+def _size(dim: int) -> int | None:
+    size = operator.index(dim)
+    return size if size >= 0 else None
+
+
+def show_shape(shape: Iterable[Dim] | None) -> str:
+    """A shape for a message: `[batch,?,3]`. Names that inference made up show as `?`."""
+    if shape is None:
+        return "<unknown rank>"
+    return f"[{','.join(str(dim) if isinstance(dim, int) or is_given_name(dim) else '?' for dim in shape)}]"
+
+
+def is_given_name(dim: Dim) -> bool:
+    """Whether a dimension has a name that a user chose. Those are identifiers, and made-up ones never are."""
+    return isinstance(dim, str) and dim.isidentifier()
+
+
+def merge_shapes(a: Shape, b: Shape) -> Shape | None:
+    """All that two shapes of one tensor say together, or None if they contradict each other."""
+    if len(a) != len(b):
+        return None
+    dims = []
+    for x, y in zip(a, b, strict=True):
+        if isinstance(x, int) and isinstance(y, int) and x != y:
+            return None
+        dims.append(y if x is None or isinstance(y, int) else x)
+    return Shape(dims)
 
 
 def shape_from_proto(proto: Any) -> Shape | None:
-    """The shape in a TensorShapeProto."""
-    return None if proto.unknown_rank else Shape(dim.size for dim in proto.dim)
+    """The shape in a TensorShapeProto. A dynamic dimension keeps its name."""
+    if proto.unknown_rank:
+        return None
+    return Shape(dim.name if dim.size < 0 and is_given_name(dim.name) else dim.size for dim in proto.dim)
 
 
 def shape_to_proto(shape: Shape | None) -> Any:
-    """A shape as a TensorShapeProto."""
+    """A shape as a TensorShapeProto, with the names that a user chose."""
     if shape is None:
         return TensorShapeProto(unknown_rank=True)
-    return TensorShapeProto(dim=[{"size": -1 if dim is None else dim} for dim in shape])
+    proto = TensorShapeProto()
+    for dim in shape:
+        proto.dim.add(size=dim if isinstance(dim, int) else -1, name=dim if is_given_name(dim) else "")
+    return proto
 
 
 @dataclass(frozen=True, slots=True, init=False, repr=False)
@@ -50,7 +87,7 @@ class TensorType:
         object.__setattr__(self, "subtypes", tuple(subtypes))
 
     def __str__(self) -> str:
-        dims = ["*"] if self.shape is None else ["?" if dim is None else str(dim) for dim in self.shape]
+        dims = ["*"] if self.shape is None else [str(dim) if isinstance(dim, int) else "?" for dim in self.shape]
         contents = f"<{', '.join(map(str, self.subtypes))}>" if self.subtypes else ""
         return f"tensor<{'x'.join([*dims, _mlir_element(self.dtype)])}{contents}>"
 
@@ -75,6 +112,15 @@ class TensorType:
         """This type with another shape."""
         return TensorType(self.dtype, shape, self.subtypes)
 
+    def anonymous(self) -> TensorType:
+        """This type without the names of dimensions."""
+        return self.map_dims(lambda dim: dim if isinstance(dim, int) else None)
+
+    def map_dims(self, convert: Callable[[Dim], Dim]) -> TensorType:
+        """This type with each dimension converted, those of its subtypes too."""
+        shape = None if self.shape is None else map(convert, self.shape)
+        return TensorType(self.dtype, shape, [subtype.map_dims(convert) for subtype in self.subtypes])
+
     def merge(self, other: TensorType, *, ignore_ref: bool = False) -> TensorType | None:
         """All that the two types say together, or None if no tensor has both.
 
@@ -91,12 +137,8 @@ class TensorType:
             return None
         if self.shape is None or other.shape is None:
             return TensorType(dtype, other.shape if self.shape is None else self.shape, subtypes)
-        if len(self.shape) != len(other.shape):
-            return None
-        pairs = list(zip(self.shape, other.shape, strict=True))
-        if any(a is not None and b is not None and a != b for a, b in pairs):
-            return None
-        return TensorType(dtype, [b if a is None else a for a, b in pairs], subtypes)
+        shape = merge_shapes(self.shape, other.shape)
+        return None if shape is None else TensorType(dtype, shape, subtypes)
 
 
 def _merge_subtypes(a: TensorType, b: TensorType) -> tuple[TensorType, ...] | None:

@@ -86,6 +86,14 @@ class Module:
                 callers.setdefault(name, []).append(node)
         return callers
 
+    def is_exported(self, function: Function) -> bool:
+        """Whether something besides the module's nodes may call a function, with arguments that we cannot see."""
+        return function.name in self._gradient_names()
+
+    def _gradient_names(self) -> set[str]:
+        library = self._rest.library
+        return {entry.gradient_func for entry in (*library.gradient, *library.registered_gradients)}
+
     def find_signature(self, op: str) -> Signature | None:
         """The signature of a library function or an op, or None if it is neither."""
         function = self._functions.get(op)

@@ -10,6 +10,7 @@ from graphxform.ir.attrs import Attributed
 from graphxform.ir.boundary import HANDLE_DATA, Argument, Result
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, derive, implied
 from graphxform.ir.function import Function
+from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
@@ -42,21 +43,30 @@ class ConsolidateAttrs(Pass):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        for graph in module.graphs():
-            if graph.function and graph.function.is_generic:
-                context.skipped(graph, "generic function")
-                continue
+        for graph in absorb_hints(module, context):
             for node in graph:
-                _consolidate_node(node, context)
-            if graph.function:
-                _consolidate_signature(graph.function, context)
+                if form := CALL_FORMS.get(node.op):
+                    _drop_implied(node, form, context)
+
+
+def absorb_hints(module: Module, context: Context) -> list[Graph]:
+    """Move every shape hint into the types, and return the graphs that have types to move them into."""
+    graphs = []
+    for graph in module.graphs():
+        if graph.function and graph.function.is_generic:
+            context.skipped(graph, "generic function")
+            continue
+        graphs.append(graph)
+        for node in graph:
+            _consolidate_node(node, context)
+        if graph.function:
+            _consolidate_signature(graph.function, context)
+    return graphs
 
 
 def _consolidate_node(node: Node, context: Context) -> None:
-    if form := CALL_FORMS.get(node.op):
-        _drop_implied(node, form, context)
-        if form.has_output_shapes:
-            _absorb_shapes(node, RESULT_SHAPES, node.outputs, context)
+    if (form := CALL_FORMS.get(node.op)) and form.has_output_shapes:
+        _absorb_shapes(node, RESULT_SHAPES, node.outputs, context)
     if OUTPUT_SHAPES in node.attrs and node.binding.outputs is not None:
         _absorb_shapes(node, OUTPUT_SHAPES, node.outputs, context)
 
@@ -99,7 +109,7 @@ def _absorb_handle_data(port: Argument | Result, context: Context) -> None:
 
 @lru_cache(maxsize=4096)
 def _with_hinted_shape(type: TensorType, shape: Shape | None) -> TensorType | None:
-    return type.with_shape(shape).merge(type)
+    return type.merge(type.with_shape(shape))
 
 
 def _refine(value: Value, merged: TensorType | None, subject: Subject, context: Context) -> None:

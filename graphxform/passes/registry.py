@@ -15,6 +15,7 @@ BUILT_IN = (
     "legalize-types",
     "wrap-islands",
     "unwrap-islands",
+    "infer-shapes",
 )
 PRESETS = {
     "standard": "consolidate-attrs legalize-types wrap-islands",

@@ -2,13 +2,13 @@
 
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
+from graphxform.ir.islands import ISLAND, ISLAND_VERSION, island_of
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.base import Pass
 from graphxform.passes.context import Context
 from graphxform.passes.islands.inline import inline
-from graphxform.passes.islands.markers import ISLAND, ISLAND_VERSION, island_of
 from graphxform.passes.registry import register_pass
 
 

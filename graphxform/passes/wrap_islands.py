@@ -7,12 +7,12 @@ from graphxform.ir.colocation import CLASS, colocated_names
 from graphxform.ir.derived import written_attrs
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
+from graphxform.ir.islands import is_island, island_of
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.order import sort_vertices
 from graphxform.passes.base import Pass
 from graphxform.passes.context import Context
-from graphxform.passes.islands.markers import is_island, island_of
 from graphxform.passes.islands.obstacles import Obstacles
 from graphxform.passes.islands.outline import outline
 from graphxform.passes.islands.partition import partition

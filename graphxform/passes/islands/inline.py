@@ -5,10 +5,10 @@ from typing import cast
 from graphxform.ir.boundary import Argument, ControlResult
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
+from graphxform.ir.islands import PROXY
 from graphxform.ir.motion import move_nodes
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.passes.islands.markers import PROXY
 
 
 def inline(call: Node, island: Function) -> list[str]:

@@ -11,11 +11,11 @@ from graphxform.ir.colocation import CLASS, colocated_names
 from graphxform.ir.derived import OUTPUT_SHAPES, inherit_hint
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
+from graphxform.ir.islands import ISLAND, ISLAND_VERSION, PROXY
 from graphxform.ir.motion import CutEdge, move_nodes
 from graphxform.ir.names import NameMaker, is_legal_name
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.passes.islands.markers import ISLAND, ISLAND_VERSION, PROXY
 from graphxform.passes.islands.obstacles import EXPANDED_EARLY
 
 # These make an island cost nothing at run time. With the first, a session inlines the call as it builds its

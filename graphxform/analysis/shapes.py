@@ -1,0 +1,252 @@
+"""Shape inference: one fixed point over all the graphs of a module.
+
+Each value starts as "not reached" and is evaluated once its inputs are. Where control flow joins
+(a Merge, a function's argument, the outputs of If, Case and loops) facts only ever widen, so loops
+and recursion settle. A function has one set of facts, which holds for all its callers.
+
+A dimension that stays unknown is named after the first value that has it, so that the values
+downstream can be seen to share it.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from heapq import heappop, heappush
+
+import numpy as np
+
+from graphxform.analysis.reach import CallGraph
+from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, ENTER, EXIT, FOR, MERGE, NEXT_ITERATION, WHILE
+from graphxform.dialect.dims import either
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.evaluation import SMALL, evaluate
+from graphxform.dialect.operation import Fact, Operation
+from graphxform.dialect.sources import SOURCES
+from graphxform.dialect.types import Dim, Shape, TensorType, show_shape
+from graphxform.errors import ShapeError, TensorError
+from graphxform.ir.boundary import Argument, Boundary, Result
+from graphxform.ir.function import Function
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.order import sort_vertices
+from graphxform.ir.value import Value
+from graphxform.ir.verifier import faulty_nodes
+
+_FORWARDING = BRANCHING | ENTER | EXIT | NEXT_ITERATION | {"Identity", "RefIdentity", "LoopCond"}
+_INDEX = Fact(TensorType(DType.int32, ()))
+
+
+class Shapes:
+    """What can be told of every value of a module, generic functions aside.
+
+    With `trust_hints`, the types already on the edges count as true. Without it, every fact is
+    proved from the declared inputs and the constants. `fed` are nodes whose values callers replace.
+    """
+
+    def __init__(self, module: Module, *, trust_hints: bool, fed: Collection[Node] = ()) -> None:
+        self.contradictions: dict[Node, str] = {}
+        self._module, self._trust_hints, self._fed = module, trust_hints, fed
+        self._faulty = faulty_nodes(module)
+        self._facts: dict[Value, Fact] = {}
+        self._joined: dict[Value, Fact] = {}  # all that has arrived at a join so far
+        self._home: dict[str, Graph] = {}  # where each made-up name of a dimension comes from
+        self._calls = CallGraph(module)
+        graphs = [graph for graph in module.graphs() if not (graph.function and graph.function.is_generic)]
+        self._order = [vertex for graph in graphs for vertex in sort_vertices(graph._store)[0]]
+        self._position = {vertex: index for index, vertex in enumerate(self._order)}
+        self._pending: list[int] = []
+        self._waiting: set[Node] = set()
+        self._solve(graphs)
+
+    def __getitem__(self, value: Value) -> Fact:
+        return self._facts.get(value) or Fact(TensorType(value.dtype))
+
+    def __contains__(self, value: Value) -> bool:
+        return value in self._facts
+
+    # The worklist
+
+    def _solve(self, graphs: list[Graph]) -> None:
+        for function in filter(None, (graph.function for graph in graphs)):
+            if not self._has_only_known_callers(function):
+                self._pass_arguments(function, [Fact(TensorType(a.dtype)) for a in function.arguments])
+        self._schedule(self._order)
+        self._drain()
+        for vertex in self._order:  # what no input leads to: a cycle, or a function that only calls itself
+            if any(value not in self._facts for value in vertex.outputs):
+                self._update(vertex, [self._widen(value, Fact(TensorType(value.dtype))) for value in vertex.outputs])
+                self._drain()
+
+    def _schedule(self, vertices: Iterable[Node]) -> None:
+        for vertex in vertices:
+            if vertex not in self._waiting and vertex in self._position:
+                self._waiting.add(vertex)
+                heappush(self._pending, self._position[vertex])
+
+    def _drain(self) -> None:
+        while self._pending:
+            vertex = self._order[heappop(self._pending)]
+            self._waiting.remove(vertex)
+            self.contradictions.pop(vertex, None)
+            if isinstance(vertex, Result) and vertex.graph.function:
+                self._schedule(self._calls.sites(vertex.graph.function.name))
+            elif (facts := self._evaluate(vertex)) is not None:
+                self._update(vertex, facts)
+
+    def _update(self, node: Node, facts: Sequence[Fact]) -> None:
+        changed = False
+        for value, fact in zip(node.outputs, facts, strict=True):
+            fact = self._named(value, self._with_hint(value, fact))
+            changed |= value not in self._facts or not _equal(self._facts[value], fact)
+            self._facts[value] = fact
+        if changed:
+            self._schedule(node.consumers)
+
+    # One vertex
+
+    def _evaluate(self, node: Node) -> Sequence[Fact] | None:
+        """The facts of a vertex's outputs, or None if it is not reached yet."""
+        if isinstance(node, Argument):
+            return [self._joined.get(v) or Fact(v.type) for v in node.outputs] if node.value in self._joined else None
+        unknown = [Fact(TensorType(value.dtype)) for value in node.outputs]
+        signature = node.signature
+        if signature is None or node in self._faulty or isinstance(node, Boundary):
+            return unknown
+        if node.op in SOURCES:
+            constant = node.attrs.raw["value"].value if node.op == "Const" else None
+            return [Fact(type, constant) for type in node._declared_types() or ()]
+        facts = [self._facts[value] for value in node.inputs if value in self._facts]
+        if node.op in MERGE:
+            return [[self._widen(node.outputs[0], fact) for fact in facts][-1], _INDEX] if facts else None
+        if len(facts) < len(node.inputs):
+            return None
+        if node.op in _FORWARDING or node.op == "IdentityN":
+            return facts if node.op == "IdentityN" else facts[:1] * len(node.outputs)
+        if node.op in CALL_FORMS or node.op in self._module.functions:
+            return self._evaluate_call(node, facts) if self._is_transparent(node) else unknown
+        try:
+            return evaluate(Operation(signature, node.attrs.raw, facts, [value.dtype for value in node.outputs]))
+        except ShapeError as error:
+            self.contradictions[node] = str(error)
+            return unknown
+
+    def _with_hint(self, value: Value, fact: Fact) -> Fact:
+        node, type, elements = value.node, fact.type, fact.elements
+        if type.dtype != value.dtype:
+            type = type.with_dtype(value.dtype)
+        if node in self._fed and node.op not in SOURCES:
+            type = type.anonymous()
+        if node in self._fed or value.dtype.is_ref:
+            elements = None
+        if self._trust_hints and (value.shape is not None or value.type.subtypes):
+            hint = value.type.anonymous()
+            merged = (type if type.subtypes else TensorType(type.dtype, type.shape, hint.subtypes)).merge(hint)
+            if merged is None and type.with_shape(hint.shape).merge(type) is None:
+                shapes = f"{show_shape(type.shape)}, but its hint says {show_shape(hint.shape)}"
+                self.contradictions.setdefault(node, f"output {value.port} has the shape {shapes}")
+            type = merged or type
+        return fact if type is fact.type and elements is fact.elements else Fact(type, elements)
+
+    def _named(self, value: Value, fact: Fact) -> Fact:
+        shape, graph = fact.type.shape, value.node.graph
+        if shape is None or None not in shape or value.dtype.is_ref:  # a variable's shape may change in a step
+            return fact
+        stem = value.name if graph.function is None else f"{value.name}@{graph.function.name}"
+        names = {axis: f"{stem}[{axis}]" for axis, dim in enumerate(shape) if dim is None}
+        self._home.update(dict.fromkeys(names.values(), graph))
+        return Fact(fact.type.with_shape(names.get(axis, dim) for axis, dim in enumerate(shape)), fact.elements)
+
+    def _widen(self, value: Value, fact: Fact) -> Fact:
+        earlier = self._joined.get(value)
+        self._joined[value] = fact if earlier is None else _join(earlier, fact)
+        return self._joined[value]
+
+    # Calls
+
+    def _is_transparent(self, node: Node) -> bool:
+        """Whether a node hands its inputs to the functions that it names in a way that we follow."""
+        if node in self._faulty or node not in self._position:
+            return False
+        bodies = [self._module.functions.get(name) for name in node.callees]
+        return (node.op in CALL_FORMS or node.op in self._module.functions) and all(
+            function is not None and self._is_analysed(function) and self._fits(node, function) for function in bodies
+        )
+
+    def _is_analysed(self, function: Function) -> bool:
+        return all(vertex in self._position for vertex in (*function.arguments[:1], *function.results[:1]))
+
+    def _fits(self, node: Node, function: Function) -> bool:
+        form = CALL_FORMS.get(node.op)
+        passed = len(node.inputs) - (form.own_inputs if form else 0) + (form is FOR)
+        return passed == len(function.arguments) and all(result.value for result in function.results)
+
+    def _has_only_known_callers(self, function: Function) -> bool:
+        sites = self._calls.sites(function.name)
+        return bool(sites) and not self._module.is_exported(function) and all(map(self._is_transparent, sites))
+
+    def _evaluate_call(self, node: Node, inputs: list[Fact]) -> list[Fact] | None:
+        form, functions = CALL_FORMS.get(node.op), self._module.functions
+        names = [f.name for key in form.bodies for f in node.attrs.raw[key].items("func")] if form else [node.op]
+        passed = inputs[form.own_inputs if form else 0 :]
+        arriving = [facts for name in names if (facts := self._returned(functions[name])) is not None]
+        if form in (WHILE, FOR):  # the loop's variables: what goes in, or what comes round
+            arriving.append(passed)
+        outputs = None
+        for facts in arriving:
+            outputs = [self._widen(value, fact) for value, fact in zip(node.outputs, facts, strict=True)]
+        if form in (WHILE, FOR):
+            passed = [_INDEX] * (form is FOR) + (outputs or [])
+        for name in dict.fromkeys(node.callees):
+            self._pass_arguments(functions[name], passed)
+        return outputs
+
+    def _pass_arguments(self, function: Function, facts: Sequence[Fact]) -> None:
+        for argument, fact in zip(function.arguments, facts, strict=True):
+            earlier = self._joined.get(argument.value)
+            if earlier is not self._widen(argument.value, fact):
+                self._schedule([argument])
+
+    def _returned(self, function: Function) -> list[Fact] | None:
+        """A function's results as a caller may see them: its own names of dimensions differ from call to call."""
+        values = [result.inputs[0] for result in function.results]
+        if not all(value in self._facts for value in values):
+            return None
+        return [self._without_names_of(function.graph, self._facts[value]) for value in values]
+
+    def _without_names_of(self, graph: Graph, fact: Fact) -> Fact:
+        def keep(item: Dim) -> Dim:
+            return None if isinstance(item, str) and self._home.get(item) is graph else item
+
+        elements = fact.elements
+        if isinstance(elements, np.ndarray) and not fact.is_constant:
+            elements = np.array([keep(item) for item in elements.flat], object).reshape(elements.shape)
+        return Fact(fact.type.map_dims(keep), elements)
+
+
+def _equal(a: Fact, b: Fact) -> bool:
+    return a.type == b.type and _same_elements(a, b)
+
+
+def _same_elements(a: Fact, b: Fact) -> bool:
+    if a.elements is b.elements:
+        return True
+    if a.elements is None or b.elements is None or a.type.shape != b.type.shape or (a.size or 0) > SMALL:
+        return False
+    try:
+        first, second = np.asarray(a.array()), np.asarray(b.array())
+    except TensorError:
+        return False
+    if first.dtype != second.dtype:
+        return False
+    return bool(first.tolist() == second.tolist() if first.dtype == object else first.tobytes() == second.tobytes())
+
+
+def _join(a: Fact, b: Fact) -> Fact:
+    """What holds of a tensor that is one or the other. It is `a` itself if `b` adds nothing."""
+    joined = Fact(_join_types(a.type, b.type), a.elements if _same_elements(a, b) else None)
+    return a if joined.type == a.type and joined.elements is a.elements else joined
+
+
+def _join_types(a: TensorType, b: TensorType) -> TensorType:
+    alike = [x.dtype for x in a.subtypes] == [y.dtype for y in b.subtypes]
+    shape: Shape | None = either(a.shape, b.shape)
+    return TensorType(a.dtype, shape, map(_join_types, a.subtypes, b.subtypes) if alike else ())

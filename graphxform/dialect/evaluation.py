@@ -1,0 +1,131 @@
+"""Applying an op's shape rule and its constant folder to what is known of its inputs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphxform.dialect.arrays import numpy_dtype
+from graphxform.dialect.dims import product
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.operation import MAX_RANK, Array, Fact, Inferred, Operation
+from graphxform.dialect.semantics import Folder, find_folder, find_shape_rule
+from graphxform.dialect.types import Shape, TensorType
+from graphxform.errors import ShapeError, TensorError
+
+SMALL = 1024  # the most elements that a tensor may have for shape inference to follow its values
+
+_INDEX_DTYPES = (DType.int32, DType.int64)
+_MAX_DIMENSION = 2**63 - 1
+# What a built-in rule or kernel meets when attributes or constants are such that TensorFlow would fail.
+_MALFORMED = (TensorError, ArithmeticError, IndexError, ValueError)
+
+
+def evaluate(op: Operation) -> list[Fact]:
+    """What is known of each output. Raises ShapeError if the inputs cannot go together."""
+    types = infer_types(op)
+    if all(map(_is_small, op.facts)) and all(_is_small(Fact(type), or_unknown=True) for type in types):
+        arrays = fold(op, partly=True)
+        if arrays is not None:
+            return [_fact(type, array) for type, array in zip(types, arrays, strict=True)]
+    if query := _SHAPE_QUERIES.get(op.name):
+        return [_fact(type, query(fact.type.shape)) for type, fact in zip(types, op.facts, strict=True)]
+    return [Fact(type) for type in types]
+
+
+def infer_types(op: Operation) -> list[TensorType]:
+    """The type of each output. Without a rule, only the dtypes are known."""
+    rule = find_shape_rule(op.name)
+    try:
+        result = rule(op) if rule else None
+    except ShapeError:
+        raise
+    except _MALFORMED:
+        result = None
+    given = result if isinstance(result, list) else [result]
+    given += [None] * (len(op.output_dtypes) - len(given))
+    return [_typed(dtype, inferred) for dtype, inferred in zip(op.output_dtypes, given, strict=False)]
+
+
+def fold(op: Operation, *, partly: bool = False) -> list[Array] | None:
+    """The value of each output, or None if the op has no folder or the folder declines.
+
+    With `partly`, integer inputs may be partly known where the folder allows, and so may the outputs be.
+    """
+    folder = find_folder(op.name)
+    if folder is None:
+        return None
+    try:
+        arrays = _arguments(op.facts, folder, partly)
+        with np.errstate(all="ignore"):
+            result = None if arrays is None else folder.kernel(op, *arrays)
+        if result is None:
+            return None
+        results = result if isinstance(result, list) else [result]
+        return [_as_dtype(item, dtype) for item, dtype in zip(results, op.output_dtypes, strict=True)]
+    except (ShapeError, *_MALFORMED):
+        return None
+
+
+def _arguments(facts: Sequence[Fact], folder: Folder, partly: bool) -> list[Array] | None:
+    lenient = range(len(facts))[folder.partial] if partly else range(0)
+    if not all(fact.is_constant or slot in lenient for slot, fact in enumerate(facts)):
+        return None
+    if all(fact.is_constant for fact in facts):
+        return [array for fact in facts if (array := fact.array()) is not None]
+    if any(facts[slot].type.dtype not in _INDEX_DTYPES for slot in lenient if not facts[slot].is_constant):
+        return None
+    arrays = []
+    for slot, fact in enumerate(facts):
+        array = fact.array()
+        if array is None:
+            array = np.full([dim for dim in fact.type.shape or () if isinstance(dim, int)], None, object)
+        arrays.append(array.astype(object) if slot in lenient and fact.type.dtype in _INDEX_DTYPES else array)
+    return arrays
+
+
+def _as_dtype(result: object, dtype: DType) -> Array:
+    """A kernel's result in the output's dtype; or as objects, if some element is not known."""
+    array = np.asarray(result, object) if result is None or isinstance(result, str | bytes) else np.asarray(result)
+    if array.dtype == object and dtype != DType.string and not all(isinstance(item, int) for item in array.flat):
+        if dtype not in _INDEX_DTYPES:
+            raise ValueError("only indices can be partly known")
+        return array
+    return array.astype(numpy_dtype(dtype), copy=False)
+
+
+def _is_small(fact: Fact, or_unknown: bool = False) -> bool:
+    return or_unknown if fact.size is None else fact.size <= SMALL
+
+
+def _fact(type: TensorType, array: Array | None) -> Fact:
+    if array is None:
+        return Fact(type)
+    try:
+        array = _as_dtype(array, type.dtype)
+    except _MALFORMED:  # a size that overflows the output's dtype
+        return Fact(type)
+    informative = array.size <= SMALL and (array.dtype != object or any(item is not None for item in array.flat))
+    return Fact(type.with_shape(array.shape), array if informative or not array.size else None)
+
+
+def _typed(dtype: DType, inferred: Inferred) -> TensorType:
+    dims, subtypes = (inferred.shape, inferred.subtypes) if isinstance(inferred, TensorType) else (inferred, ())
+    if dims is not None and (len(dims) > MAX_RANK or any(isinstance(d, int) and d > _MAX_DIMENSION for d in dims)):
+        dims = None
+    return TensorType(dtype, dims, subtypes if dtype.is_handle else ())
+
+
+def _dims(shape: Shape | None) -> Array | None:
+    return None if shape is None else np.array(shape, object)
+
+
+def _rank(shape: Shape | None) -> Array | None:
+    return None if shape is None else np.array(len(shape), object)
+
+
+def _size(shape: Shape | None) -> Array | None:
+    return None if shape is None else np.array(product(shape), object)
+
+
+# Ops whose values depend only on the shapes of their inputs, one input for each output.
+_SHAPE_QUERIES = {"Shape": _dims, "ShapeN": _dims, "Rank": _rank, "Size": _size}

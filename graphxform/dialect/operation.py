@@ -1,0 +1,136 @@
+"""One op as shape rules and constant folders see it: its attributes, and what is known of its inputs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphxform.dialect.attributes import Attr
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.signatures import Signature
+from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.types import Dim, Shape, TensorType, show_shape
+from graphxform.errors import ShapeError
+
+MAX_RANK = 254  # TensorFlow's own limit
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Fact:
+    """What is known of a tensor before the graph runs.
+
+    `elements` is a Tensor or an array if the tensor is a constant. For integers it may also be an
+    array of objects, each an int, None if it is unknown, or the name of the dimension that it equals.
+    """
+
+    type: TensorType
+    elements: Tensor | Array | None = None
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether every element is known."""
+        if isinstance(self.elements, np.ndarray):
+            return self.elements.dtype != object or self.type.dtype == DType.string
+        return self.elements is not None
+
+    @property
+    def size(self) -> int | None:
+        """The number of elements, if it is known."""
+        dims = [dim for dim in self.type.shape or () if isinstance(dim, int)]
+        return math.prod(dims) if len(dims) == self.type.rank else None
+
+    def array(self) -> Array | None:
+        """The elements, decoded."""
+        return self.elements.numpy() if isinstance(self.elements, Tensor) else self.elements
+
+
+class Operation:
+    """The argument of a shape rule or a constant folder. Inputs are counted by slot, from either end."""
+
+    __slots__ = ("_attrs", "_signature", "facts", "output_dtypes")
+
+    def __init__(
+        self, signature: Signature, attrs: Mapping[str, Attr], facts: Sequence[Fact], output_dtypes: Sequence[DType]
+    ) -> None:
+        self._signature = signature
+        self._attrs = attrs
+        self.facts = facts
+        self.output_dtypes = output_dtypes
+
+    @property
+    def name(self) -> str:
+        """The name of the op."""
+        return self._signature.name
+
+    @property
+    def inputs(self) -> list[TensorType]:
+        """The types of the inputs."""
+        return [fact.type for fact in self.facts]
+
+    def attr(self, name: str, missing: Any = None) -> Any:
+        """An attribute as a Python value, or the op's default for it, or `missing` if the op has no such."""
+        attr = self._attrs.get(name)
+        if attr is None and name in self._signature.attrs:
+            attr = self._signature.attrs[name].default
+        return missing if attr is None else attr.to_python()
+
+    def slot(self, argument: str) -> int:
+        """The first slot of the input with this name in the op's signature."""
+        attrs = {name: spec.default for name, spec in self._signature.attrs.items() if spec.default} | dict(self._attrs)
+        names = [arg.name for arg in self._signature.inputs]
+        return sum(len(arg.dtypes(attrs) or ()) for arg in self._signature.inputs[: names.index(argument)])
+
+    def shape(self, slot: int) -> Shape | None:
+        """The shape of an input, or None if even its rank is unknown."""
+        return self.facts[slot].type.shape
+
+    def ranked(self, slot: int, rank: int) -> Shape:
+        """The shape of an input that the op only takes with this rank."""
+        shape = self.shape(slot)
+        if shape is not None and len(shape) != rank:
+            raise ShapeError(f"input {slot} has the shape {show_shape(shape)}, not {show_shape([None] * rank)}")
+        return Shape([None] * rank) if shape is None else shape
+
+    def constant(self, slot: int) -> Array | None:
+        """The value of an input, if all of it is known."""
+        return self.facts[slot].array() if self.facts[slot].is_constant else None
+
+    def integers(self, slot: int) -> list[Dim] | None:
+        """The elements of a short integer input, flattened, or None if even their number is unknown.
+
+        Each is an int, which may be negative; the name of a dimension; or None, which may be any number.
+        """
+        fact = self.facts[slot]
+        if fact.size is None or fact.size > 4 * MAX_RANK:
+            return None
+        array = fact.array()
+        return [None] * fact.size if array is None else array.ravel().tolist()
+
+    def known_integers(self, slot: int) -> list[int] | None:
+        """The elements of a short integer input, flattened, if all are known."""
+        items = self.integers(slot)
+        known = [item for item in items or () if isinstance(item, int)]
+        return known if items is not None and len(known) == len(items) else None
+
+    def integer(self, slot: int) -> Dim:
+        """The only element of an integer input, as far as it is known."""
+        items = self.integers(slot)
+        return items[0] if items and len(items) == 1 else None
+
+    def as_shape(self, slot: int) -> Shape | None:
+        """The shape that an integer vector spells out. Negative elements are dynamic dimensions."""
+        items = self.integers(slot) if self.facts[slot].type.rank != 0 else None
+        return None if items is None or len(items) > MAX_RANK else Shape(items)
+
+
+# What a shape rule gives for one output: its dimensions, None for an unknown rank, or a type, whose
+# subtypes say what a handle holds. For several outputs it gives a list, and those left out are unknown.
+Inferred = tuple[Dim, ...] | TensorType | None
+RuleResult = Inferred | list[Inferred]
