@@ -1,0 +1,93 @@
+"""Reading a kernel's operands as strictly as TensorFlow does. A check that fails makes the kernel decline."""
+
+from itertools import groupby, zip_longest
+
+import numpy as np
+
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.operation import Array, Operation
+
+ALL = slice(None)
+FIRST = slice(1)
+
+INDICES = frozenset({DType.int32, DType.int64})
+SIGNED = INDICES | {DType.int8, DType.int16}
+UNSIGNED = frozenset({DType.uint8, DType.uint16, DType.uint32, DType.uint64})
+INTEGERS = SIGNED | UNSIGNED
+HALVES = frozenset({DType.float16, DType.bfloat16})
+WIDE_FLOATS = frozenset({DType.float32, DType.float64})
+FLOATS = HALVES | WIDE_FLOATS
+REALS = INTEGERS | FLOATS
+COMPLEX = frozenset({DType.complex64, DType.complex128})
+NUMBERS = REALS | COMPLEX
+BOOL = frozenset({DType.bool_})
+
+MAX_KERNEL_RANK = 8  # TensorFlow compiles many kernels once for each rank up to this
+_MAX_BROADCAST_RANK = 5
+
+
+def require(condition: object) -> None:
+    """Decline unless a condition holds."""
+    if not condition:
+        raise ValueError("TensorFlow would fail, or its result is not certain")
+
+
+def dtype_of(op: Operation, slot: int = 0) -> DType:
+    """The dtype of an input, which its array does not tell if it is quantized or partly known."""
+    return op.facts[slot].type.dtype.base
+
+
+def is_partial(op: Operation, array: Array) -> bool:
+    """Whether an operand with the dtype of the first input holds integers that may be unknown."""
+    return array.dtype == object and dtype_of(op) in INDICES
+
+
+def scalar(array: Array) -> int:
+    """The value of an integer scalar."""
+    require(array.ndim == 0)
+    return int(array)
+
+
+def vector(array: Array) -> list[int]:
+    """The elements of an integer vector."""
+    require(array.ndim == 1)
+    return [int(item) for item in array]
+
+
+def axis_in(axis: int, rank: int) -> int:
+    """An axis counted from the front."""
+    require(-rank <= axis < rank)
+    return axis % rank
+
+
+def distinct_axes(axes: list[int], rank: int) -> tuple[int, ...]:
+    """Axes counted from the front, of which none may come twice."""
+    counted = tuple(axis_in(axis, rank) for axis in axes)
+    require(len(set(counted)) == len(counted))
+    return counted
+
+
+def broadcast_shape(op: Operation, *shapes: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape of the result of an op that broadcasts."""
+    # TensorFlow merges neighbouring dimensions that broadcast alike, and has no kernels for many that do not.
+    columns = zip_longest(*(reversed(shape) for shape in shapes), fillvalue=1)
+    patterns = [[size == 1 for size in column] for column in columns if set(column) != {1}]
+    require(len(list(groupby(patterns))) <= _MAX_BROADCAST_RANK)
+    try:
+        return op.reserve(np.broadcast_shapes(*shapes))
+    except RuntimeError as error:  # numpy broadcasts at most 32 dimensions
+        raise ValueError(error) from None
+
+
+def zero(op: Operation, like: Array) -> Array:
+    """The scalar that TensorFlow fills a tensor with by default."""
+    return np.array(b"", object) if op.output_dtypes[0] == DType.string else np.zeros((), like.dtype)
+
+
+def flushed(array: Array) -> Array:
+    """The array as TensorFlow's arithmetic sees it, which has the processor take subnormal numbers for zero."""
+    if array.dtype.name not in ("float32", "float64", "bfloat16"):
+        return array
+    smallest = np.finfo(np.float64 if array.dtype == np.float64 else np.float32).smallest_normal
+    subnormal = (array > -smallest) & (array < smallest) & (array != 0)
+    return np.where(subnormal, array * np.zeros((), array.dtype), array) if subnormal.any() else array
