@@ -7,7 +7,7 @@ import numpy as np
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dims import product
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.operation import MAX_RANK, Array, Fact, Inferred, Operation
+from graphxform.dialect.operation import MAX_ELEMENTS, MAX_RANK, Array, Fact, Inferred, Operation
 from graphxform.dialect.semantics import Folder, find_folder, find_shape_rule
 from graphxform.dialect.types import Shape, TensorType
 from graphxform.errors import ShapeError, TensorError
@@ -24,7 +24,7 @@ def evaluate(op: Operation) -> list[Fact]:
     """What is known of each output. Raises ShapeError if the inputs cannot go together."""
     types = infer_types(op)
     if all(map(_is_small, op.facts)) and all(_is_small(Fact(type), or_unknown=True) for type in types):
-        arrays = fold(op, partly=True)
+        arrays = fold(op, partly=True, limit=SMALL)
         if arrays is not None:
             return [_fact(type, array) for type, array in zip(types, arrays, strict=True)]
     if query := _SHAPE_QUERIES.get(op.name):
@@ -46,10 +46,11 @@ def infer_types(op: Operation) -> list[TensorType]:
     return [_typed(dtype, inferred) for dtype, inferred in zip(op.output_dtypes, given, strict=False)]
 
 
-def fold(op: Operation, *, partly: bool = False) -> list[Array] | None:
+def fold(op: Operation, *, partly: bool = False, limit: int = MAX_ELEMENTS) -> list[Array] | None:
     """The value of each output, or None if the op has no folder or the folder declines.
 
     With `partly`, integer inputs may be partly known where the folder allows, and so may the outputs be.
+    No output has more than `limit` elements. Outputs may be read-only views of the inputs.
     """
     folder = find_folder(op.name)
     if folder is None:
@@ -57,10 +58,12 @@ def fold(op: Operation, *, partly: bool = False) -> list[Array] | None:
     try:
         arrays = _arguments(op.facts, folder, partly)
         with np.errstate(all="ignore"):
-            result = None if arrays is None else folder.kernel(op, *arrays)
+            result = None if arrays is None else folder.kernel(op.limited(limit), *arrays)
         if result is None:
             return None
         results = result if isinstance(result, list) else [result]
+        if any(np.size(item) > limit for item in results):
+            return None
         return [_as_dtype(item, dtype) for item, dtype in zip(results, op.output_dtypes, strict=True)]
     except (ShapeError, *_MALFORMED):
         return None
@@ -72,7 +75,7 @@ def _arguments(facts: Sequence[Fact], folder: Folder, partly: bool) -> list[Arra
         return None
     if all(fact.is_constant for fact in facts):
         return [array for fact in facts if (array := fact.array()) is not None]
-    if any(facts[slot].type.dtype not in _INDEX_DTYPES for slot in lenient if not facts[slot].is_constant):
+    if not all(fact.is_constant or (fact.type.dtype in _INDEX_DTYPES and _is_small(fact)) for fact in facts):
         return None
     arrays = []
     for slot, fact in enumerate(facts):

@@ -18,6 +18,7 @@ from graphxform.dialect.types import Dim, Shape, TensorType, show_shape
 from graphxform.errors import ShapeError
 
 MAX_RANK = 254  # TensorFlow's own limit
+MAX_ELEMENTS = 2**31  # no GraphDef can hold more
 
 Array = NDArray[Any]
 
@@ -52,9 +53,12 @@ class Fact:
 
 
 class Operation:
-    """The argument of a shape rule or a constant folder. Inputs are counted by slot, from either end."""
+    """The argument of a shape rule or a constant folder. Inputs are counted by slot, from either end.
 
-    __slots__ = ("_attrs", "_signature", "facts", "output_dtypes")
+    `limit` is the most elements that a folder may give one output.
+    """
+
+    __slots__ = ("_attrs", "_signature", "facts", "limit", "output_dtypes")
 
     def __init__(
         self, signature: Signature, attrs: Mapping[str, Attr], facts: Sequence[Fact], output_dtypes: Sequence[DType]
@@ -63,6 +67,19 @@ class Operation:
         self._attrs = attrs
         self.facts = facts
         self.output_dtypes = output_dtypes
+        self.limit = MAX_ELEMENTS
+
+    def limited(self, limit: int) -> Operation:
+        """This operation with another limit."""
+        other = Operation(self._signature, self._attrs, self.facts, self.output_dtypes)
+        other.limit = limit
+        return other
+
+    def reserve(self, shape: Sequence[int]) -> tuple[int, ...]:
+        """The shape of a result that a folder is about to build. The folder declines here if it is too large."""
+        if min(shape, default=0) < 0 or math.prod(shape) > self.limit:
+            raise ValueError(f"a result cannot have the shape {list(shape)}")
+        return tuple(shape)
 
     @property
     def name(self) -> str:
