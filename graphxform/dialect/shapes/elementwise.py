@@ -1,20 +1,122 @@
-"""Ops that work element by element."""
+"""Ops that work element by element, and ops that hand their input on."""
 
-from graphxform.dialect.dims import broadcast, same
+from itertools import zip_longest
+
+from graphxform.dialect.arrays import numpy_dtype
+from graphxform.dialect.dims import broadcast, clash, same, same_dim
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
+from graphxform.dialect.types import Shape, TensorType
 
 
-@rule("Abs Neg Relu Softsign Tanh")
+@rule("""
+    Abs Neg Sign Square Sqrt Rsqrt Inv Reciprocal Exp Expm1 Log Log1p Ceil Floor Rint Round
+    Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh
+    Relu Relu6 LeakyRelu Elu Selu Sigmoid Softplus Softsign
+    Erf Erfc Erfinv Ndtri Lgamma Digamma Dawsn Expint Spence FresnelCos FresnelSin
+    BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1
+    Real Imag Angle Conj ComplexAbs IsFinite IsInf IsNan LogicalNot Invert PopulationCount
+    Cast ClipByValue Bucketize ZerosLike OnesLike DataFormatDimMap DataFormatVecPermute
+""")
 def _like_first_input(op: Operation) -> RuleResult:
     return op.shape(0)
 
 
-@rule("Add AddV2 Mul Sub")
+@rule("""
+    Snapshot StopGradient PreventGradient GuaranteeConst DeepCopy Copy CopyHost Print CheckNumerics CheckNumericsV2
+    DebugGradientIdentity DebugGradientRefIdentity DebugIdentity DebugIdentityV2 DebugIdentityV3
+""")
+def _pass_through(op: Operation) -> RuleResult:
+    return op.facts[0].type
+
+
+@rule("EnsureShape")
+def _ensure_shape(op: Operation) -> RuleResult:
+    return op.facts[0].type.with_shape(same(op.shape(0), _declared(op)))
+
+
+@rule("""
+    Add AddV2 Sub Mul MulNoNan Div DivNoNan RealDiv FloorDiv TruncateDiv Mod FloorMod TruncateMod Pow
+    Maximum Minimum SquaredDifference Atan2 NextAfter Complex Xdivy Xlogy Xlog1py
+    Igamma Igammac IgammaGradA Polygamma Zeta Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr
+    BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift
+""")
 def _broadcasting(op: Operation) -> RuleResult:
     return broadcast(op.shape(0), op.shape(1))
 
 
-@rule("AddN")
+@rule("Equal NotEqual")
+def _equality(op: Operation) -> RuleResult:
+    a, b = op.shape(0), op.shape(1)
+    if a is None or b is None or op.attr("incompatible_shape_error"):
+        return broadcast(a, b)
+    # Shapes that do not broadcast now give a scalar, so even the rank depends on whether they do.
+    pairs = [pair for pair in zip_longest(reversed(a), reversed(b), fillvalue=1) if 1 not in pair]
+    if any(isinstance(x, int) and isinstance(y, int) and x != y for x, y in pairs):
+        return ()
+    return broadcast(a, b) if all(x is not None and x == y for x, y in pairs) else None
+
+
+@rule("""
+    AddN ApproximateEqual InvGrad ReciprocalGrad SqrtGrad RsqrtGrad TanhGrad SigmoidGrad
+    ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad SoftplusGrad SoftsignGrad
+""")
 def _all_alike(op: Operation) -> RuleResult:
     return same(*(type.shape for type in op.inputs))
+
+
+@rule("AccumulateNV2")
+def _accumulate(op: Operation) -> RuleResult:
+    return same(*(type.shape for type in op.inputs), _declared(op))
+
+
+@rule("Cross")
+def _cross(op: Operation) -> RuleResult:
+    shape = same(op.shape(0), op.shape(1))
+    return None if shape is None else (*shape[:-1], same_dim(shape, -1, (3,), 0))
+
+
+@rule("Betainc")
+def _alike_or_scalar(op: Operation) -> RuleResult:
+    shapes = [type.shape for type in op.inputs if type.shape != ()]
+    return same(*shapes) if shapes else ()
+
+
+@rule("Select")
+def _select(op: Operation) -> RuleResult:
+    condition, shape = op.shape(0), same(op.shape(1), op.shape(2))
+    if condition is not None and len(condition) > 1:
+        shape = same(shape, condition)
+    elif condition and shape:  # a vector chooses whole rows
+        shape = Shape((same_dim(shape, 0, condition, 0), *shape[1:]))
+    return _chosen(op, shape)
+
+
+@rule("SelectV2")
+def _select_broadcasting(op: Operation) -> RuleResult:
+    return _chosen(op, broadcast(op.shape(0), broadcast(op.shape(1), op.shape(2))))
+
+
+@rule("Bitcast")
+def _bitcast(op: Operation) -> RuleResult:
+    shape = op.shape(0)
+    before, after = (numpy_dtype(dtype.base).itemsize for dtype in (op.facts[0].type.dtype, op.output_dtypes[0]))
+    if shape is None or before == after:
+        return shape
+    if before > after:
+        return (*shape, before // after)
+    if not shape or (isinstance(shape[-1], int) and shape[-1] != after // before):
+        raise clash("the last dimension must make up one element", shape, (*shape[:-1], after // before))
+    return shape[:-1]
+
+
+def _chosen(op: Operation, shape: Shape | None) -> TensorType:
+    """A choice between two handles holds what both of them hold."""
+    _, then, otherwise = op.inputs
+    return TensorType(then.dtype, shape, then.subtypes if then.subtypes == otherwise.subtypes else ())
+
+
+def _declared(op: Operation) -> Shape | None:
+    """The `shape` attribute, without names: the op checks only sizes."""
+    shape = op.attr("shape")
+    return None if shape is None else Shape(dim if isinstance(dim, int) else None for dim in shape)
