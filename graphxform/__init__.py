@@ -13,10 +13,14 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from graphxform.api import load, save, to_graph_def, transform
+    from graphxform.analysis.effects import can_duplicate, can_have_side_effects
+    from graphxform.api import load, save, to_graph_def, to_mlir, transform
     from graphxform.dialect.attributes import AttrPlaceholder, FuncRef
     from graphxform.dialect.dtypes import DType
-    from graphxform.dialect.tensors import Tensor
+    from graphxform.dialect.operation import Operation
+    from graphxform.dialect.registry import register_op, register_op_list
+    from graphxform.dialect.semantics import register_folder, register_shape_rule
+    from graphxform.dialect.tensors import Tensor, register_decoder
     from graphxform.dialect.types import Shape, TensorType
     from graphxform.errors import (
         EditError,
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
         PassError,
         PipelineError,
         SaveError,
+        ShapeError,
     )
     from graphxform.ir.boundary import Argument, ControlResult, Result
     from graphxform.ir.function import Function
@@ -41,21 +46,18 @@ if TYPE_CHECKING:
     from graphxform.passes.registry import register_pass
     from graphxform.passes.report import PassReport, Report
 
-__all__ = [
-    "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Error", "Fault", "FuncRef",
-    "Function", "Graph", "LoadError", "Module", "Node", "NotFoundError", "Pass", "PassError", "PassReport",
-    "PipelineError", "Report", "Result", "SaveError", "Shape", "Tensor", "TensorType", "Use", "Value",
-    "apply_patterns", "load", "matches", "option", "register_pass", "save", "to_graph_def", "transform", "verify",
-]  # fmt: skip
-
 # Each name is imported on first use, so that `graphxform --help` loads neither networkx nor protobuf.
 _HOMES = {
-    "api": "load save to_graph_def transform",
+    "analysis.effects": "can_duplicate can_have_side_effects",
+    "api": "load save to_graph_def to_mlir transform",
     "dialect.attributes": "AttrPlaceholder FuncRef",
     "dialect.dtypes": "DType",
-    "dialect.tensors": "Tensor",
+    "dialect.operation": "Operation",
+    "dialect.registry": "register_op register_op_list",
+    "dialect.semantics": "register_folder register_shape_rule",
+    "dialect.tensors": "Tensor register_decoder",
     "dialect.types": "Shape TensorType",
-    "errors": "EditError Error LoadError NotFoundError PassError PipelineError SaveError",
+    "errors": "EditError Error LoadError NotFoundError PassError PipelineError SaveError ShapeError",
     "ir.boundary": "Argument ControlResult Result",
     "ir.function": "Function",
     "ir.graph": "Graph",
@@ -70,6 +72,15 @@ _HOMES = {
     "passes.registry": "register_pass",
     "passes.report": "PassReport Report",
 }
+
+__all__ = [
+    "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Error", "Fault", "FuncRef",
+    "Function", "Graph", "LoadError", "Module", "Node", "NotFoundError", "Operation", "Pass", "PassError",
+    "PassReport", "PipelineError", "Report", "Result", "SaveError", "Shape", "ShapeError", "Tensor", "TensorType",
+    "Use", "Value", "apply_patterns", "can_duplicate", "can_have_side_effects", "load", "matches", "option",
+    "register_decoder", "register_folder", "register_op", "register_op_list", "register_pass", "register_shape_rule",
+    "save", "to_graph_def", "to_mlir", "transform", "verify",
+]  # fmt: skip
 
 if not TYPE_CHECKING:
 

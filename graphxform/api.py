@@ -85,6 +85,16 @@ def to_graph_def(module: Module, *, allow_invalid: bool = False) -> Any:
     return module._message_class.FromString(b"".join(_serialize(module, allow_invalid)))
 
 
+def to_mlir(module: Module, *, elide: bool = False) -> str:
+    """The module as text in MLIR's `tf` and `tf_executor` dialects. `elide` shortens large constants."""
+    from graphxform.formats import mlir
+
+    _check_module(module)
+    with _bulk_work():
+        module._settle()
+        return mlir.to_mlir(module, elide=elide)
+
+
 def _load_file(path: Path) -> Module:
     try:
         if path.is_file() and path.stat().st_size > wire.MAX_MESSAGE_BYTES:

@@ -5,10 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os.path import exists, isfile, realpath  # unlike their twins in pathlib, these never raise
 from pathlib import Path
+from typing import Any
 
 from graphxform import api
+from graphxform.dialect.registry import register_op_list
 from graphxform.errors import Error, LoadError, NotAGraphError, SaveError, printable
+from graphxform.ir.module import Module
 from graphxform.passes.base import Pass
+from graphxform.passes.pipeline import Pipeline, resolve_pipeline
 from graphxform.passes.report import Report
 
 # Content decides what a file is. These only decide whether one that is no graph is worth an error.
@@ -25,6 +29,22 @@ class Job:
     keep: Sequence[str] = ()
     allow_invalid: bool = False
 
+    @classmethod
+    def of(cls, pipeline: Pipeline, *, op_defs: Sequence[api.StrPath] = (), **settings: Any) -> "Job":
+        """Check a pipeline, and register the custom ops that the graphs will need."""
+        for path in op_defs:
+            register_op_list(path)
+        return cls(resolve_pipeline(pipeline), **settings)
+
+    def run(self, source: Path) -> tuple[Module, Report]:
+        """Load and transform one graph. Every error names the source."""
+        module = api.load(source)
+        names = {"inputs": self.inputs, "outputs": self.outputs, "keep": self.keep}
+        try:
+            return module, api.transform(module, self.passes, **names, allow_invalid=self.allow_invalid)
+        except Error as error:
+            raise type(error)(f"{printable(str(source))}: {error}") from error
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -40,18 +60,7 @@ def convert_file(source: Path, target: Path, job: Job, *, keep_form: bool = Fals
     """Load, transform and save. Every error names the source, or else the target."""
     if _is_same(source, target):
         raise SaveError(f"{printable(str(target))}: this is the input, which is never overwritten")
-    module = api.load(source)
-    try:
-        report = api.transform(
-            module,
-            job.passes,
-            inputs=job.inputs,
-            outputs=job.outputs,
-            keep=job.keep,
-            allow_invalid=job.allow_invalid,
-        )
-    except Error as error:
-        raise type(error)(f"{printable(str(source))}: {error}") from error
+    module, report = job.run(source)
     api.save(module, target, text=module._was_text if keep_form else None, allow_invalid=job.allow_invalid)
     return report
 

@@ -1,4 +1,21 @@
+import pytest
 from hypothesis import settings
+
+from graphxform.dialect import registry as ops
+from graphxform.dialect import semantics, tensors
+from graphxform.passes import registry as passes
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def scratch_registries(monkeypatch):
+    """Whatever a test registers is gone after it."""
+    for name in passes.BUILT_IN:
+        passes.find_pass(name)
+    tables = [(passes, "_registered"), (ops, "_added"), (semantics, "_rules"), (semantics, "_folders")]
+    for module, table in [*tables, (tensors, "_decoders")]:
+        monkeypatch.setattr(module, table, getattr(module, table).copy())
+    yield
+    ops.find_op.cache_clear()

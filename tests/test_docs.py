@@ -9,7 +9,6 @@ import pytest
 from click.testing import CliRunner
 
 from graphxform.cli import main
-from graphxform.passes import registry
 from tests.support import ROOT, TESTDATA
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,12 +19,9 @@ def blocks(page, language):
 
 
 @pytest.fixture(autouse=True)
-def scratch_checkout(tmp_path, monkeypatch):
+def scratch_checkout(tmp_path, monkeypatch, scratch_registries):
     shutil.copytree(TESTDATA, tmp_path / "testdata")
     monkeypatch.chdir(tmp_path)
-    for name in registry.BUILT_IN:
-        registry.find_pass(name)
-    monkeypatch.setattr(registry, "_registered", dict(registry._registered))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)

@@ -17,7 +17,7 @@ LAYERS = {
     "formats": "dialect ir",
     "passes": "dialect ir analysis",
     "api": "dialect ir formats passes",
-    "batch": "api passes",
+    "batch": "api passes formats ir dialect",
     "cli": "batch api passes",
 }
 

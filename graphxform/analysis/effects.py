@@ -1,8 +1,10 @@
 """Which nodes have effects, looking through calls into the functions that they run."""
 
-from graphxform.analysis.reach import CallGraph
+from graphxform.analysis.reach import CallGraph, with_callees
 from graphxform.dialect import state
-from graphxform.dialect.control_flow import CALL_FORMS
+from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
+from graphxform.dialect.registry import op_names
+from graphxform.ir.boundary import Boundary
 from graphxform.ir.node import Node
 
 
@@ -41,3 +43,50 @@ def _has_own_effects(node: Node) -> bool:
 
 def _has_own_writes(node: Node) -> bool:
     return node.op not in state.READ_ONLY and _has_own_effects(node)
+
+
+def can_have_side_effects(node: Node) -> bool:
+    """Whether running a node can do anything but compute its outputs from its inputs.
+
+    That holds of stateful ops, of ops such as Assign that write through a ref, of unknown ops, and of
+    calls and control flow that run any of those.
+    """
+    return any(map(_can_have_own_side_effects, _with_bodies(node)))
+
+
+def can_duplicate(node: Node) -> bool:
+    """Whether a node may be copied, say into each branch of a conditional, as TensorFlow's dialect sees it.
+
+    Random ops may not, since each copy would be a generator of its own. Nor may unknown ops, the
+    stateful forms of If, Case and While, or calls and control flow that run any of those.
+    """
+    return all(map(_can_duplicate_itself, _with_bodies(node)))
+
+
+def _with_bodies(node: Node) -> set[Node]:
+    functions = node.graph.module.functions
+    names = with_callees(node.graph.module, node.callees)
+    return {node, *(inner for name in names if name in functions for inner in functions[name].graph)}
+
+
+def _is_unknown(node: Node) -> bool:
+    known = node.graph.module.find_signature
+    return not isinstance(node, Boundary) and any(known(name) is None for name in (node.op, *node.callees))
+
+
+def _can_have_own_side_effects(node: Node) -> bool:
+    signature = node.signature
+    if signature is None or _is_unknown(node):
+        return _is_unknown(node)
+    return signature.is_stateful if is_call(node) else state.has_effects(signature)
+
+
+def _can_duplicate_itself(node: Node) -> bool:
+    signature = node.signature
+    if signature is None or _is_unknown(node):
+        return False
+    if is_call(node):
+        return not signature.is_stateful or CALL_FORMS.get(node.op, PARTITIONED_CALL) is PARTITIONED_CALL
+    if signature.can_duplicate is not None:
+        return signature.can_duplicate
+    return node.op not in state.RANDOM and (node.op in op_names() or not state.has_effects(signature))

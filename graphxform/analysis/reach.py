@@ -31,6 +31,16 @@ def downstream(nodes: Iterable[Node]) -> set[Node]:
     return closure(nodes, lambda node: node.consumers)
 
 
+def with_callees(module: Module, names: Iterable[str]) -> set[str]:
+    """The functions, and all that they call, however indirectly."""
+    functions = module.functions
+
+    def callees(name: str) -> list[str]:
+        return [callee for node in functions[name].graph for callee in node.callees] if name in functions else []
+
+    return closure(names, callees)
+
+
 class CallGraph:
     """Which library functions refer to which, by name."""
 
@@ -45,15 +55,6 @@ class CallGraph:
     def with_callers(self, names: Iterable[str]) -> set[str]:
         """The functions, and all that call them, however indirectly."""
         return closure(names, lambda name: [f.name for node in self.sites(name) if (f := node.graph.function)])
-
-    def with_callees(self, names: Iterable[str]) -> set[str]:
-        """The functions, and all that they call, however indirectly."""
-        functions = self._module.functions
-
-        def callees(name: str) -> list[str]:
-            return [callee for node in functions[name].graph for callee in node.callees] if name in functions else []
-
-        return closure(names, callees)
 
     def containing(self, wanted: Callable[[Node], bool]) -> set[str]:
         """The functions that run a node of the wanted kind, themselves or through their callees."""

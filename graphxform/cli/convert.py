@@ -3,56 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from graphxform.cli.failures import INPUT_FAILED, exit_on_error, show_error
+from graphxform.cli.failures import INPUT_FAILED, show_error
+from graphxform.cli.options import pipeline_options
 from graphxform.errors import Error, LoadError, printable
 
 if TYPE_CHECKING:
     from graphxform.batch import Job, Outcome
 
-_Command = TypeVar("_Command", bound=Callable[..., None])
-
-
-def _split_at_commas(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
-    if not all(names.strip(", ") for names in given):
-        raise click.BadParameter("it names nothing")
-    return [name.strip() for names in given for name in names.split(",") if name.strip()]
-
-
-def _names_option(flag: str, metavar: str, help: str) -> Callable[[_Command], _Command]:
-    return click.option(flag, metavar=metavar, multiple=True, callback=_split_at_commas, help=help)
-
 
 @click.command()
 @click.argument("src")
 @click.argument("dst")
-@click.option(
-    "-p",
-    "--pipeline",
-    multiple=True,
-    metavar="PIPELINE",
-    help="Passes and presets, separated by spaces. The default is 'standard'; 'none' only reads and writes.",
-)
-@_names_option("--inputs", "A,B", "Tensors that you feed, besides placeholders.")
-@_names_option("--outputs", "C,D", "Tensors that you fetch. The default is every unconsumed node.")
-@_names_option("--keep", "GLOB", "Further nodes that must stay fetchable. May be repeated.")
-@click.option("--allow-invalid", is_flag=True, help="Write the graph even if a pass has made it invalid.")
+@pipeline_options(default="standard")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-def convert(
-    src: str,
-    dst: str,
-    pipeline: tuple[str, ...],
-    inputs: list[str],
-    outputs: list[str],
-    keep: list[str],
-    allow_invalid: bool,
-    as_json: bool,
-) -> None:
+def convert(src: str, dst: str, job: Job, as_json: bool) -> None:
     """Run passes on a graph, or on every graph in a folder.
 
     SRC is a binary or text GraphDef, or a folder, which is mirrored under DST. For one graph, DST
@@ -65,21 +34,14 @@ def convert(
       graphxform convert frozen.pb out.pb --outputs logits --keep 'pool*'
       graphxform convert models/ converted/ -p 'legalize-types(keep_io=true)'
     """
-    from graphxform.batch import Job
-    from graphxform.passes.pipeline import resolve_pipeline
-
     if not src or not dst:
         raise click.UsageError("SRC and DST must not be empty")
-    if not all(map(str.strip, pipeline)):
-        raise click.UsageError("the pipeline is empty; to only read and write, use -p none")
-    with exit_on_error():
-        job = Job(resolve_pipeline(pipeline or "standard"), inputs, outputs, keep, allow_invalid)
-        source, target = Path(src), Path(dst)
-        if _is_folder(source):
-            _convert_tree(source, target, job, as_json)
-        else:
-            into_folder = _is_folder(target) or dst.endswith(("/", "\\"))
-            _convert_file(source, target / source.name if into_folder else target, job, as_json, into_folder)
+    source, target = Path(src), Path(dst)
+    if _is_folder(source):
+        _convert_tree(source, target, job, as_json)
+    else:
+        into_folder = _is_folder(target) or dst.endswith(("/", "\\"))
+        _convert_file(source, target / source.name if into_folder else target, job, as_json, into_folder)
 
 
 def _is_folder(path: Path) -> bool:

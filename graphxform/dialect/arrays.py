@@ -10,7 +10,7 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
 from graphxform import wire
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.types import Shape, shape_to_proto
+from graphxform.dialect.types import Shape, TensorType, shape_to_proto, show_shape
 from graphxform.errors import EditError, TensorError
 
 _CONTENT_TAG = wire.tag(4)
@@ -123,6 +123,34 @@ def encode(value: object, dtype: DType | None) -> bytes:
     else:
         proto.tensor_content = array.tobytes()
     return bytes(proto.SerializeToString())
+
+
+def encode_broadcast(array: NDArray[Any], type: TensorType) -> bytes:
+    """A serialized TensorProto of an array broadcast to a static type. A single value is stored once."""
+    dims = [dim for dim in type.shape or () if isinstance(dim, int)]
+    try:
+        if not type.is_static:
+            raise ValueError
+        expanded = np.broadcast_to(array, dims)
+    except ValueError:
+        raise EditError(f"a value of shape {show_shape(array.shape)} cannot be a {type}") from None
+    if array.size != 1 or not expanded.size:
+        return encode(expanded, type.dtype)
+    proto = TensorProto(dtype=type.dtype, tensor_shape=shape_to_proto(type.shape))
+    _to_list(array.reshape(1), type.dtype, proto)
+    return bytes(proto.SerializeToString())
+
+
+def _to_list(values: NDArray[Any], dtype: DType, proto: Any) -> None:
+    if dtype == DType.string:
+        proto.string_val.extend(values)
+    elif dtype in _LISTS:
+        field, entry = _LISTS[dtype]
+        getattr(proto, field).extend(values.view(entry).tolist())
+    elif dtype.name.startswith("float"):
+        proto.float8_val = values.tobytes()
+    else:
+        proto.int_val.extend(values.astype(np.int32).tolist())
 
 
 def _natural_dtype(value: object) -> DType:

@@ -87,7 +87,9 @@ class Binding:
 class Signature:
     """The inputs, outputs and attributes of an op or a library function."""
 
-    def __init__(self, op_def: Any) -> None:
+    def __init__(self, op_def: Any, *, has_side_effects: bool | None = None, can_duplicate: bool | None = None) -> None:
+        self.has_side_effects = has_side_effects  # these two only as a custom op's registration states them
+        self.can_duplicate = can_duplicate
         self.name: str = op_def.name
         self.inputs = tuple(map(ArgSpec.from_proto, op_def.input_arg))
         self.outputs = tuple(map(ArgSpec.from_proto, op_def.output_arg))

@@ -31,6 +31,8 @@ def is_step_local(op: str) -> bool:
 
 def has_effects(signature: Signature) -> bool:
     """Whether running an op can matter beyond its outputs. `is_stateful` alone misses Assign and its kin."""
+    if signature.has_side_effects is not None:
+        return signature.has_side_effects
     if signature.is_stateful or signature.takes_refs or signature.name in _FILE_READERS:
         return True
     return not signature.outputs and signature.name not in _ONLY_ORDERING

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,8 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
 from graphxform import wire
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.types import Shape, shape_from_proto
+from graphxform.dialect.plugins import load_plugins
+from graphxform.dialect.types import Shape, TensorType, shape_from_proto
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -51,6 +53,16 @@ class Tensor:
 
         return cls.parse(arrays.encode(value, None if dtype is None else DType.of(dtype)))
 
+    @classmethod
+    def of_type(cls, value: object, type: TensorType) -> Tensor:
+        """Encode a value as a tensor of this type, broadcasting it if the shape is static."""
+        from graphxform.dialect import arrays
+
+        tensor = cls.of(value, type.dtype)
+        if type.merge(TensorType(type.dtype, tensor.shape)):
+            return tensor
+        return cls.parse(arrays.encode_broadcast(tensor.numpy(), type))
+
     def __repr__(self) -> str:
         return f"Tensor({self.dtype}, {self.shape})"
 
@@ -58,8 +70,17 @@ class Tensor:
         """The elements, read-only. Quantized ones come as plain integers, and strings as bytes."""
         from graphxform.dialect import arrays
 
+        if self.dtype.is_handle or self.dtype not in list(DType):
+            load_plugins()
+            for decoder in reversed(_decoders):
+                if (array := decoder(self)) is not None:
+                    return array
         data = self.chunks[0] if len(self.chunks) == 1 else b"".join(self.chunks)
         return arrays.decode(self.dtype, self.shape, data)
+
+    def to_proto(self) -> Any:
+        """This tensor as a TensorProto."""
+        return TensorProto.FromString(b"".join(self.chunks))
 
     def relabelled(self, dtype: DType) -> Tensor:
         """The same bytes under another dtype, which must be stored in the same way."""
@@ -72,3 +93,14 @@ class Tensor:
                     position = end
             chunks.append(chunk[position:])
         return Tensor(dtype, self.shape, tuple(filter(len, chunks)))
+
+
+Decoder = Callable[[Tensor], "NDArray[Any] | None"]
+
+_decoders: list[Decoder] = []
+
+
+def register_decoder(decoder: Decoder) -> Decoder:
+    """Decorate a function that decodes opaque tensors, such as variants, or returns None for those it does not know."""
+    _decoders.append(decoder)
+    return decoder

@@ -11,6 +11,7 @@ from graphxform.dialect.control_flow import CALL_FORMS
 from graphxform.dialect.signatures import Signature
 from graphxform.dialect.sources import REF_VARIABLES
 from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.types import TensorType
 from graphxform.errors import EditError, NotFoundError, listing, suggestion
 from graphxform.ir.attrs import encode_attrs
 from graphxform.ir.boundary import Argument, Boundary, ControlResult, Dangling, Result
@@ -136,8 +137,12 @@ class Graph:
         return node
 
     def constant(self, value: Any, dtype: object = None, *, name: str | None = None) -> Node:
-        """Add a Const of an array, a number, a string or nested lists of them."""
-        return self.add("Const", name=name, attrs={"value": Tensor.of(value, dtype)})
+        """Add a Const of an array, a number, a string or nested lists of them.
+
+        `dtype` may be a whole tensor type. The value is then broadcast to a static shape, or must fit a dynamic one.
+        """
+        tensor = Tensor.of_type(value, dtype) if isinstance(dtype, TensorType) else Tensor.of(value, dtype)
+        return self.add("Const", name=name, attrs={"value": tensor})
 
     def remove(self, *nodes: Node) -> None:
         """Remove nodes, and other nodes' colocation with them. Refused while any other node uses one."""

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TypeVar
 
+from graphxform.dialect.plugins import load_plugins
 from graphxform.errors import PipelineError, suggestion
 from graphxform.passes.base import Pass
 
@@ -16,6 +17,9 @@ BUILT_IN = (
     "wrap-islands",
     "unwrap-islands",
     "infer-shapes",
+    "set-input-shape",
+    "tie-dynamic-shapes",
+    "untie-dynamic-shapes",
 )
 PRESETS = {
     "standard": "consolidate-attrs legalize-types wrap-islands",
@@ -38,6 +42,7 @@ def register_pass(cls: _PassClass) -> _PassClass:
 
 def pass_names() -> list[str]:
     """The built-in passes, then those that users registered."""
+    load_plugins()
     return list(dict.fromkeys([*BUILT_IN, *_registered]))
 
 
@@ -51,6 +56,8 @@ def find_pass(name: str) -> type[Pass]:
     known = canonical_name(name)
     if known in BUILT_IN:
         import_module(_module_of(known))
+    else:
+        load_plugins()
     if known not in _registered:
         hint = suggestion(known, [*pass_names(), *PRESETS]) or "; `graphxform passes` lists them"
         raise PipelineError(f"there is no pass {name!r}{hint}")

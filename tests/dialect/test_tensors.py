@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from graphxform import DType, EditError, Error, Tensor
+from graphxform import DType, EditError, Error, Module, Tensor, TensorType
 from tests.support import TensorProto, dims
 
 NUMERIC = [dtype for dtype in DType if dtype and not dtype.is_handle and dtype != DType.string]
@@ -59,3 +59,20 @@ def test_python_numbers_take_tensorflows_default_dtypes():
 def test_values_that_do_not_fit_are_refused(value, dtype):
     with pytest.raises(EditError):
         Tensor.of(value, dtype)
+
+
+@pytest.mark.parametrize("dtype", NUMERIC, ids=str)
+def test_a_value_becomes_a_constant_of_a_wanted_type(dtype):
+    wanted = TensorType(dtype, (1000, 1000))
+    constant = Module().graph.constant(1, wanted)
+    assert constant.outputs[0].type == wanted
+    assert complex(constant.attrs["value"][-1, -1]) == 1
+    assert constant.attrs.raw["value"].to_proto().ByteSize() < 50
+
+
+def test_a_value_must_fit_the_wanted_shape():
+    graph = Module().graph
+    assert graph.constant([1, 2], TensorType("int8", (2, 2))).attrs["value"].tolist() == [[1, 2], [1, 2]]
+    assert graph.constant([1, 2], TensorType("int8", (None,))).outputs[0].shape == (2,)
+    with pytest.raises(EditError, match=r"shape \[2\] cannot be a tensor<\?x3xi8>"):
+        graph.constant([1, 2], TensorType("int8", (None, 3)))

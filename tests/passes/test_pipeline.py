@@ -8,7 +8,7 @@ import graphxform as gx
 from graphxform.passes import registry
 from graphxform.passes.pipeline import resolve_pipeline
 from tests.strategies import graph_defs
-from tests.support import load, op, placeholder, show, transformed
+from tests.support import call, graph_def, load, op, placeholder, show, transformed, unary
 
 
 class Sample(gx.Pass):
@@ -26,9 +26,7 @@ class Sample(gx.Pass):
 
 
 @pytest.fixture(autouse=True)
-def registered(monkeypatch):
-    resolve_pipeline(registry.BUILT_IN)
-    monkeypatch.setattr(registry, "_registered", dict(registry._registered))
+def registered(scratch_registries):
     gx.register_pass(Sample)
 
 
@@ -151,8 +149,21 @@ def test_what_a_pattern_breaks_is_still_verified(module):
         gx.to_graph_def(module)
 
 
-@given(graph_defs(), st.sampled_from([*registry.BUILT_IN, "legalize-types(keep_io=true)"]))
+WITH_OPTIONS = ["legalize-types(keep_io=true)", "infer-shapes(annotate=true)"]
+PIPELINES = [name for name in registry.BUILT_IN if name != "set-input-shape"] + WITH_OPTIONS
+
+
+@given(graph_defs(), st.sampled_from(PIPELINES))
 def test_every_pass_run_twice_equals_it_run_once(source, name):
     once = gx.to_graph_def(transformed(source, name))
     assert gx.to_graph_def(transformed(source, f"{name} {name}")) == once
     assert gx.to_graph_def(transformed(once, name)) == once
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES)
+def test_a_functions_gradient_and_stateful_flag_survive(pipeline):
+    source = graph_def(placeholder("x", sizes=[None]), call("y", "f", "x"), functions=[unary("f"), unary("g")])
+    source.library.gradient.add(function_name="f", gradient_func="g")
+    source.library.function[0].signature.is_stateful = True
+    functions = gx.load(gx.to_graph_def(transformed(source, f"{pipeline} standard"))).functions
+    assert (functions["f"].gradient, functions["f"].is_stateful, functions["g"].is_stateful) == ("g", True, False)

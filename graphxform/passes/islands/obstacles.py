@@ -6,7 +6,7 @@ from functools import cached_property
 
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.effects import Effects, is_call
-from graphxform.analysis.reach import CallGraph, upstream
+from graphxform.analysis.reach import CallGraph, upstream, with_callees
 from graphxform.dialect import state
 from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
 from graphxform.dialect.dtypes import DType
@@ -113,8 +113,8 @@ class Obstacles:
     @cached_property
     def _differentiated(self) -> set[str]:
         sites = (site for name in self._module.functions for site in self._calls.sites(name))
-        return self._calls.with_callees(
-            name for site in sites if site.op == "SymbolicGradient" for name in site.callees
+        return with_callees(
+            self._module, (name for site in sites if site.op == "SymbolicGradient" for name in site.callees)
         )
 
 

@@ -1,0 +1,52 @@
+"""The options of every command that runs a pipeline."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from graphxform.cli.failures import exit_on_error
+
+_Command = Callable[..., None]
+
+
+def split_at_commas(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    """The callback of an option that takes names, in one list or in several."""
+    if not all(names.strip(", ") for names in given):
+        raise click.BadParameter("it names nothing")
+    return [name.strip() for names in given for name in names.split(",") if name.strip()]
+
+
+def names_option(flag: str, metavar: str, help: str) -> Callable[[_Command], _Command]:
+    """An option that takes names."""
+    return click.option(flag, metavar=metavar, multiple=True, callback=split_at_commas, help=help)
+
+
+def pipeline_options(default: str) -> Callable[[_Command], _Command]:
+    """Give a command -p and the options that go with it, gathered in one argument: `job`, a `batch.Job`.
+
+    The command runs inside `exit_on_error`.
+    """
+    passes_help = f"Passes and presets, separated by spaces. The default is '{default}'."
+
+    def decorate(command: _Command) -> _Command:
+        @click.option("-p", "--pipeline", multiple=True, metavar="PIPELINE", help=passes_help)
+        @names_option("--inputs", "A,B", "Tensors that you feed, besides placeholders.")
+        @names_option("--outputs", "C,D", "Tensors that you fetch. The default is every unconsumed node.")
+        @names_option("--keep", "GLOB", "Further nodes that must stay fetchable. May be repeated.")
+        @click.option("--op-defs", multiple=True, metavar="FILE", help="An OpList of custom ops. May be repeated.")
+        @click.option("--allow-invalid", is_flag=True, help="Go on even if a pass has made the graph invalid.")
+        @functools.wraps(command)
+        def with_job(pipeline: tuple[str, ...], op_defs: tuple[str, ...], **others: Any) -> None:
+            from graphxform.batch import Job
+
+            if not all(map(str.strip, pipeline)):
+                raise click.UsageError("the pipeline is empty; to run no passes, use -p none")
+            settings = {name: others.pop(name) for name in ("inputs", "outputs", "keep", "allow_invalid")}
+            with exit_on_error():
+                command(job=Job.of(pipeline or default, op_defs=op_defs, **settings), **others)
+
+        return with_job
+
+    return decorate
