@@ -4,10 +4,11 @@ import click
 
 from graphxform import __version__
 from graphxform.cli.convert import convert
+from graphxform.cli.mlir import mlir
 from graphxform.cli.passes import passes
 
 
-@click.group(commands=[convert, passes], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(commands=[convert, mlir, passes], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="graphxform")
 def main() -> None:
     """Rewrite TensorFlow graphs without TensorFlow.
@@ -16,5 +17,6 @@ def main() -> None:
     Examples:
       graphxform convert frozen.pb out.pb
       graphxform convert models/ converted/ -p legalize-types
+      graphxform mlir frozen.pb --elide
       graphxform passes wrap-islands
     """

@@ -88,8 +88,8 @@ class TensorType:
 
     def __str__(self) -> str:
         dims = ["*"] if self.shape is None else [str(dim) if isinstance(dim, int) else "?" for dim in self.shape]
-        contents = f"<{', '.join(map(str, self.subtypes))}>" if self.subtypes else ""
-        return f"tensor<{'x'.join([*dims, _mlir_element(self.dtype)])}{contents}>"
+        contents = f"<{', '.join(map(str, self.subtypes))}>" if self.subtypes and self.dtype.is_handle else ""
+        return f"tensor<{'x'.join([*dims, mlir_element(self.dtype)])}{contents}>"
 
     __repr__ = __str__
 
@@ -158,7 +158,8 @@ def unranked(dtype: DType) -> TensorType:
 
 OPAQUE = unranked(DType.opaque)
 
-_MLIR_BUILTINS = {
+_MLIR_ELEMENTS = {
+    DType.opaque: "!tf_type.tensor",  # TensorFlow's own spelling for a tensor of which nothing is known
     DType.bool_: "i1",
     DType.float16: "f16",
     DType.bfloat16: "bf16",
@@ -173,7 +174,9 @@ _MLIR_BUILTINS = {
 _MLIR_REF_STEMS = {DType.float16: "half", DType.float32: "f32", DType.float64: "f64"}
 
 
-def _mlir_element(dtype: DType) -> str:
+@cache
+def mlir_element(dtype: DType) -> str:
+    """How MLIR spells a dtype."""
     if dtype.is_ref:
         return f"!tf_type.{_MLIR_REF_STEMS.get(dtype.base, str(dtype.base).replace('_', ''))}ref"
-    return _MLIR_BUILTINS.get(dtype, f"!tf_type.{dtype}")
+    return _MLIR_ELEMENTS.get(dtype, f"!tf_type.{dtype}")

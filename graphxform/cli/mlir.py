@@ -1,0 +1,38 @@
+"""`graphxform mlir`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from graphxform.cli.options import pipeline_options
+
+if TYPE_CHECKING:
+    from graphxform.batch import Job
+
+
+@click.command()
+@click.argument("model")
+@pipeline_options(default="none")
+@click.option("--elide", is_flag=True, help="Leave out the elements of large constants.")
+def mlir(model: str, job: Job, elide: bool) -> None:
+    """Print a graph in MLIR's tf and tf_executor dialects.
+
+    MODEL is a binary or text GraphDef. Its main graph becomes the function @main, which takes the
+    placeholders and --inputs, and returns --outputs.
+
+    \b
+    Examples:
+      graphxform mlir frozen.pb --elide
+      graphxform mlir frozen.pb -p infer-shapes --outputs logits
+      graphxform mlir frozen.pb -p standard > islands.mlir
+    """
+    from graphxform import api
+
+    if not model:
+        raise click.UsageError("MODEL must not be empty")
+    module, _ = job.run(Path(model))
+    module.inputs, module.outputs = list(job.inputs), list(job.outputs)
+    click.echo(api.to_mlir(module, elide=elide), nl=False)
