@@ -59,12 +59,12 @@ def fold(op: Operation, *, partly: bool = False, limit: int = MAX_ELEMENTS) -> l
         arrays = _arguments(op.facts, folder, partly)
         with np.errstate(all="ignore"):
             result = None if arrays is None else folder.kernel(op.limited(limit), *arrays)
-        if result is None:
-            return None
-        results = result if isinstance(result, list) else [result]
-        if any(np.size(item) > limit for item in results):
-            return None
-        return [_as_dtype(item, dtype) for item, dtype in zip(results, op.output_dtypes, strict=True)]
+            if result is None:
+                return None
+            results = result if isinstance(result, list) else [result]
+            if any(np.size(item) > limit for item in results):
+                return None
+            return [_as_dtype(item, dtype) for item, dtype in zip(results, op.output_dtypes, strict=True)]
     except (ShapeError, *_MALFORMED):
         return None
 

@@ -96,6 +96,8 @@ class Operation:
         attr = self._attrs.get(name)
         if attr is None and name in self._signature.attrs:
             attr = self._signature.attrs[name].default
+        if attr is not None and attr.kind == "placeholder":
+            raise ValueError(f"the attribute {name} is left to the function's callers")
         return missing if attr is None else attr.to_python()
 
     def slot(self, argument: str) -> int:

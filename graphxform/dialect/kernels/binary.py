@@ -23,6 +23,7 @@ from graphxform.dialect.kernels.operands import (
     dtype_of,
     flushed,
     is_partial,
+    normal,
     require,
 )
 from graphxform.dialect.operation import Array, Operation
@@ -122,6 +123,7 @@ _BINARY = {
     "LeftShift": _Binary(_shift(np.left_shift), INTEGERS),
     "RightShift": _Binary(_shift(np.right_shift), INTEGERS),
 }
+_NOT_ALWAYS_FLUSHING = frozenset("FloorMod Mod TruncateMod Pow Maximum Minimum Atan2".split())
 
 
 @kernel(" ".join(name for name, entry in _BINARY.items() if entry.partly), partial=ALL)
@@ -135,7 +137,8 @@ def _apply(op: Operation, entry: _Binary, x: Array, y: Array) -> Array:
     broadcast_shape(op, x.shape, y.shape)
     if entry.partly and is_partial(op, x):
         return symbolic.combined(entry.partly, dtype_of(op), x, y)
-    return flushed(np.asarray(entry.function(flushed(x), flushed(y))))
+    read = normal if op.name in _NOT_ALWAYS_FLUSHING else flushed
+    return flushed(np.asarray(entry.function(read(x), read(y))))
 
 
 @kernel("AddN", partial=ALL)

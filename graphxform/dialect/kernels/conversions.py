@@ -17,6 +17,7 @@ from graphxform.dialect.kernels.operands import (
     dtype_of,
     flushed,
     is_partial,
+    normal,
     require,
 )
 from graphxform.dialect.operation import Array, Operation
@@ -39,9 +40,7 @@ def _cast(op: Operation, x: Array) -> Array:
     if source in FLOATS and target in INTEGERS and x.size:  # out of range, the result depends on the processor
         bounds = np.iinfo(target.name)
         require(bounds.min <= int(x.min()) and int(x.max()) <= bounds.max)
-    if {source, target} == {DType.float32, DType.bfloat16}:  # done on the bits, so that subnormal numbers stay
-        return x.astype(numpy_dtype(target))
-    return flushed(flushed(x).astype(numpy_dtype(target)))
+    return normal(normal(x).astype(numpy_dtype(target)))
 
 
 @kernel("Bitcast")

@@ -2,6 +2,7 @@
 
 import math
 from types import EllipsisType
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from graphxform.dialect.kernels.operands import (
     axis_in,
     broadcast_shape,
     dtype_of,
-    flushed,
+    normal,
     require,
     scalar,
     vector,
@@ -33,7 +34,7 @@ _MAX_WHERE_RANK = 5
 @kernel("Slice", partial=FIRST)
 def _slice(op: Operation, x: Array, begin: Array, size: Array) -> Array:
     require(x.ndim <= MAX_KERNEL_RANK)
-    index = []
+    index: list[Any] = []
     for start, length, dim in zip(vector(begin), vector(size), x.shape, strict=True):
         stop = dim if length == -1 else start + length
         require(0 <= start <= stop <= dim)
@@ -84,13 +85,14 @@ def _gather_v2(op: Operation, x: Array, indices: Array, axis: Array) -> Array:
 def _gather_nd(op: Operation, x: Array, indices: Array) -> Array:
     depth = indices.shape[-1]
     require(x.ndim and depth <= min(x.ndim, _MAX_INDEX_DEPTH) and (x.size or 0 in indices.shape[:-1]))
-    columns = [indices[..., axis] for axis in range(depth)]
+    columns: list[Any] = [indices[..., axis] for axis in range(depth)]
     require(all(map(_within, columns, x.shape)))
     shape = op.reserve(indices.shape[:-1] + x.shape[depth:])
     return np.broadcast_to(x[(*columns, ...)], shape)
 
 
 def _within(indices: Array, size: int) -> bool:
+    require(indices.dtype.kind == "i")
     return not indices.size or (int(indices.min()) >= 0 and int(indices.max()) < size)
 
 
@@ -127,8 +129,7 @@ def _select_v2(op: Operation, condition: Array, x: Array, y: Array) -> Array:
 @kernel("Where")
 def _where(op: Operation, condition: Array) -> Array:
     require(dtype_of(op) in BOOL | INDICES | WIDE_FLOATS and 1 <= condition.ndim <= _MAX_WHERE_RANK)
-    condition = flushed(condition)
-    op.reserve([int(np.count_nonzero(condition)), condition.ndim])
+    op.reserve([int(np.count_nonzero(normal(condition))), condition.ndim])
     return np.argwhere(condition)
 
 
@@ -143,5 +144,5 @@ def _invert_permutation(op: Operation, x: Array) -> Array:
 @kernel("ListDiff")
 def _list_diff(op: Operation, x: Array, y: Array) -> list[Array]:
     require(x.ndim == y.ndim == 1 and dtype_of(op) in INDICES | WIDE_FLOATS | {DType.string})
-    kept = np.flatnonzero(~np.isin(flushed(x), flushed(y)))
+    kept = np.flatnonzero(~np.isin(normal(x), normal(y)))
     return [x[kept], kept]

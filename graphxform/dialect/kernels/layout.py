@@ -1,9 +1,11 @@
 """Ops that rearrange, join, split or repeat elements without looking at them."""
 
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
+from graphxform.dialect.dtypes import DType
 from graphxform.dialect.kernels.operands import (
     ALL,
     FIRST,
@@ -11,6 +13,7 @@ from graphxform.dialect.kernels.operands import (
     axis_in,
     broadcast_shape,
     distinct_axes,
+    dtype_of,
     require,
     scalar,
     vector,
@@ -25,6 +28,7 @@ _MAX_PAD_RANK = 6
 
 @kernel("Identity Snapshot StopGradient PreventGradient", partial=FIRST)
 def _identity(op: Operation, x: Array) -> Array:
+    require(op.name != "Snapshot" or dtype_of(op) != DType.string)
     return x
 
 
@@ -50,7 +54,7 @@ def _squeeze(op: Operation, x: Array) -> Array:
 
 @kernel("ExpandDims", partial=FIRST)
 def _expand_dims(op: Operation, x: Array, axis: Array) -> Array:
-    return np.expand_dims(x, axis_in(axis.item(), x.ndim + 1))
+    return np.expand_dims(x, axis_in(scalar(axis.reshape(())), x.ndim + 1))
 
 
 @kernel("Transpose", partial=FIRST)
@@ -99,7 +103,7 @@ def _split(op: Operation, axis: Array, x: Array) -> list[Array]:
 @kernel("SplitV", partial=FIRST)
 def _split_v(op: Operation, x: Array, lengths: Array, axis: Array) -> list[Array]:
     along, sizes = axis_in(scalar(axis), x.ndim), vector(lengths)
-    if -1 in sizes:
+    if -1 in sizes and len(sizes) > 1:
         sizes[sizes.index(-1)] = x.shape[along] - (sum(sizes) + 1)
     require(min(sizes) >= 0 and sum(sizes) == x.shape[along])
     return np.split(x, list(accumulate(sizes[:-1])), along)
@@ -134,5 +138,6 @@ def _pad_v2(op: Operation, x: Array, paddings: Array, filler: Array) -> Array:
     require(x.ndim <= _MAX_PAD_RANK and paddings.shape == (x.ndim, 2) and filler.ndim == 0 and (paddings >= 0).all())
     extents = [(before, size, after) for (before, after), size in zip(paddings.tolist(), x.shape, strict=True)]
     padded = np.full(op.reserve([sum(extent) for extent in extents]), filler, x.dtype)
-    padded[(*(slice(before, before + size) for before, size, _ in extents), ...)] = x
+    inner: list[Any] = [slice(before, before + size) for before, size, _ in extents]
+    padded[(*inner, ...)] = x
     return padded

@@ -44,13 +44,13 @@ def is_partial(op: Operation, array: Array) -> bool:
 
 def scalar(array: Array) -> int:
     """The value of an integer scalar."""
-    require(array.ndim == 0)
+    require(array.ndim == 0 and array.dtype.kind in "iu")
     return int(array)
 
 
 def vector(array: Array) -> list[int]:
     """The elements of an integer vector."""
-    require(array.ndim == 1)
+    require(array.ndim == 1 and array.dtype.kind in "iu")
     return [int(item) for item in array]
 
 
@@ -86,8 +86,23 @@ def zero(op: Operation, like: Array) -> Array:
 
 def flushed(array: Array) -> Array:
     """The array as TensorFlow's arithmetic sees it, which has the processor take subnormal numbers for zero."""
-    if array.dtype.name not in ("float32", "float64", "bfloat16"):
-        return array
+    if array.dtype.kind == "c":
+        return normal(array)
+    subnormal = _subnormal(array)
+    return array if subnormal is None else np.where(subnormal, array * np.zeros((), array.dtype), array)
+
+
+def normal(array: Array) -> Array:
+    """An array that must have no subnormal numbers, because the op flushes them in some code paths only."""
+    parts = (array.real, array.imag) if array.dtype.kind == "c" else (array,)
+    require(all(_subnormal(part) is None for part in parts))
+    return array
+
+
+def _subnormal(array: Array) -> Array | None:
+    """Where the subnormal numbers are, if there are any. Those of float16 do not count: it is computed in float32."""
+    if array.dtype.kind in "iubO" or array.dtype.name not in ("float32", "float64", "bfloat16"):
+        return None
     smallest = np.finfo(np.float64 if array.dtype == np.float64 else np.float32).smallest_normal
-    subnormal = (array > -smallest) & (array < smallest) & (array != 0)
-    return np.where(subnormal, array * np.zeros((), array.dtype), array) if subnormal.any() else array
+    found: Array = (array > -smallest) & (array < smallest) & (array != 0)
+    return found if found.any() else None

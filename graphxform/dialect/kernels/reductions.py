@@ -22,6 +22,7 @@ from graphxform.dialect.kernels.operands import (
     dtype_of,
     flushed,
     is_partial,
+    normal,
     require,
     scalar,
     vector,
@@ -70,7 +71,7 @@ def _reduce(op: Operation, x: Array, axes: Array) -> Array:
         neutral = min(max(neutral, bounds.min), bounds.max)
     if partly and is_partial(op, x):
         return symbolic.reduced(partly, int(neutral), dtype, x, removed).reshape(shape)
-    return flushed(np.asarray(function.reduce(flushed(x), removed, x.dtype, initial=neutral))).reshape(shape)
+    return flushed(np.asarray(function.reduce(normal(x), removed, x.dtype, initial=neutral))).reshape(shape)
 
 
 @kernel("Mean")
@@ -79,7 +80,7 @@ def _mean(op: Operation, x: Array, axes: Array) -> Array:
     removed, shape = _plan(op, x, axes)
     count = math.prod(x.shape[axis] for axis in removed)
     if dtype_of(op) in FLOATS:
-        return flushed(np.asarray(flushed(x).sum(removed) / x.dtype.type(count))).reshape(shape)
+        return flushed(np.asarray(normal(x).sum(removed) / x.dtype.type(count))).reshape(shape)
     require(count)
     total = np.asarray(x.sum(removed, np.int64 if x.dtype.kind == "i" else np.uint64))
     divisor = total.dtype.type(count)
@@ -92,7 +93,7 @@ def _arg_extreme(op: Operation, x: Array, axis: Array) -> Array:
     # TensorFlow starts from the largest finite number, so neither NaN nor a row of infinities has a sure answer.
     require(dtype_of(op) not in FLOATS or np.isfinite(x).all())
     find: Callable[..., Any] = np.argmax if op.name == "ArgMax" else np.argmin
-    return np.asarray(find(flushed(x), axis_in(scalar(axis), x.ndim)))
+    return np.asarray(find(normal(x), axis_in(scalar(axis), x.ndim)))
 
 
 @kernel("Cumsum Cumprod")
@@ -101,7 +102,7 @@ def _scan(op: Operation, x: Array, axis: Array) -> Array:
     function = np.add if op.name == "Cumsum" else np.multiply
     along, order = axis_in(scalar(axis), x.ndim), slice(None, None, -1 if op.attr("reverse") else 1)
     result = np.full(op.reserve(x.shape), function.identity, x.dtype)
-    source, target = (np.moveaxis(array, along, 0)[order] for array in (flushed(x), result))
+    source, target = (np.moveaxis(array, along, 0)[order] for array in (normal(x), result))
     if op.attr("exclusive"):
         source, target = source[:-1], target[1:]
     function.accumulate(source, 0, x.dtype, target)

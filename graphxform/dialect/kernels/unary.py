@@ -18,6 +18,7 @@ from graphxform.dialect.kernels.operands import (
     WIDE_FLOATS,
     dtype_of,
     flushed,
+    normal,
     require,
 )
 from graphxform.dialect.operation import Array, Operation
@@ -48,7 +49,7 @@ _UNARY: dict[str, tuple[Callable[[Array], Any], frozenset[DType]]] = {
     "Log1p": (np.log1p, FLOATS),
     "Floor": (np.floor, FLOATS),
     "Ceil": (np.ceil, FLOATS),
-    "Rint": (np.rint, FLOATS),
+    "Rint": (np.rint, WIDE_FLOATS),
     "Round": (lambda x: x if x.dtype.kind == "i" else np.rint(x), INDICES | FLOATS),
     "Sin": (np.sin, FLOATS),
     "Cos": (np.cos, FLOATS),
@@ -75,6 +76,8 @@ _UNARY: dict[str, tuple[Callable[[Array], Any], frozenset[DType]]] = {
     "LogicalNot": (np.logical_not, BOOL),
     "Invert": (np.invert, INTEGERS),
 }
+_ON_BITS = frozenset({"Neg", "Abs"})
+_ALWAYS_FLUSHING = frozenset({"Square", "Sqrt", "Rsqrt"})
 
 
 @kernel(" ".join(_UNARY))
@@ -82,12 +85,15 @@ def _unary(op: Operation, x: Array) -> Array:
     function, dtypes = _UNARY[op.name]
     require(dtype_of(op) in dtypes)
     op.reserve(x.shape)
-    return flushed(np.asarray(function(flushed(x.astype(np.float32) if dtype_of(op) in HALVES else x))))
+    if op.name in _ON_BITS:
+        return np.asarray(function(x))
+    x = flushed(x) if op.name in _ALWAYS_FLUSHING else normal(x)
+    return flushed(np.asarray(function(x.astype(np.float32) if dtype_of(op) in HALVES else x)))
 
 
 @kernel("LeakyRelu")
 def _leaky_relu(op: Operation, x: Array) -> Array:
     require(dtype_of(op) in FLOATS)
     op.reserve(x.shape)
-    x = flushed(x)
+    x = normal(x)
     return flushed(np.where(x > 0, x, x * x.dtype.type(op.attr("alpha"))))
