@@ -22,6 +22,7 @@ def ref_variable(x):
         ops.AssignAdd(ref=ref, value=x),
         ops.ScatterUpdate(ref=ref, indices=[0, 1, 2, 3], updates=x),
         ops.ApplyGradientDescent(var=ref, alpha=0.1, delta=x),
+        ops.SparseApplyMomentum(var=ref, accum=ref, lr=0.1, grad=x[:2], indices=[0, 1], momentum=0.9),
         ops.IsVariableInitialized(ref=ref),
         ops.Assign(ref=ops.VariableV2(shape=tf.TensorShape(None), dtype=F32), value=x, validate_shape=False),
     ]

@@ -28,7 +28,7 @@ declare(
         """FixedLengthRecordReaderV2 IdentityReaderV2 TextLineReaderV2 TFRecordReaderV2 WholeFileReaderV2 ReaderRead
         ReaderReadV2 ReaderNumRecordsProduced ReaderNumRecordsProducedV2 ReaderNumWorkUnitsCompleted
         ReaderNumWorkUnitsCompletedV2 ReaderSerializeState ReaderSerializeStateV2""": "-> .",
-        "ReaderReadUpTo ReaderReadUpToV2": "-> ?",
+        "ReaderReadUpTo ReaderReadUpToV2 SerializeIterator": "-> ?",
         # Before resources, a handle was the names of a container and of an object in it.
         """Barrier ConditionalAccumulator FIFOQueue FixedLengthRecordReader HashTable IdentityReader
         MutableDenseHashTable MutableHashTable MutableHashTableOfTensors PaddingFIFOQueue PriorityQueue
@@ -44,6 +44,11 @@ declare(
 )
 def _components(op: Operation) -> RuleResult:
     return [sizes_only(shape) for shape in op.attr("output_shapes")]
+
+
+@rule("InfeedDequeueTuple OutfeedDequeueTuple OutfeedDequeueTupleV2")
+def _transferred(op: Operation) -> RuleResult:
+    return [sizes_only(shape) for shape in op.attr("shapes")]
 
 
 @rule(

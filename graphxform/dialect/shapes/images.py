@@ -22,7 +22,6 @@ declare(
         "SampleDistortedBoundingBox SampleDistortedBoundingBoxV2 StatelessSampleDistortedBoundingBox": "-> 3, 3, 114",
         "NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3": "n4, n -> ?",
         "NonMaxSuppressionWithOverlaps": "nn, n -> ?",
-        "GenerateBoundingBoxProposals": "b??? -> b?4, b?",
         "DecodeGif": "-> ???3",
         "EncodeJpeg EncodeJpegVariableQuality EncodeWav": "-> .",
         "EncodePng": "*??? -> *",
@@ -48,6 +47,12 @@ def _combined_suppression(op: Operation) -> RuleResult:
         else:
             count = None
     return [(batch, count, 4), (batch, count), (batch, count), (batch,)]
+
+
+@rule("GenerateBoundingBoxProposals")
+def _proposals(op: Operation) -> RuleResult:
+    kept = op.ranked(0, 4)[0], op.attr("post_nms_topn")
+    return [(*kept, 4), kept]
 
 
 @rule("DecodeBmp DecodeJpeg DecodePng")

@@ -5,7 +5,7 @@ against. A name may instead have been seen in the elements, so a write keeps it 
 element has it too.
 """
 
-from graphxform.dialect.dims import Dims, product, same
+from graphxform.dialect.dims import Dims, same
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
@@ -100,7 +100,8 @@ def _stacked(op: Operation) -> RuleResult:
 
 @rule("TensorListGather")
 def _gathered(op: Operation) -> RuleResult:
-    return joined([product(op.shape(1) or [None])], _stacked_element(op, 2))
+    # The kernel flattens indices of another rank, and TensorFlow's shape function does not.
+    return joined(op.ranked(1, 1), _stacked_element(op, 2)) if op.inputs[1].rank in (None, 1) else None
 
 
 @rule("TensorListConcat TensorListConcatV2")

@@ -18,9 +18,14 @@ declare(
     }
 )
 
-_OPTIMIZERS = """Adadelta Adagrad AdagradDA AdagradV2 CenteredRMSProp Ftrl FtrlV2 Momentum ProximalAdagrad
-    ProximalGradientDescent RMSProp""".split()
-_DENSE_ONLY_OPTIMIZERS = ("Adam", "AdaMax", "AddSign", "GradientDescent", "PowerSign")
+# The number of accumulators that each optimizer keeps. Those in the first table have a sparse form too.
+_OPTIMIZERS = {
+    "ProximalGradientDescent": 0,
+    **dict.fromkeys(("Adagrad", "AdagradV2", "Momentum", "ProximalAdagrad"), 1),
+    **dict.fromkeys(("Adadelta", "AdagradDA", "Ftrl", "FtrlV2", "RMSProp"), 2),
+    "CenteredRMSProp": 3,
+}
+_DENSE_OPTIMIZERS = {**_OPTIMIZERS, "GradientDescent": 0, "AddSign": 1, "PowerSign": 1, "Adam": 2, "AdaMax": 2}
 
 
 def sizes_only(shape: Shape | None) -> Shape | None:
@@ -48,19 +53,29 @@ def _accumulate(op: Operation) -> RuleResult:
     """ScatterAdd ScatterDiv ScatterMax ScatterMin ScatterMul ScatterSub ScatterUpdate ScatterNdAdd ScatterNdMax
     ScatterNdMin ScatterNdSub ScatterNdUpdate StridedSliceAssign"""
 )
-@rule(" ".join(f"SparseApply{name}" for name in _OPTIMIZERS))
 def _update_in_part(op: Operation) -> RuleResult:
     return sizes_only(op.shape(0))
 
 
-@rule(" ".join(f"Apply{name}" for name in (*_OPTIMIZERS, *_DENSE_ONLY_OPTIMIZERS)))
+@rule(" ".join(f"Apply{name}" for name in _DENSE_OPTIMIZERS))
 def _descend(op: Operation) -> RuleResult:
     gradient = op.slot("delta" if op.name.endswith("GradientDescent") else "grad")
-    slots = [type.shape for type in op.inputs if type.dtype.is_ref and type.shape != ()]
-    return sizes_only(same(op.shape(0), op.shape(gradient), *slots))
+    return sizes_only(same(_trained(op), op.shape(gradient)))
 
 
-@rule("TemporaryVariable ImmutableConst")
+@rule(" ".join(f"SparseApply{name}" for name in _OPTIMIZERS))
+def _descend_in_rows(op: Operation) -> RuleResult:
+    gradient = op.shape(op.slot("grad"))
+    return sizes_only(same(_trained(op), (None, *gradient[1:]) if gradient else None))
+
+
+def _trained(op: Operation) -> Shape | None:
+    """The shape of a variable, which its accumulators share. They are the inputs that follow it."""
+    accumulators = _DENSE_OPTIMIZERS[op.name.partition("Apply")[2]]
+    return same(*map(op.shape, range(1 + accumulators)))
+
+
+@rule("TemporaryVariable ImmutableConst InfeedDequeue OutfeedDequeue OutfeedDequeueV2")
 def _declared(op: Operation) -> RuleResult:
     return sizes_only(op.attr("shape"))
 
