@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from graphxform.api import load, save, to_graph_def, to_mlir, transform
     from graphxform.dialect.attributes import AttrPlaceholder, FuncRef
     from graphxform.dialect.dtypes import DType
+    from graphxform.dialect.mlir import format_attribute, parse_attribute, parse_type
     from graphxform.dialect.operation import Operation
     from graphxform.dialect.registry import register_op, register_op_list
     from graphxform.dialect.semantics import register_folder, register_shape_rule
@@ -52,6 +53,7 @@ _HOMES = {
     "api": "load save to_graph_def to_mlir transform",
     "dialect.attributes": "AttrPlaceholder FuncRef",
     "dialect.dtypes": "DType",
+    "dialect.mlir": "format_attribute parse_attribute parse_type",
     "dialect.operation": "Operation",
     "dialect.registry": "register_op register_op_list",
     "dialect.semantics": "register_folder register_shape_rule",
@@ -77,9 +79,10 @@ __all__ = [
     "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Error", "Fault", "FuncRef",
     "Function", "Graph", "LoadError", "Module", "Node", "NotFoundError", "Operation", "Pass", "PassError",
     "PassReport", "PipelineError", "Report", "Result", "SaveError", "Shape", "ShapeError", "Tensor", "TensorType",
-    "Use", "Value", "apply_patterns", "can_duplicate", "can_have_side_effects", "load", "matches", "option",
-    "register_decoder", "register_folder", "register_op", "register_op_list", "register_pass", "register_shape_rule",
-    "save", "to_graph_def", "to_mlir", "transform", "verify",
+    "Use", "Value", "apply_patterns", "can_duplicate", "can_have_side_effects", "format_attribute", "load", "matches",
+    "option", "parse_attribute", "parse_type", "register_decoder", "register_folder", "register_op",
+    "register_op_list", "register_pass", "register_shape_rule", "save", "to_graph_def", "to_mlir", "transform",
+    "verify",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

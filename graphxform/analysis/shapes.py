@@ -31,7 +31,7 @@ from graphxform.ir.order import sort_vertices
 from graphxform.ir.value import Value
 from graphxform.ir.verifier import faulty_nodes
 
-_FORWARDING = BRANCHING | ENTER | EXIT | NEXT_ITERATION | {"Identity", "RefIdentity", "LoopCond"}
+_FORWARDING = BRANCHING | ENTER | EXIT | NEXT_ITERATION | {"Identity", "RefIdentity"}
 _INDEX = Fact(TensorType(DType.int32, ()))
 
 
@@ -119,6 +119,8 @@ class Shapes:
             return [[self._widen(node.outputs[0], fact) for fact in facts][-1], _INDEX] if facts else None
         if len(facts) < len(node.inputs):
             return None
+        if node.op == "LoopCond":
+            return [Fact(TensorType(DType.bool_, ()))]
         if node.op in _FORWARDING or node.op == "IdentityN":
             return facts if node.op == "IdentityN" else facts[:1] * len(node.outputs)
         if node.op in CALL_FORMS or node.op in self._module.functions:

@@ -27,7 +27,7 @@ def evaluate(op: Operation) -> list[Fact]:
         arrays = fold(op, partly=True, limit=SMALL)
         if arrays is not None:
             return [_fact(type, array) for type, array in zip(types, arrays, strict=True)]
-    if query := _SHAPE_QUERIES.get(op.name):
+    if (query := _SHAPE_QUERIES.get(op.name)) and all(type.dtype != DType.resource for type in op.inputs):
         return [_fact(type, query(fact.type.shape)) for type, fact in zip(types, op.facts, strict=True)]
     return [Fact(type) for type in types]
 

@@ -198,3 +198,10 @@ def test_constants_that_hold_the_old_size_are_pointed_out():
 def test_set_input_shape_explains_mistakes(options, error, message):
     with pytest.raises(error, match=message):
         transformed(TESTDATA / "classifier.pb", f"set-input-shape({options})")
+
+
+def test_the_nominal_shape_of_an_array_handle_never_becomes_a_value():
+    array = [const("n", 1, dtype=I32), node("a", "TensorArrayV3", "n", dtype=F32), op("s", "Size", "a", T=RESOURCE)]
+    graph = inferred(*array, op("y", "Range", "n", "s", "n", T=I32))
+    assert graph.value("a").shape == (2,)
+    assert graph.value("y").type.anonymous().shape == (None,)

@@ -117,23 +117,26 @@ def _element_shape(op: Operation) -> RuleResult:
     return (subtypes[0].rank,) if subtypes and subtypes[0].rank is not None else None
 
 
-# TensorFlow's shape function gives an array's handle the shape [2] and its kernel makes a scalar, so we state neither.
+# Every TensorFlow graph and MLIR module gives an array's handle this shape, though the kernel makes a scalar. No op can
+# read a handle's elements, and `evaluate` never takes the value of a shape query from one.
+_ARRAY_HANDLE = (2,)
 
 
 @rule("TensorArrayV3")
 def _new_array(op: Operation) -> RuleResult:
-    return [TensorType(DType.resource, None, [TensorType(op.attr("dtype"), sizes_only(op.attr("element_shape")))]), ()]
+    element = TensorType(op.attr("dtype"), sizes_only(op.attr("element_shape")))
+    return [TensorType(DType.resource, _ARRAY_HANDLE, [element]), ()]
 
 
 @rule("TensorArrayGradV3")
 def _gradient_array(op: Operation) -> RuleResult:
-    return [op.inputs[0].with_shape(None), ()]
+    return [op.inputs[0].with_shape(_ARRAY_HANDLE), ()]
 
 
 @rule("TensorArrayGradWithShape")
 def _wider_gradient_array(op: Operation) -> RuleResult:
     held = [type.with_shape(joined(sizes_only(op.as_shape(2)), type.shape)) for type in op.inputs[0].subtypes]
-    return [TensorType(DType.resource, None, held), ()]
+    return [TensorType(DType.resource, _ARRAY_HANDLE, held), ()]
 
 
 @rule("TensorArrayReadV3")
