@@ -2,19 +2,20 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from graphxform import wire
-from graphxform.errors import LoadError, NotAGraphError, SaveError, printable
-from graphxform.formats import text as text_format
-from graphxform.formats.detect import read_binary, read_bytes
-from graphxform.formats.files import write_atomically
-from graphxform.formats.writer import write_module
+from graphxform.errors import LoadError, SaveError, printable
+from graphxform.formats.detect import identify
+from graphxform.formats.form import Container, Form
+from graphxform.formats.meta_graph import lost_exports, stale_collections
+from graphxform.formats.source import open_message, open_path
+from graphxform.formats.target import form_for, modules_written_with, serialize, write_target
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
 from graphxform.passes.interface import Names, resolve_interface
@@ -25,19 +26,20 @@ from graphxform.passes.runner import describe_faults, run_passes
 StrPath = str | os.PathLike[str]
 
 
-def load(source: Any) -> Module:
-    """Read a graph.
+def load(source: Any, *, tags: str | Collection[str] | None = None) -> Module:
+    """Read a GraphDef, a MetaGraph or a SavedModel.
 
-    `source` is a path or bytes, binary or text; a GraphDef of tensorboard or TensorFlow; anything
-    with `as_graph_def()`; or a ConcreteFunction, whose inputs and outputs the module remembers.
-    The source itself is never changed.
+    `source` is a path or bytes; a message of tensorboard or TensorFlow; anything with `as_graph_def()`;
+    or a ConcreteFunction, whose inputs and outputs the module remembers. It is never changed.
+    `tags` picks among the MetaGraphs of a SavedModel; by default, the only one or the one for serving.
     """
-    with _bulk_work():
+    tag_set = [tag.strip() for tag in tags.split(",")] if isinstance(tags, str) else tags
+    with bulk_work():
         if isinstance(source, str | os.PathLike):
-            return _load_file(Path(source))
+            return open_path(Path(source), tag_set)[0]
         if isinstance(source, bytes | bytearray | memoryview):
-            return read_bytes(bytes(source))
-        return _load_object(source)
+            return open_message(*identify(bytes(source)), tag_set)[0]
+        return _load_object(source, tag_set)
 
 
 def transform(
@@ -57,32 +59,47 @@ def transform(
     """
     _check_module(module)
     passes = resolve_pipeline(pipeline)
-    with _bulk_work():
+    with bulk_work():
         interface = resolve_interface(module, inputs, outputs, keep)
-        return run_passes(module, passes, interface, allow_invalid=allow_invalid)
+        stale = stale_collections(module)
+        report = run_passes(module, passes, interface, allow_invalid=allow_invalid)
+        if not stale and (stale := stale_collections(module)):
+            report.passes[-1].notes["collections that name nodes which are gone, and will be dropped"] = stale
+        return report
 
 
 def save(module: Module, path: StrPath, *, text: bool | None = None, allow_invalid: bool = False) -> None:
-    """Write a GraphDef file, whole or not at all.
+    """Write a module in the container that it came in, whole or not at all. A SavedModel is a folder.
 
-    Unless `text` says which, a `.pb` file is binary, a `.pbtxt` file is text, and any other has the
-    form that the module was read from. A fault that the source did not have needs `allow_invalid`.
+    Unless `text` says which, `.pb` is binary, `.pbtxt` is text, and any other name has the form that
+    the module was read from. A fault that the source did not have needs `allow_invalid`.
     """
-    target = Path(path)
-    if text is None:
-        text = {".pb": False, ".pbtxt": True}.get(target.suffix.lower(), module._was_text)
-    try:
-        chunks = _serialize(module, allow_invalid)
-        write_atomically(target, [text_format.binary_to_text(b"".join(chunks))] if text else chunks)
-    except (SaveError, DecodeError) as error:
-        raise SaveError(f"{printable(str(target))}: not written: {error}") from None
-    except OSError as error:
-        raise SaveError(f"{printable(str(target))}: cannot write: {error.strerror or error}") from None
+    _check_module(module)
+    with _saving(Path(path)):
+        form = form_for(module, Path(path))
+    write(module, Path(path), form if text is None else replace(form, text=text), allow_invalid=allow_invalid)
+
+
+def write(module: Module, target: Path, form: Form, *, allow_invalid: bool, dry_run: bool = False) -> None:
+    """Verify a module and write it in a given form."""
+    with _saving(target), bulk_work():
+        for written in modules_written_with(module):
+            _verify(written, allow_invalid, exports=True)
+        write_target(module, target, form, dry_run=dry_run)
 
 
 def to_graph_def(module: Module, *, allow_invalid: bool = False) -> Any:
     """The module as a GraphDef, of the class that it was loaded from: by default tensorboard's."""
-    return module._message_class.FromString(b"".join(_serialize(module, allow_invalid)))
+    _check_module(module)
+    return _to_message(module, Container.GRAPH, allow_invalid)
+
+
+def to_meta_graph_def(module: Module, *, allow_invalid: bool = False) -> Any:
+    """A module from a MetaGraph or a SavedModel as a MetaGraphDef: TensorFlow's if it was loaded from TensorFlow's."""
+    _check_module(module)
+    if module._meta_graph is None:
+        raise SaveError("this module is a bare graph, not a MetaGraph")
+    return _to_message(module, Container.META_GRAPH, allow_invalid)
 
 
 def to_mlir(module: Module, *, elide: bool = False) -> str:
@@ -90,46 +107,61 @@ def to_mlir(module: Module, *, elide: bool = False) -> str:
     from graphxform.formats import mlir
 
     _check_module(module)
-    with _bulk_work():
+    with bulk_work():
         module._settle()
         return mlir.to_mlir(module, elide=elide)
 
 
-def _load_file(path: Path) -> Module:
-    try:
-        if path.is_file() and path.stat().st_size > wire.MAX_MESSAGE_BYTES:
-            raise NotAGraphError("the file is larger than 2 GiB, which no GraphDef can be")
-        return read_bytes(path.read_bytes())
-    except LoadError as error:
-        raise type(error)(f"{printable(str(path))}: {error}") from None
-    except OSError as error:
-        raise LoadError(f"{printable(str(path))[:300]}: cannot read: {error.strerror or error}") from None
-
-
-def _load_object(source: Any) -> Module:
+def _load_object(source: Any, tags: Collection[str] | None) -> Module:
     if hasattr(source, "as_graph_def"):
-        return _load_object(source.as_graph_def())
+        return _load_object(source.as_graph_def(), tags)
     if hasattr(getattr(source, "graph", None), "as_graph_def") and hasattr(source, "outputs"):
-        module = _load_object(source.graph)
+        module = _load_object(source.graph, tags)
         module.inputs = [tensor.name for tensor in source.inputs]
         module.outputs = [tensor.name for tensor in source.outputs]
         return module
-    if getattr(getattr(source, "DESCRIPTOR", None), "name", None) == "GraphDef" and not isinstance(source, type):
-        module = read_binary(source.SerializeToString(deterministic=True))
-        module._message_class = type(source)
+    name = None if isinstance(source, type) else getattr(getattr(source, "DESCRIPTOR", None), "name", None)
+    if name in [container.value for container in Container]:
+        [module] = open_message(Form(Container(name)), source.SerializeToString(deterministic=True), tags)
+        module._message_classes = _classes_within(source)
         return module
     if hasattr(source, "get_concrete_function"):
         raise LoadError("cannot load a tf.function: pass the result of its get_concrete_function()")
     raise LoadError(f"cannot load a {type(source).__name__}: expected a path, bytes, a GraphDef or a graph")
 
 
-def _serialize(module: Module, allow_invalid: bool) -> list[wire.Buffer]:
-    _check_module(module)
-    with _bulk_work():
-        if (faults := new_faults(module)) and not allow_invalid:
-            advice = "allow_invalid=True, or --allow-invalid, writes it anyway"
-            raise SaveError(f"TensorFlow would refuse the graph: {describe_faults(faults)}; {advice}")
-        return write_module(module)
+def _classes_within(message: Any) -> dict[str, Any]:
+    """The class of a container's message, and of those that it holds, by name."""
+    if message.DESCRIPTOR.name == Container.SAVED_MODEL.value:
+        message = message.meta_graphs[0]
+    inner = [message, message.graph_def] if hasattr(message, "graph_def") else [message]
+    return {item.DESCRIPTOR.name: type(item) for item in inner}
+
+
+def _to_message(module: Module, container: Container, allow_invalid: bool) -> Any:
+    from tensorboard.compat.proto import graph_pb2, meta_graph_pb2
+
+    default = graph_pb2.GraphDef if container is Container.GRAPH else meta_graph_pb2.MetaGraphDef
+    with bulk_work():
+        _verify(module, allow_invalid, exports=container is not Container.GRAPH)
+        return module._message_classes.get(container.value, default).FromString(b"".join(serialize(module, container)))
+
+
+def _verify(module: Module, allow_invalid: bool, *, exports: bool) -> None:
+    faults = [*new_faults(module), *(lost_exports(module) if exports else ())]
+    if faults and not allow_invalid:
+        advice = "allow_invalid=True, or --allow-invalid, writes it anyway"
+        raise SaveError(f"TensorFlow would refuse the graph: {describe_faults(faults)}; {advice}")
+
+
+@contextmanager
+def _saving(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except (SaveError, DecodeError) as error:
+        raise SaveError(f"{printable(str(target))}: not written: {error}") from None
+    except OSError as error:
+        raise SaveError(f"{printable(str(target))}: cannot write: {error.strerror or error}") from None
 
 
 def _check_module(module: object) -> None:
@@ -138,7 +170,7 @@ def _check_module(module: object) -> None:
 
 
 @contextmanager
-def _bulk_work() -> Iterator[None]:
+def bulk_work() -> Iterator[None]:
     """Pause the cyclic collector, which would otherwise walk a growing graph again and again."""
     was_enabled = gc.isenabled()
     gc.disable()

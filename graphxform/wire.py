@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from google.protobuf.message import DecodeError
 
 Buffer = bytes | memoryview
+Span = tuple[int, int]
 
 MAX_MESSAGE_BYTES = 2**31 - 1
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
@@ -59,6 +60,19 @@ def fields(data: Buffer, start: int = 0, end: int | None = None) -> Iterator[tup
             raise DecodeError(f"the field at byte {start} is cut short")
         yield field_tag, start, body, stop
         start = stop
+
+
+def split(data: bytes, spans: Iterable[Span], *tags: int) -> tuple[list[list[Span]], bytes]:
+    """For each tag, the payloads of its fields; and the message without them. Several spans are one merged message."""
+    found: dict[int, list[Span]] = {wanted: [] for wanted in tags}
+    rest = []
+    for span in spans:
+        for field_tag, start, body, end in fields(data, *span):
+            if field_tag in found:
+                found[field_tag].append((body, end))
+            else:
+                rest.append(data[start:end])
+    return list(found.values()), b"".join(rest)
 
 
 def varint(number: int) -> bytes:

@@ -34,6 +34,11 @@ def op_names() -> Collection[str]:
     return _table().keys()
 
 
+def op_def_bytes(name: str) -> bytes | None:
+    """The serialized OpDef of one of TensorFlow's ops."""
+    return _table().get(name)
+
+
 @lru_cache(maxsize=4096)
 def find_op(name: str) -> Signature | None:
     """The signature of an op, or None if it is unknown."""

@@ -7,7 +7,15 @@ from pathlib import Path
 
 from graphxform import wire
 
+OUR_PREFIX = ".graphxform-"  # of what we keep in an output folder besides models
+PARTIAL_SUFFIX = ".partial"
+
 _BUFFER_BYTES = 1 << 20
+
+
+def partial_path(folder: Path) -> Path:
+    """A fresh name in a folder, for a file or folder that is not complete yet."""
+    return folder / f"{OUR_PREFIX}{os.urandom(6).hex()}{PARTIAL_SUFFIX}"
 
 
 def write_atomically(path: Path, chunks: Iterable[wire.Buffer]) -> None:
@@ -19,7 +27,7 @@ def write_atomically(path: Path, chunks: Iterable[wire.Buffer]) -> None:
     path = Path(os.path.realpath(path))
     if not path.parent.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".graphxform-{os.urandom(6).hex()}.partial")
+    partial = partial_path(path.parent)
     stream = partial.open("xb", buffering=_BUFFER_BYTES)
     try:
         with stream:

@@ -1,6 +1,6 @@
 """From a binary GraphDef to a Module."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from sys import intern
 from typing import Any
@@ -11,6 +11,7 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from graphxform import wire
 from graphxform.dialect.attributes import Attr
+from graphxform.dialect.signatures import Signature
 from graphxform.errors import LoadError, NotFoundError
 from graphxform.formats import fields
 from graphxform.ir.boundary import Argument, ControlResult, Result
@@ -22,22 +23,22 @@ from graphxform.ir.node import Node
 from graphxform.ir.store import Edge
 from graphxform.ir.value import Value
 from graphxform.ir.verifier import accept_faults
+from graphxform.wire import Span
 
-_Span = tuple[int, int]
 
-
-def read_module(data: bytes) -> Module:
-    """Build the module. Its large attributes stay views of `data`."""
-    nodes, libraries, rest = _split(data, (0, len(data)), fields.GRAPH_NODE, fields.GRAPH_LIBRARY)
+def read_module(data: bytes, spans: Sequence[Span], custom_ops: Mapping[str, Signature] | None = None) -> Module:
+    """Build the module of the GraphDef at `spans`. Its large attributes stay views of `data`."""
+    (nodes, libraries), rest = wire.split(data, spans, fields.GRAPH_NODE, fields.GRAPH_LIBRARY)
     module = Module()
     module._rest = GraphDef.FromString(rest)
-    bodies: dict[Function, tuple[_Span, list[_Span]]] = {}
-    for library in libraries:
-        functions, _, library_rest = _split(data, library, fields.LIBRARY_FUNCTION)
+    module._custom_ops = custom_ops or {}
+    (functions,), library_rest = wire.split(data, libraries, fields.LIBRARY_FUNCTION)
+    if libraries:
         module._rest.library.SetInParent()
         module._rest.library.MergeFromString(library_rest)
-        for span in functions:
-            _declare_function(module, data, span, bodies)
+    bodies: dict[Function, tuple[Span, list[Span]]] = {}
+    for span in functions:
+        _declare_function(module, data, span, bodies)
     # Only now are all signatures known: any node may have any function as its op.
     _read_nodes(module.graph, data, nodes)
     for function, (_, body) in bodies.items():
@@ -47,22 +48,10 @@ def read_module(data: bytes) -> Module:
     return module
 
 
-def _split(data: bytes, span: _Span, first: int, second: int = 0) -> tuple[list[_Span], list[_Span], bytes]:
-    """The payloads of one or two repeated fields of a message, and the message without them."""
-    found: dict[int, list[_Span]] = {first: [], second: []}
-    rest = []
-    for tag, start, body, end in wire.fields(data, *span):
-        if tag in found:
-            found[tag].append((body, end))
-        else:
-            rest.append(data[start:end])
-    return found[first], found[second], b"".join(rest)
-
-
 # Nodes
 
 
-def _read_nodes(graph: Graph, data: bytes, spans: list[_Span]) -> None:
+def _read_nodes(graph: Graph, data: bytes, spans: list[Span]) -> None:
     nodes = [_read_node(data, *span) for span in spans]
     spellings = [node._spelling or () for node in nodes]
     for node in nodes:
@@ -167,10 +156,8 @@ def _resolve_in_function(graph: Graph, reference: str) -> Sequence[Value]:
 # Functions
 
 
-def _declare_function(
-    module: Module, data: bytes, span: _Span, bodies: dict[Function, tuple[_Span, list[_Span]]]
-) -> None:
-    body, _, head = _split(data, span, fields.FUNCTION_NODE)
+def _declare_function(module: Module, data: bytes, span: Span, bodies: dict[Function, tuple[Span, list[Span]]]) -> None:
+    (body,), head = wire.split(data, [span], fields.FUNCTION_NODE)
     rest = FunctionDef.FromString(head)
     name = rest.signature.name
     if earlier := module._functions.get(name):

@@ -8,7 +8,6 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from graphxform import wire
 from graphxform.dialect.attributes import Attr
-from graphxform.errors import SaveError
 from graphxform.formats import fields
 from graphxform.ir.boundary import HANDLE_DATA, Argument, Dangling
 from graphxform.ir.derived import INPUT_SHAPES, implied_input_shapes, is_derived, written_attrs
@@ -31,8 +30,6 @@ def write_module(module: Module) -> list[wire.Buffer]:
         chunks += wire.nest(fields.GRAPH_LIBRARY, library)
     rest.ClearField("library")
     chunks.append(rest.SerializeToString(deterministic=True))
-    if (size := sum(map(len, chunks))) > wire.MAX_MESSAGE_BYTES:
-        raise SaveError(f"the graph would take {size / 2**30:.2f} GiB, and protobuf's limit is 2 GiB")
     return chunks
 
 

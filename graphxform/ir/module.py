@@ -14,6 +14,7 @@ from graphxform.dialect.attributes import FuncRef
 from graphxform.dialect.registry import find_op
 from graphxform.dialect.signatures import Signature
 from graphxform.errors import EditError, NotFoundError, suggestion
+from graphxform.ir.exports import Exports
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.hints import forget_shapes_after
@@ -35,20 +36,24 @@ class Module:
     """All that a GraphDef holds. `Module()` is an empty one, to build a graph in.
 
     `inputs` and `outputs` name the tensors that the source declared, as a ConcreteFunction does.
-    `transform` uses them unless it is given others.
+    `transform` uses them unless it is given others. `tags` and `exports` come from a MetaGraph.
     """
 
     def __init__(self) -> None:
         self.graph = Graph(self)
         self.inputs: list[str] = []
         self.outputs: list[str] = []
+        self.tags: tuple[str, ...] = ()
+        self.exports = Exports()
         self._functions = _Library()
         self._library_view = MappingProxyType(self._functions)
         self._file_order: list[Function] = []  # as read, where a function may stand twice
         self._name_maker = NameMaker()
         self._rest = GraphDef(versions={"producer": PRODUCER})  # everything but nodes and functions
-        self._message_class: Any = GraphDef
-        self._was_text = False
+        self._message_classes: dict[str, Any] = {}  # of the message that it was loaded from, by name
+        self._source: Any = None  # these two belong to `formats`
+        self._meta_graph: Any = None
+        self._custom_ops: Mapping[str, Signature] = {}  # from a MetaGraph's list of the ops that it uses
         self._inherited_faults: set[FaultKey] = set()
         self._reshaped: dict[Node, None] = {}  # whose consumers may still claim shapes from before an edit
         self._changed_interfaces: set[str] = set()  # whose callers the verifier has yet to check
@@ -88,7 +93,7 @@ class Module:
 
     def is_exported(self, function: Function) -> bool:
         """Whether something besides the module's nodes may call a function, with arguments that we cannot see."""
-        return function.name in self._gradient_names()
+        return function.name in self.exports.functions or function.name in self._gradient_names()
 
     def _gradient_names(self) -> set[str]:
         library = self._rest.library
@@ -97,7 +102,7 @@ class Module:
     def find_signature(self, op: str) -> Signature | None:
         """The signature of a library function or an op, or None if it is neither."""
         function = self._functions.get(op)
-        return find_op(op) if function is None else function.signature
+        return (find_op(op) or self._custom_ops.get(op)) if function is None else function.signature
 
     def unique_function_name(self, stem: str) -> str:
         """A function name that is free: `stem`, or `stem` with a number."""

@@ -1,6 +1,7 @@
 """What a pass is told, and what it tells: the preserved names, and its part of the report."""
 
-from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
+from graphxform.ir.boundary import Port
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
@@ -29,6 +30,21 @@ class Context:
     def is_preserved(self, node: Node) -> bool:
         """Whether a node of this name must still be there after the pass, with the same meaning."""
         return self.is_input(node) or self.is_output(node)
+
+    def is_pinned(self, node: Node) -> bool:
+        """Whether a loader looks at this very node, so that no other can take its name and stand in for it."""
+        return node.name in self._interface.pinned and node.graph.function is None
+
+    def keeps_dtypes(self, node: Node) -> bool:
+        """Whether a signature, an object graph or a checkpoint has recorded this vertex's dtypes."""
+        exports, function = node.graph.module.exports, node.graph.function
+        if exports.has_checkpoint and node.op in (*REF_VARIABLES, "VarHandleOp"):
+            return True
+        if function is None:
+            return node.name in self._interface.typed
+        return function.name in exports.open_functions or (
+            isinstance(node, Port) and function.name in exports.functions
+        )
 
     def changed(self, what: str, count: int = 1) -> None:
         """Count changes of one kind, such as "nodes removed"."""

@@ -19,6 +19,8 @@ class Interface:
 
     inputs: dict[str, None]
     outputs: dict[str, None]
+    pinned: frozenset[str]  # the outputs that must remain the very same nodes
+    typed: frozenset[str]  # the inputs and outputs whose dtypes a MetaGraph has recorded
 
 
 def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names) -> Interface:
@@ -26,12 +28,18 @@ def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names
     graph = module.graph
     fed = _node_names(graph, _as_list(inputs) or module.inputs)
     fetched = _node_names(graph, _as_list(outputs) or module.outputs)
-    if not fetched:
+    exports = module.exports
+    if not fetched and not exports.has_signatures:
         fed += [node.name for node in graph if node.op in PLACEHOLDERS]
         fetched = default_outputs(graph)
     for glob in _as_list(keep):
         fetched += _node_names(graph, [glob]) if glob in graph else _matching(graph, glob)
-    return Interface(dict.fromkeys(fed), dict.fromkeys(fetched))
+    loaded, used, pinned = (
+        [node.name for name in names if (node := graph.get(name))]
+        for names in (exports.inputs, exports.outputs, exports.pinned)
+    )
+    typed = frozenset(loaded + used + pinned)
+    return Interface(dict.fromkeys(fed + loaded), dict.fromkeys(fetched + used + pinned), frozenset(pinned), typed)
 
 
 def default_outputs(graph: Graph) -> list[str]:

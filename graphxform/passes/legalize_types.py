@@ -36,7 +36,8 @@ class LegalizeTypes(Pass):
     so one that such an op works on stays quantized, as does the signature of a function that it calls.
     Unknown ops, faulty nodes and generic functions stay as they are, and are bridged too.
 
-    Quantized inputs and outputs become integers, and are reported.
+    Quantized inputs and outputs become integers, and are reported. Those of a MetaGraph's signatures and
+    functions, and its checkpointed variables, always keep their types.
 
     `mode=retype` only relabels every node, as XLA's pass does, for compilers that want that. TensorFlow refuses
     most such graphs, so saving one needs `--allow-invalid`.
@@ -55,9 +56,9 @@ class LegalizeTypes(Pass):
             node: [value.dtype for value in node.outputs]
             for node in module.graph
             if context.is_input(node) or context.is_output(node)
-            if any(value.dtype.is_quantized for value in node.outputs)
+            if any(value.dtype.is_quantized for value in node.outputs) and not context.keeps_dtypes(node)
         }
-        fixed = set(exposed) if self.keep_io else set()
+        fixed = {*filter(context.keeps_dtypes, vertices(module)), *(exposed if self.keep_io else ())}
         faulty = faulty_nodes(module)
         if self.mode == "bridge":
             fixed = must_stay_quantized(module, fixed | faulty)

@@ -45,6 +45,6 @@ def _has_outputs(node: Node | None, count: int) -> bool:
     return node is not None and (len(node.outputs) >= count or node.binding.outputs is None)
 
 
-def describe_faults(faults: Sequence[Fault]) -> str:
+def describe_faults(faults: Sequence[Fault | str]) -> str:
     """The first fault, and how many follow."""
     return str(faults[0]) + (f" (and {len(faults) - 1} more)" if len(faults) > 1 else "")

@@ -113,7 +113,7 @@ def _tie_node(node: Node, queries: _Queries, context: Context) -> None:
     uses: dict[Value, list[Use]] = {}
     for value, use in node.output_uses():
         uses.setdefault(value, []).append(use)
-    hands_over_name = context.is_output(node) and not context.is_input(node)
+    hands_over_name = context.is_output(node) and not context.is_input(node) and not context.is_pinned(node)
     hands_over_name &= not any(value.dtype.is_ref for value in node.outputs)
     ties = {}
     for value in dynamic:

@@ -72,6 +72,8 @@ class Obstacles:
             result.value and result.value.dtype.is_ref for result in function.results
         ):
             yield "it takes or returns a ref, which a call cannot"
+        if function.name in self._module.exports.open_functions:
+            yield "the object graph names a tensor inside it"
         if function.name in self.dying_functions:
             yield "it may return a dead tensor, which a call cannot"
         if function.name in self._using_step_locals and any(p.dtype in (DType.resource, DType.string) for p in ports):

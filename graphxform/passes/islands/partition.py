@@ -32,6 +32,7 @@ _IDLE_OPS = frozenset({"Const", "Identity", "IdentityN", "NoOp"})
 _DONE_WHEN_FED = frozenset({"Placeholder", "PlaceholderV2"})
 
 _UPKEEP = "only an initializer, a saver, a train op or an input's default needs it"
+_PINNED = "a loader looks it up, for a variable, a saver or an object"
 _UNNEEDED = "no output needs it"
 _UNRETURNABLE = "it is an output that a call cannot return: it may be dead, or is a handle or part of a loop"
 _UNEQUAL = "its loop or conditional has outputs that need different feeds or effects; name yours with --outputs"
@@ -61,6 +62,7 @@ class _Planner:
         self.flow = Dataflow(graph, obstacles.dying_functions)
         self.feeds = {node for node in self.order if context.is_input(node)}
         self.outputs = {node for node in self.order if context.is_output(node)}
+        self.pinned = set(filter(context.is_pinned, self.outputs))
         self.effects = {node for node in self.order if obstacles.effects.has_effects(node)}
         self.outside = {node: reason for node in self.order if (reason := self._obstacle(node))}
         self.ref_readers = {
@@ -72,7 +74,7 @@ class _Planner:
         self.stage: dict[Node, int] = {}
         self.inside: set[Node] = set()
         self.wanted: set[Node] = set()  # by an output that is not upkeep
-        self.upkeep: set[Node] = set()
+        self.upkeep = set(self.pinned)
 
     def plan(self) -> Partition:
         units = self._units()
@@ -95,6 +97,8 @@ class _Planner:
         reason = self.obstacles.against_node(node)
         if reason or node not in self.outputs:
             return reason
+        if node in self.pinned:
+            return _PINNED
         return None if self._may_cross(node) and all(map(self._may_cross, node.outputs)) else _UNRETURNABLE
 
     # Units

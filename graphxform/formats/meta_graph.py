@@ -1,0 +1,89 @@
+"""MetaGraphs: a GraphDef, with the signatures, savers, collections and objects that refer into it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from graphxform import wire
+from graphxform.dialect.registry import find_op, op_def_bytes
+from graphxform.dialect.signatures import Signature
+from graphxform.formats.messages import message_class
+from graphxform.formats.reader import read_module
+from graphxform.formats.references import CONTEXT_COLLECTIONS, context_names, find_exports, resolves
+from graphxform.formats.writer import write_module
+from graphxform.ir.module import Module
+
+_GRAPH_TAG = wire.tag(2)
+
+
+@dataclass(frozen=True)
+class MetaGraph:
+    """A MetaGraphDef without its GraphDef, and what the graph was like when the two were read."""
+
+    rest: Any
+    had_graph: bool
+    ops: frozenset[str]
+    context_names: frozenset[str]
+
+
+def read_tags(data: bytes, span: wire.Span) -> tuple[str, ...]:
+    """The tags of a serialized MetaGraphDef."""
+    return tuple(_split(data, span)[1].meta_info_def.tags)
+
+
+def read_meta_graph(data: bytes, span: wire.Span) -> Module:
+    """The module in a serialized MetaGraphDef. Its large attributes stay views of `data`."""
+    graphs, rest = _split(data, span)
+    custom = {op.name: Signature(op) for op in rest.meta_info_def.stripped_op_list.op if find_op(op.name) is None}
+    module = read_module(data, graphs, custom)
+    module.tags = tuple(rest.meta_info_def.tags)
+    module.exports = find_exports(rest, module)
+    valid = frozenset(name for name in context_names(rest) if resolves(module.graph, name))
+    module._meta_graph = MetaGraph(rest, bool(graphs), frozenset(node.op for node in module.nodes()), valid)
+    return module
+
+
+def write_meta_graph(module: Module) -> list[wire.Buffer]:
+    """The serialized MetaGraphDef, in chunks."""
+    meta: MetaGraph = module._meta_graph
+    rest = type(meta.rest)()
+    rest.CopyFrom(meta.rest)
+    if tuple(rest.meta_info_def.tags) != tuple(module.tags):
+        rest.meta_info_def.tags[:] = module.tags
+    for key in stale_collections(module):
+        del rest.collection_def[key]
+    listed = rest.meta_info_def.stripped_op_list.op
+    for op in sorted({node.op for node in module.nodes()} - meta.ops - {op.name for op in listed}) if listed else ():
+        if op_def := op_def_bytes(op):
+            listed.add().MergeFromString(op_def)
+    graph = write_module(module)
+    graph = wire.nest(_GRAPH_TAG, graph) if meta.had_graph or any(map(len, graph)) else []
+    # In the order of the fields' numbers, as protobuf writes them.
+    head = type(rest)(meta_info_def=rest.meta_info_def if rest.HasField("meta_info_def") else None)
+    rest.ClearField("meta_info_def")
+    return [head.SerializeToString(deterministic=True), *graph, rest.SerializeToString(deterministic=True)]
+
+
+def stale_collections(module: Module) -> list[str]:
+    """The collections of control-flow contexts, if they name nodes that are gone.
+
+    They list every node of each loop and conditional, and one stale name fails the whole import. Only
+    building new gradients needs them, so they are dropped rather than allowed to hold every pass back.
+    """
+    meta: MetaGraph | None = module._meta_graph
+    if meta is None or all(resolves(module.graph, name) for name in meta.context_names):
+        return []
+    return [key for key in CONTEXT_COLLECTIONS if key in meta.rest.collection_def]
+
+
+def lost_exports(module: Module) -> list[str]:
+    """What the MetaGraph refers to and the module no longer has."""
+    exports = module.exports
+    names = {**exports.inputs, **exports.outputs, **exports.pinned}
+    lost = [(name, place) for name, place in names.items() if not resolves(module.graph, name)]
+    lost += [(name, place) for name, place in exports.functions.items() if name not in module.functions]
+    return [f"{place} names {name!r}, which is gone" for name, place in lost]
+
+
+def _split(data: bytes, span: wire.Span) -> tuple[list[wire.Span], Any]:
+    (graphs,), rest = wire.split(data, [span], _GRAPH_TAG)
+    return graphs, message_class("MetaGraphDef").FromString(rest)

@@ -1,0 +1,80 @@
+"""Writing a module in the container that it came in."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from graphxform import wire
+from graphxform.errors import SaveError
+from graphxform.formats.files import write_atomically
+from graphxform.formats.folders import write_saved_model_folder
+from graphxform.formats.form import SAVED_MODEL_FILES, Container, Form
+from graphxform.formats.meta_graph import write_meta_graph
+from graphxform.formats.source import source_of
+from graphxform.formats.text import binary_to_text
+from graphxform.formats.writer import write_module
+from graphxform.ir.module import Module
+
+_IS_TEXT = {".pb": False, ".pbtxt": True}
+_GZIP_WINDOW_BITS = 31  # zlib's way to ask for a gzip header, which it writes without a date
+
+
+def modules_written_with(module: Module) -> list[Module]:
+    """The module, and those that were opened from the same SavedModel."""
+    model = source_of(module).saved_model
+    return list(model.opened.values()) if model else [module]
+
+
+def form_for(module: Module, target: Path) -> Form:
+    """The form that a target's name asks for: `.pb` or `.pbtxt`, perhaps with `.gz`, or else that of the source."""
+    form, name = source_of(module).form, target.name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if form.container is Container.SAVED_MODEL:
+        if suffix in _IS_TEXT and target.name not in SAVED_MODEL_FILES:
+            raise SaveError("a SavedModel is written as a folder, so name one")
+        return replace(form, text=_IS_TEXT.get(suffix, form.text), gzip=False)
+    gzip = name.endswith(".gz") or (form.gzip and suffix not in _IS_TEXT)
+    return replace(form, text=_IS_TEXT.get(suffix, form.text), gzip=gzip)
+
+
+def serialize(module: Module, container: Container) -> list[wire.Buffer]:
+    """A module as a binary message, in chunks. The container is its own, or one inside that."""
+    model = source_of(module).saved_model
+    if container is Container.SAVED_MODEL and model:
+        chunks = model.write()
+    else:
+        chunks = write_module(module) if container is Container.GRAPH else write_meta_graph(module)
+    if (size := sum(map(len, chunks))) > wire.MAX_MESSAGE_BYTES:
+        raise SaveError(f"the {container.value} would take {size / 2**30:.2f} GiB, and protobuf's limit is 2 GiB")
+    return chunks
+
+
+def write_target(module: Module, target: Path, form: Form, *, dry_run: bool = False) -> None:
+    """Write a file, or a SavedModel's folder, whole or not at all. A dry run does all but touch the disk."""
+    binary = serialize(module, form.container)
+    chunks = [binary_to_text(b"".join(binary), form.container)] if form.text else binary
+    source = source_of(module)
+    if dry_run:
+        return
+    if form.container is Container.SAVED_MODEL and source.saved_model:
+        folder = target.parent if target.name in SAVED_MODEL_FILES else target
+        changed = not _spells(binary, source.saved_model.data)
+        write_saved_model_folder(folder, SAVED_MODEL_FILES[form.text], chunks, source.folder, changed=changed)
+    else:
+        write_atomically(target, _compressed(chunks) if form.gzip else chunks)
+
+
+def _spells(chunks: Iterable[wire.Buffer], data: bytes) -> bool:
+    position = 0
+    for chunk in chunks:
+        if not data.startswith(chunk, position):
+            return False
+        position += len(chunk)
+    return position == len(data)
+
+
+def _compressed(chunks: Iterable[wire.Buffer]) -> Iterator[bytes]:
+    compressor = zlib.compressobj(wbits=_GZIP_WINDOW_BITS)
+    yield from map(compressor.compress, chunks)
+    yield compressor.flush()

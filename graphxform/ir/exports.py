@@ -1,0 +1,20 @@
+"""What a MetaGraph around a graph relies on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Exports:
+    """Names that something outside the GraphDef refers to, each with the place that does.
+
+    A bare GraphDef has none. Names that were already stale when the model was read are left out.
+    """
+
+    inputs: Mapping[str, str] = field(default_factory=dict)  # tensors that loaders and signatures feed
+    outputs: Mapping[str, str] = field(default_factory=dict)  # tensors and nodes that they fetch or run
+    pinned: Mapping[str, str] = field(default_factory=dict)  # nodes whose op or attributes a loader reads
+    functions: Mapping[str, str] = field(default_factory=dict)  # called with a fixed interface
+    open_functions: frozenset[str] = frozenset()  # whose inner nodes a loader looks up by name
+    has_signatures: bool = False
+    has_checkpoint: bool = False

@@ -1,0 +1,27 @@
+"""Regenerate graphxform/formats/descriptors.pb from the .proto files in this folder.
+
+    pip install grpcio-tools . && python protos/generate_descriptors.py
+
+The result is a FileDescriptorSet, not generated Python: generated code is tied to the protobuf
+version that made it, while any version can build classes from descriptors.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+
+from graphxform.formats.messages import tensorboard_files
+
+FOLDER = Path(__file__).parent
+DESCRIPTORS = FOLDER.parent / "graphxform" / "formats" / "descriptors.pb"
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        imports = Path(scratch, "tensorboard.pb")
+        imports.write_bytes(FileDescriptorSet(file=tensorboard_files()).SerializeToString())
+        flags = [f"--descriptor_set_in={imports}", f"--descriptor_set_out={DESCRIPTORS}", "--proto_path=."]
+        sources = sorted(path.name for path in FOLDER.glob("*.proto"))
+        subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *flags, *sources], cwd=FOLDER, check=True)
