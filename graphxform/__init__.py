@@ -25,7 +25,16 @@ if TYPE_CHECKING:
     from graphxform.dialect.semantics import register_folder, register_shape_rule
     from graphxform.dialect.tensors import Tensor, register_decoder
     from graphxform.dialect.types import Shape, TensorType
-    from graphxform.errors import EditError, Error, LoadError, NotFoundError, PassError, PipelineError, SaveError, ShapeError
+    from graphxform.errors import (
+        EditError,
+        Error,
+        LoadError,
+        NotFoundError,
+        PassError,
+        PipelineError,
+        SaveError,
+        ShapeError,
+    )
     from graphxform.ir.boundary import Argument, ControlResult, Result
     from graphxform.ir.function import Function
     from graphxform.ir.graph import Graph

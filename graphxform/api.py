@@ -75,17 +75,26 @@ def save(module: Module, path: StrPath, *, text: bool | None = None, allow_inval
     the module was read from. A fault that the source did not have needs `allow_invalid`.
     """
     _check_module(module)
-    with _saving(Path(path)):
-        form = form_for(module, Path(path))
-    write(module, Path(path), form if text is None else replace(form, text=text), allow_invalid=allow_invalid)
+    write(module, Path(path), None, text=text, allow_invalid=allow_invalid)
 
 
-def write(module: Module, target: Path, form: Form, *, allow_invalid: bool, dry_run: bool = False) -> None:
-    """Verify a module and write it in a given form."""
+def write(
+    module: Module,
+    target: Path,
+    form: Form | None,
+    *,
+    text: bool | None = None,
+    allow_invalid: bool,
+    dry_run: bool = False,
+) -> None:
+    """Verify a module and write it in a given form, or in the one that the target's name asks for."""
     with _saving(target), bulk_work():
+        keep_file, form = form is not None, form or form_for(module, target)
         for written in modules_written_with(module):
             _verify(written, allow_invalid, exports=True)
-        write_target(module, target, form, dry_run=dry_run)
+        write_target(
+            module, target, form if text is None else replace(form, text=text), keep_file=keep_file, dry_run=dry_run
+        )
 
 
 def to_graph_def(module: Module, *, allow_invalid: bool = False) -> Any:

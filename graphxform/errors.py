@@ -15,6 +15,10 @@ class NotAGraphError(LoadError):
     """A source is some other kind of data, or is too damaged to tell."""
 
 
+class OtherKindError(NotAGraphError):
+    """A source is a sound file of a kind that is known not to be a model of ours, such as a label map."""
+
+
 class SaveError(Error):
     """A module cannot be written."""
 

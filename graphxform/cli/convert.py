@@ -3,98 +3,127 @@
 from __future__ import annotations
 
 import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from graphxform.cli.executors import open_executor
 from graphxform.cli.failures import INPUT_FAILED, show_error
 from graphxform.cli.options import pipeline_options
-from graphxform.errors import Error, LoadError, printable
+from graphxform.errors import SaveError, printable
 
 if TYPE_CHECKING:
-    from graphxform.batch import Job, Outcome
+    from graphxform.batch.job import Job, Outcome
+    from graphxform.batch.run import Batch
 
 
 @click.command()
 @click.argument("src")
-@click.argument("dst")
+@click.argument("dst", required=False)
 @pipeline_options(default="standard")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-def convert(src: str, dst: str, job: Job, as_json: bool) -> None:
-    """Run passes on a graph, or on every graph in a folder.
+@click.option("--report", metavar="FILE", help="Also write a line of JSON for each file.")
+@click.option("--dry-run", is_flag=True, help="Do everything but write the models.")
+@click.option("--in-place", is_flag=True, help="Replace the models of SRC. Leave out DST.")
+@click.option("--include", multiple=True, metavar="GLOB", help="In a tree, take only these paths. May be repeated.")
+@click.option("--exclude", multiple=True, metavar="GLOB", help="In a tree, leave out these paths. May be repeated.")
+@click.option("--resume", is_flag=True, help="In a tree, redo only what is missing or out of date.")
+@click.option(
+    "-j", "--jobs", type=click.IntRange(min=1), help="Worker processes for a tree. One for each core by default."
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run a tree on a Dask cluster that shares the file system.")
+def convert(src: str, dst: str | None, job: Job, **options: Any) -> None:
+    """Run passes on a model, or on every model in a tree.
 
-    SRC is a binary or text GraphDef, or a folder, which is mirrored under DST. For one graph, DST
-    picks the form: .pb is binary, .pbtxt is text, and any other name keeps the form of SRC.
+    SRC is a GraphDef or a MetaGraph, binary or text; a SavedModel; or a folder of those, which is
+    mirrored under DST. For one file, DST picks the form: .pb is binary, .pbtxt is text, and any other
+    name keeps the form of SRC.
 
     \b
     Examples:
-      graphxform convert frozen.pb out.pb
-      graphxform convert frozen.pb readable.pbtxt -p none
       graphxform convert frozen.pb out.pb --outputs logits --keep 'pool*'
-      graphxform convert models/ converted/ -p 'legalize-types(keep_io=true)'
+      graphxform convert frozen.pb readable.pbtxt -p none
+      graphxform convert saved_model/ converted/ --tags serve
+      graphxform convert models/ converted/ --exclude 'old*' --resume
     """
-    if not src or not dst:
-        raise click.UsageError("SRC and DST must not be empty")
-    source, target = Path(src), Path(dst)
-    if _is_folder(source):
-        _convert_tree(source, target, job, as_json)
-    else:
-        into_folder = _is_folder(target) or dst.endswith(("/", "\\"))
-        _convert_file(source, target / source.name if into_folder else target, job, as_json, into_folder)
+    from graphxform.batch.discovery import Selection
+    from graphxform.batch.run import plan
+
+    if not src or dst == "" or (dst is None and not options["in_place"]):
+        raise click.UsageError("give SRC and DST, or SRC and --in-place")
+    if options["jobs"] and options["scheduler"]:
+        raise click.UsageError("--jobs is for local workers, and cannot go with --scheduler")
+    selection = Selection(options["include"], options["exclude"])
+    batch = plan(src, dst, job, selection, **{name: options[name] for name in ("resume", "dry_run", "in_place")})
+    with ExitStack() as stack:
+        executor = stack.enter_context(open_executor(options["jobs"], options["scheduler"])) if batch.state else None
+        outcomes = _logged(stack.enter_context(closing(batch.run(executor))), options["report"], batch)
+        if batch.state:
+            _show_tree(batch, outcomes, options["as_json"])
+        else:
+            [outcome] = outcomes
+            _show_model(outcome, batch.dry_run, options["as_json"])
 
 
-def _is_folder(path: Path) -> bool:
+def _logged(outcomes: Iterable[Outcome], report: str | None, batch: Batch) -> Iterator[Outcome]:
+    """The outcomes, each written to the report as it passes."""
+    if report is None:
+        yield from outcomes
+        return
+    path = Path(report)
+    if path.exists() and any(task.source.exists() and path.samefile(task.source) for task in batch.tasks):
+        raise SaveError(f"{printable(report)}: this is an input, which the report would overwrite")
     try:
-        return path.is_dir()
-    except OSError:  # such as a name too long: reading or writing it will say so
-        return False
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w", encoding="utf-8", buffering=1) as stream:
+            for outcome in outcomes:
+                stream.write(json.dumps(outcome.to_dict()) + "\n")
+                yield outcome
+    except OSError as error:
+        raise SaveError(f"{printable(report)}: cannot write: {error.strerror}") from None
 
 
-def _convert_file(source: Path, target: Path, job: Job, as_json: bool, keep_form: bool) -> None:
-    from graphxform.batch import Outcome, convert_file
-
-    try:
-        report = convert_file(source, target, job, keep_form=keep_form)
-    except Error as error:
-        if as_json:
-            click.echo(json.dumps(_as_dict(Outcome(source, target, error=error))))
-        raise
+def _show_model(outcome: Outcome, dry_run: bool, as_json: bool) -> None:
     if as_json:
-        click.echo(json.dumps(_as_dict(Outcome(source, target, report))))
-    else:
-        click.echo("\n".join(filter(None, [str(report), f"wrote {printable(str(target))}"])), err=not target.is_file())
+        click.echo(json.dumps(outcome.to_dict()))
+    if outcome.error:
+        raise outcome.error
+    if not as_json:
+        closing_line = f"{'would write' if dry_run else 'wrote'} {printable(str(outcome.target))}"
+        is_stream = outcome.target.is_fifo() or outcome.target.is_char_device()  # which may be our own stdout
+        click.echo("\n".join(filter(None, [str(outcome.report), closing_line])), err=is_stream)
 
 
-def _convert_tree(source: Path, target: Path, job: Job, as_json: bool) -> None:
-    from graphxform.batch import convert_tree
-    from graphxform.passes.report import combine_reports
+def _show_tree(batch: Batch, coming: Iterable[Outcome], as_json: bool) -> None:
+    from graphxform.batch.job import STATUSES
+    from graphxform.passes.report import summarize_reports
 
-    outcomes = []
-    for outcome in convert_tree(source, target, job):
-        outcomes.append(outcome)
-        if outcome.error:
+    outcomes = sorted(_with_progress(coming, len(batch.settled) + len(batch.tasks)), key=lambda o: o.source)
+    counts = Counter(outcome.status for outcome in outcomes)
+    for outcome in outcomes:
+        if outcome.status == "failed" and outcome.error:
             show_error(outcome.error)
-    statuses = [_status(outcome) for outcome in outcomes]
-    counts = {status: statuses.count(status) for status in ("converted", "failed", "skipped")}
-    if not counts["converted"] and not counts["failed"]:
-        raise LoadError(f"{source}: there is no graph in this folder")
     if as_json:
-        click.echo(json.dumps({**counts, "models": [_as_dict(outcome) for outcome in outcomes]}))
+        totals = {status: counts[status] for status in STATUSES}
+        click.echo(json.dumps({**totals, "models": [outcome.to_dict() for outcome in outcomes]}))
     else:
-        reports = {str(o.source.relative_to(source)): o.report for o in outcomes if o.report}
-        summary = "{converted} converted, {failed} failed, {skipped} other files skipped".format_map(counts)
-        click.echo("\n".join(filter(None, [str(combine_reports(reports)), summary])))
-    if counts["failed"]:
+        reports = {str(o.source.relative_to(batch.source)): o.report for o in outcomes if o.report}
+        done = f"{counts['converted']} {'would be converted' if batch.dry_run else 'converted'}"
+        done += f", {counts['up-to-date']} up to date" if counts["up-to-date"] else ""
+        summary = f"{done}, {counts['failed']} failed, {counts['skipped']} other files skipped"
+        click.echo("\n".join(filter(None, [str(summarize_reports(reports)), summary])))
+    if counts["failed"] or counts["skipped"] == len(outcomes):
         raise SystemExit(INPUT_FAILED)
 
 
-def _status(outcome: Outcome) -> str:
-    return "converted" if outcome.report else "failed" if outcome.error else "skipped"
-
-
-def _as_dict(outcome: Outcome) -> dict[str, Any]:
-    entry = {"source": str(outcome.source), "target": str(outcome.target), "status": _status(outcome)}
-    if outcome.error:
-        return entry | {"error": str(outcome.error)}
-    return entry | (outcome.report.to_dict() if outcome.report else {})
+def _with_progress(outcomes: Iterable[Outcome], total: int) -> Iterator[Outcome]:
+    if not sys.stderr.isatty():
+        yield from outcomes
+        return
+    with click.progressbar(outcomes, length=total, show_pos=True, file=sys.stderr) as bar:
+        yield from bar

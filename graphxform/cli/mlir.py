@@ -10,7 +10,7 @@ import click
 from graphxform.cli.options import pipeline_options
 
 if TYPE_CHECKING:
-    from graphxform.batch import Job
+    from graphxform.batch.job import Job
 
 
 @click.command()
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def mlir(model: str, job: Job, elide: bool) -> None:
     """Print a graph in MLIR's tf and tf_executor dialects.
 
-    MODEL is a binary or text GraphDef. Its main graph becomes the function @main, which takes the
+    MODEL is a GraphDef, a MetaGraph or a SavedModel. Its main graph becomes the function @main, which takes the
     placeholders and --inputs, and returns --outputs.
 
     \b

@@ -24,7 +24,7 @@ def names_option(flag: str, metavar: str, help: str) -> Callable[[_Command], _Co
 
 
 def pipeline_options(default: str) -> Callable[[_Command], _Command]:
-    """Give a command -p and the options that go with it, gathered in one argument: `job`, a `batch.Job`.
+    """Give a command -p and the options that go with it, gathered in one argument: `job`, a `Job`.
 
     The command runs inside `exit_on_error`.
     """
@@ -35,15 +35,16 @@ def pipeline_options(default: str) -> Callable[[_Command], _Command]:
         @names_option("--inputs", "A,B", "Tensors that you feed, besides placeholders.")
         @names_option("--outputs", "C,D", "Tensors that you fetch. The default is every unconsumed node.")
         @names_option("--keep", "GLOB", "Further nodes that must stay fetchable. May be repeated.")
+        @names_option("--tags", "A,B", "In a SavedModel, take only the MetaGraph with these tags.")
         @click.option("--op-defs", multiple=True, metavar="FILE", help="An OpList of custom ops. May be repeated.")
         @click.option("--allow-invalid", is_flag=True, help="Go on even if a pass has made the graph invalid.")
         @functools.wraps(command)
         def with_job(pipeline: tuple[str, ...], op_defs: tuple[str, ...], **others: Any) -> None:
-            from graphxform.batch import Job
+            from graphxform.batch.job import Job
 
             if not all(map(str.strip, pipeline)):
                 raise click.UsageError("the pipeline is empty; to run no passes, use -p none")
-            settings = {name: others.pop(name) for name in ("inputs", "outputs", "keep", "allow_invalid")}
+            settings = {name: others.pop(name) for name in ("inputs", "outputs", "keep", "tags", "allow_invalid")}
             with exit_on_error():
                 command(job=Job.of(pipeline or default, op_defs=op_defs, **settings), **others)
 

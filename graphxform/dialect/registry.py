@@ -82,6 +82,11 @@ def register_op_list(source: str | os.PathLike[str] | Any) -> None:
             register_op(op_def)
 
 
+def parse_op_list(data: bytes) -> Any:
+    """A serialized OpList."""
+    return OpList.FromString(data)
+
+
 def read_op_list(path: Path) -> Any:
     """The OpList in a binary or text file."""
     try:

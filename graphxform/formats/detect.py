@@ -1,6 +1,7 @@
 """Telling what some bytes are, by their content alone."""
 
 import re
+from pathlib import Path
 
 from graphxform.errors import NotAGraphError
 from graphxform.formats import text
@@ -27,3 +28,16 @@ def identify(data: bytes) -> tuple[Form, bytes]:
     if re.match(rb"\n[\x80-\xff]{0,4}[\0-\x7f]\n[\1-\x7f][\w./-]+\x12[\1-\x7f][A-Za-z_]", data):
         return Form(Container.GRAPH), data
     return Form(Container.META_GRAPH if data[0] == 10 else Container.GRAPH), data
+
+
+def peek(path: Path) -> Container:
+    """What a file seems to hold, from its first bytes. Raises as `identify` does, if those settle that it is no model."""
+    try:
+        with path.open("rb") as stream:
+            head = stream.read(4096)
+    except OSError as error:
+        raise LoadError(f"cannot read: {error.strerror}") from None
+    if text.is_text(head):
+        start = _TEXT_START.match(head)
+        return _TEXT_CONTAINERS.get(start[1] if start else b"", Container.GRAPH)
+    return identify(head)[0].container

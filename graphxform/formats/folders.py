@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from os.path import realpath
 from pathlib import Path
 
@@ -12,9 +13,33 @@ from graphxform.formats.files import OUR_PREFIX, partial_path, write_atomically
 from graphxform.formats.form import SAVED_MODEL_FILES
 
 FINGERPRINT = "fingerprint.pb"
+_USUAL_NAMES = frozenset(
+    {
+        "variables",
+        "assets",
+        "assets.extra",
+        "debug",
+        "keras_metadata.pb",
+        "metadata.json",
+        "tfhub_module.pb",
+        FINGERPRINT,
+    }
+)
 
 
-def side_files(folder: Path, *, skip: Path | None = None) -> Iterator[Path]:
+@dataclass(frozen=True)
+class Beside:
+    """The folder of a SavedModel's message. If only the message was named, the rest may be anything, such as Downloads."""
+
+    folder: Path
+    whole: bool
+
+    def files(self, skip: Path) -> list[Path]:
+        """What belongs to the model."""
+        return list(side_files(self.folder, skip=skip, only=None if self.whole else _USUAL_NAMES))
+
+
+def side_files(folder: Path, *, skip: Path | None = None, only: Collection[str] | None = None) -> Iterator[Path]:
     """All that a SavedModel's folder holds besides the message, relative to it, and each folder before its contents.
 
     Links are followed, but never back into a folder that the walk is inside, nor into `skip`.
@@ -25,7 +50,7 @@ def side_files(folder: Path, *, skip: Path | None = None) -> Iterator[Path]:
         relative, above = pending.pop()
         for name in sorted(os.listdir(folder / relative)):
             path = relative / name
-            if name.startswith(OUR_PREFIX) or str(path) in SAVED_MODEL_FILES:
+            if name.startswith(OUR_PREFIX) or str(path) in SAVED_MODEL_FILES or (only and path.parts[0] not in only):
                 continue
             if (folder / path).is_file():
                 yield path
@@ -37,7 +62,7 @@ def side_files(folder: Path, *, skip: Path | None = None) -> Iterator[Path]:
 
 
 def write_saved_model_folder(
-    target: Path, name: str, message: Iterable[wire.Buffer], source: Path | None, *, changed: bool
+    target: Path, name: str, message: Iterable[wire.Buffer], source: Beside | None, *, changed: bool
 ) -> None:
     """Write the message under `name`, and carry over the source's other files. A stale fingerprint is dropped.
 
@@ -46,24 +71,22 @@ def write_saved_model_folder(
     if target.exists() and not target.is_dir():
         raise SaveError("a SavedModel is a folder, and this is a file")
     target = Path(realpath(target))
-    if source and target.exists() and target.samefile(source):
+    if source and target.exists() and target.samefile(source.folder):
         _replace_message(target, name, message, changed=changed)
         return
-    files = (
-        [path for path in side_files(source, skip=target) if not (changed and str(path) == FINGERPRINT)]
-        if source
-        else []
-    )
+    copies = {path: source.folder / path for path in source.files(skip=target)} if source else {}
+    if changed:
+        copies.pop(Path(FINGERPRINT), None)
     target.parent.mkdir(parents=True, exist_ok=True)
     stage = partial_path(target if target.exists() else target.parent)
     stage.mkdir()
     try:
         with (stage / name).open("wb") as stream:
             stream.writelines(message)
-        for path in files:
-            _copy((source or target) / path, stage / path)
+        for path, original in copies.items():
+            _copy(original, stage / path)
         if stage.parent == target:
-            _move_in(stage, target, files, name)
+            _move_in(stage, target, list(copies), name)
         else:
             stage.rename(target)
     finally:

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from graphxform import wire
 from graphxform.errors import Error, LoadError, NotAGraphError, printable
 from graphxform.formats.detect import identify
+from graphxform.formats.folders import Beside
 from graphxform.formats.form import SAVED_MODEL_FILES, Container, Form, saved_model_file
 from graphxform.formats.meta_graph import read_meta_graph
 from graphxform.formats.reader import read_module
@@ -25,7 +26,7 @@ class Source:
 
     form: Form
     saved_model: SavedModel | None = None
-    folder: Path | None = None  # of a SavedModel's variables and assets
+    beside: Beside | None = None
 
 
 def source_of(module: Module) -> Source:
@@ -42,8 +43,8 @@ def open_path(path: Path, tags: Tags = None, *, every: bool = False) -> list[Mod
         if file.is_file() and file.stat().st_size > wire.MAX_MESSAGE_BYTES:
             raise NotAGraphError("the file is larger than 2 GiB, which no protobuf message can be")
         form, data = identify(file.read_bytes())
-        beside = file.name in SAVED_MODEL_FILES or (file.parent / "variables").is_dir()
-        return open_message(form, data, tags, every=every, folder=file.parent.absolute() if beside else None)
+        beside = Beside(file.parent.absolute(), whole=file != path) if file.name in SAVED_MODEL_FILES else None
+        return open_message(form, data, tags, every=every, beside=beside)
     except Error as error:
         raise type(error)(f"{printable(str(path))}: {error}") from None
     except OSError as error:
@@ -51,13 +52,13 @@ def open_path(path: Path, tags: Tags = None, *, every: bool = False) -> list[Mod
 
 
 def open_message(
-    form: Form, data: bytes, tags: Tags = None, *, every: bool = False, folder: Path | None = None
+    form: Form, data: bytes, tags: Tags = None, *, every: bool = False, beside: Beside | None = None
 ) -> list[Module]:
     """The modules of a message in binary, whose form is known."""
     with _decoding(form.container):
         if form.container is Container.SAVED_MODEL:
             model = SavedModel.parse(data)
-            source = Source(form, model, folder)
+            source = Source(form, model, beside)
             chosen = range(len(model.spans)) if every and tags is None else [model.select(tags)]
             modules = [model.open(index) for index in chosen]
         else:

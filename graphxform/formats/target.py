@@ -30,7 +30,7 @@ def form_for(module: Module, target: Path) -> Form:
     """The form that a target's name asks for: `.pb` or `.pbtxt`, perhaps with `.gz`, or else that of the source."""
     form, name = source_of(module).form, target.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
-    if form.container is Container.SAVED_MODEL:
+    if source_of(module).beside and form.container is Container.SAVED_MODEL:
         if suffix in _IS_TEXT and target.name not in SAVED_MODEL_FILES:
             raise SaveError("a SavedModel is written as a folder, so name one")
         return replace(form, text=_IS_TEXT.get(suffix, form.text), gzip=False)
@@ -50,17 +50,18 @@ def serialize(module: Module, container: Container) -> list[wire.Buffer]:
     return chunks
 
 
-def write_target(module: Module, target: Path, form: Form, *, dry_run: bool = False) -> None:
+def write_target(module: Module, target: Path, form: Form, *, keep_file: bool = False, dry_run: bool = False) -> None:
     """Write a file, or a SavedModel's folder, whole or not at all. A dry run does all but touch the disk."""
     binary = serialize(module, form.container)
     chunks = [binary_to_text(b"".join(binary), form.container)] if form.text else binary
     source = source_of(module)
     if dry_run:
         return
-    if form.container is Container.SAVED_MODEL and source.saved_model:
+    # The message of a SavedModel that came without its folder stays a file, unless the target has no suffix.
+    if source.saved_model and (source.beside or not (target.suffix or keep_file)):
         folder = target.parent if target.name in SAVED_MODEL_FILES else target
         changed = not _spells(binary, source.saved_model.data)
-        write_saved_model_folder(folder, SAVED_MODEL_FILES[form.text], chunks, source.folder, changed=changed)
+        write_saved_model_folder(folder, SAVED_MODEL_FILES[form.text], chunks, source.beside, changed=changed)
     else:
         write_atomically(target, _compressed(chunks) if form.gzip else chunks)
 

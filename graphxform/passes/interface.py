@@ -26,13 +26,13 @@ class Interface:
 def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names) -> Interface:
     """Check the names that the user gave, and fill in those that were not given."""
     graph = module.graph
-    fed = _node_names(graph, _as_list(inputs) or module.inputs)
-    fetched = _node_names(graph, _as_list(outputs) or module.outputs)
+    fed = _node_names(graph, as_list(inputs) or module.inputs)
+    fetched = _node_names(graph, as_list(outputs) or module.outputs)
     exports = module.exports
     if not fetched and not exports.has_signatures:
         fed += [node.name for node in graph if node.op in PLACEHOLDERS]
         fetched = default_outputs(graph)
-    for glob in _as_list(keep):
+    for glob in as_list(keep):
         fetched += _node_names(graph, [glob]) if glob in graph else _matching(graph, glob)
     loaded, used, pinned = (
         [node.name for name in names if (node := graph.get(name))]
@@ -49,7 +49,7 @@ def default_outputs(graph: Graph) -> list[str]:
     return [node.name for node in unused if not flow.in_loop(node) and not flow.is_scaffolding(node)]
 
 
-def _as_list(names: Names) -> list[str]:
+def as_list(names: Names) -> list[str]:
     """A string is split at commas. Anything with a `name`, such as a node or a tensor, stands for it."""
     if isinstance(names, str):
         return [name.strip() for name in names.split(",") if name.strip()]

@@ -1,6 +1,6 @@
 """What a pipeline did, for people and for programs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -52,16 +52,26 @@ class Report:
         return "\n".join(map(str, self.passes))
 
 
-def combine_reports(by_file: Mapping[str, Report]) -> Report:
-    """The reports of one pipeline on many files as one: counts add up, and files stand in for nodes."""
+def merge_reports(reports: Iterable[Report]) -> Report:
+    """The reports of one pipeline on several graphs, as one."""
     total = Report()
-    for file, report in by_file.items():
+    for report in reports:
         total.passes = total.passes or [PassReport(part.name) for part in report.passes]
         for whole, part in zip(total.passes, report.passes, strict=True):
             for what, count in part.changes.items():
                 whole.changes[what] = whole.changes.get(what, 0) + count
-            for reason in part.skipped:
-                whole.notes.setdefault(f"files with skipped parts ({reason})", []).append(file)
-            for text, names in part.notes.items():
-                whole.notes.setdefault(text, []).extend([file] if names else [])
+            for ours, theirs in ((whole.skipped, part.skipped), (whole.notes, part.notes)):
+                for text, names in theirs.items():
+                    ours.setdefault(text, []).extend(names)
     return total
+
+
+def summarize_reports(by_file: Mapping[str, Report]) -> Report:
+    """The reports of many files as one, in which files stand in for nodes."""
+
+    def in_brief(part: PassReport, file: str) -> PassReport:
+        notes = {f"files with skipped parts ({reason})": [file] for reason in part.skipped}
+        notes |= {text: [file] if names else [] for text, names in part.notes.items()}
+        return PassReport(part.name, part.changes, notes=notes)
+
+    return merge_reports(Report([in_brief(part, file) for part in report.passes]) for file, report in by_file.items())

@@ -1,0 +1,1 @@
+"""Converting models on disk: one, or all in a tree."""

@@ -1,0 +1,101 @@
+"""Finding the models in a tree."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from os.path import exists, isdir, isfile, realpath  # unlike their twins in pathlib, these never raise
+from pathlib import Path, PurePosixPath
+
+from graphxform.errors import Error, LoadError, NotAGraphError, OtherKindError, printable
+from graphxform.formats.detect import peek
+from graphxform.formats.files import OUR_PREFIX
+from graphxform.formats.form import SAVED_MODEL_FILES, Container
+
+# Content decides what a file is. These only decide whether one that is nothing we know is worth an error.
+_MODEL_SUFFIXES = frozenset({".pb", ".pbtxt", ".graphdef", ".meta"})
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Globs on paths within the tree. One matches a path if it matches the path, a folder above it, or any name in it."""
+
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+
+    def bars(self, relative: Path) -> bool:
+        """Whether a file or folder is excluded."""
+        return _matches(relative, self.exclude)
+
+    def admits(self, relative: Path) -> bool:
+        """Whether a model is selected."""
+        return not self.include or _matches(relative, self.include)
+
+
+def _matches(relative: Path, globs: Sequence[str]) -> bool:
+    path = PurePosixPath(relative.as_posix())
+    spellings = [str(path), *map(str, path.parents[:-1]), *path.parts]
+    patterns = [glob.removeprefix("./").rstrip("/") for glob in globs]
+    patterns += [glob.removeprefix("**/") for glob in patterns]  # which may stand for no folder at all
+    return any(fnmatchcase(spelling, glob) for glob in patterns for spelling in spellings)
+
+
+def is_saved_model(folder: Path) -> bool:
+    """Whether a folder is a SavedModel, if a damaged one. A bare graph under that file name does not make it one."""
+    file = next((folder / name for name in SAVED_MODEL_FILES if isfile(folder / name)), None)
+    try:
+        return file is not None and peek(file) is Container.SAVED_MODEL
+    except Error:
+        return True
+
+
+def is_bystander(path: Path, error: Error) -> bool:
+    """Whether a file that did not load is simply not a model."""
+    named_as_model = Path(path.name.lower().removesuffix(".gz")).suffix in _MODEL_SUFFIXES
+    return isinstance(error, OtherKindError) or (isinstance(error, NotAGraphError) and not named_as_model)
+
+
+def discover(root: Path, target: Path, selection: Selection) -> Iterator[tuple[Path, Error | None]]:
+    """Each selected file and SavedModel, relative to the root and in a fixed order, with what bars it, if anything.
+
+    Links are followed, but never back into a folder that the walk is inside. Nor is the target entered.
+    """
+    pending = [(Path(), frozenset({realpath(root), realpath(target)}))]
+    while pending:
+        folder, above = pending.pop()
+        try:
+            names = sorted(name for name in os.listdir(root / folder) if not name.startswith(OUR_PREFIX))
+        except OSError as error:
+            yield folder, LoadError(f"{printable(str(root / folder))}: cannot read: {error.strerror}")
+            continue
+        inner = []
+        for relative in (folder / name for name in names if not selection.bars(folder / name)):
+            path = root / relative
+            if not isdir(path):
+                yield from [(relative, _screen(path))] if selection.admits(relative) else ()
+            elif realpath(path) in above:
+                continue
+            elif not is_saved_model(path):
+                inner.append((relative, above | {realpath(path)}))
+            elif selection.admits(relative) or any(selection.admits(relative / name) for name in SAVED_MODEL_FILES):
+                yield relative, None
+        pending += reversed(inner)
+
+
+def _screen(path: Path) -> Error | None:
+    if not isfile(path):
+        what = "not a regular file" if exists(path) else "a broken link"
+        return NotAGraphError(f"{printable(str(path))}: this is {what}")
+    try:
+        peek(path)
+    except Error as error:
+        return type(error)(f"{printable(str(path))}: {error}")
+    return None
+
+
+def checkpoint_files(meta: Path) -> list[Path]:
+    """The files of the checkpoint that a Saver writes beside `PREFIX.meta`."""
+    if meta.suffix != ".meta" or not isfile(meta.with_suffix(".index")):
+        return []
+    shards = (name for name in os.listdir(meta.parent) if name.startswith(f"{meta.stem}.data-"))
+    return [*(meta.with_name(name) for name in sorted(shards)), meta.with_suffix(".index")]

@@ -1,0 +1,189 @@
+"""A batch: planning it, handing its models to an executor, and keeping the books."""
+
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from dataclasses import dataclass, field
+from os.path import isdir, lexists, realpath
+from pathlib import Path
+
+from graphxform.api import StrPath
+from graphxform.batch.discovery import Selection, discover, is_saved_model
+from graphxform.batch.job import Job, Outcome
+from graphxform.batch.state import Record, State
+from graphxform.batch.task import Task, run_task
+from graphxform.errors import Error, LoadError, SaveError, printable
+from graphxform.formats.files import remove_partials
+from graphxform.formats.form import SAVED_MODEL_FILES, saved_model_file
+from graphxform.passes.interface import Names
+from graphxform.passes.pipeline import Pipeline
+
+_IN_FLIGHT = 256  # tasks handed to an executor at a time
+_Result = tuple[Outcome, Record | None]
+
+
+def convert(
+    source: StrPath,
+    target: StrPath | None = None,
+    pipeline: Pipeline = "standard",
+    *,
+    inputs: Names = None,
+    outputs: Names = None,
+    keep: Names = None,
+    tags: Names = None,
+    op_defs: Sequence[StrPath] = (),
+    allow_invalid: bool = False,
+    include: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
+    resume: bool = False,
+    dry_run: bool = False,
+    in_place: bool = False,
+    executor: Executor | None = None,
+    on_outcome: Callable[[Outcome], object] | None = None,
+) -> list[Outcome]:
+    """Convert a model, or mirror every model in a tree, as `graphxform convert` does.
+
+    The models run on `executor`, or one after another in this process. One that fails costs only itself:
+    its outcome has the error. `on_outcome` is told of each as it comes; the list is in the order of the paths.
+    """
+    names = {"inputs": inputs, "outputs": outputs, "keep": keep, "tags": tags}
+    job = Job.of(pipeline, **names, op_defs=op_defs, allow_invalid=allow_invalid)
+    selection = Selection(*([globs] if isinstance(globs, str) else globs for globs in (include, exclude)))
+    batch = plan(source, target, job, selection, resume=resume, dry_run=dry_run, in_place=in_place)
+    outcomes = []
+    for outcome in batch.run(executor):
+        outcomes.append(outcome)
+        if on_outcome:
+            on_outcome(outcome)
+    return sorted(outcomes, key=lambda outcome: outcome.source)
+
+
+@dataclass
+class Batch:
+    """The tasks to run, and the outcomes that are known without running anything. A tree has a `state`."""
+
+    source: Path
+    target: Path
+    tasks: list[Task] = field(default_factory=list)
+    settled: list[Outcome] = field(default_factory=list)
+    state: State | None = None
+    dry_run: bool = False
+
+    def run(self, executor: Executor | None) -> Generator[Outcome, None, None]:
+        """Give each outcome as it comes."""
+        yield from self.settled
+        state = None if self.dry_run else self.state
+        try:
+            for outcome, record in _execute(self.tasks, executor) if executor else map(run_task, self.tasks):
+                if state and record and outcome.status == "converted":
+                    state.add(outcome.source.relative_to(self.source).as_posix(), record)
+                yield outcome
+        finally:
+            if state:  # also of what an earlier batch, or a worker of this one, left when it was killed
+                remove_partials({self.target, *(path for t in self.tasks for path in (t.target, t.target.parent))})
+                state.tidy()
+
+
+def plan(
+    source: StrPath,
+    target: StrPath | None,
+    job: Job,
+    selection: Selection,
+    *,
+    resume: bool,
+    dry_run: bool,
+    in_place: bool,
+) -> Batch:
+    """Find the models and decide where each goes. Nothing is written."""
+    if target is None and not in_place:
+        raise SaveError("give a target, or ask to convert in place")
+    root, out = Path(source), Path(source if target is None else target)
+    if in_place and not _is_same(root, out):
+        raise SaveError(f"{printable(str(out))}: to convert in place, leave out the target")
+    batch = Batch(root, root if in_place else out, dry_run=dry_run)
+    if isdir(root) and not _is_one_model(root, out):
+        _plan_tree(batch, job, selection, resume=resume, in_place=in_place)
+    else:
+        _plan_model(batch, job, into_folder=str(target).endswith(("/", os.sep)), in_place=in_place)
+    return batch
+
+
+def _is_one_model(folder: Path, target: Path) -> bool:
+    """A bare graph named saved_model.pb is the model that is meant, if the target is one file."""
+    return is_saved_model(folder) or (target.suffix in (".pb", ".pbtxt") and saved_model_file(folder) is not None)
+
+
+def _plan_model(batch: Batch, job: Job, *, into_folder: bool, in_place: bool) -> None:
+    source, target = batch.source, batch.target
+    is_folder = isdir(source) or (source.name in SAVED_MODEL_FILES and is_saved_model(source.parent))
+    into_folder = (into_folder or isdir(target)) and not is_folder
+    target = target / source.name if into_folder else target
+    task = Task(source, target, job, Path.cwd(), mirror=into_folder or in_place, dry_run=batch.dry_run)
+    ends = [path.parent if is_folder and path.name in SAVED_MODEL_FILES else path for path in (source, target)]
+    if not in_place and (_is_same(*ends) or (isdir(source) and _is_same(source / target.name, target))):
+        batch.settled.append(task.failure(_would_replace(target)))
+    else:
+        batch.tasks.append(task)
+
+
+def _plan_tree(batch: Batch, job: Job, selection: Selection, *, resume: bool, in_place: bool) -> None:
+    root, out = batch.source, batch.target
+    if lexists(out) and not isdir(out):
+        raise SaveError(f"{printable(str(out))}: the source is a tree of models, so the target must be a folder")
+    if not in_place and _is_same(root, out):
+        raise _would_replace(out)
+    state = batch.state = State(out)
+    found = list(discover(root, out, selection))
+    # With no selection: a file that is left out must not be overwritten either.
+    everything = found if selection == Selection() else discover(root, out, Selection())
+    inputs = {realpath(root / relative) for relative, _ in everything}
+    claimed: set[str] = set()
+    for relative, error in found:
+        earlier = state.records.get(relative.as_posix()) if resume else None
+        task = Task(root / relative, out / relative, job, Path.cwd(), True, True, earlier, batch.dry_run)
+        real = Path(realpath(task.target))
+        if not error and not in_place and not inputs.isdisjoint(map(str, (real, *real.parents))):
+            error = _would_replace(task.target)
+        if error:
+            batch.settled.append(task.failure(error))
+        elif str(real) not in claimed:  # two links may lead to one model, which is converted in place once
+            claimed.add(str(real))
+            batch.tasks.append(task)
+    if not batch.tasks and all(outcome.status == "skipped" for outcome in batch.settled):
+        selected = "" if selection == Selection() else " that the globs select"
+        raise LoadError(f"{printable(str(root))}: there is no graph in this folder{selected}")
+
+
+def _execute(tasks: Iterable[Task], executor: Executor) -> Iterator[_Result]:
+    running: dict[Future[_Result], Task] = {}
+
+    def finished() -> Iterator[_Result]:
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            task = running.pop(future)
+            error = Error(f"{printable(str(task.source))}: cancelled") if future.cancelled() else future.exception()
+            yield (task.failure(error), None) if error else future.result()
+
+    try:
+        for task in tasks:
+            try:
+                running[executor.submit(run_task, task)] = task
+            except RuntimeError as error:  # a broken executor
+                yield task.failure(error), None
+            if len(running) >= _IN_FLIGHT:
+                yield from finished()
+        while running:
+            yield from finished()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+def _would_replace(target: Path) -> SaveError:
+    return SaveError(f"{printable(str(target))}: this is an input, which is never overwritten without --in-place")
+
+
+def _is_same(source: Path, target: Path) -> bool:
+    try:
+        return target.samefile(source)
+    except OSError:  # one is missing or out of reach, and reading or writing it will say so
+        return source == target

@@ -1,0 +1,81 @@
+"""What a batch has done, so that another can resume it. Output folders hold this file, so its format is fixed.
+
+Each line is a JSON object: `format` (1), `model` (its path within the tree), and the SHA-256 digests
+`source`, `recipe` and `output`. The last line about a model counts. Any other line is ignored, which at
+worst converts a model again.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from graphxform.batch.discovery import checkpoint_files
+from graphxform.formats.files import OUR_PREFIX, write_atomically
+from graphxform.formats.folders import side_files
+from graphxform.formats.form import saved_model_file
+
+STATE_FILE = f"{OUR_PREFIX}state.jsonl"
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    """The digests of one conversion."""
+
+    source: str
+    recipe: str
+    output: str
+
+
+def digest(model: Path) -> str:
+    """A digest of a model's files and their names within it. Empty if any cannot be read."""
+    try:
+        if model.is_dir():
+            message = saved_model_file(model)
+            files = [model / path for path in side_files(model)]
+            return _digest_files(model, [message, *files]) if message else ""
+        return _digest_files(model.parent, [model, *checkpoint_files(model)])
+    except OSError:
+        return ""
+
+
+def _digest_files(folder: Path, paths: Iterable[Path]) -> str:
+    whole = hashlib.sha256()
+    for path in filter(Path.is_file, paths):
+        with path.open("rb") as stream:
+            part = hashlib.file_digest(stream, "sha256").hexdigest()
+        whole.update(json.dumps([path.relative_to(folder).as_posix(), part]).encode())
+    return whole.hexdigest()
+
+
+class State:
+    """The records in an output folder. Failing to keep them is no failure of the batch."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / STATE_FILE
+        self.records: dict[str, Record] = {}
+        with suppress(OSError):
+            for line in self._path.read_bytes().splitlines():
+                with suppress(ValueError, KeyError, TypeError):
+                    entry = json.loads(line)
+                    if entry["format"] == _FORMAT:
+                        self.records[str(entry["model"])] = Record(entry["source"], entry["recipe"], entry["output"])
+
+    def add(self, model: str, record: Record) -> None:
+        """Note a conversion at once, in case the batch is killed."""
+        self.records[model] = record
+        with suppress(OSError), self._path.open("ab") as stream:
+            stream.write(b"\n" + _line(model, record))  # the last line may have been cut short
+
+    def tidy(self) -> None:
+        """Write each model once and in order, so that the file does not depend on how the batch went."""
+        with suppress(OSError):
+            if self.records:
+                write_atomically(self._path, [_line(*item) for item in sorted(self.records.items())])
+
+
+def _line(model: str, record: Record) -> bytes:
+    return json.dumps({"format": _FORMAT, "model": model, **asdict(record)}).encode() + b"\n"
