@@ -118,7 +118,7 @@ def to_mlir(module: Module, *, elide: bool = False) -> str:
     _check_module(module)
     with bulk_work():
         module._settle()
-        return mlir.to_mlir(module, elide=elide)
+        return mlir.to_mlir(module, elide=elide, default_outputs=list(resolve_interface(module, (), (), ()).outputs))
 
 
 def _load_object(source: Any, tags: Collection[str] | None) -> Module:

@@ -18,7 +18,7 @@ _MODEL_SUFFIXES = frozenset({".pb", ".pbtxt", ".graphdef", ".meta"})
 
 @dataclass(frozen=True)
 class Selection:
-    """Globs on paths within the tree. One matches a path if it matches the path, a folder above it, or any name in it."""
+    """Globs on paths within the tree. One may match a whole path, a folder above it, or any name in it."""
 
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()

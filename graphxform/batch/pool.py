@@ -102,10 +102,9 @@ def _serve(connection: Connection) -> None:
         while True:
             fn, args, kwargs = connection.recv()
             try:
-                answer = fn(*args, **kwargs), None
+                connection.send((fn(*args, **kwargs), None))
             except Exception as error:
-                answer = None, error
-            connection.send(answer)
+                connection.send((None, error))
 
 
 def _die_with_parent() -> None:

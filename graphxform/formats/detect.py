@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from graphxform.errors import NotAGraphError
+from graphxform.errors import LoadError, NotAGraphError
 from graphxform.formats import text
 from graphxform.formats.form import Container, Form
 
@@ -31,7 +31,7 @@ def identify(data: bytes) -> tuple[Form, bytes]:
 
 
 def peek(path: Path) -> Container:
-    """What a file seems to hold, from its first bytes. Raises as `identify` does, if those settle that it is no model."""
+    """What a file seems to hold, from its first bytes. Raises as `identify` does if they show it is no model."""
     try:
         with path.open("rb") as stream:
             head = stream.read(4096)

@@ -29,7 +29,7 @@ _USUAL_NAMES = frozenset(
 
 @dataclass(frozen=True)
 class Beside:
-    """The folder of a SavedModel's message. If only the message was named, the rest may be anything, such as Downloads."""
+    """The folder of a SavedModel's message. If only the message was named, it may hold anything else too."""
 
     folder: Path
     whole: bool

@@ -2,7 +2,7 @@
 
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
-from graphxform.ir.islands import ISLAND, ISLAND_VERSION, island_of
+from graphxform.ir.islands import is_of_this_version, island_of
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.verifier import faulty_nodes
@@ -62,7 +62,7 @@ def _unwrap_graph(
 def _obstacle(
     call: Node, island: Function, callers: dict[str, list[Node]], faulty: set[Node], context: Context
 ) -> str | None:
-    if island.attrs[ISLAND] != ISLAND_VERSION:
+    if not is_of_this_version(island):
         return "a newer graphxform made this island"
     if len(callers[island.name]) > 1 or island is call.graph.function:
         return "the island has several callers"

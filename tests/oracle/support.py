@@ -114,7 +114,7 @@ def wiring(graph_def: Any) -> dict[tuple[str, str], Any]:
 
 
 def islands(graph_def: Any) -> list[Any]:
-    return [function for function in graph_def.library.function if "_graphxform_island" in function.attr]
+    return [function for function in graph_def.library.function if function.signature.summary == "graphxform island 1"]
 
 
 def ops_inside(graph_def: Any) -> set[str]:

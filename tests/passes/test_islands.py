@@ -70,7 +70,7 @@ def test_the_body_moves_behind_one_call_as_the_same_objects():
 
 def test_the_markers_are_those_that_saved_files_carry():
     written = gx.to_graph_def(wrapped(CHAIN)[0])
-    assert written.library.function[0].attr["_graphxform_island"] == AttrValue(i=1)
+    assert written.library.function[0].signature.summary == "graphxform island 1"
     assert written.node[-1].attr["_graphxform_proxy"] == AttrValue(b=True)
 
 

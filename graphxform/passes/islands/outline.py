@@ -11,7 +11,7 @@ from graphxform.ir.colocation import CLASS, colocated_names
 from graphxform.ir.derived import OUTPUT_SHAPES, inherit_hint
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
-from graphxform.ir.islands import ISLAND, ISLAND_VERSION, PROXY
+from graphxform.ir.islands import PROXY, mark_as_island
 from graphxform.ir.motion import CutEdge, move_nodes
 from graphxform.ir.names import NameMaker, is_legal_name
 from graphxform.ir.node import Node
@@ -42,7 +42,7 @@ def outline(
     graph = nodes[0].graph
     call_name = graph.unique_name("island")  # while the names of the nodes are still taken
     island = graph.module.add_function(graph.module.unique_function_name(function_name))
-    island.attrs[ISLAND] = ISLAND_VERSION
+    mark_as_island(island)
     island.is_stateful = stateful
     inward, outward = move_nodes(nodes, graph, island.graph)
     inputs, controls = _connect_inputs(island, inward)
