@@ -56,7 +56,7 @@ def find_pass(name: str) -> type[Pass]:
     known = canonical_name(name)
     if known in BUILT_IN:
         import_module(_module_of(known))
-    else:
+    elif known not in _registered:
         load_plugins()
     if known not in _registered:
         hint = suggestion(known, [*pass_names(), *PRESETS]) or "; `graphxform passes` lists them"

@@ -197,3 +197,11 @@ def test_no_output_gains_or_loses_a_feed_or_an_effect(source):
 def test_unwrapping_is_the_inverse(source):
     saved = gx.to_graph_def(wrapped(source)[0])
     assert by_name(gx.to_graph_def(transformed(saved, "unwrap-islands"))) == by_name(source)
+
+
+def test_no_node_is_the_control_result_of_a_function_twice():
+    writes = [node(name, "AssignVariableOp", "v", "a", dtype=F32) for name in "pqr"]
+    source = graph_def(functions=[function("f", [arg("v", RESOURCE), arg("a")], writes, [], control=list("pqr"))])
+    saved = gx.to_graph_def(wrapped(source)[0])
+    assert [sorted(f.control_ret.values()) for f in saved.library.function] == [["island", "q", "r"], list("pqr")]
+    assert by_name(gx.to_graph_def(transformed(saved, "unwrap-islands"))) == by_name(source)

@@ -47,12 +47,14 @@ def outline(
     inward, outward = move_nodes(nodes, graph, island.graph)
     inputs, controls = _connect_inputs(island, inward)
 
-    awaited = {edge.producer for edge in outward if not edge.value and not isinstance(edge.consumer, ControlResult)}
+    # Only one control result may name the call itself: `tf.saved_model.load` refuses a node that is named twice.
+    direct = next((edge for edge in outward if isinstance(edge.consumer, ControlResult)), None)
+    awaited = {edge.producer for edge in outward if not edge.value and edge is not direct}
     proxied = [node for node in nodes if node in fetched or node in awaited or node in anchored]
     with_data = {node: None for node in proxied if node in fetched and node.outputs}
     returned = _add_results(island, with_data, outward)
     signalling = [node for node in proxied if node not in with_data and (node in fetched or node in awaited)]
-    _add_control_results(island, outward, [*signalling, *must_run])
+    _add_control_results(island, direct, [*signalling, *must_run])
 
     op = "StatefulPartitionedCall" if stateful else "PartitionedCall"
     dtypes = [argument.dtype for argument in island.arguments]
@@ -68,7 +70,7 @@ def outline(
         outside[node] = proxy = _add_outer_proxy(node, call, [outside[v] for v in node.outputs if node in with_data])
         outside.update(zip(node.outputs, proxy.outputs, strict=False))
     for edge in outward:
-        edge.reconnect(call if isinstance(edge.consumer, ControlResult) else outside[edge.value or edge.producer])
+        edge.reconnect(call if edge is direct else outside[edge.value or edge.producer])
     return call
 
 
@@ -114,12 +116,13 @@ def _add_results(island: Function, with_data: Iterable[Node], outward: list[CutE
     return values
 
 
-def _add_control_results(island: Function, outward: list[CutEdge], nodes: list[Node]) -> None:
-    """Those of the enclosing function keep their names, which is how unwrapping finds them again."""
-    inherited = {edge.consumer.name: edge.producer for edge in outward if isinstance(edge.consumer, ControlResult)}
+def _add_control_results(island: Function, direct: CutEdge | None, nodes: list[Node]) -> None:
+    """The one that the enclosing function passes on keeps its name, which is how unwrapping finds it again."""
+    inherited = {direct.consumer.name: direct.producer} if direct else {}
     names = NameMaker()
-    for node in nodes:
-        inherited[names.make(node.name, inherited)] = node
+    for node in dict.fromkeys(nodes):
+        if not direct or node is not direct.producer:
+            inherited[names.make(node.name, inherited)] = node
     for name, node in inherited.items():
         island.add_control_result(node, name)
 
