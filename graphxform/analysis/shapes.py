@@ -13,13 +13,13 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from graphxform.analysis.reach import CallGraph
+from graphxform.analysis.reach import CallGraph, closure
 from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, ENTER, EXIT, FOR, MERGE, NEXT_ITERATION, WHILE
 from graphxform.dialect.dims import either
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.evaluation import SMALL, evaluate
 from graphxform.dialect.operation import Fact, Operation
-from graphxform.dialect.sources import SOURCES
+from graphxform.dialect.sources import REF_VARIABLES, SOURCES
 from graphxform.dialect.types import Dim, Shape, TensorType, show_shape
 from graphxform.errors import ShapeError, TensorError
 from graphxform.ir.boundary import Argument, Boundary, Result
@@ -46,6 +46,7 @@ class Shapes:
         self.contradictions: dict[Node, str] = {}
         self._module, self._trust_hints, self._fed = module, trust_hints, fed
         self._faulty = faulty_nodes(module)
+        self._resizable = _resizable_variables(module)
         self._facts: dict[Value, Fact] = {}
         self._joined: dict[Value, Fact] = {}  # all that has arrived at a join so far
         self._home: dict[str, Graph] = {}  # where each made-up name of a dimension comes from
@@ -83,12 +84,17 @@ class Shapes:
                 heappush(self._pending, self._position[vertex])
 
     def _drain(self) -> None:
-        while self._pending:
+        returning: Function | None = None  # its callers wait for it to settle, or each result would wake them
+        while self._pending or returning:
+            if returning and not (self._pending and self._order[self._pending[0]].graph is returning.graph):
+                self._schedule(self._calls.sites(returning.name))
+                returning = None
+                continue
             vertex = self._order[heappop(self._pending)]
             self._waiting.remove(vertex)
             self.contradictions.pop(vertex, None)
             if isinstance(vertex, Result) and vertex.graph.function:
-                self._schedule(self._calls.sites(vertex.graph.function.name))
+                returning = vertex.graph.function
             elif (facts := self._evaluate(vertex)) is not None:
                 self._update(vertex, facts)
 
@@ -109,7 +115,7 @@ class Shapes:
             return [self._joined.get(v) or Fact(v.type) for v in node.outputs] if node.value in self._joined else None
         unknown = [Fact(TensorType(value.dtype)) for value in node.outputs]
         signature = node.signature
-        if signature is None or node in self._faulty or isinstance(node, Boundary):
+        if signature is None or node in self._faulty or node in self._resizable or isinstance(node, Boundary):
             return unknown
         if node.op in SOURCES:
             constant = node.attrs.raw["value"].value if node.op == "Const" else None
@@ -139,7 +145,7 @@ class Shapes:
             type = type.anonymous()
         if node in self._fed or value.dtype.is_ref:
             elements = None
-        if self._trust_hints and (value.shape is not None or value.type.subtypes):
+        if self._trust_hints and node not in self._resizable and (value.shape is not None or value.type.subtypes):
             hint = value.type.anonymous()
             merged = (type if type.subtypes else TensorType(type.dtype, type.shape, hint.subtypes)).merge(hint)
             if merged is None and type.with_shape(hint.shape).merge(type) is None:
@@ -222,6 +228,20 @@ class Shapes:
         if isinstance(elements, np.ndarray) and not fact.is_constant:
             elements = np.array([keep(item) for item in elements.flat], object).reshape(elements.shape)
         return Fact(fact.type.map_dims(keep), elements)
+
+
+def _resizable_variables(module: Module) -> set[Node]:
+    """The ref variables that an Assign may give a shape other than the declared one."""
+    unchecked = (
+        node
+        for node in module.nodes()
+        if node.op == "Assign" and (check := node.attrs.raw.get("validate_shape")) and check.value is False
+    )
+    aliases = closure(
+        (value.node for node in unchecked for value in node.inputs[:1]),
+        lambda node: [value.node for value in node.inputs if value.dtype.is_ref],
+    )
+    return {node for node in aliases if node.op in REF_VARIABLES}
 
 
 def _equal(a: Fact, b: Fact) -> bool:

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.op_def_pb2 import OpDef, OpList
 
 from graphxform import wire
-from graphxform.dialect.plugins import load_plugins
+from graphxform.dialect.plugins import claim, load_plugins
 from graphxform.dialect.semantics import ShapeRule, register_shape_rule
 from graphxform.dialect.signatures import Signature
 from graphxform.errors import EditError, LoadError, printable
@@ -63,6 +63,8 @@ def register_op(
         raise EditError("register_op takes an OpDef with a name, as a message or as text")
     if message.name in _table():
         raise EditError(f"{message.name!r} is one of TensorFlow's ops; only its shape rule and folder can be replaced")
+    if not claim("op", message.name):
+        return
     _added[message.name] = Signature(message, has_side_effects=has_side_effects, can_duplicate=can_duplicate)
     find_op.cache_clear()
     if shape_rule:

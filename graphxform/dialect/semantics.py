@@ -9,7 +9,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from graphxform.dialect.plugins import load_plugins
+from graphxform.dialect.plugins import claim, load_plugins
 
 if TYPE_CHECKING:
     from graphxform.dialect.operation import Operation, RuleResult
@@ -39,12 +39,12 @@ _built_in_folders: dict[str, Folder] = {}
 
 def register_shape_rule(*ops: str) -> Callable[[_Rule], _Rule]:
     """Decorate a function that gives the output shapes of these ops. It replaces any built-in rule."""
-    return _registrar(_rules, ops, lambda rule: rule)
+    return _registrar(_rules, ops, lambda rule: rule, "shape rule")
 
 
 def register_folder(*ops: str) -> Callable[[_Kernel], _Kernel]:
     """Decorate a function that computes these ops on numpy arrays. It replaces any built-in folder."""
-    return _registrar(_folders, ops, lambda function: Folder(function, slice(0)))
+    return _registrar(_folders, ops, lambda function: Folder(function, slice(0)), "folder")
 
 
 def rule(ops: str) -> Callable[[_Rule], _Rule]:
@@ -60,21 +60,25 @@ def kernel(ops: str, partial: slice = slice(0)) -> Callable[[_Kernel], _Kernel]:
 def find_shape_rule(op: str) -> ShapeRule | None:
     """The shape rule of an op, if it has one."""
     _load_tables()
+    load_plugins()
     return _rules.get(op) or _built_in_rules.get(op)
 
 
 def find_folder(op: str) -> Folder | None:
     """The constant folder of an op, if it has one."""
     _load_tables()
+    load_plugins()
     return _folders.get(op) or _built_in_folders.get(op)
 
 
-def _registrar(table: dict[str, Any], ops: Sequence[str], entry: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _registrar(
+    table: dict[str, Any], ops: Sequence[str], entry: Callable[[Any], Any], hook: str | None = None
+) -> Callable[[Any], Any]:
     if not all(isinstance(op, str) for op in ops):
         raise TypeError("this decorator takes the names of ops")
 
     def register(function: Any) -> Any:
-        table.update(dict.fromkeys(ops, entry(function)))
+        table.update({op: entry(function) for op in ops if hook is None or claim(hook, op)})
         return function
 
     return register
@@ -85,4 +89,3 @@ def _load_tables() -> None:
     for package in map(import_module, (f"{__package__}.shapes", f"{__package__}.kernels")):
         for module in iter_modules(package.__path__):
             import_module(f"{package.__name__}.{module.name}")
-    load_plugins()

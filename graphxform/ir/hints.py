@@ -9,6 +9,7 @@ from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import CALL_FORMS
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import SOURCES
+from graphxform.dialect.types import TensorType
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, derive
 
 if TYPE_CHECKING:
@@ -39,11 +40,22 @@ def forget_own_shapes(node: Node) -> None:
     """Leave a vertex with only the shapes that it declares, and have its hints written from those."""
     declared = node._declared_types() if node._op in SOURCES else None
     for value in node._outputs:
-        value._type = declared[value.port] if declared else value._type.with_shape(None)
-    if OUTPUT_SHAPES in node._attrs:
-        derive(node, OUTPUT_SHAPES)
+        value._type = declared[value.port] if declared else _shapeless(value._type)
+    if hint := node._attrs.get(OUTPUT_SHAPES):
+        if hint.kind == "list(shape)" and len(hint.value) != len(node._outputs) and node.signature is None:
+            # Of an unknown op's outputs we see only those in use, and TensorFlow wants a hint for each.
+            node._attrs[OUTPUT_SHAPES] = Attr.of([None] * len(hint.value), "list(shape)")
+        else:
+            derive(node, OUTPUT_SHAPES)
     if node._op in CALL_FORMS and RESULT_SHAPES in node._attrs and node._attrs[RESULT_SHAPES].value:
         derive(node, RESULT_SHAPES)
+
+
+def _shapeless(type: TensorType) -> TensorType:
+    """A type without its shape. What a variant holds is computed too, whereas a resource declares it."""
+    return TensorType(
+        type.dtype, None, map(_shapeless, type.subtypes) if type.dtype == DType.variant else type.subtypes
+    )
 
 
 def forget_shapes_after(module: Module, nodes: Iterable[Node]) -> set[Node]:

@@ -1,12 +1,13 @@
 """set-input-shape: a new shape for an input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from graphxform.analysis.reach import closure, upstream
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.sources import PLACEHOLDERS, SOURCES
 from graphxform.dialect.types import Dim, Shape, TensorType, is_given_name, show_shape
 from graphxform.errors import PassError, PipelineError
+from graphxform.ir.derived import inherit_hint
 from graphxform.ir.hints import forget_own_shapes, forget_shapes_after
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -15,6 +16,7 @@ from graphxform.passes.consolidate_attrs import absorb_hints
 from graphxform.passes.context import Context
 from graphxform.passes.registry import register_pass
 from graphxform.passes.shapes import refine_types
+from graphxform.passes.ties import QUERY, TIE, role_of
 
 # The inputs through which ops are told a size, by their names in the ops' signatures.
 _SIZE_ARGUMENTS = frozenset(
@@ -35,8 +37,9 @@ class SetInputShape(Pass):
     size there, and shape inference relies on it. The name is saved in the file, where TensorFlow ignores it.
     `shape=""` is a scalar, and `shape="*"` any rank.
 
-    Hints downstream are inferred afresh. Constants are not changed, but the report points out those that
-    seem to hold the old size, such as the shape of a Reshape, and any contradiction that results.
+    Hints downstream are inferred afresh, and ties there that shared a query get their own. Constants and
+    attributes are not changed, but the report points out those that seem to hold the old size, such as the
+    shape of a Reshape or the element shape of a tensor array, and any contradiction that results.
     """
 
     name: str = option(help="The placeholder.")
@@ -52,11 +55,16 @@ class SetInputShape(Pass):
             raise PassError(f"{node.name!r} is a {node.op}, not a placeholder")
         absorb_hints(module, context)
         old = node.outputs[0].shape
-        if "shape" not in node.attrs or node.attrs["shape"] != new:
+        reshaped = "shape" not in node.attrs or node.attrs["shape"] != new
+        if reshaped:
             node.attrs["shape"] = new
             context.changed("inputs reshaped")
         forget_own_shapes(node)
         affected = forget_shapes_after(module, [node])
+        if reshaped:
+            for tie in [tie for tie in module.nodes() if tie in affected and _shares_query(tie)]:
+                _give_own_query(tie)
+                context.changed("queries added")
         shapes = refine_types(module, context, trust_hints=True)
         for default in (shapes[value].type for value in node.inputs):
             if default.merge(TensorType(default.dtype, new)) is None:
@@ -64,6 +72,27 @@ class SetInputShape(Pass):
         for axis, size in _lost_sizes(old, new):
             if stale := _constants_holding(module, size, axis, affected, set(shapes.contradictions)):
                 context.note(f"constants that may still hold the old size {size} of dimension {axis}", *stale)
+            if stale := _attributes_holding(module, size, axis, affected):
+                context.note(f"shape attributes that may still hold the old size {size} of dimension {axis}", *stale)
+
+
+def _shares_query(node: Node) -> bool:
+    """Whether a tie reads the shape of another value, which was proved equal for the old input."""
+    if node.op != "Reshape" or role_of(node) is None or len(node.inputs) != 2:
+        return False
+    value, query = node.inputs
+    return role_of(query.node) != QUERY or query.node.inputs != (value,)
+
+
+def _give_own_query(tie: Node) -> None:
+    graph, value = tie.graph, tie.inputs[0]
+    name = graph.unique_name(f"{value.node.name}/shape")
+    query = graph.add("Shape", [value], name=name, attrs={TIE: QUERY}, device=tie.device)
+    inherit_hint(query, tie)
+    # Rewiring to another type would void the shapes after the tie, once the pass has inferred them.
+    query.outputs[0].type = query.outputs[0].type.with_shape(tie.inputs[1].shape)
+    tie.set_input(1, query)
+    forget_own_shapes(query)
 
 
 def _parse_shape(text: str) -> Shape | None:
@@ -105,6 +134,17 @@ def _constants_holding(module: Module, size: int, axis: int, affected: set[Node]
     ]
 
 
+def _attributes_holding(module: Module, size: int, axis: int, affected: set[Node]) -> list[Node]:
+    """Nodes on the input's path that state a shape with that size. Variables and other inputs have their own."""
+    on_path = upstream(affected)
+    return [
+        node
+        for node in module.nodes()
+        if node in affected or (node in on_path and node.op not in SOURCES)
+        if any(attr.kind == "shape" and _lists(attr.value or (), size, axis) for attr in node.attrs.raw.values())
+    ]
+
+
 def _size_sources(node: Node) -> list[Node]:
     signature = node.signature
     if signature is None or any(argument.length_attr for argument in signature.inputs):
@@ -118,6 +158,10 @@ def _holds(constant: Node, size: int, axis: int) -> bool:
     type = constant.outputs[0].type
     if type.dtype not in (DType.int32, DType.int64) or not type.is_static or (type.rank or 0) > 1:
         return False
-    numbers = constant.attrs["value"].ravel()
+    numbers = constant.attrs["value"].ravel().tolist()
+    return _lists(numbers, size, axis if type.rank else 0)
+
+
+def _lists(dims: Sequence[Dim], size: int, axis: int) -> bool:
     # A 1 is everywhere in shapes, so it counts only in the place of the dimension that changed.
-    return bool(size in (numbers[axis : axis + 1] if size == 1 and type.rank else numbers))
+    return size in (dims[axis : axis + 1] if size == 1 else dims)

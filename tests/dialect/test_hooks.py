@@ -57,8 +57,12 @@ def test_a_decoder_opens_opaque_constants():
 
 
 def convert(folder, *arguments):
+    return python(folder, "-m", "graphxform", "convert", "in.pb", "out.pb", "--json", *arguments)
+
+
+def python(folder, *arguments):
     (folder / "in.pb").write_bytes(SOURCE.SerializeToString())
-    command = [sys.executable, "-m", "graphxform", "convert", "in.pb", "out.pb", "--json", *arguments]
+    command = [sys.executable, *arguments]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
 
@@ -92,3 +96,17 @@ def test_a_plugin_adds_ops_and_passes(tmp_path):
 def test_a_broken_plugin_is_named(tmp_path):
     install_plugin(tmp_path, "1 / 0")
     assert "the plugin 'twins' failed to load: ZeroDivisionError" in convert(tmp_path).stderr
+
+
+def test_a_plugin_does_not_replace_what_the_program_registered(tmp_path):
+    hooks = "import graphxform as gx\ngx.register_op({!r}, has_side_effects={}, shape_rule=lambda op: ({},))\n"
+    install_plugin(tmp_path, hooks.format(TWIN, False, 1))
+    use = "m = gx.load('in.pb'); gx.transform(m, 'infer-shapes'); t = m.graph['t']\n"
+    report = "print(t.outputs[0].shape, gx.can_have_side_effects(t))"
+    assert python(tmp_path, "-c", hooks.format(TWIN, True, 2) + use + report).stdout == "(2,) True\n"
+
+
+def test_a_plugin_that_fails_half_way_is_reported_every_time(tmp_path):
+    install_plugin(tmp_path, "from graphxform.dialect.registry import find_op\nfind_op('Other')\n1 / 0")
+    twice = "import graphxform as gx\nfor _ in 'ab':\n try: gx.load('in.pb')\n except gx.Error as e: print(e)"
+    assert python(tmp_path, "-c", twice).stdout.count("failed to load") == 2

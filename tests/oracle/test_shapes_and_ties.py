@@ -13,7 +13,7 @@ STEPS = [("y:0", {"x:0": batch}) for batch in BATCHES]
 
 
 def growing_loop(x):
-    invariants = [tf.TensorShape([]), tf.TensorShape([None, 3])]
+    invariants = (tf.TensorShape([]), tf.TensorShape([None, 3]))
     return tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, tf.concat([y, x], 0)), (0, x[:1]), invariants)[1]
 
 
@@ -82,6 +82,15 @@ def test_a_reshaped_input_takes_the_new_size():
     with session(v1.GraphDef.FromString(gx.to_graph_def(module).SerializeToString())) as running:
         assert running.graph.get_tensor_by_name("conv1/Relu:0").shape.as_list() == [None, None, 12, 4]
         assert running.run("logits:0", {"image:0": np.ones((2, 5, 12, 3))}).shape == (2, 10)
+
+
+@pytest.mark.parametrize("islands", ["", "wrap-islands"])
+def test_shared_queries_do_not_outlive_the_input_shape_that_proved_them(islands):
+    with building() as graph:
+        tf.transpose(placeholder("x"), [1, 0], name="y")
+    tied = convert(graph, f'set-input-shape(name=x, shape="n,n") tie-dynamic-shapes(share=true) {islands}')
+    reshaped = convert(tied, 'set-input-shape(name=x, shape="?,3") infer-shapes(annotate=true)')
+    assert_same_behaviour(graph, reshaped, STEPS)
 
 
 def test_a_tied_dataflow_loop_still_converts_to_tflite(tmp_path):

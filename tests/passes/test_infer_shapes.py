@@ -1,12 +1,14 @@
 import pytest
 
 import graphxform as gx
+from graphxform.analysis.shapes import Shapes
 from tests.support import (
     BOOL,
     F32,
     I32,
     RESOURCE,
     TESTDATA,
+    VARIANT,
     arg,
     call,
     const,
@@ -131,6 +133,21 @@ def test_a_resource_brings_its_shape_into_a_function():
     assert inferred(handle, call("y", "f", "v", Tin=[RESOURCE]), functions=[read]).value("y").shape == (4, 5)
 
 
+@pytest.mark.parametrize(("validate", "expected"), [(True, (2,)), (False, None)])
+def test_a_variable_that_may_be_resized_has_no_shape(validate, expected):
+    variable = [node("v", "VariableV2", dtype=F32, shape=shape([2])), op("alias", "RefIdentity", "v")]
+    write = [placeholder("x"), op("a", "Assign", "alias", "x", validate_shape=validate)]
+    assert inferred(*variable, *write, op("y", "Neg", "v", "^a")).value("y").shape == expected
+
+
+def test_a_call_is_not_evaluated_once_for_each_result(monkeypatch):
+    evaluate, seen = Shapes._evaluate_call, []
+    monkeypatch.setattr(Shapes, "_evaluate_call", lambda *arguments: seen.append(1) or evaluate(*arguments))
+    nodes, results = [op(f"n{i}", "Neg", "a") for i in range(50)], [(arg(f"r{i}"), f"n{i}:y:0") for i in range(50)]
+    graph = inferred(X, call("y", "f", "x", Tout=[F32] * 50), functions=[function("f", [arg("a")], nodes, results)])
+    assert (graph.value("y:49").shape, len(seen)) == ((BATCH, 3), 2)
+
+
 def test_hints_are_believed_unless_told_otherwise():
     nodes = [X, op("y", "Relu", "x", _output_shapes=shapes([8, 3]))]
     assert inferred(*nodes).value("y").shape == (8, 3)
@@ -172,6 +189,27 @@ def test_freeing_a_dimension_reaches_into_functions():
     source = graph_def(placeholder("x", sizes=[1]), call("y", "f", "x"), functions=[f])
     written = gx.to_graph_def(transformed(source, "set-input-shape(name=x, shape=?)"))
     assert written.library.function[0].arg_attr[0].attr["_output_shapes"] == shapes([None])
+
+
+def test_an_unknown_op_keeps_a_hint_for_each_output():
+    mystery = node("m", "Mystery", "x", _output_shapes=shapes([1], [1], [1]))
+    module = inferred(X, mystery, op("y", "Relu", "m"), pipeline="set-input-shape(name=x, shape=2)").module
+    assert gx.to_graph_def(module).node[1].attr["_output_shapes"] == shapes(None, None, None)
+
+
+def test_the_elements_of_a_list_lose_the_old_size():
+    body = [const("i", 0, dtype=I32), node("n", "TensorListGetItem", "a", *["i:output:0"] * 2, element_dtype=F32)]
+    first = function("f", [arg("a", VARIANT, [(F32, [1])])], body, [(arg("r"), "n:item:0")])
+    nodes = [placeholder("x", sizes=[1]), node("m", "Mystery", "x"), call("y", "f", "m", Tin=[VARIANT])]
+    assert inferred(*nodes, functions=[first]).value("y").shape == (1,)
+    assert inferred(*nodes, functions=[first], pipeline="set-input-shape(name=x, shape=2)").value("y").shape is None
+
+
+def test_attributes_that_hold_the_old_size_are_pointed_out():
+    array = [const("n", 0, dtype=I32), node("a", "TensorArrayV3", "n", dtype=F32, element_shape=shape([4]))]
+    users = [op("e", "EnsureShape", "x", shape=shape([4])), op("w", "TensorArrayWriteV3", "a", "n", "e", "a:1")]
+    found = notes(gx.load(graph_def(placeholder("x", sizes=[4]), *array, *users)), "set-input-shape(name=x, shape=?)")
+    assert found == {"shape attributes that may still hold the old size 4 of dimension 0": ["a", "e"]}
 
 
 def test_constants_that_hold_the_old_size_are_pointed_out():

@@ -100,6 +100,16 @@ def test_sharing_gives_no_output_a_new_feed():
     assert [graph[name].inputs[1].name for name in "yz"] == ["a/shape:0", "b/shape:0"]
 
 
+def test_a_new_input_shape_ends_the_sharing_after_it():
+    source = graph_def(X, placeholder("b", sizes=[1, 1]), op("y", "Mul", "x", "b"))
+    module = tied(source, "share=true")
+    gx.transform(module, 'set-input-shape(name=x, shape="?,2") set-input-shape(name=b, shape="5,1,1")')
+    assert module.graph["y"].inputs[1].node.inputs == module.graph["y"].inputs[:1]
+    assert module.graph.value("y").type.anonymous().shape == (5, None, 2)
+    gx.transform(module, "untie-dynamic-shapes")
+    assert show(module.graph) == show(gx.load(source).graph)
+
+
 def test_sharing_stops_at_a_fed_tensor_and_does_not_rest_on_hints():
     assert len(tied(CHAIN, "share=true", inputs=["h"]).graph.find("Shape")) == 2
     hinted = [placeholder("x", _output_shapes=shapes([None])), op("y", "Relu", "x", _output_shapes=shapes([None]))]
