@@ -142,7 +142,8 @@ class Shapes:
         if type.dtype != value.dtype:
             type = type.with_dtype(value.dtype)
         if node in self._fed and node.op not in SOURCES:
-            type = type.anonymous()
+            # TensorFlow checks a feed only against what it infers itself, which may be less than we do.
+            type = type.anonymous() if self._trust_hints else TensorType(type.dtype)
         if node in self._fed or value.dtype.is_ref:
             elements = None
         if self._trust_hints and node not in self._resizable and (value.shape is not None or value.type.subtypes):

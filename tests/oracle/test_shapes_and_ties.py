@@ -93,6 +93,15 @@ def test_shared_queries_do_not_outlive_the_input_shape_that_proved_them(islands)
     assert_same_behaviour(graph, reshaped, STEPS)
 
 
+def test_sharing_allows_every_feed_that_tensorflow_does():
+    with building() as graph:
+        start, invariants = (0, placeholder("x", shape=[None, 3])), (tf.TensorShape([]), tf.TensorShape([None, None]))
+        loose = tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, -y), start, invariants)[1]
+        tf.add(tf.identity(loose, name="h"), tf.ones([3]), name="y")
+    tied = convert(graph, "infer-shapes tie-dynamic-shapes(share=true)", inputs=["h"])
+    assert_same_behaviour(graph, tied, [("y:0", {"h:0": np.ones((2, 1), np.float32)})])
+
+
 def test_a_tied_dataflow_loop_still_converts_to_tflite(tmp_path):
     with building() as graph:
         tf.identity(steady_loop(placeholder("x", shape=[None, 3])), name="y")

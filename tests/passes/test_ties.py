@@ -111,7 +111,7 @@ def test_a_new_input_shape_ends_the_sharing_after_it():
 
 
 def test_sharing_stops_at_a_fed_tensor_and_does_not_rest_on_hints():
-    assert len(tied(CHAIN, "share=true", inputs=["h"]).graph.find("Shape")) == 2
+    assert len(tied(CHAIN, "share=true", inputs=["h"]).graph.find("Shape")) == 3
     hinted = [placeholder("x", _output_shapes=shapes([None])), op("y", "Relu", "x", _output_shapes=shapes([None]))]
     assert len(tied(graph_def(*hinted), "share=true").graph.find("Shape")) == 2
 
