@@ -77,7 +77,9 @@ def discover(root: Path, target: Path, selection: Selection) -> Iterator[tuple[P
                 continue
             elif not is_saved_model(path):
                 inner.append((relative, above | {realpath(path)}))
-            elif selection.admits(relative) or any(selection.admits(relative / name) for name in SAVED_MODEL_FILES):
+            elif selection.admits(relative) or any(
+                selection.admits(relative / name) and isfile(path / name) for name in SAVED_MODEL_FILES
+            ):
                 yield relative, None
         pending += reversed(inner)
 

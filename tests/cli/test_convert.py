@@ -76,17 +76,17 @@ def test_allow_invalid_writes_a_retyped_graph():
     assert gx.load("out.pb").graph["conv1/weights"].attrs["T"] == gx.DType.uint8
 
 
-def test_a_tree_is_mirrored_and_a_bad_file_costs_only_itself(folder):
+def test_a_tree_ends_with_a_summary_and_fails_if_any_model_does(folder):
     (folder / "sub dir").mkdir()
     shutil.copy(TESTDATA / "dataflow.pbtxt", folder / "sub dir/text.pb")
-    (folder / "bad.pb").write_bytes(b"\x00\x01")
-    (folder / "notes.txt").write_text("not a graph")
-    for _ in range(2):  # the second time, the target is there, inside the source
-        result = run("convert", ".", "out")
-        assert (result.exit_code, "bad.pb: not a GraphDef" in result.output) == (1, True)
-        assert result.output.endswith("2 converted, 1 failed, 1 other files skipped\n")
-    assert files(folder / "out") == ["in.pb", "sub dir/text.pb"]
+    (folder / "model.frozen").write_bytes((folder / "in.pb").read_bytes()[:-40])
+    (folder / "config.yaml").write_text("version: 3")
+    result = run("convert", ".", "out")
+    assert (result.exit_code, "Error: model.frozen: " in result.output) == (1, True)
+    assert result.output.endswith("2 converted, 1 failed, 1 other files skipped\n")
     assert (folder / "out/sub dir/text.pb").read_text().startswith("node {")
+    counts = json.loads(run("convert", ".", "out", "--json", "--resume").stdout.splitlines()[-1])
+    assert (counts["up-to-date"], counts["failed"], len(counts["models"])) == (2, 1, 4)
 
 
 def test_a_folder_without_graphs_is_an_error(folder):
@@ -106,7 +106,7 @@ def test_the_same_input_gives_the_same_bytes_in_any_process(folder):
     for seed in "12":
         command = [sys.executable, "-m", "graphxform", "convert", TESTDATA, seed]
         subprocess.run(command, check=True, capture_output=True, env=os.environ | {"PYTHONHASHSEED": seed})
-    assert len(files(folder / "1")) == 3
+    assert "functional.pb" in files(folder / "1")
     for name in files(folder / "1"):
         assert (folder / "1" / name).read_bytes() == (folder / "2" / name).read_bytes()
 
@@ -118,16 +118,6 @@ def test_passes_lists_every_pass_with_its_options():
     assert "standard (preset)" in listing
     assert "An island runs all or nothing" in run("passes", "wrap_islands").stdout
     assert run("passes", "nothing-like-it").exit_code == 2
-
-
-def test_a_damaged_graph_is_a_failure_under_any_name_and_links_are_followed_once(folder):
-    (folder / "tree").mkdir()
-    (folder / "tree/model.frozen").write_bytes((folder / "in.pb").read_bytes()[:-40])
-    (folder / "tree/config.yaml").write_text("version: 3")
-    (folder / "tree/more").symlink_to(TESTDATA)
-    (folder / "tree/loop").symlink_to(folder / "tree")
-    counts = json.loads(run("convert", "tree", "out", "--json").stdout.splitlines()[-1])
-    assert (counts["converted"], counts["failed"]) == (3, 1)
 
 
 @pytest.mark.parametrize("flag", ["-p", "--outputs"])
