@@ -20,9 +20,19 @@ BUILT_IN = (
     "set-input-shape",
     "tie-dynamic-shapes",
     "untie-dynamic-shapes",
+    "fold-constants",
+    "lower-quantized",
+    "lower-ref-ops",
+    "remove-stale-attrs",
+    "remove-device",
+    "report-retired-ops",
+    "strip-default-attrs",
+    "add-default-attrs",
+    "downgrade-ops",
 )
 PRESETS = {
     "standard": "consolidate-attrs legalize-types wrap-islands",
+    "repair": "lower-ref-ops remove-stale-attrs remove-device report-retired-ops",
     "none": "",
 }
 

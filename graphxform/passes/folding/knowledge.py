@@ -1,0 +1,64 @@
+"""What is known of the values of a graph that is being folded, and what must go on waiting for them."""
+
+from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.effects import Effects
+from graphxform.analysis.reach import downstream
+from graphxform.analysis.shapes import Shapes
+from graphxform.dialect.operation import Array, Fact
+from graphxform.dialect.types import TensorType
+from graphxform.errors import TensorError
+from graphxform.ir.graph import Graph
+from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+from graphxform.passes.context import Context
+from graphxform.passes.rewrites import anchor
+
+_COPIED_CONTROLS = 4  # a constant with more is waited for instead, or a long chain would be quadratic
+
+
+class Knowledge:
+    """The analyses of one graph as it was before a round of folding, and the constants made since."""
+
+    def __init__(
+        self, graph: Graph, shapes: Shapes, effects: Effects, dying: set[str], off_limits: set[Node], context: Context
+    ) -> None:
+        self.context = context
+        self.flow = Dataflow(graph, dying)
+        self._shapes = shapes
+        self._off_limits = off_limits
+        self._analysed = set(graph.nx)
+        self._after_effects = downstream(filter(effects.has_effects, graph))
+
+    def may_replace(self, node: Node) -> bool:
+        """Whether another node may take this one's place."""
+        return not (node in self._off_limits or self.context.is_input(node) or self.context.is_pinned(node))
+
+    def is_literal(self, node: Node) -> bool:
+        """Whether a node is a Const that nobody feeds."""
+        return node.op == "Const" and node not in self._off_limits and not self.context.is_input(node)
+
+    def fact(self, value: Value) -> Fact:
+        """The type of a value, and its elements as far as they are known."""
+        if self.is_literal(value.node):
+            tensor = value.node.attrs.raw["value"].value
+            return Fact(TensorType(tensor.dtype, tensor.shape), tensor)
+        return self._shapes[value]
+
+    def scalar(self, value: Value) -> Array | None:
+        """The value of a constant with one element."""
+        fact = self.fact(value)
+        try:
+            return fact.array() if fact.is_constant and fact.size == 1 else None
+        except TensorError:
+            return None
+
+    def waits_behind(self, value: Value) -> list[Node]:
+        """What a node must wait for once it no longer reads a value: its effects, its frame and its branch."""
+        producer = value.node
+        if self.is_literal(producer):
+            controls = producer.control_inputs
+            return list(controls) if len(controls) <= _COPIED_CONTROLS else [producer]
+        is_free = (
+            producer in self._analysed and producer not in self._after_effects and not self.flow.is_confined(value)
+        )
+        return [] if is_free else [anchor(value)]
