@@ -13,6 +13,7 @@ Buffer = bytes | memoryview
 Span = tuple[int, int]
 
 MAX_MESSAGE_BYTES = 2**31 - 1
+MAX_HEADER_BYTES = 15  # a tag, and a number or a length
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _ONE_BYTE = [bytes([n]) for n in range(0x80)]
 
@@ -29,7 +30,20 @@ def read_varint(data: Buffer, position: int) -> tuple[int, int]:
         number |= (byte & 0x7F) << 7 * index
         if byte < 0x80:
             return number, position + index + 1
-    raise DecodeError(f"malformed number at byte {position}")
+    state = "cut short" if position + 10 > len(data) else "malformed"
+    raise DecodeError(f"the number at byte {position} is {state}")
+
+
+def field_at(data: Buffer, start: int) -> tuple[int, int, int]:
+    """The tag of one field, and the offsets of its payload and its end, which may lie beyond the data."""
+    field_tag, body = read_varint(data, start)
+    wire_type = field_tag & 7
+    if not 8 <= field_tag < 1 << 32 or wire_type not in (_VARINT, _FIXED64, _DELIMITED, _FIXED32):
+        raise DecodeError(f"malformed field at byte {start}")
+    if wire_type in (_FIXED64, _FIXED32):
+        return field_tag, body, body + (8 if wire_type == _FIXED64 else 4)
+    number, after = read_varint(data, body)
+    return (field_tag, body, after) if wire_type == _VARINT else (field_tag, after, after + number)
 
 
 def fields(data: Buffer, start: int = 0, end: int | None = None) -> Iterator[tuple[int, int, int, int]]:
@@ -37,25 +51,11 @@ def fields(data: Buffer, start: int = 0, end: int | None = None) -> Iterator[tup
     if end is None:
         end = len(data)
     while start < end:
-        field_tag, body = data[start], start + 1
-        if field_tag >= 0x80:
-            field_tag, body = read_varint(data, start)
-        wire_type = field_tag & 7
-        if field_tag < 8 or body >= end:
-            raise DecodeError(f"malformed field at byte {start}")
-        if wire_type == _DELIMITED:
-            size = data[body]
-            if size < 0x80:
-                body += 1
-            else:
-                size, body = read_varint(data, body)
-            stop = body + size
-        elif wire_type == _VARINT:
-            stop = read_varint(data, body)[1]
-        elif wire_type in (_FIXED64, _FIXED32):
-            stop = body + (8 if wire_type == _FIXED64 else 4)
+        field_tag, body = data[start], start + 2
+        if field_tag & 0x87 == _DELIMITED and field_tag > 8 and body <= end and (size := data[start + 1]) < 0x80:
+            stop = body + size  # nearly every field is a short one like this
         else:
-            raise DecodeError(f"malformed field at byte {start}")
+            field_tag, body, stop = field_at(data, start)
         if stop > end:
             raise DecodeError(f"the field at byte {start} is cut short")
         yield field_tag, start, body, stop

@@ -14,6 +14,7 @@ from graphxform.dialect.types import Shape, TensorType, shape_to_proto, show_sha
 from graphxform.errors import EditError, TensorError
 
 _CONTENT_TAG = wire.tag(4)
+_MAX_RANK = 64  # numpy's
 
 # Where a tensor without `tensor_content` lists its values, and what one entry of that list holds.
 _LISTS = {
@@ -50,6 +51,8 @@ def decode(dtype: DType, shape: Shape | None, data: wire.Buffer) -> NDArray[Any]
     dims = [dim for dim in shape or () if isinstance(dim, int)]
     if shape is None or len(dims) != len(shape):
         raise TensorError("the tensor's shape is not fully known")
+    if len(dims) > _MAX_RANK:
+        raise TensorError(f"numpy cannot hold a tensor of rank {len(dims)}")
     count = math.prod(dims)
     try:
         contents = [data[body:end] for tag, _, body, end in wire.fields(data) if tag == _CONTENT_TAG]
@@ -107,6 +110,8 @@ def _fill(values: NDArray[Any], dims: list[int]) -> NDArray[Any]:
         values = np.array([b""], object) if values.dtype == object else np.zeros(1, values.dtype)
     if len(values) == 1:
         return np.broadcast_to(values.reshape(()), dims)  # takes no memory, however large
+    if count * values.itemsize > wire.MAX_MESSAGE_BYTES:
+        raise TensorError(f"the tensor lists {len(values)} values, and would take more than 2 GiB in full")
     return np.concatenate([values, np.broadcast_to(values[-1:], count - len(values))]).reshape(dims)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.attr_value_pb2 import AttrValue
 
 from graphxform import wire
@@ -17,8 +18,17 @@ from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import Shape, shape_from_proto, shape_to_proto
 from graphxform.errors import EditError
 
+MAX_NESTING = 20  # of functions in attributes: each takes up to four of the 100 levels that protobuf reads
+
 _TENSOR_TAG = wire.tag(8)
 _KINDS_WITH_DTYPES = frozenset({"list(type)", "tensor", "list(tensor)", "func", "list(func)"})
+
+
+class NestingError(EditError):
+    """Function attributes lie too deep within each other."""
+
+    def __init__(self, message: str = f"function attributes are nested more than {MAX_NESTING} deep") -> None:
+        super().__init__(message)
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,8 @@ class Attr:
             if isinstance(error, EditError):
                 raise
             raise EditError(f"expected {kind}, not {value!r}") from None
+        except (RecursionError, DecodeError):
+            raise NestingError from None
 
     def __repr__(self) -> str:
         return f"Attr({self.kind}, {self.value!r})"
@@ -163,7 +175,14 @@ def _read_string(data: bytes) -> str | bytes:
 
 
 def _read_func(proto: Any) -> FuncRef:
-    return FuncRef(proto.name, {name: Attr.from_proto(proto.attr[name]) for name in sorted(proto.attr)})
+    reference = FuncRef(proto.name, {name: Attr.from_proto(proto.attr[name]) for name in sorted(proto.attr)})
+    if _depth(reference) > MAX_NESTING:
+        raise NestingError
+    return reference
+
+
+def _depth(reference: FuncRef) -> int:
+    return 1 + max((_depth(inner) for attr in reference.attrs.values() for inner in attr.items("func")), default=0)
 
 
 def _write_func(value: Any) -> Any:

@@ -36,12 +36,18 @@ class ArgSpec:
         """The attribute that says how many tensors this is, if it is a list."""
         return self.number_attr or self.type_list_attr
 
+    def length(self, attr: Attr | None) -> int:
+        """How many tensors this list claims to be, given its `length_attr`; 0 if that does not tell."""
+        if attr is None or not self.number_attr:
+            return len(attr.items("type")) if attr else 0
+        return max(attr.value, 0) if attr.kind == "int" else 0
+
     def dtypes(self, attrs: Mapping[str, Attr]) -> tuple[DType, ...] | None:
         """A dtype for each tensor, opaque where `attrs` does not tell. None if even their number is unknown."""
         dtypes: tuple[DType, ...] = (self.dtype,)
         if self.type_list_attr:
             listed = attrs.get(self.type_list_attr)
-            if listed is None or not listed.is_a("list(type)"):
+            if listed is None or self.number_attr or not listed.is_a("list(type)"):
                 return None
             dtypes = listed.value
         elif self.type_attr:
@@ -97,6 +103,7 @@ class Signature:
         self.is_stateful: bool = op_def.is_stateful
         self.retired_in: int | None = op_def.deprecation.version if op_def.HasField("deprecation") else None
         self.takes_refs = any(arg.is_ref for arg in self.inputs)
+        self._lists = tuple(arg for arg in self.inputs + self.outputs if arg.length_attr)
         named = (name for arg in self.inputs + self.outputs for name in (arg.type_attr, arg.length_attr))
         self.type_attrs = tuple(dict.fromkeys(filter(None, named)))
 
@@ -106,6 +113,14 @@ class Signature:
     def bind(self, attrs: Mapping[str, Attr]) -> Binding:
         """The inputs and outputs of a node with these attributes."""
         return _bind(self, *map(attrs.get, self.type_attrs))
+
+    def width(self, attrs: Mapping[str, Attr]) -> int:
+        """About how many inputs and outputs `bind` would list, without the cost of listing them."""
+        width = len(self.inputs) + len(self.outputs)
+        for arg in self._lists:
+            spec = self.attrs.get(arg.length_attr)
+            width += arg.length(attrs.get(arg.length_attr) or (spec.default if spec else None))
+        return width
 
     def infer(self, inputs: Sequence[DType], given: Mapping[str, Attr]) -> dict[str, Attr]:
         """The attributes, such as `T` and `N`, that the dtypes of the inputs imply and `given` lacks."""

@@ -7,13 +7,13 @@ from typing import Any
 
 from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.graph_pb2 import GraphDef
-from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from graphxform import wire
 from graphxform.dialect.attributes import Attr
-from graphxform.dialect.signatures import Signature
+from graphxform.dialect.signatures import MAX_LIST_LENGTH, Signature
 from graphxform.errors import LoadError, NotFoundError
 from graphxform.formats import fields
+from graphxform.formats.limits import Allowance
 from graphxform.ir.boundary import Argument, ControlResult, Result
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
@@ -40,10 +40,11 @@ def read_module(data: bytes, spans: Sequence[Span], custom_ops: Mapping[str, Sig
     for span in functions:
         _declare_function(module, data, span, bodies)
     # Only now are all signatures known: any node may have any function as its op.
-    _read_nodes(module.graph, data, nodes)
+    allowance = Allowance(sum(end - start for start, end in spans), len(data))
+    _read_nodes(module.graph, data, nodes, allowance)
     for function, (_, body) in bodies.items():
-        _read_nodes(function.graph, data, body)
-        _connect_results(function)
+        _read_nodes(function.graph, data, body, allowance)
+        _connect_results(function, allowance)
     accept_faults(module)
     return module
 
@@ -51,16 +52,18 @@ def read_module(data: bytes, spans: Sequence[Span], custom_ops: Mapping[str, Sig
 # Nodes
 
 
-def _read_nodes(graph: Graph, data: bytes, spans: list[Span]) -> None:
+def _read_nodes(graph: Graph, data: bytes, spans: list[Span], allowance: Allowance) -> None:
     nodes = [_read_node(data, *span) for span in spans]
     spellings = [node._spelling or () for node in nodes]
     for node in nodes:
         _check_unique(graph, node)
         graph._insert(node)
+        if signature := node.signature:
+            allowance.spend(signature.width(node._attrs), node._name)
         node._outputs = tuple([Value(node, *typed) for typed in enumerate(node._declared_types() or ())])
     resolved: dict[str, Sequence[Value]] = {}
     for node, references in zip(nodes, spellings, strict=True):
-        _connect(graph, node, references, resolved)
+        _connect(graph, node, references, resolved, allowance)
 
 
 def _check_unique(graph: Graph, node: Node) -> None:
@@ -91,7 +94,9 @@ def _read_node(data: bytes, start: int, end: int) -> Node:
     node = Node(name, op, attrs, device)
     node._spelling = tuple(references)
     if extra:
-        NodeDef.FromString(extra)  # damage is better reported now than written out again
+        # Damage is better reported now than written out again; so is nesting, as deep as a function's node lies.
+        in_function = wire.field(fields.LIBRARY_FUNCTION, wire.field(fields.FUNCTION_NODE, extra))
+        GraphDef.FromString(wire.field(fields.GRAPH_LIBRARY, in_function))
         node._extra = extra
     return node
 
@@ -112,7 +117,9 @@ _read_small_attr = lru_cache(maxsize=8192)(_read_attr)
 # Edges
 
 
-def _connect(graph: Graph, node: Node, references: Sequence[str], resolved: dict[str, Sequence[Value]]) -> None:
+def _connect(
+    graph: Graph, node: Node, references: Sequence[str], resolved: dict[str, Sequence[Value]], allowance: Allowance
+) -> None:
     store, slot = graph._store, 0
     for reference in references:
         if reference.startswith("^"):
@@ -120,25 +127,33 @@ def _connect(graph: Graph, node: Node, references: Sequence[str], resolved: dict
             continue
         values = resolved.get(reference)
         if values is None:
-            values = resolved[reference] = _resolve(graph, reference) or graph._dangling_vertex(reference).outputs
+            values = _resolve(graph, reference, allowance) or graph._dangling_vertex(reference).outputs
+            resolved[reference] = values
+        if len(values) > 1:
+            allowance.spend(len(values), node._name)
         for value in values:
             store.link(value._node, node, Edge(value, slot))
             slot += 1
     node._spelling = references
 
 
-def _resolve(graph: Graph, reference: str) -> Sequence[Value]:
+def _resolve(graph: Graph, reference: str, allowance: Allowance) -> Sequence[Value]:
     """What a data input names: one value, or several for `node:list` in a function, or none."""
     try:
         if graph.function:
-            return _resolve_in_function(graph, reference)
+            return _resolve_in_function(graph, reference, allowance)
         name, port = split_port(reference)
-        return [graph._named[name].output(port)] if name in graph._named else ()
+        node = graph._named.get(name)
+        if node is None:
+            return ()
+        if len(node._outputs) <= port < MAX_LIST_LENGTH and node.binding.outputs is None:
+            allowance.spend(port - len(node._outputs), name)  # an unknown op gains every output up to this one
+        return [node.output(port)]
     except NotFoundError:
         return ()
 
 
-def _resolve_in_function(graph: Graph, reference: str) -> Sequence[Value]:
+def _resolve_in_function(graph: Graph, reference: str, allowance: Allowance) -> Sequence[Value]:
     name, _, label = reference.partition(":")
     node = graph._named.get(name)
     if isinstance(node, Argument):
@@ -150,6 +165,7 @@ def _resolve_in_function(graph: Graph, reference: str) -> Sequence[Value]:
     binding = node.binding
     if ":" in label or binding.outputs is None:
         return [node.output(label)]
+    allowance.spend(len(binding.ports), name)
     return [node.outputs[port] for known, port in binding.ports.items() if known.startswith(f"{label}:")]
 
 
@@ -199,14 +215,14 @@ def _declare_ports(function: Function, rest: Any) -> None:
             signature.ClearField(field)
 
 
-def _connect_results(function: Function) -> None:
+def _connect_results(function: Function, allowance: Allowance) -> None:
     graph, rest = function.graph, function._rest
     for result in function.results:
         if result.name in rest.ret:
-            _connect(graph, result, [rest.ret.pop(result.name)], {})
+            _connect(graph, result, [rest.ret.pop(result.name)], {}, allowance)
     for control in function.control_results:
         if control.name in rest.control_ret:
-            _connect(graph, control, ["^" + rest.control_ret.pop(control.name)], {})
+            _connect(graph, control, ["^" + rest.control_ret.pop(control.name)], {}, allowance)
 
 
 def _take_attrs(message: Any) -> dict[str, Attr]:

@@ -1,5 +1,6 @@
 """Opening a model, from a path or from bytes, and remembering where it came from."""
 
+import io
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,9 +8,10 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from graphxform import wire
+from graphxform.dialect.attributes import NestingError
 from graphxform.errors import Error, LoadError, NotAGraphError, printable
-from graphxform.formats.detect import identify
+from graphxform.formats import kinds, limits
+from graphxform.formats.detect import HEAD_BYTES, identify, judge, judge_file
 from graphxform.formats.folders import Beside
 from graphxform.formats.form import SAVED_MODEL_FILES, Container, Form, saved_model_file
 from graphxform.formats.meta_graph import read_meta_graph
@@ -40,15 +42,40 @@ def open_path(path: Path, tags: Tags = None, *, every: bool = False) -> list[Mod
         file = saved_model_file(path) if path.is_dir() else path
         if file is None:
             raise NotAGraphError(f"this folder is not a SavedModel: it has no {SAVED_MODEL_FILES[0]}")
-        if file.is_file() and file.stat().st_size > wire.MAX_MESSAGE_BYTES:
-            raise NotAGraphError("the file is larger than 2 GiB, which no protobuf message can be")
-        form, data = identify(file.read_bytes())
+        form, data = _read(file)
         beside = Beside(file.parent.absolute(), whole=file != path) if file.name in SAVED_MODEL_FILES else None
         return open_message(form, data, tags, every=every, beside=beside)
     except Error as error:
         raise type(error)(f"{printable(str(path))}: {error}") from None
     except OSError as error:
         raise LoadError(f"{printable(str(path))[:300]}: cannot read: {error.strerror or error}") from None
+
+
+def _read(file: Path) -> tuple[Form, bytes]:
+    """Identify a file, reading no more of it than it takes to refuse it."""
+    try:
+        if not file.is_file():
+            return identify(_read_stream(file))
+        guess = judge_file(file)
+        if file.stat().st_size > limits.MAX_BYTES:
+            raise guess.failure(limits.TOO_LARGE)
+        return identify(file.read_bytes())
+    except NotAGraphError as error:
+        raise kinds.reworded(error, file) from None
+    except FileNotFoundError as error:
+        raise kinds.checkpoint_prefix(file) or error from None
+
+
+def _read_stream(file: Path) -> bytes:
+    """The bytes of a pipe or a device, which can be read only once and may never end."""
+    with file.open("rb") as stream:
+        content = io.BytesIO()
+        content.write(stream.read(HEAD_BYTES))
+        guess = judge(content.getvalue(), b"", is_whole=content.tell() < HEAD_BYTES)
+        while content.write(stream.read(HEAD_BYTES)):
+            if content.tell() > limits.MAX_BYTES:
+                raise guess.failure(limits.TOO_LARGE)
+        return content.getvalue()
 
 
 def open_message(
@@ -75,6 +102,12 @@ def open_message(
 def _decoding(container: Container) -> Iterator[None]:
     try:
         yield
+    except NestingError as error:
+        raise LoadError(str(error)) from None
     except (DecodeError, UnicodeDecodeError) as error:
         cause = "a name is not valid UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
-        raise LoadError(f"this {container.value} is damaged: {cause.replace('tensorboard.', '')}") from None
+        if "depth" in cause.lower():  # protobuf has no class for it, and older versions do not even say so
+            raise LoadError(limits.TOO_DEEP) from None
+        state = "truncated or damaged" if "cut short" in cause else "damaged"
+        cause = cause.replace("tensorboard.", "").replace("tensorflow.", "")
+        raise LoadError(f"this {container.value} is {state}: {cause}; copy or download it again") from None

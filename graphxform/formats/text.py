@@ -4,47 +4,97 @@ import codecs
 import re
 
 from google.protobuf import text_format
+from google.protobuf.message import DecodeError, EncodeError
 
-from graphxform.errors import NotAGraphError, SaveError, printable
+from graphxform.errors import LoadError, SaveError, printable
+from graphxform.formats import limits
 from graphxform.formats.form import Container
 from graphxform.formats.messages import message_class, pool
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+_BYTE_ORDER_MARKS = {  # the mark of UTF-32 begins like that of UTF-16
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_SNIFFED_BYTES = 4096
+_UNMARKED = {"utf-16-le": re.compile(rb"(?:[\t-~]\0){2}"), "utf-16-be": re.compile(rb"(?:\0[\t-~]){2}")}
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+# A line up to its first typographic quote that is in neither a string nor a comment.
+_TYPOGRAPHIC = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^"'#\u2018-\u201f])*+([\u2018-\u201f])""")
+_CLOSING_QUOTE = re.compile(r"([\u2018-\u201f])")
+_PRINTED_AS_IS = bytes(range(0x20, 0x7F)) + b"\t\n\r"
+_SNIFFED_CHARACTERS = 256
 _MESSAGE_CHARACTERS = 160
 
 
-def is_text(data: bytes) -> bool:
-    """Whether a file is text. A binary graph has a control character in its first node: the tag of `op`."""
-    return data.startswith(tuple(_BYTE_ORDER_MARKS)) or not _CONTROL_BYTE.search(data, 0, _SNIFFED_BYTES)
-
-
-def text_to_binary(data: bytes, container: Container) -> bytes:
-    """Parse a text message and serialize it."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), "utf-8")
+def decode(data: bytes) -> str | None:
+    """Some bytes as text, whatever their encoding and line ends, or None if they are binary. They may be cut short."""
+    marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark))
+    encoding = next(marked, None) or next((name for name, start in _UNMARKED.items() if start.match(data)), "utf-8")
+    if _CONTROL.search(data[: 4 * _SNIFFED_CHARACTERS].decode(encoding, "replace"), 0, _SNIFFED_CHARACTERS):
+        return None
     try:
-        message = text_format.Parse(data.decode(encoding), message_class(container.value)(), descriptor_pool=pool())
-    except UnicodeDecodeError as error:
-        raise NotAGraphError(f"not a GraphDef: the text is not valid {error.encoding} at byte {error.start}") from None
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        if encoding != "utf-8":
+            text = data.decode(encoding, "replace")
+        else:  # TensorFlow reads text as bytes, so that a comment or a string may be in any encoding
+            text = _STRAY_BYTE.sub(lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", data.decode(encoding, "surrogateescape"))
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def text_to_binary(text: str, container: Container) -> bytes:
+    """Parse a text message and serialize it."""
+    message = message_class(container.value)()
+    try:
+        text_format.Parse(text, message, descriptor_pool=pool())
+        return bytes(message.SerializeToString(deterministic=True))
     except text_format.ParseError as error:
-        cause = re.sub(r"^\d+:\d+ : ('.*': )?", "", str(error)).replace("tensorflow.", "")
-        place = f"line {error.GetLine()}, column {error.GetColumn()}: " if error.GetLine() else ""
-        raise NotAGraphError(f"not a valid text GraphDef: {place}{printable(cause[:_MESSAGE_CHARACTERS])}") from None
-    except RecursionError:
-        raise NotAGraphError("not a valid text GraphDef: it is nested too deeply") from None
-    return bytes(message.SerializeToString(deterministic=True))
+        cause = _explain(error, text)
+    except (RecursionError, EncodeError, DecodeError):
+        cause = limits.TOO_DEEP
+    except (
+        ValueError,
+        TypeError,
+        OverflowError,
+    ) as error:  # a value that the parser lets through and its field refuses
+        cause = printable(str(error)[:_MESSAGE_CHARACTERS])
+    raise LoadError(f"not a valid text {container.value}: {cause}")
+
+
+def _explain(error: text_format.ParseError, text: str) -> str:
+    number, column = error.GetLine(), error.GetColumn()
+    lines = text.split("\n", number or 0)
+    line = lines[number - 1] if number and number <= len(lines) else ""
+    cause = re.sub(r"^\d+(:\d+)? : ", "", str(error)).removeprefix(f"'{line}': ").replace("tensorflow.", "")
+    cause = printable(cause[:_MESSAGE_CHARACTERS])
+    if not number:
+        return cause
+    is_unclosed = "missing ending quote" in cause
+    if quote := _TYPOGRAPHIC.match(line) or (_CLOSING_QUOTE.search(line, (column or 1) - 1) if is_unclosed else None):
+        return f'line {number}, column {quote.end()}: {quote[1]} is a typographic quote; replace each with a plain "'
+    if not "".join(lines[number:]).strip() and text.count("{") > text.count("}"):
+        cause = f"{cause.rstrip('.')}; the text ends inside a message, so add the missing }} or copy the file again"
+    return f"line {number}, column {column}: {cause}"
 
 
 def binary_to_text(data: bytes, container: Container) -> bytes:
     """Print a serialized message."""
+    # Printing is slow, so the size is first estimated: most bytes of weights become escapes of four characters.
+    if 4 * len(data) > limits.MAX_BYTES:
+        _check_size(len(data) + 3 * len(data.translate(None, _PRINTED_AS_IS)))
     message = message_class(container.value).FromString(data)
     size = message.ByteSize()
     message.DiscardUnknownFields()
     if message.ByteSize() != size:
         raise SaveError("the graph has fields from a newer TensorFlow, which text would lose; save it as .pb")
-    return text_format.MessageToBytes(message, as_utf8=False, descriptor_pool=pool())
+    printed = text_format.MessageToBytes(message, as_utf8=False, descriptor_pool=pool())
+    _check_size(len(printed))
+    return printed
+
+
+def _check_size(size: int) -> None:
+    if size > limits.MAX_BYTES:
+        raise SaveError(f"the text would take about {size / 2**30:.2f} GiB, and the limit is 2 GiB; save it as .pb")

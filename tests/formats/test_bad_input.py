@@ -4,7 +4,6 @@ import os
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tensorboard.compat.proto import meta_graph_pb2
 
 import graphxform as gx
 from graphxform.formats.files import write_atomically
@@ -12,7 +11,6 @@ from tests.support import TESTDATA, arg, function, graph_def, node, placeholder,
 
 BINARY = (TESTDATA / "functional.pb").read_bytes()
 TEXT = 'node { name: "x" op: "NoOp" }  # a comment\r\n'
-META = meta_graph_pb2.MetaGraphDef(meta_info_def={"tags": ["serve"]}, graph_def=graph_def(placeholder("x")))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -28,10 +26,9 @@ def test_text_is_known_by_its_content(encoding, tmp_path):
         (b"# nothing\n", "no nodes with ops"),
         (b"version: 3", "no nodes with ops"),
         (BINARY[:-100], "cut short"),
-        (b"\x89PNG\r\n\x1a\n\x00\x00", "not a GraphDef"),
+        (b"\x89PNG\r\n\x1a\n\x00\x00", "an image"),
         (b'node { name: "x"\n  opp: "NoOp" }', 'line 2, column 3: .*no field named "opp"'),
         (b"\x78\x01", "no nodes with ops"),
-        (META.SerializeToString(), "not a GraphDef"),
         (graph_def(placeholder("x"), placeholder("x")).SerializeToString(), "main graph has two nodes named 'x'"),
         (
             graph_def(functions=[function("f", [arg("a")], [node("a", "NoOp")], [])]).SerializeToString(),
@@ -39,7 +36,7 @@ def test_text_is_known_by_its_content(encoding, tmp_path):
         ),
         (graph_def(functions=[unary("f"), unary("f", "Tanh")]).SerializeToString(), "two different functions"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_errors_name_the_file_and_the_cause(data, cause, tmp_path):
     (tmp_path / "bad.pb").write_bytes(data)

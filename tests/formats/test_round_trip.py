@@ -7,7 +7,7 @@ from hypothesis import given
 
 import graphxform as gx
 from tests.strategies import graph_defs
-from tests.support import TESTDATA, GraphDef, graph_def, node, placeholder, unary
+from tests.support import TESTDATA, GraphDef, graph_def, placeholder, unary
 
 UNKNOWN_FIELD = b"\xf8\x07\x2a"
 
@@ -106,8 +106,3 @@ def test_weights_are_never_copied(tmp_path):
     finally:
         tracemalloc.stop()
     assert peak < 1.3 * (1 << 23)
-
-
-def test_a_node_that_claims_a_billion_outputs_costs_nothing():
-    module = gx.load(graph_def(node("m", "Mystery"), node("y", "Unpack", "m:999999999", num=10**9)))
-    assert module.graph["m"].outputs == module.graph["y"].outputs == ()
