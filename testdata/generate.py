@@ -1,5 +1,8 @@
 """Regenerate the graphs in this folder: pip install '.[oracle]' && python testdata/generate.py"""
 
+import contextlib
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +11,7 @@ from google.protobuf import text_format
 from tensorflow.python.ops import gen_functional_ops
 
 v1 = tf.compat.v1
-FOLDER = Path(__file__).parent
+FOLDER = Path(__file__).resolve().parent
 
 
 def classifier():
@@ -70,7 +73,25 @@ def dataflow():
     return graph.as_graph_def()
 
 
+def saved_model(target):
+    """A TensorFlow 2 SavedModel with a variable and an asset."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        Path("labels.txt").write_text("cat\ndog\n")
+        model = tf.Module()
+        model.weights = tf.Variable([2.0, -1.0], name="weights")
+        model.labels = tf.saved_model.Asset("labels.txt")
+        model.labels._path = tf.constant("labels.txt")  # or the absolute path of the scratch folder is saved
+
+        @tf.function(input_signature=[tf.TensorSpec([None, 2], name="x")])
+        def classify(x):
+            return {"scores": tf.nn.softmax(x * model.weights), "labels": tf.io.read_file(model.labels)}
+
+        shutil.rmtree(target, ignore_errors=True)
+        tf.saved_model.save(model, target, classify)
+
+
 if __name__ == "__main__":
     (FOLDER / "classifier.pb").write_bytes(classifier().SerializeToString(deterministic=True))
     (FOLDER / "functional.pb").write_bytes(functional().SerializeToString(deterministic=True))
     (FOLDER / "dataflow.pbtxt").write_text(text_format.MessageToString(dataflow()))
+    saved_model(FOLDER / "saved_model")

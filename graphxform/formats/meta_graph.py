@@ -6,9 +6,10 @@ from typing import Any
 from graphxform import wire
 from graphxform.dialect.registry import find_op, op_def_bytes
 from graphxform.dialect.signatures import Signature
+from graphxform.formats.contexts import context_names, update_contexts
 from graphxform.formats.messages import message_class
 from graphxform.formats.reader import read_module
-from graphxform.formats.references import CONTEXT_COLLECTIONS, context_names, find_exports, resolves
+from graphxform.formats.references import CONTEXT_COLLECTIONS, find_exports, resolves, resolves_inside
 from graphxform.formats.writer import write_module
 from graphxform.ir.module import Module
 
@@ -22,7 +23,9 @@ class MetaGraph:
     rest: Any
     had_graph: bool
     ops: frozenset[str]
-    context_names: frozenset[str]
+    context_frame: frozenset[str]
+    context_members: frozenset[str]
+    nodes: frozenset[str]  # of the main graph; only kept if there are contexts
 
 
 def read_tags(data: bytes, span: wire.Span) -> tuple[str, ...]:
@@ -37,8 +40,10 @@ def read_meta_graph(data: bytes, span: wire.Span) -> Module:
     module = read_module(data, graphs, custom)
     module.tags = tuple(rest.meta_info_def.tags)
     module.exports = find_exports(rest, module)
-    valid = frozenset(name for name in context_names(rest) if resolves(module.graph, name))
-    module._meta_graph = MetaGraph(rest, bool(graphs), frozenset(node.op for node in module.nodes()), valid)
+    frame, members = (frozenset(n for n in names if resolves(module.graph, n)) for names in context_names(rest))
+    nodes = frozenset(node.name for node in (module.graph if members else ()))
+    ops = frozenset(node.op for node in module.nodes())
+    module._meta_graph = MetaGraph(rest, bool(graphs), ops, frame, members, nodes)
     return module
 
 
@@ -51,6 +56,8 @@ def write_meta_graph(module: Module) -> list[wire.Buffer]:
         rest.meta_info_def.tags[:] = module.tags
     for key in stale_collections(module):
         del rest.collection_def[key]
+    if meta.context_members:
+        update_contexts(rest, module.graph, meta.context_members, meta.nodes)
     listed = rest.meta_info_def.stripped_op_list.op
     for op in sorted({node.op for node in module.nodes()} - meta.ops - {op.name for op in listed}) if listed else ():
         if op_def := op_def_bytes(op):
@@ -64,13 +71,13 @@ def write_meta_graph(module: Module) -> list[wire.Buffer]:
 
 
 def stale_collections(module: Module) -> list[str]:
-    """The collections of control-flow contexts, if they name nodes that are gone.
+    """The collections of control-flow contexts, if nodes that they are built on are gone.
 
-    They list every node of each loop and conditional, and one stale name fails the whole import. Only
-    building new gradients needs them, so they are dropped rather than allowed to hold every pass back.
+    One stale name fails the whole import. Only building new gradients needs them, so they are dropped
+    rather than allowed to hold every pass back.
     """
     meta: MetaGraph | None = module._meta_graph
-    if meta is None or all(resolves(module.graph, name) for name in meta.context_names):
+    if meta is None or all(resolves(module.graph, name) for name in meta.context_frame):
         return []
     return [key for key in CONTEXT_COLLECTIONS if key in meta.rest.collection_def]
 
@@ -81,6 +88,8 @@ def lost_exports(module: Module) -> list[str]:
     names = {**exports.inputs, **exports.outputs, **exports.pinned}
     lost = [(name, place) for name, place in names.items() if not resolves(module.graph, name)]
     lost += [(name, place) for name, place in exports.functions.items() if name not in module.functions]
+    captured = (pair for pair in sorted(exports.captured) if not resolves_inside(module, *pair))
+    lost += [(f"{name}@{function}", "the object graph") for function, name in captured]
     return [f"{place} names {name!r}, which is gone" for name, place in lost]
 
 

@@ -26,9 +26,12 @@ def find_exports(meta: Any, module: Module) -> Exports:
         if name in module.functions if role == "functions" else resolves(module.graph, name):
             found[role].setdefault(name, place)
     nodes = meta.object_graph_def.nodes
+    captured = [(n.captured_tensor.concrete_function, n.captured_tensor.name) for n in nodes]
     return Exports(
         **found,
-        open_functions=frozenset(n.captured_tensor.concrete_function for n in nodes if n.HasField("captured_tensor")),
+        captured=frozenset(pair for pair in captured if resolves_inside(module, *pair)),
+        open_functions=frozenset(function for function, _ in captured if function),
+        is_meta_graph=True,
         has_signatures=any(not key.startswith("__") for key in meta.signature_def) or bool(nodes),
         has_checkpoint=meta.HasField("saver_def") or bool(nodes) or "savers" in meta.collection_def,
     )
@@ -39,22 +42,13 @@ def resolves(graph: Graph, name: str) -> bool:
     node = graph.get(name)
     if node is None or node.name == name or node.binding.outputs is None:
         return node is not None
-    return int(name.rpartition(":")[2]) < len(node.outputs)
+    port = name.rpartition(":")[2]
+    return not port.isdecimal() or int(port) < len(node.outputs)
 
 
-def context_names(meta: Any) -> Iterator[str]:
-    """The nodes and tensors that the control-flow contexts of TensorFlow 1 list."""
-    pending = [context for key, kind in CONTEXT_COLLECTIONS.items() for context in _parsed(meta, key, kind)]
-    while pending:
-        context = pending.pop()
-        for field, value in context.ListFields():
-            if field.name.endswith(("_name", "_names")) and field.name != "context_name":
-                yield from [value] if isinstance(value, str) else value
-        external = context.values_def.external_values
-        yield from (*context.values_def.values, *external, *external.values())
-        pending += [
-            getattr(nested, which) for nested in context.nested_contexts if (which := nested.WhichOneof("ctxt"))
-        ]
+def resolves_inside(module: Module, function: str, name: str) -> bool:
+    """Whether there is such a function, with the node of this tensor in its body."""
+    return function in module.functions and name.partition(":")[0] in module.functions[function].graph
 
 
 def _signatures(meta: Any) -> Iterator[_Reference]:
@@ -73,19 +67,19 @@ def _tensor_names(info: Any) -> Iterator[str]:
 
 
 def _collections(meta: Any, graph: Graph) -> Iterator[_Reference]:
-    for saver in (meta.saver_def, *_parsed(meta, "savers", "SaverDef")):
+    for saver in (meta.saver_def, *parsed_entries(meta, "savers", "SaverDef")):
         yield "inputs", saver.filename_tensor_name, "the saver"
         yield from (("pinned", name, "the saver") for name in (saver.save_tensor_name, saver.restore_op_name))
-    for asset in (*meta.asset_file_def, *_parsed(meta, "saved_model_assets", "AssetFileDef")):
+    for asset in (*meta.asset_file_def, *parsed_entries(meta, "saved_model_assets", "AssetFileDef")):
         yield "inputs", asset.tensor_info.name, f"asset {asset.filename!r}"
-    for runner in _parsed(meta, "queue_runners", "QueueRunnerDef"):
+    for runner in parsed_entries(meta, "queue_runners", "QueueRunnerDef"):
         names = (runner.queue_name, runner.close_op_name, runner.cancel_op_name, *runner.enqueue_op_name)
         yield from (("pinned", name, "a queue runner") for name in names)
     for key, collection in sorted(meta.collection_def.items()):
         place = f"collection {key!r}"
         yield from (("inputs" if key in _FED_COLLECTIONS else "outputs", n, place) for n in collection.node_list.value)
         # TensorFlow knows the collections of variables by a registry; others, such as an optimizer's, can be too.
-        for variable in _parsed(meta, key, "VariableDef") if key not in CONTEXT_COLLECTIONS else ():
+        for variable in parsed_entries(meta, key, "VariableDef") if key not in CONTEXT_COLLECTIONS else ():
             if variable.variable_name and variable.initializer_name:
                 yield from (("pinned", name, place) for name in _variable_names(variable, graph))
 
@@ -112,7 +106,7 @@ def _objects(meta: Any) -> Iterator[_Reference]:
         yield from (("functions", name, place) for name in (*node.function.concrete_functions, *names))
 
 
-def _parsed(meta: Any, key: str, kind: str) -> Iterator[Any]:
+def parsed_entries(meta: Any, key: str, kind: str) -> Iterator[Any]:
     """The entries of a collection that parse as messages of one kind."""
     if key in meta.collection_def:
         collection = meta.collection_def[key]

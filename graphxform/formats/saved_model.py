@@ -2,9 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import accumulate
+
+from google.protobuf.message import DecodeError
 
 from graphxform import wire
 from graphxform.errors import LoadError, NotFoundError
+from graphxform.formats.messages import message_class
 from graphxform.formats.meta_graph import read_meta_graph, read_tags, write_meta_graph
 from graphxform.ir.module import Module
 
@@ -14,7 +18,7 @@ _SERVING = {"serve"}
 
 @dataclass
 class SavedModel:
-    """A serialized SavedModel. A MetaGraph that is never opened is written back as it is."""
+    """A serialized SavedModel. A MetaGraph that is never opened, or never changed, is written back as it is."""
 
     data: bytes
     spans: list[wire.Span]
@@ -50,8 +54,25 @@ class SavedModel:
         """The serialized SavedModel, in chunks."""
         chunks: list[wire.Buffer] = [self.rest]
         for index, (start, end) in enumerate(self.spans):
-            module = self.opened.get(index)
-            chunks += wire.nest(
-                _META_GRAPH_TAG, write_meta_graph(module) if module else [memoryview(self.data)[start:end]]
-            )
+            written: list[wire.Buffer] = [memoryview(self.data)[start:end]]
+            if index in self.opened:
+                fresh = write_meta_graph(self.opened[index])
+                written = written if self._says_the_same(fresh, start, end) else fresh
+            chunks += wire.nest(_META_GRAPH_TAG, written)
         return chunks
+
+    def _says_the_same(self, chunks: list[wire.Buffer], start: int, end: int) -> bool:
+        """Whether a MetaGraph differs at most in the order of its fields. A fingerprint holds for the old order."""
+        if sum(map(len, chunks)) != end - start:
+            return False
+        offsets = accumulate(map(len, chunks), initial=start)
+        if all(map(self.data.startswith, chunks, offsets)):
+            return True
+        try:
+            return _canonical(b"".join(chunks)) == _canonical(self.data[start:end])
+        except DecodeError:
+            return False
+
+
+def _canonical(meta_graph: bytes) -> bytes:
+    return bytes(message_class("MetaGraphDef").FromString(meta_graph).SerializeToString(deterministic=True))

@@ -16,5 +16,7 @@ class Exports:
     pinned: Mapping[str, str] = field(default_factory=dict)  # nodes whose op or attributes a loader reads
     functions: Mapping[str, str] = field(default_factory=dict)  # called with a fixed interface
     open_functions: frozenset[str] = frozenset()  # whose inner nodes a loader looks up by name
+    captured: frozenset[tuple[str, str]] = frozenset()  # those functions, each with a tensor that is looked up
+    is_meta_graph: bool = False
     has_signatures: bool = False
     has_checkpoint: bool = False

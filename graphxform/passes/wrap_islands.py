@@ -37,8 +37,9 @@ class WrapIslands(Pass):
 
     What cannot move without a change in behaviour stays outside, and the report says why: ref variables,
     savers, initializers and train ops; the nodes that create resources; queues and iterators; unknown
-    ops; and a loop or conditional that would have to be cut, because its own outputs differ in what they
-    need. Empty, generic and already wrapped bodies are skipped.
+    ops; a MetaGraph's nodes that name a device besides the local CPU, since `clear_devices` does not look
+    into functions; and a loop or conditional that would have to be cut, because its own outputs differ
+    in what they need. Empty, generic and already wrapped bodies are skipped.
     """
 
     def run(self, module: Module, context: Context) -> None:

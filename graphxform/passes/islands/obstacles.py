@@ -54,6 +54,8 @@ class Obstacles:
             self._op_verdicts[node.op] = None if is_call(node) else _against_op(node.signature)
         if not _CLUSTER_ATTRS.isdisjoint(node.attrs.raw):
             return "it belongs to a TPU computation"
+        if self._module.exports.is_meta_graph and not _ALWAYS_PRESENT_DEVICE.fullmatch(node.device):
+            return "it names a device, which a MetaGraph's clear_devices would not clear inside a function"
         if node.op in EXPANDED_EARLY and self._draws_seeded_numbers:
             return "its island would stay a call, in which seeded random ops start afresh for each set of fetches"
         return self._op_verdicts[node.op] or (_REFS if any(v.dtype.is_ref for v in node.outputs) else None)
