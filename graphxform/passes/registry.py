@@ -21,7 +21,6 @@ BUILT_IN = (
     "tie-dynamic-shapes",
     "untie-dynamic-shapes",
     "fold-constants",
-    "lower-quantized",
     "lower-ref-ops",
     "remove-stale-attrs",
     "remove-device",
