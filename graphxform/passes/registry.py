@@ -21,6 +21,7 @@ BUILT_IN = (
     "tie-dynamic-shapes",
     "untie-dynamic-shapes",
     "fold-constants",
+    "fold-batch-norms",
     "lower-ref-ops",
     "remove-stale-attrs",
     "remove-device",

@@ -1,0 +1,112 @@
+"""Reading the constants of a graph, and writing others in their place."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.operation import Array
+from graphxform.dialect.tensors import Tensor
+from graphxform.errors import TensorError
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+from graphxform.ir.verifier import faulty_nodes
+from graphxform.passes.context import Context
+from graphxform.passes.fold_constants import _can_fold
+
+HALVES = frozenset({DType.float16, DType.bfloat16})
+FLOATS = HALVES | {DType.float32, DType.float64}
+
+# These two bound the work for each reader of a shared constant.
+_MAX_IDENTITIES = 16
+_COPIED_CONTROLS = 4
+_MAX_EXPANDED = 1 << 22  # elements that a few stored values may stand for
+
+
+class Constant(NamedTuple):
+    """A known tensor, and the nodes that it waits for, which put it in its loop and its branch."""
+
+    tensor: Tensor
+    waits: tuple[Node, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The sizes of its dimensions."""
+        return tuple(self.tensor.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of its elements."""
+        return math.prod(self.shape)
+
+    @property
+    def stored_bytes(self) -> int:
+        """The room that it takes in the file."""
+        return sum(map(len, self.tensor.chunks))
+
+    def array(self) -> Array | None:
+        """The elements, with halves widened. None if they are malformed, or far more than the file holds."""
+        if self.size > max(_MAX_EXPANDED, self.stored_bytes):
+            return None
+        try:
+            elements = self.tensor.numpy()
+        except TensorError:
+            return None
+        return elements.astype(np.float32) if self.tensor.dtype in HALVES else elements
+
+
+class Scope:
+    """What a pass may read and change in a module."""
+
+    def __init__(self, module: Module, context: Context) -> None:
+        self.context = context
+        self._module = module
+        self._faulty = faulty_nodes(module)
+
+    def graphs(self) -> Iterator[Graph]:
+        """The graphs that can be edited. The others are reported."""
+        return (graph for graph in self._module.graphs() if _can_fold(graph, self.context))
+
+    def may_replace(self, node: Node) -> bool:
+        """Whether another node with the same results may take this one's place."""
+        return not (node in self._faulty or self.context.is_input(node) or self.context.is_pinned(node))
+
+    def sole_reader(self, node: Node) -> Node | None:
+        """The one node that can tell whether this one runs, and what its first output is."""
+        if not self.may_replace(node) or self.context.is_preserved(node) or node.control_users:
+            return None
+        use = node.outputs[0].only_use
+        return use.node if use and self.may_replace(use.node) else None
+
+    def constant(self, value: Value) -> Constant | None:
+        """The Const behind a value and any Identity nodes, unless one of them can be fed."""
+        node, waits = value.node, list[Node]()
+        for _ in range(_MAX_IDENTITIES):
+            if node.op not in ("Const", "Identity") or node in self._faulty or self.context.is_input(node):
+                break
+            controls = node.control_inputs
+            waits += controls if len(controls) <= _COPIED_CONTROLS else [node]
+            if node.op == "Const":
+                return Constant(node.attrs.raw["value"].value, tuple(waits))
+            node = node.inputs[0].node
+        return None
+
+
+def finite_tensor(elements: Array, dtype: DType) -> Tensor | None:
+    """Round to a float type, unless that leaves an infinity or a NaN."""
+    with np.errstate(all="ignore"):
+        tensor = Tensor.of(elements, dtype)
+    return tensor if np.isfinite(tensor.numpy()).all() else None
+
+
+def add_constant(beside: Node, suffix: str, tensor: Tensor, waits: Iterable[Node]) -> Value:
+    """Add a Const that is named after a node and shares its device."""
+    graph, controls = beside.graph, dict.fromkeys(waits)
+    name = graph.unique_name(beside.name + suffix)
+    return graph.add("Const", name=name, attrs={"value": tensor}, control_inputs=controls, device=beside.device).output(
+        0
+    )
