@@ -18,7 +18,8 @@ LAYERS = {
     "passes": "dialect ir analysis",
     "api": "dialect ir formats passes",
     "batch": "api passes formats ir dialect",
-    "cli": "batch api passes",
+    "compat": "api passes ir",
+    "cli": "batch compat api passes",
 }
 
 

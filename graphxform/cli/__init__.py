@@ -6,9 +6,12 @@ from graphxform import __version__
 from graphxform.cli.convert import convert
 from graphxform.cli.mlir import mlir
 from graphxform.cli.passes import passes
+from graphxform.cli.transform_graph import transform_graph
 
 
-@click.group(commands=[convert, mlir, passes], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[convert, mlir, passes, transform_graph], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="graphxform")
 def main() -> None:
     """Rewrite TensorFlow graphs without TensorFlow.

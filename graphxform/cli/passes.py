@@ -22,6 +22,7 @@ def passes(name: str | None) -> None:
       graphxform passes
       graphxform passes legalize-types
     """
+    from graphxform.passes.old_names import current_name
     from graphxform.passes.registry import PRESETS, canonical_name, find_pass, pass_names
 
     with exit_on_error():
@@ -32,7 +33,7 @@ def passes(name: str | None) -> None:
         elif canonical_name(name) in PRESETS:
             click.echo(_preset(name, PRESETS[canonical_name(name)]))
         else:
-            info = find_pass(name).info
+            info = find_pass(current_name(name)).info
             options = ["", "Options:", *_options(info, "  ")] if info.options else []
             click.echo("\n".join([_heading(info), "", info.manual, *options]))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -91,6 +91,11 @@ class Store:
         """Remove a vertex that has no edges left."""
         del self.vertices[node], self.succ[node], self.pred[node]
         self.edited.pop(node, None)
+
+    def move_to_end(self, nodes: Iterable[Node]) -> None:
+        """Put vertices last, in this order. The order of the vertices is that of the file."""
+        for node in nodes:
+            self.vertices[node] = self.vertices.pop(node)
 
     def hand_over(self, node: Node, other: Store) -> None:
         """Move a vertex and its edges to `other`, where its neighbours must follow."""

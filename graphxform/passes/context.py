@@ -46,6 +46,14 @@ class Context:
             isinstance(node, Port) and function.name in exports.functions
         )
 
+    def rename(self, node: Node, name: str) -> None:
+        """Rename a node of the main graph at the user's request. If it was preserved, it is under its new name."""
+        old, node.name = node.name, name
+        self._interface.renames.append((old, name))
+        for names in (self._interface.inputs, self._interface.outputs):
+            if old in names:
+                names[name] = names.pop(old)
+
     def changed(self, what: str, count: int = 1) -> None:
         """Count changes of one kind, such as "nodes removed"."""
         if count:

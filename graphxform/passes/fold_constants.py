@@ -42,6 +42,8 @@ class FoldConstants(Pass):
 
     max_bytes: int = option(default=102400, help="A result above this size is large.")
     trust_hints: bool = option(default=False, help="Also fold the dimensions that only a hint states.")
+    exclude_op: tuple[str, ...] = option(default=(), help="Ops that are not to be folded.")
+    exclude_node: tuple[str, ...] = option(default=(), help="Nodes of the main graph that are not to be folded.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,6 +70,8 @@ class FoldConstants(Pass):
         """Analyse the module, and make in each graph the first kind of change that applies."""
         shapes = analyse_shapes(module, context, trust_hints=self.trust_hints)
         obstacles, faulty = Obstacles(module), faulty_nodes(module)
+        faulty.update(node for node in module.nodes() if node.op in self.exclude_op)
+        faulty.update(filter(None, map(module.graph.get, self.exclude_node)))
         progress = False
         for graph in graphs:
             known = Knowledge(graph, shapes, obstacles.effects, obstacles.dying_functions, faulty, context)

@@ -1,7 +1,7 @@
 """The names in the main graph that callers rely on, and that every pass must keep working."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from graphxform.analysis.dataflow import Dataflow
@@ -9,6 +9,7 @@ from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.errors import NotFoundError, suggestion
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
+from graphxform.ir.names import split_port
 
 Names = str | Iterable[str] | None
 
@@ -21,6 +22,14 @@ class Interface:
     outputs: dict[str, None]
     pinned: frozenset[str]  # the outputs that must remain the very same nodes
     typed: frozenset[str]  # the inputs and outputs whose dtypes a MetaGraph has recorded
+    renames: list[tuple[str, str]] = field(default_factory=list)  # made on request, in order
+
+    def renamed(self, name: str) -> str:
+        """What a node or tensor is called after those renames."""
+        for old, new in self.renames:
+            if split_port(name)[0] == old:
+                name = new + name[len(old) :]
+        return name
 
 
 def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names) -> Interface:

@@ -3,14 +3,17 @@
 import dataclasses
 from collections.abc import Sequence
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, NewType, Union, get_args, get_origin
 
 from graphxform.errors import PipelineError, suggestion
 
 REQUIRED: Any = dataclasses.MISSING
 
+# Text that may hold commas, such as a shape. A list of these is given by repeating the key.
+Phrase = NewType("Phrase", str)
+
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
-_DESCRIPTIONS = {bool: "true or false", int: "an integer", float: "a number", str: "text"}
+_DESCRIPTIONS = {bool: "true or false", int: "an integer", float: "a number", str: "text", Phrase: "text"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +63,8 @@ class Option:
 
     def parse(self, texts: Sequence[str]) -> Any:
         """The value that one or more `key=text` pairs give. A list may also be written with commas."""
+        if self._is_list and self._item_type is Phrase:
+            return tuple(texts)
         if self._is_list:
             return tuple(self._parse_item(item.strip()) for text in texts for item in text.split(",") if item.strip())
         if len(texts) > 1:
@@ -80,7 +85,7 @@ class Option:
             return None
         if self._is_list and isinstance(value, str):
             value = self.parse([value])
-        wanted = {float: (int, float), int: int, bool: bool, str: str}.get(self._item_type, object)
+        wanted = {float: (int, float), int: int, bool: bool, str: str, Phrase: str}.get(self._item_type, object)
         for item in value if self._is_list else [value]:
             if not isinstance(item, wanted) or (self._choices and item not in self._choices):  # type: ignore[arg-type]
                 raise self._refusal(item)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from graphxform.errors import PipelineError, listing, suggestion
 from graphxform.passes.base import Pass
+from graphxform.passes.old_names import Options, take_flag, translate
 from graphxform.passes.options import REQUIRED
 from graphxform.passes.registry import PRESETS, canonical_name, find_pass
 
@@ -16,15 +17,15 @@ _CLOSE = re.compile(r"\s*\)")
 _OPTION = re.compile(r"""\s*([\w-]+)\s*=\s*(?:"([^"]*)"|([^\s,()"'=]+))(?:\s*,)?""")
 
 
-def resolve_pipeline(pipeline: Pipeline) -> list[Pass]:
-    """The passes to run, with presets expanded and options checked."""
+def resolve_pipeline(pipeline: Pipeline, *, old_defaults: bool = False) -> list[Pass]:
+    """The passes to run, with presets expanded and options checked. `old_defaults` are the Graph Transform Tool's."""
     passes: list[Pass] = []
     for step in pipeline if isinstance(pipeline, Iterable) and not isinstance(pipeline, str) else [pipeline]:
         if isinstance(step, Pass):
             passes.append(step)
         elif isinstance(step, str):
             for name, options in _parse(step):
-                passes += _instantiate(name, options)
+                passes += _resolve_step(name, options, old_defaults)
         else:
             raise PipelineError(f"a pipeline holds text and instances of Pass, not {step!r}")
     return passes
@@ -52,6 +53,16 @@ def _syntax_error(text: str, position: int, wanted: str) -> PipelineError:
     rest = text[position:].lstrip()
     found = repr(rest[:30]) if rest else "its end"
     return PipelineError(f"expected {wanted} at column {len(text) - len(rest) + 1} of the pipeline, found {found}")
+
+
+def _resolve_step(name: str, given: Options, old_defaults: bool) -> list[Pass]:
+    ignores_errors = take_flag(given, "ignore_errors", default=False)
+    passes = [made for step in translate(name, given, old_defaults=old_defaults) for made in _instantiate(*step)]
+    if not ignores_errors:
+        return passes
+    from graphxform.passes.ignore_errors import IgnoreErrors
+
+    return [IgnoreErrors(canonical_name(name), passes)]
 
 
 def _instantiate(name: str, given: dict[str, list[str]]) -> list[Pass]:

@@ -29,6 +29,15 @@ BUILT_IN = (
     "strip-default-attrs",
     "add-default-attrs",
     "downgrade-ops",
+    "obfuscate-names",
+    "remove-attribute",
+    "remove-control-dependencies",
+    "remove-nodes",
+    "rename-attribute",
+    "rename-node",
+    "rename-op",
+    "set-device",
+    "sort-by-execution-order",
 )
 PRESETS = {
     "standard": "consolidate-attrs legalize-types wrap-islands",

@@ -29,8 +29,9 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
         except Exception as error:
             raise PassError(f"{name}: {type(error).__name__}: {error}") from error
         finally:  # a pass that renames an output hands the name to another node
-            module.inputs, module.outputs = map(list, declared)
-        if lost := [kept for kept, count in ports.items() if not _has_outputs(module.graph.get(kept), count)]:
+            module.inputs, module.outputs = ([*map(interface.renamed, names)] for names in declared)
+        current = ((interface.renamed(kept), count) for kept, count in ports.items())
+        if lost := [kept for kept, count in current if not _has_outputs(module.graph.get(kept), count)]:
             raise PassError(f"{name} lost {listing(lost)}, which must be preserved")
         faults = [fault for fault in new_faults(module) if fault._key not in known]
         if faults and not (allow_invalid or context._expects_faults):
