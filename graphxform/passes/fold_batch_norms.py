@@ -3,7 +3,6 @@
 import numpy as np
 
 from graphxform.dialect.tensors import Tensor
-from graphxform.ir.colocation import CLASS
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
@@ -12,9 +11,9 @@ from graphxform.passes.context import Context
 from graphxform.passes.registry import register_pass
 from graphxform.passes.rewrites import remove_unused
 from graphxform.passes.weights.chains import Chain, chain_after, chain_from
-from graphxform.passes.weights.constants import Scope, add_constant, finite_tensor
+from graphxform.passes.weights.constants import Scope, add_constant, colocation_of, finite_tensor
 from graphxform.passes.weights.layers import WEIGHTS_SLOT, Layer, Layout, read_layer
-from graphxform.passes.weights.steps import NORMS
+from graphxform.passes.weights.steps import NORMS, gives_statistics
 
 _UNUSABLE = "the folded constants would be too large, or not finite"
 
@@ -57,7 +56,9 @@ def _why_it_stays(norm: Node, scope: Scope) -> str:
         return "it is in training mode"
     if not all(map(scope.constant, norm.inputs[1:])):
         return "its parameters are not constant"
-    return "all its outputs are needed, or its precision"
+    if gives_statistics(norm, scope):
+        return "it is preserved, or its other outputs are used"
+    return "it cannot be folded without changing results"
 
 
 def _fold_from(node: Node, scope: Scope) -> Chain:
@@ -76,7 +77,7 @@ def _fold_from(node: Node, scope: Scope) -> Chain:
 def _fold_into(layer: Layer, chain: Chain, layout: Layout, context: Context) -> None:
     node, (scale, offset) = layer.node, chain.affine
     dtype, old_weights = node.outputs[0].dtype, node.inputs[WEIGHTS_SLOT].node
-    is_bias = not layer.may_have_more_channels or np.size(offset) > 1
+    is_bias = not layer.may_have_more_channels or (offset is not None and offset.size > 1)
     scaled = None if scale is None else layer.scaled(scale)
     weights = None if scaled is None else finite_tensor(scaled, dtype)
     bias = None if offset is None else finite_tensor(np.broadcast_to(offset, layer.channels if is_bias else 1), dtype)
@@ -127,10 +128,10 @@ def _bypass(chain: Chain) -> tuple[Value, list[Node]]:
 def _apply(op: str, value: Value, suffix: str, tensor: Tensor, chain: Chain, attrs: dict[str, str]) -> Value:
     """Add an op of a value and a new constant, placed as the chain's last node is."""
     last = chain.steps[-1].node
-    graph, colocation = last.graph, {CLASS: last.attrs.raw[CLASS]} if CLASS in last.attrs else {}
+    graph = last.graph
     inputs = [value, add_constant(last, suffix, tensor, chain.waits)]
     name = graph.unique_name(f"{last.name}/{op}")
-    return graph.add(op, inputs, name=name, attrs={**attrs, **colocation}, device=last.device).outputs[0]
+    return graph.add(op, inputs, name=name, attrs={**attrs, **colocation_of(last)}, device=last.device).outputs[0]
 
 
 def _finish(chain: Chain, first: Node, result: Value, unused: list[Node], context: Context) -> None:

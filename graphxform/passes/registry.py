@@ -20,8 +20,17 @@ BUILT_IN = (
     "set-input-shape",
     "tie-dynamic-shapes",
     "untie-dynamic-shapes",
+    "prune",
+    "inline-calls",
+    "remove-unused-functions",
+    "remove-identities",
+    "merge-duplicate-nodes",
+    "pin-input",
     "fold-constants",
     "fold-batch-norms",
+    "flatten-atrous-conv",
+    "quantize-weights",
+    "round-weights",
     "lower-ref-ops",
     "remove-stale-attrs",
     "remove-device",
@@ -42,6 +51,10 @@ BUILT_IN = (
 PRESETS = {
     "standard": "consolidate-attrs legalize-types wrap-islands",
     "repair": "lower-ref-ops remove-stale-attrs remove-device report-retired-ops",
+    "deploy": (
+        "prune remove-unused-functions inline-calls remove-identities fold-constants inline-calls remove-identities "
+        "fold-constants fold-batch-norms merge-duplicate-nodes remove-identities prune remove-unused-functions"
+    ),
     "none": "",
 }
 

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphxform.dialect.attributes import Attr
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Array
 from graphxform.dialect.tensors import Tensor
 from graphxform.errors import TensorError
+from graphxform.ir.colocation import CLASS
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -25,6 +27,7 @@ FLOATS = HALVES | {DType.float32, DType.float64}
 _MAX_IDENTITIES = 16
 _COPIED_CONTROLS = 4
 _MAX_EXPANDED = 1 << 22  # elements that a few stored values may stand for
+_MAX_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Constant(NamedTuple):
@@ -95,6 +98,20 @@ class Scope:
             node = node.inputs[0].node
         return None
 
+    def float32_constants(self, minimum_size: int) -> Iterator[tuple[Node, Array]]:
+        """The Const nodes that a lossy pass may approximate, with their elements."""
+        for node in (node for graph in self.graphs() for node in graph if node.op == "Const"):
+            constant = self.constant(node.outputs[0]) if self.may_replace(node) else None
+            if constant is None or constant.tensor.dtype != DType.float32 or constant.size < max(minimum_size, 1):
+                continue
+            elements = constant.array()
+            if elements is None:
+                self.context.skipped(node, "it is malformed, or far larger than its stored form")
+            elif not float(elements.max(initial=0)) - float(elements.min(initial=0)) <= _MAX_FLOAT32:
+                self.context.skipped(node, "its range is not finite")
+            else:
+                yield node, elements
+
 
 def finite_tensor(elements: Array, dtype: DType) -> Tensor | None:
     """Round to a float type, unless that leaves an infinity or a NaN."""
@@ -110,3 +127,8 @@ def add_constant(beside: Node, suffix: str, tensor: Tensor, waits: Iterable[Node
     return graph.add("Const", name=name, attrs={"value": tensor}, control_inputs=controls, device=beside.device).output(
         0
     )
+
+
+def colocation_of(node: Node) -> dict[str, Attr]:
+    """The attributes that put a new node wherever this one has to be."""
+    return {CLASS: node.attrs.raw[CLASS]} if CLASS in node.attrs else {}

@@ -102,12 +102,12 @@ def _norm(node: Node, operands: list[Array], scope: Scope) -> Affine | None:
     else:
         gamma, beta, mean, variance = operands
         epsilon, layout = node.attrs["epsilon"], node.attrs["data_format"]
-        if node.attrs["is_training"] or layout not in AXES_AFTER_CHANNELS or _gives_statistics(node, scope):
+        if node.attrs["is_training"] or layout not in AXES_AFTER_CHANNELS or gives_statistics(node, scope):
             return None
     scale = gamma / np.sqrt(variance + epsilon)
     return Affine(scale, beta - mean * scale).reshaped(-1, *[1] * AXES_AFTER_CHANNELS[layout])
 
 
-def _gives_statistics(node: Node, scope: Scope) -> bool:
+def gives_statistics(node: Node, scope: Scope) -> bool:
     """Whether any output but the first is needed. Preserving a node preserves them all."""
     return scope.context.is_preserved(node) or any(value.is_used for value in node.outputs[1:])
