@@ -38,8 +38,8 @@ class Constant(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The sizes of its dimensions."""
-        return tuple(self.tensor.shape)
+        """The sizes of its dimensions. Any that a malformed tensor leaves open count as zero."""
+        return tuple(size if isinstance(size, int) else 0 for size in self.tensor.shape or ())
 
     @property
     def size(self) -> int:

@@ -3,13 +3,14 @@
 from collections import Counter
 
 from graphxform.errors import TensorError
+from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.passes.folding.knowledge import Knowledge
 
 _Index = tuple[int, ...]
 _Sum = Counter[tuple[Value, _Index] | None]  # the multiples of unknown elements, and under None a number
 
-_MAX_DEPTH = 6
+_MAX_DEPTH = 8
 _MAX_ELEMENTS = 64
 _OTHER_MASKS = ("begin_mask", "ellipsis_mask", "new_axis_mask")
 
@@ -26,7 +27,8 @@ def number_at(value: Value, index: _Index, known: Knowledge) -> int | None:
     """An element of a small constant of integers."""
     fact = known.fact(value)
     try:
-        return int(fact.array()[index]) if fact.is_constant and (fact.size or 0) <= _MAX_ELEMENTS else None
+        array = fact.array() if fact.is_constant and (fact.size or 0) <= _MAX_ELEMENTS else None
+        return None if array is None else int(array[index])
     except (TensorError, IndexError, TypeError):
         return None
 
@@ -47,6 +49,8 @@ def _terms(value: Value, index: _Index, known: Knowledge) -> list[tuple[Value, _
     if not type.is_static or type.rank != len(index):
         return []
     inputs = node.inputs
+    if node.op == "Identity" or (node.op == "StridedSlice" and _takes_all(node, known)):
+        return [(inputs[0], index)]
     if node.op == "Pack" and node.attrs["axis"] == 0 and index and index[0] < len(inputs):
         return [(inputs[index[0]], index[1:])]
     if node.op in ("Add", "AddV2") and all(known.fact(operand).type.shape == type.shape for operand in inputs):
@@ -55,3 +59,12 @@ def _terms(value: Value, index: _Index, known: Knowledge) -> list[tuple[Value, _
         begin = None if any(node.attrs[mask] for mask in _OTHER_MASKS) else number_at(inputs[1], (0,), known)
         return [] if begin is None or begin < 0 else [(inputs[0], (begin,))]
     return []
+
+
+def _takes_all(node: Node, known: Knowledge) -> bool:
+    """Whether a StridedSlice with a result of static shape gives its whole input, in order."""
+    whole, strides = node.inputs[0], node.inputs[3]
+    if node.attrs["new_axis_mask"] or known.fact(whole).type.shape != known.fact(node.outputs[0]).type.shape:
+        return False
+    count = known.fact(strides).size
+    return count is not None and all(number_at(strides, (axis,), known) == 1 for axis in range(count))
