@@ -14,7 +14,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from graphxform.analysis.effects import can_duplicate, can_have_side_effects
-    from graphxform.api import load, save, to_graph_def, to_meta_graph_def, to_mlir, transform
+    from graphxform.api import freeze, load, pack, save, to_graph_def, to_meta_graph_def, to_mlir, transform
     from graphxform.batch.job import Outcome
     from graphxform.batch.run import convert
     from graphxform.dialect.attributes import AttrPlaceholder, FuncRef
@@ -52,7 +52,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that `graphxform --help` loads neither networkx nor protobuf.
 _HOMES = {
     "analysis.effects": "can_duplicate can_have_side_effects",
-    "api": "load save to_graph_def to_meta_graph_def to_mlir transform",
+    "api": "freeze load pack save to_graph_def to_meta_graph_def to_mlir transform",
     "batch.job": "Outcome",
     "batch.run": "convert",
     "dialect.attributes": "AttrPlaceholder FuncRef",
@@ -83,10 +83,10 @@ __all__ = [
     "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Error", "Fault", "FuncRef",
     "Function", "Graph", "LoadError", "Module", "Node", "NotFoundError", "Operation", "Outcome", "Pass", "PassError",
     "PassReport", "PipelineError", "Report", "Result", "SaveError", "Shape", "ShapeError", "Tensor", "TensorType",
-    "Use", "Value", "apply_patterns", "can_duplicate", "can_have_side_effects", "convert", "format_attribute", "load",
-    "matches", "option", "parse_attribute", "parse_type", "register_decoder", "register_folder", "register_op",
-    "register_op_list", "register_pass", "register_shape_rule", "save", "to_graph_def", "to_meta_graph_def",
-    "to_mlir", "transform", "verify",
+    "Use", "Value", "apply_patterns", "can_duplicate", "can_have_side_effects", "convert", "format_attribute",
+    "freeze", "load", "matches", "option", "pack", "parse_attribute", "parse_type", "register_decoder",
+    "register_folder", "register_op", "register_op_list", "register_pass", "register_shape_rule", "save",
+    "to_graph_def", "to_meta_graph_def", "to_mlir", "transform", "verify",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -1,8 +1,8 @@
-"""load, transform and save."""
+"""load, transform and save; freeze and pack."""
 
 import gc
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from graphxform.errors import LoadError, SaveError, printable
+from graphxform.errors import LoadError, PassError, SaveError, printable
 from graphxform.formats.detect import identify
 from graphxform.formats.form import Container, Form
 from graphxform.formats.meta_graph import lost_exports, stale_collections
@@ -18,9 +18,10 @@ from graphxform.formats.source import open_message, open_path
 from graphxform.formats.target import form_for, modules_written_with, serialize, write_target
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
-from graphxform.passes.interface import Names, resolve_interface
+from graphxform.passes.context import Context
+from graphxform.passes.interface import Interface, Names, as_list, resolve_interface
 from graphxform.passes.pipeline import Pipeline, resolve_pipeline
-from graphxform.passes.report import Report
+from graphxform.passes.report import PassReport, Report
 from graphxform.passes.runner import describe_faults, run_passes
 
 StrPath = str | os.PathLike[str]
@@ -66,6 +67,72 @@ def transform(
         if not stale and (stale := stale_collections(module)):
             report.passes[-1].notes["collections that name nodes which are gone, and will be dropped"] = stale
         return report
+
+
+def freeze(
+    module: Module,
+    *,
+    signature: str | None = None,
+    checkpoint: StrPath | None = None,
+    outputs: Names = None,
+    keep: Names = None,
+    report: Report | None = None,
+) -> Module:
+    """A new module, a bare graph, that computes one signature with constants for its variables.
+
+    `checkpoint` is a prefix or a folder; by default, the model's own. `outputs` are keys of the signature or
+    names of tensors, and `keep` holds globs of further nodes to keep. What was done is added to `report`.
+    If the graph needs state, it has a node `initialize_state`, to be run once before anything else.
+    """
+    from graphxform.formats import serving
+    from graphxform.formats.checkpoint import Checkpoint
+    from graphxform.passes.freezing import freeze as freezing
+
+    _check_module(module)
+    wanted = as_list(outputs) or ([] if signature or module.exports.has_signatures else module.outputs)
+    fed, offered = serving.read_signature(module, signature, required=not wanted)
+    with bulk_work():
+        frozen = serving.bare_copy(module)
+        fetched = [name for name in wanted if name not in offered]
+        plan = freezing.Plan(
+            inputs=fed,
+            outputs={key: tensor for key, tensor in offered.items() if key in wanted or not wanted},
+            fetched=fetched,
+            keep=as_list(keep),
+            every_input=not fetched,
+            restore_op=serving.restore_op(module),
+            init_ops=serving.init_ops(module),
+            assets=serving.assets(module),
+            weights=Checkpoint(serving.default_checkpoint(module) if checkpoint is None else Path(checkpoint)),
+        )
+        done = PassReport("freeze")
+        freezing.freeze(frozen, plan, Context(Interface({}, {}, frozenset(), frozenset()), done))
+        if faults := new_faults(frozen):
+            raise PassError(f"freezing would break the graph: {describe_faults(faults)}")
+    if report is not None:
+        report.passes.append(done)
+    return frozen
+
+
+def pack(
+    module: Module,
+    *,
+    tags: str | Collection[str] = "serve",
+    signature: str = "serving_default",
+    inputs: Names | Mapping[str, str] = None,
+    outputs: Names | Mapping[str, str] = None,
+) -> Module:
+    """A new module, a SavedModel, that serves a frozen graph under one signature.
+
+    `inputs` and `outputs` are names of tensors, which are then their own keys, or map keys to names. By default
+    they are the module's own, or else its unconsumed nodes. Every placeholder that the outputs need is an input.
+    """
+    from graphxform.formats.serving import as_saved_model
+    from graphxform.passes.freezing.packing import resolve_signature
+
+    _check_module(module)
+    with bulk_work():
+        return as_saved_model(module, as_list(tags), signature, *resolve_signature(module, inputs, outputs))
 
 
 def save(module: Module, path: StrPath, *, text: bool | None = None, allow_invalid: bool = False) -> None:

@@ -2,23 +2,26 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import graphxform
 from graphxform import api
 from graphxform.dialect.registry import parse_op_list, read_op_list, register_op_list
-from graphxform.errors import Error, printable
-from graphxform.formats.source import open_path
+from graphxform.errors import Error, PipelineError, listing, printable
+from graphxform.formats.form import Container
+from graphxform.formats.source import open_path, source_of
 from graphxform.ir.module import Module
 from graphxform.passes.base import Pass
+from graphxform.passes.freezing.state import INITIALIZER
 from graphxform.passes.interface import Names, as_list
 from graphxform.passes.pipeline import Pipeline, resolve_pipeline
 from graphxform.passes.report import Report, merge_reports
 
 Status = Literal["converted", "up-to-date", "failed", "skipped"]
 STATUSES: tuple[Status, ...] = ("converted", "up-to-date", "failed", "skipped")
+GRAPHDEF, SAVED_MODEL = CONTAINERS = ("graphdef", "saved-model")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,13 @@ class Job:
     tags: tuple[str, ...] | None
     op_lists: tuple[bytes, ...]
     allow_invalid: bool
+    to: str | None = None  # one of CONTAINERS; by default a model keeps its own
+    signature: str | None = None
+    checkpoint: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.to not in (None, *CONTAINERS):
+            raise PipelineError(f"cannot convert to {self.to!r}: the containers are {listing(CONTAINERS)}")
 
     @classmethod
     def of(
@@ -50,23 +60,60 @@ class Job:
         fed, fetched, kept, tag_set = (tuple(as_list(names)) for names in (inputs, outputs, keep, tags))
         return cls(tuple(resolve_pipeline(pipeline)), fed, fetched, kept, tag_set or None, op_lists, allow_invalid)
 
+    def with_container(self, to: str | None, signature: str | None, checkpoint: api.StrPath | None) -> "Job":
+        """This job with the settings for freezing and packing."""
+        return replace(self, to=to, signature=signature, checkpoint=None if checkpoint is None else str(checkpoint))
+
     @property
     def recipe(self) -> str:
         """A digest of all that decides the output, besides the source."""
         return hashlib.sha256(repr((graphxform.__version__, self)).encode()).hexdigest()
+
+    def freezes(self, container: Container) -> bool:
+        """Whether a model in this container is frozen before the pipeline."""
+        if self.checkpoint is not None or container is Container.GRAPH:
+            return self.checkpoint is not None
+        return self.to == GRAPHDEF or (container is Container.META_GRAPH and self.to == SAVED_MODEL)
+
+    def packs(self, container: Container) -> bool:
+        """Whether a model in this container is packed after the pipeline."""
+        return self.to == SAVED_MODEL and (container is Container.GRAPH or self.freezes(container))
 
     def run(self, source: Path, *, every: bool = False) -> tuple[Module, Report]:
         """Load and transform a model; with `every`, each MetaGraph that the tags allow. Errors name the source."""
         for op_list in self.op_lists:
             register_op_list(parse_op_list(op_list))
         with api.bulk_work():
-            modules = open_path(source, self.tags, every=every)
-        names = {"inputs": self.inputs, "outputs": self.outputs, "keep": self.keep}
+            modules = open_path(source, self.tags, every=every and not self.freezes(Container.SAVED_MODEL))
         try:
-            reports = [api.transform(m, self.passes, **names, allow_invalid=self.allow_invalid) for m in modules]
+            results = [self._convert(module) for module in modules]
         except Error as error:
             raise type(error)(f"{printable(str(source))}: {error}") from error
-        return modules[0], merge_reports(reports)
+        return results[0][0], merge_reports(report for _, report in results)
+
+    def _convert(self, module: Module) -> tuple[Module, Report]:
+        container, report = source_of(module).form.container, Report()
+        inputs, outputs = self.inputs, self.outputs
+        if self.freezes(container):
+            is_for_packing = self.packs(container) and not module.exports.has_signatures
+            signature = None if is_for_packing else self.signature
+            module = api.freeze(
+                module, signature=signature, checkpoint=self.checkpoint, outputs=outputs, keep=self.keep, report=report
+            )
+            inputs, outputs = (*module.inputs, *inputs), tuple(module.outputs)
+        elif self.signature and not self.to:
+            raise PipelineError("a signature is only for freezing or packing; say which with --to")
+        if self.packs(container):
+            from graphxform.passes.freezing.packing import default_results  # which needs numpy
+
+            served = outputs or default_results(module)  # as they are before the passes
+        keep = (*self.keep, INITIALIZER) if INITIALIZER in module.graph else self.keep
+        names = {"inputs": inputs, "outputs": outputs, "keep": keep}
+        report.passes += api.transform(module, self.passes, **names, allow_invalid=self.allow_invalid).passes
+        if self.packs(container):
+            signature = self.signature or "serving_default"
+            module = api.pack(module, tags=self.tags or "serve", signature=signature, inputs=inputs, outputs=served)
+        return module, report
 
 
 @dataclass(frozen=True)

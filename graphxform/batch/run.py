@@ -3,18 +3,20 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from dataclasses import dataclass, field
-from os.path import isdir, lexists, realpath
+from dataclasses import dataclass, field, replace
+from os.path import abspath, isdir, lexists, realpath
 from pathlib import Path
 
 from graphxform.api import StrPath
 from graphxform.batch.discovery import Selection, discover, is_saved_model
-from graphxform.batch.job import Job, Outcome
+from graphxform.batch.job import GRAPHDEF, SAVED_MODEL, Job, Outcome
+from graphxform.batch.naming import output_name
 from graphxform.batch.state import Record, State
 from graphxform.batch.task import Task, run_task
-from graphxform.errors import Error, LoadError, SaveError, printable
+from graphxform.errors import Error, LoadError, PipelineError, SaveError, printable
 from graphxform.formats.files import remove_partials
 from graphxform.formats.form import SAVED_MODEL_FILES, saved_model_file
+from graphxform.formats.target import names_a_graph_file
 from graphxform.passes.interface import Names
 from graphxform.passes.pipeline import Pipeline
 
@@ -33,6 +35,9 @@ def convert(
     tags: Names = None,
     op_defs: Sequence[StrPath] = (),
     allow_invalid: bool = False,
+    to: str | None = None,
+    signature: str | None = None,
+    checkpoint: StrPath | None = None,
     include: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
     resume: bool = False,
@@ -47,7 +52,9 @@ def convert(
     its outcome has the error. `on_outcome` is told of each as it comes; the list is in the order of the paths.
     """
     names = {"inputs": inputs, "outputs": outputs, "keep": keep, "tags": tags}
-    job = Job.of(pipeline, **names, op_defs=op_defs, allow_invalid=allow_invalid)
+    job = Job.of(pipeline, **names, op_defs=op_defs, allow_invalid=allow_invalid).with_container(
+        to, signature, checkpoint
+    )
     selection = Selection(*([globs] if isinstance(globs, str) else globs for globs in (include, exclude)))
     batch = plan(source, target, job, selection, resume=resume, dry_run=dry_run, in_place=in_place)
     outcomes = []
@@ -100,6 +107,8 @@ def plan(
     root, out = Path(source), Path(source if target is None else target)
     if in_place and not _is_same(root, out):
         raise SaveError(f"{printable(str(out))}: to convert in place, leave out the target")
+    if in_place and (job.to or job.checkpoint is not None):
+        raise PipelineError("a model cannot be frozen or packed in place; give a target")
     batch = Batch(root, root if in_place else out, dry_run=dry_run)
     if isdir(root) and not _is_one_model(root, out):
         _plan_tree(batch, job, selection, resume=resume, in_place=in_place)
@@ -116,11 +125,18 @@ def _is_one_model(folder: Path, target: Path) -> bool:
 def _plan_model(batch: Batch, job: Job, *, into_folder: bool, in_place: bool) -> None:
     source, target = batch.source, batch.target
     is_folder = isdir(source) or (source.name in SAVED_MODEL_FILES and is_saved_model(source.parent))
-    into_folder = (into_folder or isdir(target)) and not is_folder
-    target = target / source.name if into_folder else target
+    if not job.to and not in_place and (job.checkpoint is not None or (is_folder and names_a_graph_file(target))):
+        job = replace(job, to=GRAPHDEF)
+    gives_file = job.to == GRAPHDEF or not (is_folder or job.to)
+    into_folder = (into_folder or isdir(target)) and gives_file
+    if into_folder:
+        model = source.parent if is_folder and not isdir(source) else source
+        target /= output_name(Path(abspath(model)), job)
     task = Task(source, target, job, Path.cwd(), mirror=into_folder or in_place, dry_run=batch.dry_run)
     ends = [path.parent if is_folder and path.name in SAVED_MODEL_FILES else path for path in (source, target)]
-    if not in_place and (_is_same(*ends) or (isdir(source) and _is_same(source / target.name, target))):
+    is_inside = isdir(source) and _is_same(source / target.name, target) and not names_a_graph_file(target)
+    is_message = job.to == SAVED_MODEL and source.name in SAVED_MODEL_FILES and _is_same(source.parent, target)
+    if not in_place and (_is_same(*ends) or is_inside or is_message):
         batch.settled.append(task.failure(_would_replace(target)))
     else:
         batch.tasks.append(task)
@@ -132,22 +148,28 @@ def _plan_tree(batch: Batch, job: Job, selection: Selection, *, resume: bool, in
         raise SaveError(f"{printable(str(out))}: the source is a tree of models, so the target must be a folder")
     if not in_place and _is_same(root, out):
         raise _would_replace(out)
+    if job.checkpoint is not None:
+        raise PipelineError("a checkpoint belongs to one model; in a tree, each is frozen with the one beside it")
     state = batch.state = State(out)
     found = list(discover(root, out, selection))
     # With no selection: a file that is left out must not be overwritten either.
     everything = found if selection == Selection() else discover(root, out, Selection())
     inputs = {realpath(root / relative) for relative, _ in everything}
-    claimed: set[str] = set()
+    claimed: dict[str, Path] = {}
     for relative, error in found:
         earlier = state.records.get(relative.as_posix()) if resume else None
-        task = Task(root / relative, out / relative, job, Path.cwd(), True, True, earlier, batch.dry_run)
+        name = relative.name if error else output_name(root / relative, job)
+        task = Task(root / relative, out / relative.parent / name, job, Path.cwd(), True, True, earlier, batch.dry_run)
         real = Path(realpath(task.target))
         if not error and not in_place and not inputs.isdisjoint(map(str, (real, *real.parents))):
             error = _would_replace(task.target)
+        if not error and name != relative.name:
+            rival = claimed.get(str(real), task.source.with_name(name))
+            error = _would_collide(task, rival) if lexists(rival) else None
         if error:
             batch.settled.append(task.failure(error))
         elif str(real) not in claimed:  # two links may lead to one model, which is converted in place once
-            claimed.add(str(real))
+            claimed[str(real)] = task.source
             batch.tasks.append(task)
     if not batch.tasks and all(outcome.status == "skipped" for outcome in batch.settled):
         selected = "" if selection == Selection() else " that the globs select"
@@ -180,6 +202,10 @@ def _execute(tasks: Iterable[Task], executor: Executor) -> Iterator[_Result]:
 
 def _would_replace(target: Path) -> SaveError:
     return SaveError(f"{printable(str(target))}: this is an input, which is never overwritten without --in-place")
+
+
+def _would_collide(task: Task, rival: Path) -> SaveError:
+    return SaveError(printable(f"{task.source}: its output, {task.target}, would also be that of {rival}; rename one"))
 
 
 def _is_same(source: Path, target: Path) -> bool:

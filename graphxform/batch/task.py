@@ -75,7 +75,7 @@ def _is_up_to_date(task: Task, source_digest: str, source: Path, target: Path) -
 def _convert(task: Task, source: Path, target: Path) -> Report:
     module, report = task.job.run(source, every=True)
     form = source_of(module).form if task.mirror else None
-    if task.tracked and not task.dry_run and source != target:
+    if task.tracked and not task.dry_run and source != target and not task.job.to:
         for file in checkpoint_files(source):  # first, so that no MetaGraph is ever without it
             try:
                 copy_atomically(file, target.with_name(file.name))

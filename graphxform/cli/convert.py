@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 @click.argument("src")
 @click.argument("dst", required=False)
 @pipeline_options(default="standard")
+@click.option("--to", type=click.Choice(["graphdef", "saved-model"]), help="Freeze into a graph, or pack a graph.")
+@click.option("--signature", metavar="NAME", help="The signature to freeze, or to pack under: 'serving_default'.")
+@click.option("--checkpoint", metavar="PREFIX", help="Freeze with this checkpoint, and not the model's own.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--report", metavar="FILE", help="Also write a line of JSON for each file.")
 @click.option("--dry-run", is_flag=True, help="Do everything but write the models.")
@@ -42,13 +45,15 @@ def convert(src: str, dst: str | None, job: Job, **options: Any) -> None:
 
     SRC is a GraphDef or a MetaGraph, binary or text; a SavedModel; or a folder of those, which is
     mirrored under DST. For one file, DST picks the form: .pb is binary, .pbtxt is text, and any other
-    name keeps the form of SRC.
+    name keeps the form of SRC. A SavedModel that goes to one such file is frozen.
 
     \b
     Examples:
       graphxform convert frozen.pb out.pb --outputs logits --keep 'pool*'
       graphxform convert frozen.pb readable.pbtxt -p none
       graphxform convert saved_model/ converted/ --tags serve
+      graphxform convert saved_model/ frozen.pb --signature predict -p deploy
+      graphxform convert frozen.pb served/1 --to saved-model
       graphxform convert models/ converted/ --exclude 'old*' --resume
     """
     from graphxform.batch.discovery import Selection
@@ -58,6 +63,7 @@ def convert(src: str, dst: str | None, job: Job, **options: Any) -> None:
         raise click.UsageError("give SRC and DST, or SRC and --in-place")
     if options["jobs"] and options["scheduler"]:
         raise click.UsageError("--jobs is for local workers, and cannot go with --scheduler")
+    job = job.with_container(options["to"], options["signature"], options["checkpoint"])
     selection = Selection(options["include"], options["exclude"])
     batch = plan(src, dst, job, selection, **{name: options[name] for name in ("resume", "dry_run", "in_place")})
     with ExitStack() as stack:

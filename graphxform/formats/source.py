@@ -29,6 +29,13 @@ class Source:
     form: Form
     saved_model: SavedModel | None = None
     beside: Beside | None = None
+    file: Path | None = None
+    is_packed: bool = False  # a SavedModel that was made from a bare graph
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether this is a whole SavedModel, rather than only a message."""
+        return self.saved_model is not None and (self.beside is not None or self.is_packed)
 
 
 def source_of(module: Module) -> Source:
@@ -44,7 +51,7 @@ def open_path(path: Path, tags: Tags = None, *, every: bool = False) -> list[Mod
             raise NotAGraphError(f"this folder is not a SavedModel: it has no {SAVED_MODEL_FILES[0]}")
         form, data = _read(file)
         beside = Beside(file.parent.absolute(), whole=file != path) if file.name in SAVED_MODEL_FILES else None
-        return open_message(form, data, tags, every=every, beside=beside)
+        return open_message(form, data, tags, every=every, beside=beside, file=file.absolute())
     except Error as error:
         raise type(error)(f"{printable(str(path))}: {error}") from None
     except OSError as error:
@@ -79,17 +86,23 @@ def _read_stream(file: Path) -> bytes:
 
 
 def open_message(
-    form: Form, data: bytes, tags: Tags = None, *, every: bool = False, beside: Beside | None = None
+    form: Form,
+    data: bytes,
+    tags: Tags = None,
+    *,
+    every: bool = False,
+    beside: Beside | None = None,
+    file: Path | None = None,
 ) -> list[Module]:
     """The modules of a message in binary, whose form is known."""
     with _decoding(form.container):
         if form.container is Container.SAVED_MODEL:
             model = SavedModel.parse(data)
-            source = Source(form, model, beside)
+            source = Source(form, model, beside, file)
             chosen = range(len(model.spans)) if every and tags is None else [model.select(tags)]
             modules = [model.open(index) for index in chosen]
         else:
-            source, whole = Source(form), (0, len(data))
+            source, whole = Source(form, file=file), (0, len(data))
             modules = [
                 read_module(data, [whole]) if form.container is Container.GRAPH else read_meta_graph(data, whole)
             ]

@@ -26,13 +26,18 @@ def modules_written_with(module: Module) -> list[Module]:
     return list(model.opened.values()) if model else [module]
 
 
+def names_a_graph_file(target: Path) -> bool:
+    """Whether a name is that of a single `.pb` or `.pbtxt`, and not of the message in a SavedModel's folder."""
+    return Path(target.name.lower().removesuffix(".gz")).suffix in _IS_TEXT and target.name not in SAVED_MODEL_FILES
+
+
 def form_for(module: Module, target: Path) -> Form:
     """The form that a target's name asks for: `.pb` or `.pbtxt`, perhaps with `.gz`, or else that of the source."""
     form, name = source_of(module).form, target.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
-    if source_of(module).beside and form.container is Container.SAVED_MODEL:
-        if suffix in _IS_TEXT and target.name not in SAVED_MODEL_FILES:
-            raise SaveError("a SavedModel is written as a folder, so name one")
+    if source_of(module).is_folder:
+        if names_a_graph_file(target):
+            raise SaveError("a SavedModel is written as a folder, so name one; to get a single file, freeze it")
         return replace(form, text=_IS_TEXT.get(suffix, form.text), gzip=False)
     gzip = name.endswith(".gz") or (form.gzip and suffix not in _IS_TEXT)
     return replace(form, text=_IS_TEXT.get(suffix, form.text), gzip=gzip)
@@ -58,10 +63,12 @@ def write_target(module: Module, target: Path, form: Form, *, keep_file: bool = 
     if dry_run:
         return
     # The message of a SavedModel that came without its folder stays a file, unless the target has no suffix.
-    if source.saved_model and (source.beside or not (target.suffix or keep_file)):
+    if source.saved_model and (source.is_folder or not (target.suffix or keep_file)):
         folder = target.parent if target.name in SAVED_MODEL_FILES else target
         changed = not _spells(binary, source.saved_model.data)
         write_saved_model_folder(folder, SAVED_MODEL_FILES[form.text], chunks, source.beside, changed=changed)
+        if source.is_packed:
+            (folder / "variables").mkdir(exist_ok=True)  # which some servers look for, even if it is empty
     else:
         write_atomically(target, _compressed(chunks) if form.gzip else chunks)
 

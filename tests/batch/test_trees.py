@@ -138,7 +138,9 @@ def test_a_saved_model_can_change_its_form(tree, out):
     gx.convert(tree / "served/1", out / "saved_model.pbtxt", "none")
     assert [path.name for path in out.glob("saved_model*")] == ["saved_model.pbtxt"]
     assert gx.to_graph_def(gx.load(out)) == GRAPH
-    assert "written as a folder" in str(gx.convert(out, tree / "frozen.pb")[0].error)
+    gx.convert(out, tree / "frozen.pb", "none")
+    assert gx.to_graph_def(gx.load(tree / "frozen.pb")) == GRAPH
+    assert not gx.load(tree / "frozen.pb").exports.is_meta_graph
 
 
 def test_a_frozen_graph_named_saved_model_is_a_graph(tmp_path, out):

@@ -1,0 +1,229 @@
+"""Reading tensors from a checkpoint: `PREFIX.index`, and the shards `PREFIX.data-00000-of-00002` and so on."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
+
+from graphxform import wire
+from graphxform.dialect.arrays import numpy_dtype
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.types import Shape, shape_to_proto
+from graphxform.errors import LoadError, TensorError, printable, suggestion
+from graphxform.formats.messages import message_class
+from graphxform.formats.sorted_table import checksum, read_table
+
+_VERSION = 1
+_CONTENT_TAG = wire.tag(4)
+_FILE_SUFFIX = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
+_LATEST = re.compile(r'^model_checkpoint_path: *"(.*)"', re.MULTILINE)
+
+_Region = list[range]  # the indices along each dimension
+
+
+class Checkpoint:
+    """The tensors under a prefix. No file is opened until one is asked for.
+
+    `part` picks a region as RestoreV2 spells it: the whole shape, then `start,length` or `-` for each dimension,
+    as in "10 4 0,5:-". The empty string is the whole tensor.
+    """
+
+    def __init__(self, location: Path | None) -> None:
+        self._location = location
+
+    def size(self, key: str, part: str = "") -> int:
+        """About how many bytes a tensor takes, without reading it."""
+        with _blaming(self._index_path, key):
+            entry = self._entry(key)
+            count = math.prod(map(len, _region(entry, part)))
+            return count if entry.dtype == DType.string else count * _element(entry).itemsize
+
+    def read(self, key: str, part: str = "") -> Tensor:
+        """A tensor, or a part of it, with its checksums verified."""
+        with _blaming(self._index_path, key):
+            if self.size(key, part) > wire.MAX_MESSAGE_BYTES:
+                raise ValueError("it takes more than 2 GiB")
+            entry = self._entry(key)
+            region = _region(entry, part)
+            if entry.slices:
+                array = self._assemble(key, entry, region)
+            else:
+                array = self._array(key, entry)
+                array = array[_within(region, _region(entry, ""))] if part else array
+        dtype, shape = DType(entry.dtype), Shape(array.shape)
+        if dtype == DType.string:
+            return Tensor.of(array, dtype)
+        head = TensorProto(dtype=dtype, tensor_shape=shape_to_proto(shape)).SerializeToString()
+        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        return Tensor.parse(b"".join([head, *(wire.nest(_CONTENT_TAG, [content]) if array.size else ())]))
+
+    @cached_property
+    def _prefix(self) -> Path:
+        if self._location is None:
+            raise LoadError("the graph has variables, and there is no checkpoint beside it; give one")
+        with _blaming(self._location):
+            return _find_prefix(self._location)
+
+    @property
+    def _index_path(self) -> Path:
+        return Path(f"{self._prefix}.index")
+
+    @cached_property
+    def _table(self) -> dict[bytes, bytes]:
+        with _blaming(self._index_path):
+            return read_table(self._index_path.read_bytes())
+
+    @cached_property
+    def _header(self) -> Any:
+        if b"" not in self._table:
+            raise ValueError("the index has no header")
+        header = message_class("BundleHeaderProto").FromString(self._table[b""])
+        if header.version.min_consumer > _VERSION:
+            raise ValueError("the checkpoint has a newer format")
+        return header
+
+    def _entry(self, key: str) -> Any:
+        if not key or key.encode() not in self._table:
+            known = (name.decode(errors="replace") for name in self._table if name[:1] > b"\0")
+            raise LoadError(f"{printable(str(self._index_path))}: there is no tensor {key!r}{suggestion(key, known)}")
+        return message_class("BundleEntryProto").FromString(self._table[key.encode()])
+
+    def _array(self, key: str, entry: Any) -> NDArray[Any]:
+        """The elements of an entry that has data of its own."""
+        dims, element = _dims(entry), _element(entry)
+        shard = Path(f"{self._prefix}.data-{entry.shard_id:05d}-of-{self._header.num_shards:05d}")
+        with _blaming(shard, key), shard.open("rb") as stream:
+            if min(entry.offset, entry.size) < 0 or entry.offset + entry.size > os.fstat(stream.fileno()).st_size:
+                raise ValueError("the file is cut short")
+            stream.seek(entry.offset)
+            data = stream.read(entry.size)
+            if entry.dtype == DType.string:
+                return _strings(data, math.prod(dims), entry.crc32c).reshape(dims)
+            if len(data) != math.prod(dims) * element.itemsize:
+                raise ValueError("its size does not fit its shape")
+            if checksum(data) != entry.crc32c:
+                raise ValueError("it fails its checksum")
+            array = np.frombuffer(data, element).reshape(dims)
+            return array.byteswap() if self._header.endianness else array
+
+    def _assemble(self, key: str, entry: Any, region: _Region) -> NDArray[Any]:
+        """A region of a partitioned tensor, from the stored slices that overlap it."""
+        array = np.empty([len(indices) for indices in region], _element(entry))
+        filled = np.zeros(array.shape, bool)
+        for stored in entry.slices:
+            extents = [(e.start, e.length if e.HasField("length") else -1) for e in stored.extent]
+            held = _spanned(extents, _dims(entry))
+            common = [range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(held, region, strict=True)]
+            if not all(common):
+                continue
+            piece = message_class("BundleEntryProto").FromString(self._table.get(_slice_key(key, extents), b""))
+            if piece.dtype != entry.dtype or _dims(piece) != [len(indices) for indices in held]:
+                raise ValueError("a slice of it is missing")
+            array[_within(common, region)] = self._array(key, piece)[_within(common, held)]
+            filled[_within(common, region)] = True
+        if not filled.all():
+            raise ValueError("its slices do not cover it")
+        return array
+
+
+@contextmanager
+def _blaming(file: Path, key: str | None = None) -> Iterator[None]:
+    what = "the checkpoint" if key is None else f"the tensor {key!r}"
+    try:
+        yield
+    except (OSError, ValueError, OverflowError, DecodeError, TensorError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise LoadError(f"{printable(str(file))}: cannot read {what}: {cause}") from None
+
+
+def _find_prefix(location: Path) -> Path:
+    """The prefix that is meant by itself, by one of its files, or by a folder."""
+    candidates = [location, Path(_FILE_SUFFIX.sub("", str(location)))]
+    if location.is_dir():
+        candidates += [location / "variables" / "variables", location / "variables"]
+        state = location / "checkpoint"
+        if state.is_file() and (latest := _LATEST.search(state.read_text(errors="replace"))):
+            candidates += [location / Path(latest[1]).name, location / latest[1]]  # the folder may have been moved
+    for prefix in candidates:
+        if Path(f"{prefix}.index").is_file():
+            return prefix
+    if candidates[1].is_file():
+        raise ValueError("it has no .index file; one from before TensorFlow 0.12 must be saved again")
+    raise ValueError("it has no .index file")
+
+
+def _dims(entry: Any) -> list[int]:
+    dims = [dim.size for dim in entry.shape.dim]
+    if entry.shape.unknown_rank or min(dims, default=0) < 0:
+        raise ValueError("its shape is not fully known")
+    return dims
+
+
+def _element(entry: Any) -> np.dtype[Any]:
+    dtype = DType(entry.dtype)
+    if not dtype or dtype.is_handle or dtype.is_ref:
+        raise ValueError(f"no constant can hold its dtype, {dtype}")
+    return numpy_dtype(dtype)
+
+
+def _region(entry: Any, part: str) -> _Region:
+    dims = _dims(entry)
+    if not part:
+        return [range(size) for size in dims]
+    *whole, extents = part.split()
+    if list(map(int, whole)) != dims:
+        raise ValueError(f"it has the shape {dims}, and the graph expects [{', '.join(whole)}]")
+    pairs = [extent.partition(",") for extent in extents.split(":")]
+    return _spanned([(0, -1) if start == "-" else (int(start), int(length)) for start, _, length in pairs], dims)
+
+
+def _spanned(extents: Sequence[tuple[int, int]], dims: Sequence[int]) -> _Region:
+    """The region of a start and a length for each dimension, where a length of -1 is all of it."""
+    region = [range(size) if n == -1 else range(at, at + n) for (at, n), size in zip(extents, dims, strict=False)]
+    if len(extents) != len(dims) or any(not 0 <= r.start <= r.stop <= n for r, n in zip(region, dims, strict=True)):
+        raise ValueError("a slice lies outside its shape")
+    return region
+
+
+def _within(inner: _Region, outer: _Region) -> tuple[slice, ...]:
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
+
+
+def _slice_key(key: str, extents: Sequence[tuple[int, int]]) -> bytes:
+    rank = bytes([1, len(extents)]) if extents else b"\0"
+    numbers = b"".join(_ordered(number) for extent in extents for number in extent)
+    return b"\0" + key.encode().replace(b"\0", b"\0\xff") + b"\0\1" + rank + numbers
+
+
+def _ordered(number: int) -> bytes:
+    """A signed number in bytes that sort as it does. Its leading bits, inverted, count the bytes."""
+    size = max(number, ~number).bit_length() // 7 + 1
+    return ((number % (1 << 8 * size)) ^ (((1 << size) - 1) << 7 * size)).to_bytes(size, "big")
+
+
+def _strings(data: bytes, count: int, expected: int) -> NDArray[Any]:
+    """Strings lie as their lengths, a checksum of those, and then their bytes."""
+    lengths, position = [], 0
+    for _ in range(count):
+        length, position = wire.read_varint(data, position)
+        lengths.append(length)
+    if position + 4 + sum(lengths) != len(data):
+        raise ValueError("its strings do not have the lengths that it states")
+    if checksum(np.array(lengths, "<u4").tobytes(), data[position:]) != expected:
+        raise ValueError("it fails its checksum")
+    strings = np.empty(count, object)
+    position += 4
+    for index, length in enumerate(lengths):
+        strings[index] = data[position : position + length]
+        position += length
+    return strings

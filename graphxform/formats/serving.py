@@ -1,0 +1,122 @@
+"""How a model is loaded and called: reading that from a MetaGraph, and writing it around a bare graph."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from graphxform import wire
+from graphxform.dialect.types import TensorType, shape_from_proto, shape_to_proto
+from graphxform.errors import NotFoundError, listing, suggestion
+from graphxform.formats.form import Container, Form
+from graphxform.formats.messages import message_class
+from graphxform.formats.reader import read_module
+from graphxform.formats.references import parsed_entries
+from graphxform.formats.source import open_message, source_of
+from graphxform.formats.target import serialize
+from graphxform.ir.module import Module
+
+DEFAULT_SIGNATURE = "serving_default"
+_INIT_SIGNATURE = "__saved_model_init_op"
+_MAIN_OP = "saved_model_main_op"
+_PREDICT = "tensorflow/serving/predict"
+_GRAPH_TAG = _META_GRAPH_TAG = wire.tag(2)
+
+Tensors = Mapping[str, tuple[str, TensorType]]  # by key: the name of a tensor, and its type
+
+
+def bare_copy(module: Module) -> Module:
+    """A copy of a module's graph and functions, without what surrounds them."""
+    data = b"".join(serialize(module, Container.GRAPH))
+    copy = read_module(data, [(0, len(data))], module._custom_ops)
+    copy._message_classes = module._message_classes
+    return copy
+
+
+def default_checkpoint(module: Module) -> Path | None:
+    """Where the checkpoint that was saved with a module would be."""
+    source = source_of(module)
+    if source.beside and source.saved_model:
+        return source.beside.folder / "variables" / "variables"
+    return source.file.with_suffix("") if source.file and source.form.container is Container.META_GRAPH else None
+
+
+def read_signature(module: Module, name: str | None, *, required: bool) -> tuple[Tensors, Tensors]:
+    """The inputs and outputs of a signature: by default `serving_default`, or else the only one."""
+    signatures = _meta(module).signature_def
+    known = sorted(key for key in signatures if not key.startswith("__"))
+    chosen = name or (known[0] if len(known) == 1 else DEFAULT_SIGNATURE)
+    if chosen in known:
+        return _tensors(signatures[chosen].inputs), _tensors(signatures[chosen].outputs)
+    if name is None and not required:
+        return {}, {}
+    if not known:
+        raise NotFoundError("the model has no signatures; to freeze it, name its outputs instead")
+    raise NotFoundError(f"there is no signature {chosen!r}, only {listing(known, 10)}{suggestion(chosen, known)}")
+
+
+def restore_op(module: Module) -> str:
+    """The node that loads the checkpoint, or the empty string."""
+    return str(_meta(module).saver_def.restore_op_name)
+
+
+def init_ops(module: Module) -> list[str]:
+    """The nodes that are run once the checkpoint is loaded."""
+    meta = _meta(module)
+    if _INIT_SIGNATURE in meta.signature_def:
+        return [info.name for info in meta.signature_def[_INIT_SIGNATURE].outputs.values()]
+    if names := _node_list(meta, _MAIN_OP) or _node_list(meta, "legacy_init_op"):
+        return names
+    local = [variable.initializer_name for variable in parsed_entries(meta, "local_variables", "VariableDef")]
+    return [*local, *_node_list(meta, "table_initializer")]
+
+
+def assets(module: Module) -> dict[str, str]:
+    """The tensors that a loader feeds with the path of an asset, each with the file's name."""
+    meta = _meta(module)
+    listed = (*meta.asset_file_def, *parsed_entries(meta, "saved_model_assets", "AssetFileDef"))
+    return {asset.tensor_info.name: asset.filename for asset in listed}
+
+
+def as_saved_model(
+    module: Module, tags: Collection[str], signature: str, inputs: Tensors, outputs: Tensors, initializer: str | None
+) -> Module:
+    """A copy of a graph inside a new SavedModel, with one signature."""
+    head, rest = message_class("MetaGraphDef")(meta_info_def={"tags": tags}), message_class("MetaGraphDef")()
+    definition = rest.signature_def[signature]
+    definition.method_name = _PREDICT
+    for infos, tensors in ((definition.inputs, inputs), (definition.outputs, outputs)):
+        for key, (name, type) in tensors.items():
+            infos[key].name, infos[key].dtype = name, int(type.dtype.base)
+            infos[key].tensor_shape.MergeFromString(shape_to_proto(type.anonymous().shape).SerializeToString())
+    if initializer:
+        rest.collection_def[_MAIN_OP].node_list.value.append(initializer)
+    graph = wire.nest(_GRAPH_TAG, serialize(module, Container.GRAPH))
+    meta_graph = [head.SerializeToString(), *graph, rest.SerializeToString(deterministic=True)]
+    version = message_class("SavedModel")(saved_model_schema_version=1).SerializeToString()
+    [packed] = open_message(Form(Container.SAVED_MODEL), b"".join([version, *wire.nest(_META_GRAPH_TAG, meta_graph)]))
+    packed._source = replace(source_of(packed), is_packed=True)
+    return packed
+
+
+def _meta(module: Module) -> Any:
+    return module._meta_graph.rest if module._meta_graph else message_class("MetaGraphDef")()
+
+
+def _node_list(meta: Any, key: str) -> list[str]:
+    return list(meta.collection_def[key].node_list.value) if key in meta.collection_def else []
+
+
+def _tensors(infos: Mapping[str, Any]) -> Tensors:
+    return dict(item for key in sorted(infos) for item in _components(key, infos[key]))
+
+
+def _components(key: str, info: Any) -> Iterator[tuple[str, tuple[str, TensorType]]]:
+    """The plain tensors of an input or output. Those of a sparse or composite one get keys below its own."""
+    if info.name:
+        shape = shape_from_proto(info.tensor_shape) if info.HasField("tensor_shape") else None
+        yield key, (info.name, TensorType(info.dtype, shape))
+    for part in ("indices", "values", "dense_shape") if info.HasField("coo_sparse") else ():
+        yield f"{key}/{part}", (getattr(info.coo_sparse, f"{part}_tensor_name"), TensorType(0))
+    for index, component in enumerate(info.composite_tensor.components):
+        yield from _components(f"{key}/{index}", component)

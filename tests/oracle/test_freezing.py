@@ -1,0 +1,202 @@
+"""Frozen and packed models give the results of the originals."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import graphxform as gx
+from graphxform.formats.checkpoint import Checkpoint
+from tests.oracle.support import X, assert_equal, building, placeholder, run, v1, variable
+
+SPEC = tf.TensorSpec([3], name="x")
+
+
+def graph_def(module):
+    return v1.GraphDef.FromString(gx.to_graph_def(module).SerializeToString())
+
+
+def frozen(path, **options):
+    report = gx.Report()
+    return gx.freeze(gx.load(path), report=report, **options), report.passes[0]
+
+
+def export(folder, compute, **members):
+    """A TensorFlow 2 SavedModel, and its function."""
+    model = tf.Module()
+    for name, member in members.items():
+        setattr(model, name, member)
+    model.call = tf.function(compute, input_signature=[SPEC], autograph=False)
+    tf.saved_model.save(model, str(folder), model.call)
+    return model.call
+
+
+def export_v1(folder, inputs, outputs, init=None):
+    with v1.Session() as session:
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, str(folder), inputs, outputs, legacy_init_op=init)
+
+
+def save_meta(prefix, fetch, feeds, **options):
+    with v1.Session() as session:
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver(**options).save(session, str(prefix))
+        return session.run(fetch, feeds)
+
+
+def assert_both_loaders_give(folder, expected, **feeds):
+    with v1.Session(graph=tf.Graph()) as session:
+        signature = v1.saved_model.load(session, ["serve"], str(folder)).signature_def["serving_default"]
+        fetches = {key: info.name for key, info in signature.outputs.items()}
+        assert_equal(
+            session.run(fetches, {signature.inputs[k].name: v for k, v in feeds.items()}), expected, exact=False
+        )
+    loaded = tf.saved_model.load(str(folder))
+    results = loaded.signatures["serving_default"](**{key: tf.constant(value) for key, value in feeds.items()})
+    assert_equal({key: value.numpy() for key, value in results.items()}, expected, exact=False)
+
+
+def test_every_kind_of_tensor_is_read_from_a_checkpoint(tmp_path):
+    dtypes = [tf.float16, tf.bfloat16, tf.float64, tf.int8, tf.uint64, tf.bool, tf.complex64]
+    tensors = {dtype.name: tf.cast([[0, 1, 2], [3, 4, 5]], dtype) for dtype in dtypes}
+    tensors |= {"words": tf.constant([[b"", b"\xff" * 200]]), "word": tf.constant("a"), "one": tf.constant(1.0)}
+    tensors |= {"none": tf.zeros([0, 2])} | {f"{'long' * 200}/{n}": tf.constant(n) for n in range(40)}
+    prefix = str(tmp_path / "model")
+    tf.raw_ops.SaveV2(
+        prefix=prefix, tensor_names=[*tensors], shape_and_slices=[""] * len(tensors), tensors=[*tensors.values()]
+    )
+    checkpoint = Checkpoint(tmp_path / "model")
+    for key, tensor in tensors.items():
+        np.testing.assert_array_equal(checkpoint.read(key).numpy(), tensor.numpy())
+        assert checkpoint.read(key).dtype == tensor.dtype.as_datatype_enum
+
+
+def test_slices_are_joined_across_shards(tmp_path):
+    whole = np.arange(20000 * 2, dtype=np.float32).reshape(-1, 2)
+    shards = []
+    for start, length in [(0, 64), (64, 9000), (9064, 10936)]:
+        shards.append(str(tmp_path / f"part{start}"))
+        part, data = f"20000 2 {start},{length}:-", whole[start : start + length]
+        tf.raw_ops.SaveV2(prefix=shards[-1], tensor_names=["w"], shape_and_slices=[part], tensors=[data])
+    tf.raw_ops.MergeV2Checkpoints(checkpoint_prefixes=shards, destination_prefix=str(tmp_path / "model"))
+    checkpoint = Checkpoint(tmp_path / "model")
+    assert_equal(checkpoint.read("w").numpy(), whole)
+    assert_equal(checkpoint.read("w", "20000 2 60,10:1,1").numpy(), whole[60:70, 1:])
+
+
+@pytest.mark.parametrize("pipeline", ["none", "standard"])
+def test_variables_in_functions_branches_and_loops(tmp_path, pipeline):
+    a, b = tf.Variable(X, name="same"), tf.Variable([[1.0, 2, 3], [4, 5, 6]], name="same")
+
+    def compute(x):
+        total = tf.while_loop(lambda i, _: i < 2, lambda i, s: (i + 1, s * a + b.sparse_read(i)), (0, x))[1]
+        chosen = tf.cond(x[0] > 0, lambda: total * a, lambda: b.gather_nd([1]))
+        case = tf.switch_case(
+            tf.cast(x[2], tf.int32), [lambda: a + 1, lambda: tf.function(lambda: b[0], autograph=False)()]
+        )
+        return {"y": chosen, "z": case, "size": tf.raw_ops.VariableShape(input=b.handle)}
+
+    call = export(tmp_path / "model", compute, a=a, b=b)
+    assert not gx.convert(tmp_path / "model", tmp_path / "frozen.pb", pipeline)[0].error
+    module = gx.load(tmp_path / "frozen.pb")
+    assert all(value.dtype != gx.DType.resource for node in module.nodes() for value in node.outputs)
+    for x in (X, -X):
+        expected = {key: value.numpy() for key, value in call(x).items()}
+        assert_equal(run(graph_def(module), [({key: f"{key}:0" for key in expected}, {"x:0": x})])[0], expected)
+    assert not gx.convert(tmp_path / "frozen.pb", tmp_path / "1", pipeline, to="saved-model")[0].error
+    assert_both_loaders_give(tmp_path / "1", expected, x=-X)
+
+
+@pytest.mark.parametrize("functional", [False, True])
+@pytest.mark.parametrize("resource", [False, True])
+def test_a_meta_graph_with_loops_and_partitions(tmp_path, resource, functional):
+    with building(functional=functional):
+        x, w = placeholder("x", shape=[3]), variable("w", X, resource=resource)
+        parts = v1.get_variable("p", [5, 3], partitioner=v1.fixed_size_partitioner(2), use_resource=resource)
+        rows = tf.reduce_sum(tf.nn.embedding_lookup(parts, [0, 4]), 0)
+        looped = tf.while_loop(lambda i, _: i < 3, lambda i, s: (i + 1, s * w + tf.gather(w, i)), (0, x))[1]
+        y = tf.add(tf.cond(x[0] > 0, lambda: looped * w, lambda: x), rows, name="y")
+        v1.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(x * w))
+        expected = save_meta(tmp_path / "model", y, {x: X}, sharded=True)
+    module, report = frozen(tmp_path / "model.meta", outputs="y")
+    assert report.changes["variables frozen"] == 3
+    assert_equal(run(graph_def(module), [("y:0", {"x:0": X})])[0], expected)
+
+
+def test_ref_forwarders_and_renamed_variables(tmp_path):
+    with building():
+        w = variable("w", X, resource=False)
+        taken = tf.raw_ops.RefSwitch(data=w._ref(), pred=placeholder("p", tf.bool, []))[1]
+        y = tf.identity(tf.raw_ops.RefIdentity(input=taken), name="y")
+        save_meta(tmp_path / "model", y, {"p:0": True}, var_list={"other": w})
+    (tmp_path / "model.meta").rename(tmp_path / "graph.meta")
+    gx.convert(tmp_path / "graph.meta", tmp_path / "out.pb", outputs="y", checkpoint=tmp_path)
+    assert_equal(run(graph_def(gx.load(tmp_path / "out.pb")), [("y:0", {"p:0": True})])[0], X)
+
+
+def test_keys_that_clash(tmp_path):
+    with building():
+        inner = tf.negative(placeholder("raw", shape=[3]), name="inner")
+        first, second = tf.unstack([inner * variable("x", X), inner], name="y")
+        export_v1(tmp_path / "model", {"x": inner}, {"x": first, "y": second, "a b": inner})
+    module, report = frozen(tmp_path / "model")
+    assert (module.inputs, module.outputs) == (["x:0"], ["a_b:0", "x_1:0", "y:0"])
+    assert module.graph["x"].op == "Placeholder"
+    assert len(report.notes) == 2
+    assert_equal(run(graph_def(module), [(module.outputs, {"x:0": X})])[0], [X, X * X, X])
+
+
+def test_tables_and_updated_variables_keep_an_initializer(tmp_path):
+    count, scale = tf.Variable(5.0), tf.Variable(2.0)
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([2], [7.0]), 0.0)
+
+    def compute(x):
+        return {"y": table.lookup(tf.cast(x, tf.int32)) * scale + count.assign_add(1.0)}
+
+    export(tmp_path / "model", compute, count=count, scale=scale, table=table)
+    module, report = frozen(tmp_path / "model")
+    assert report.changes["variables frozen"] == 1
+    assert ["initialize_state"] in report.notes.values()
+    gx.transform(module, outputs="y")
+    step, expected = ("y:0", {"x:0": X}), np.array([6, 6, 20], np.float32)
+    assert_equal(run(graph_def(module), [("initialize_state", {}), step, step])[1:], [expected, expected + 1])
+    gx.save(gx.pack(module), tmp_path / "1")
+    assert_both_loaders_give(tmp_path / "1", {"y": expected}, x=X)
+
+
+def test_an_updated_ref_variable_keeps_an_initializer(tmp_path):
+    with building():
+        x = placeholder("x", shape=[3])
+        export_v1(tmp_path / "model", {"x": x}, {"y": v1.assign_add(variable("y", X, resource=False), x) + 0})
+    module, _ = frozen(tmp_path / "model")
+    step = ("y:0", {"x:0": X})
+    assert_equal(run(graph_def(module), [("initialize_state", {}), step, step])[1:], [2 * X, 3 * X])
+    gx.save(gx.pack(module), tmp_path / "1")
+    assert_both_loaders_give(tmp_path / "1", {"y": 2 * X}, x=X)
+
+
+def test_an_initializer_has_the_last_word(tmp_path):
+    with building():
+        x, w = placeholder("x", shape=[3]), variable("w", X, resource=False)
+        export_v1(tmp_path / "set", {"x": x}, {"y": x * w}, tf.group(v1.assign(w, tf.fill([3], 4.0))))
+    module, _ = frozen(tmp_path / "set")
+    assert_equal(run(graph_def(module), [("y:0", {"x:0": X})])[0], 4 * X)
+    with building():
+        x, w = placeholder("x", shape=[3]), variable("w", X, resource=False)
+        export_v1(tmp_path / "added", {"x": x}, {"y": x * w}, tf.group(v1.assign(w, w + 1)))
+    with pytest.raises(gx.PassError, match="must first be restored"):
+        frozen(tmp_path / "added")
+
+
+def test_a_table_in_the_checkpoint_is_refused(tmp_path):
+    table = tf.lookup.experimental.MutableHashTable(tf.int32, tf.float32, 0.0)
+    export(tmp_path / "model", lambda x: {"y": table.lookup(tf.cast(x, tf.int32))}, table=table)
+    with pytest.raises(gx.PassError, match="is restored in a way"):
+        frozen(tmp_path / "model")
+
+
+def test_a_variable_that_the_saver_leaves_out_is_refused(tmp_path):
+    with building():
+        saved = variable("saved", X)
+        save_meta(tmp_path / "model", tf.add(saved, variable("unsaved", X), name="y"), {}, var_list=[saved])
+    with pytest.raises(gx.PassError, match="'unsaved' gets its value from neither"):
+        frozen(tmp_path / "model.meta", outputs="y")
