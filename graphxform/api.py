@@ -102,6 +102,7 @@ def freeze(
             every_input=not fetched,
             restore_op=serving.restore_op(module),
             init_ops=serving.init_ops(module),
+            local_initializers=serving.local_initializers(module),
             assets=serving.assets(module),
             weights=Checkpoint(serving.default_checkpoint(module) if checkpoint is None else Path(checkpoint)),
         )

@@ -65,10 +65,13 @@ def init_ops(module: Module) -> list[str]:
     meta = _meta(module)
     if _INIT_SIGNATURE in meta.signature_def:
         return [info.name for info in meta.signature_def[_INIT_SIGNATURE].outputs.values()]
-    if names := _node_list(meta, _MAIN_OP) or _node_list(meta, "legacy_init_op"):
-        return names
-    local = [variable.initializer_name for variable in parsed_entries(meta, "local_variables", "VariableDef")]
-    return [*local, *_node_list(meta, "table_initializer")]
+    return _node_list(meta, _MAIN_OP) or _node_list(meta, "legacy_init_op") or _node_list(meta, "table_initializer")
+
+
+def local_initializers(module: Module) -> dict[str, str]:
+    """The variables that a checkpoint usually leaves out, each with the node that initializes it."""
+    variables = parsed_entries(_meta(module), "local_variables", "VariableDef")
+    return {variable.variable_name: variable.initializer_name for variable in variables}
 
 
 def assets(module: Module) -> dict[str, str]:

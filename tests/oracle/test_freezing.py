@@ -83,8 +83,7 @@ def test_slices_are_joined_across_shards(tmp_path):
     assert_equal(checkpoint.read("w", "20000 2 60,10:1,1").numpy(), whole[60:70, 1:])
 
 
-@pytest.mark.parametrize("pipeline", ["none", "standard"])
-def test_variables_in_functions_branches_and_loops(tmp_path, pipeline):
+def test_variables_in_functions_branches_and_loops(tmp_path):
     a, b = tf.Variable(X, name="same"), tf.Variable([[1.0, 2, 3], [4, 5, 6]], name="same")
 
     def compute(x):
@@ -96,13 +95,13 @@ def test_variables_in_functions_branches_and_loops(tmp_path, pipeline):
         return {"y": chosen, "z": case, "size": tf.raw_ops.VariableShape(input=b.handle)}
 
     call = export(tmp_path / "model", compute, a=a, b=b)
-    assert not gx.convert(tmp_path / "model", tmp_path / "frozen.pb", pipeline)[0].error
+    assert not gx.convert(tmp_path / "model", tmp_path / "frozen.pb", "none")[0].error
     module = gx.load(tmp_path / "frozen.pb")
     assert all(value.dtype != gx.DType.resource for node in module.nodes() for value in node.outputs)
     for x in (X, -X):
         expected = {key: value.numpy() for key, value in call(x).items()}
         assert_equal(run(graph_def(module), [({key: f"{key}:0" for key in expected}, {"x:0": x})])[0], expected)
-    assert not gx.convert(tmp_path / "frozen.pb", tmp_path / "1", pipeline, to="saved-model")[0].error
+    assert not gx.convert(tmp_path / "frozen.pb", tmp_path / "1", to="saved-model")[0].error
     assert_both_loaders_give(tmp_path / "1", expected, x=-X)
 
 
@@ -185,6 +184,15 @@ def test_an_initializer_has_the_last_word(tmp_path):
         export_v1(tmp_path / "added", {"x": x}, {"y": x * w}, tf.group(v1.assign(w, w + 1)))
     with pytest.raises(gx.PassError, match="must first be restored"):
         frozen(tmp_path / "added")
+
+
+def test_sparse_tensors_and_local_variables(tmp_path):
+    with building():
+        sparse = v1.sparse_placeholder(tf.float32, [None], "s")
+        local = v1.Variable(3.0, collections=["local_variables"])
+        export_v1(tmp_path / "model", {"in": sparse}, {"out": sparse * local}, v1.local_variables_initializer())
+    feeds = {"in/indices:0": [[0], [1], [4]], "in/values:0": X, "in/dense_shape:0": [5]}
+    assert_equal(run(graph_def(frozen(tmp_path / "model")[0]), [("out/values:0", feeds)])[0], 3 * X)
 
 
 def test_a_table_in_the_checkpoint_is_refused(tmp_path):

@@ -7,6 +7,7 @@ from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType
 from graphxform.ir.boundary import Argument, ControlResult, Port, Result
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES
+from graphxform.ir.function import Function
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.passes.freezing.handles import HINTS, READS, Web
@@ -34,6 +35,8 @@ def make_constant(webs: Iterable[Web], tensors: Mapping[Node, Tensor]) -> None:
     for node in producers | users:
         if node not in tensors:
             _retype(node, handles)
+    for function in filter(None, dict.fromkeys(node.graph.function for node in producers)):
+        _restate_input_shapes(function, handles)
     for variable in variables:
         graph = variable.graph
         graph.replace(variable, graph.constant(tensors[variable], name=graph.unique_name(variable.name)))
@@ -77,14 +80,16 @@ def _dtypes(node: Node, name: str, changes: Mapping[int, TensorType]) -> list[ob
 def _retype_port(port: Port, type: TensorType) -> None:
     port.dtype, port.handle_data = type.dtype, ()
     port._arg_def.ClearField("experimental_full_type")
-    function = port.graph.function
-    if isinstance(port, Argument) and function:
+    if isinstance(port, Argument):
         port.resource_id = None
         for name in _HANDLE_ATTRS:
             port.attrs.pop(name, None)
-        shapes, index = list(function.attrs.get(INPUT_SHAPES, ())), function.arguments.index(port)
-        if index < len(shapes):
-            function.attrs[INPUT_SHAPES] = [*shapes[:index], type.shape, *shapes[index + 1 :]]
+
+
+def _restate_input_shapes(function: Function, types: _Types) -> None:
+    if INPUT_SHAPES in function.attrs:
+        pairs = zip(function.arguments, function.attrs[INPUT_SHAPES], strict=False)
+        function.attrs[INPUT_SHAPES] = [types[a.value].shape if a.value in types else old for a, old in pairs]
 
 
 def _lower_read(node: Node) -> None:

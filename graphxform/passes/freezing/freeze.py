@@ -53,6 +53,7 @@ class Plan:
     every_input: bool  # keep even the inputs that nothing reads
     restore_op: str
     init_ops: Sequence[str]
+    local_initializers: Mapping[str, str]  # by variable; for those that the checkpoint lacks
     assets: Mapping[str, str]
     weights: Weights
 
@@ -64,17 +65,7 @@ def freeze(module: Module, plan: Plan, context: Context) -> None:
     named = _named(module, plan)
     inputs, outputs, assets = _mark_ends(module, plan)
     ends = [*outputs.values(), *named, *(inputs.values() if plan.every_input else ())]
-    steps = needed_steps(module, [graph[name] for name in plan.init_ops if name in graph], ends)
-    shared = {state for node, state in holders(module, upstream([*ends, *steps])).items() if node.graph is not graph}
-    aliased = [node for node in graph if node.op in VARIABLES and state_of(node) in shared]
-    _prune(module, [*ends, *steps, *aliased], context)
-    assignments = overwritten(module, steps)
-    preset = assigned_constants(module, {v: step for v, step in assignments.items() if step not in named})
-    if lost := [variable for variable in assignments if restoring.forget(variable) and plan.restore_op]:
-        context.note("the model's initializer overwrites what the checkpoint has for", *lost)
-    done = {assignments[variable] for variable in preset}
-    steps = [step for step in steps if step not in done]
-    _prune(module, [*ends, *steps, *aliased, *preset], context)
+    steps, preset = _keep_needed(module, plan, ends, restoring, context)
     context.changed("nodes removed", max(count - len(graph), 0))
     inputs = {key: node for key, node in inputs.items() if node in graph}
     # Freezing replaces nodes, so from here on only their names count.
@@ -87,6 +78,26 @@ def freeze(module: Module, plan: Plan, context: Context) -> None:
     names = [f"{node.name}:0" for _, node in nodes]
     module.inputs, module.outputs = list(dict.fromkeys(names[: len(inputs)])), [*names[len(inputs) :], *plan.fetched]
     _report_duties(module, initializers, assets, context)
+
+
+def _keep_needed(
+    module: Module, plan: Plan, ends: Sequence[Node], restoring: Restoring, context: Context
+) -> tuple[list[Node], dict[Node, Tensor]]:
+    """Prune. Return the initializer's steps that must still run, and the values that the others gave to variables."""
+    graph = module.graph
+    local = [step for name, step in plan.local_initializers.items() if name in graph and not restoring.of(graph[name])]
+    steps = needed_steps(module, [graph[name] for name in (*plan.init_ops, *local) if name in graph], ends)
+    shared = {state for node, state in holders(module, upstream([*ends, *steps])).items() if node.graph is not graph}
+    aliased = [node for node in graph if node.op in VARIABLES and state_of(node) in shared]
+    _prune(module, [*ends, *steps, *aliased], context)
+    assignments = overwritten(module, steps)
+    if lost := [variable for variable in assignments if restoring.forget(variable) and plan.restore_op]:
+        context.note("the model's initializer overwrites what the checkpoint has for", *lost)
+    if preset := assigned_constants(module, {v: step for v, step in assignments.items() if step not in ends}):
+        done = {assignments[variable] for variable in preset}
+        steps = [step for step in steps if step not in done]
+        _prune(module, [*ends, *steps, *aliased, *preset], context)
+    return steps, preset
 
 
 def _name_ends(module: Module, keyed: Sequence[tuple[str, Node]], reserved: Sequence[str], context: Context) -> None:
@@ -129,7 +140,8 @@ def _prune(module: Module, ends: Sequence[Node], context: Context) -> None:
     graph, functions = module.graph, module.functions
     needed = upstream(ends)
     graph.remove(*[node for node in graph if node not in needed])
-    del module._rest.library.registered_gradients[:]  # only Python reads them, to build gradients
+    if gradients := module._rest.library.registered_gradients:
+        del gradients[:]  # only Python reads them, to build gradients
 
     def referred_to(name: str) -> list[str]:
         function = functions.get(name)
