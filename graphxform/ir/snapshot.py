@@ -37,10 +37,11 @@ class Snapshot:
         for undo in self._undo:
             undo()
 
-    def _record(self, item: object) -> list[Any]:
+    def _record(self, item: Any) -> list[Any]:
         """Note how to restore one object, and return those that it holds."""
         if isinstance(item, _EDITABLE):
-            fields = {name: getattr(item, name) for name in (*_slots(type(item)), *getattr(item, "__dict__", ()))}
+            cls: Any = type(item)
+            fields = {name: getattr(item, name) for name in (*_slots(cls), *getattr(item, "__dict__", ()))}
             self._undo.append(partial(_set_fields, item, fields))
             return list(fields.values())
         if isinstance(item, dict | list | set):

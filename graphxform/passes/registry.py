@@ -47,6 +47,7 @@ BUILT_IN = (
     "rename-op",
     "set-device",
     "sort-by-execution-order",
+    "strip-unused-nodes",
 )
 PRESETS = {
     "standard": "consolidate-attrs legalize-types wrap-islands",

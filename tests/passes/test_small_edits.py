@@ -51,7 +51,9 @@ def test_an_attribute_is_removed_from_one_op_or_all(before):
     hint = {"_output_shapes": shapes([2])}
     source = graph_def(placeholder("x", sizes=[2], **hint), op("y", "Relu", "x", **hint))
     for which, left in (("op_name=Relu", ["x"]), ("", [])):
-        result = gx.to_graph_def(transformed(source, f"{before} remove-attribute(attribute_name=_output_shapes {which})"))
+        result = gx.to_graph_def(
+            transformed(source, f"{before} remove-attribute(attribute_name=_output_shapes {which})")
+        )
         assert [n.name for n in result.node if "_output_shapes" in n.attr] == left
 
 
