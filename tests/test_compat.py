@@ -71,7 +71,7 @@ def test_every_transform_keeps_versions_and_colocations_sound(transform):
 @pytest.mark.parametrize("name", UNSUPPORTED)
 def test_the_other_transforms_say_that_they_are_not_supported(name):
     assert len(UNSUPPORTED) + len(TRANSFORMS) == 29
-    with pytest.raises(gx.PipelineError, match="is not supported; ."):
+    with pytest.raises(gx.PipelineError, match=r"is not supported; ."):
         resolve_pipeline(name.replace("-", "_") + "(ignore_errors=true)")
 
 

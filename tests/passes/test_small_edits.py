@@ -101,7 +101,7 @@ def test_a_rename_that_cannot_be_done_is_refused(old, new, message):
 def test_a_node_of_a_signature_is_not_renamed():
     module = gx.load(TESTDATA / "saved_model")
     name = next(name for name, place in module.exports.inputs.items() if "signature" in place)
-    with pytest.raises(gx.PassError, match="signature .* refers to it"):
+    with pytest.raises(gx.PassError, match=r"signature .* refers to it"):
         gx.transform(module, f"rename-node(old_node_name={name}, new_node_name=z)")
 
 
