@@ -18,6 +18,7 @@ class Context:
         self._interface = interface
         self._report = report
         self._expects_faults = False
+        self._successors: dict[str, dict[int, str]] = {}  # of inputs that this pass gave up, by name and port
 
     def is_input(self, node: Node) -> bool:
         """Whether callers may feed this node: a placeholder of the main graph, or one named as an input."""
@@ -30,6 +31,21 @@ class Context:
     def is_preserved(self, node: Node) -> bool:
         """Whether a node of this name must still be there after the pass, with the same meaning."""
         return self.is_input(node) or self.is_output(node)
+
+    def is_required(self, node: Node) -> bool:
+        """Whether a node must remain even if no output needs it, which a mere placeholder need not."""
+        return (node.name in self._interface.inputs and node.graph.function is None) or self.is_output(node)
+
+    def fed_ports(self, node: Node) -> list[int]:
+        """The outputs of this node that the user named as inputs."""
+        return sorted(self._interface.fed_ports.get(node.name, ())) if node.graph.function is None else []
+
+    def replace_input(self, name: str, successors: dict[int, Node]) -> None:
+        """Declare, for this pass and the later ones, that callers feed these placeholders instead of a node's ports."""
+        self._interface.inputs.pop(name, None)
+        self._interface.fed_ports.pop(name, None)
+        self._interface.inputs.update({node.name: None for node in successors.values()})
+        self._successors[name] = {port: node.name for port, node in successors.items()}
 
     def is_pinned(self, node: Node) -> bool:
         """Whether a loader looks at this very node, so that no other can take its name and stand in for it."""
@@ -53,6 +69,8 @@ class Context:
         for names in (self._interface.inputs, self._interface.outputs):
             if old in names:
                 names[name] = names.pop(old)
+        if old in self._interface.fed_ports:
+            self._interface.fed_ports[name] = self._interface.fed_ports.pop(old)
 
     def changed(self, what: str, count: int = 1) -> None:
         """Count changes of one kind, such as "nodes removed"."""

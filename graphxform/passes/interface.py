@@ -23,6 +23,7 @@ class Interface:
     pinned: frozenset[str]  # the outputs that must remain the very same nodes
     typed: frozenset[str]  # the inputs and outputs whose dtypes a MetaGraph has recorded
     renames: list[tuple[str, str]] = field(default_factory=list)  # made on request, in order
+    fed_ports: dict[str, set[int]] = field(default_factory=dict)  # of the inputs that the user named
 
     def renamed(self, name: str) -> str:
         """What a node or tensor is called after those renames."""
@@ -35,7 +36,11 @@ class Interface:
 def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names) -> Interface:
     """Check the names that the user gave, and fill in those that were not given."""
     graph = module.graph
-    fed = _node_names(graph, as_list(inputs) or module.inputs)
+    tensors = as_list(inputs) or module.inputs
+    fed = _node_names(graph, tensors)
+    ports: dict[str, set[int]] = {}
+    for name, tensor in zip(fed, tensors, strict=True):
+        ports.setdefault(name, set()).add(0 if tensor == name else split_port(tensor)[1])
     fetched = _node_names(graph, as_list(outputs) or module.outputs)
     exports = module.exports
     if not fetched and not exports.has_signatures:
@@ -48,7 +53,8 @@ def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names
         for names in (exports.inputs, exports.outputs, exports.pinned)
     )
     typed = frozenset(loaded + used + pinned)
-    return Interface(dict.fromkeys(fed + loaded), dict.fromkeys(fetched + used + pinned), frozenset(pinned), typed)
+    fetched += used + pinned
+    return Interface(dict.fromkeys(fed + loaded), dict.fromkeys(fetched), frozenset(pinned), typed, fed_ports=ports)
 
 
 def default_outputs(graph: Graph) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from graphxform.errors import Error, PassError, listing
 from graphxform.ir.module import Module
+from graphxform.ir.names import split_port
 from graphxform.ir.node import Node
 from graphxform.ir.verifier import Fault, new_faults
 from graphxform.passes.base import Pass
@@ -16,12 +17,13 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
     """Run each pass in turn. One that raises, breaks the graph or loses a preserved name is named."""
     report = Report()
     known = {fault._key for fault in new_faults(module)}  # from edits made before: not these passes' doing
-    ports = {name: len(module.graph[name].outputs) for name in (*interface.inputs, *interface.outputs)}
-    declared = list(module.inputs), list(module.outputs)
     for step in passes:
         name = step.info.name
         report.passes.append(PassReport(name))
         context = Context(interface, report.passes[-1])
+        ports = {kept: len(module.graph[kept].outputs) for kept in (*interface.inputs, *interface.outputs)}
+        inputs, outputs = list(module.inputs), list(module.outputs)
+        interface.renames.clear()  # the names above already show the earlier ones
         try:
             step.run(module, context)
         except Error as error:
@@ -29,7 +31,10 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
         except Exception as error:
             raise PassError(f"{name}: {type(error).__name__}: {error}") from error
         finally:  # a pass that renames an output hands the name to another node
-            module.inputs, module.outputs = ([*map(interface.renamed, names)] for names in declared)
+            module.inputs = [*map(interface.renamed, _current_inputs(inputs, context._successors))]
+            module.outputs = [*map(interface.renamed, outputs)]
+        for replaced in context._successors.keys() - interface.outputs.keys():
+            ports.pop(replaced, None)
         current = ((interface.renamed(kept), count) for kept, count in ports.items())
         if lost := [kept for kept, count in current if not _has_outputs(module.graph.get(kept), count)]:
             raise PassError(f"{name} lost {listing(lost)}, which must be preserved")
@@ -40,6 +45,17 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
             context.note("TensorFlow will refuse these nodes", *dict.fromkeys(fault.node for fault in faults))
         known.update(fault._key for fault in faults)
     return report
+
+
+def _current_inputs(tensors: list[str], successors: dict[str, dict[int, str]]) -> list[str]:
+    current = []
+    for tensor in tensors:
+        name, port = split_port(tensor)
+        if name not in successors:
+            current.append(tensor)
+        elif port in successors[name]:
+            current.append(f"{successors[name][port]}:0")
+    return current
 
 
 def _has_outputs(node: Node | None, count: int) -> bool:

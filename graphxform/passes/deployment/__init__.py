@@ -1,0 +1,1 @@
+"""What the passes of the `deploy` preset are built from."""

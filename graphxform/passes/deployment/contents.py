@@ -1,0 +1,55 @@
+"""Telling which constants hold the same elements, however they are encoded."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+from graphxform.dialect.operation import Array
+from graphxform.dialect.tensors import Tensor
+from graphxform.errors import TensorError
+
+_SAMPLE = 16
+_MAX_FILLED = 1 << 22  # a few stored values may stand for many: more than these are not spelt out
+
+
+def content_keys(tensors: Iterable[Tensor]) -> dict[Tensor, Hashable]:
+    """Keys that are equal only for tensors that are equal bit for bit.
+
+    A tensor is read whole only if another has the same dtype, shape and first elements.
+    """
+    keys: dict[Tensor, Hashable] = {tensor: (tensor.dtype, tensor.shape) for tensor in tensors}
+    for refine in (_sample, _digest):
+        counts = Counter(keys.values())
+        keys = {tensor: (key, refine(tensor)) if counts[key] > 1 else key for tensor, key in keys.items()}
+    return keys
+
+
+def _sample(tensor: Tensor) -> Hashable:
+    array = _elements(tensor)
+    return None if array is None else _bits(array.flat[:_SAMPLE])
+
+
+def _digest(tensor: Tensor) -> Hashable:
+    array = _elements(tensor)
+    if array is None:
+        return "encoded", hashlib.sha256(b"".join(tensor.chunks)).digest()
+    if array.size <= _SAMPLE or array.dtype == object:
+        return _bits(array.ravel())
+    return hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).digest()
+
+
+def _bits(flat: Array) -> Hashable:
+    return tuple(flat) if flat.dtype == object else flat.tobytes()
+
+
+def _elements(tensor: Tensor) -> Array | None:
+    size = math.prod(dim for dim in tensor.shape or () if isinstance(dim, int))
+    if tensor.dtype.is_handle or size > max(_MAX_FILLED, sum(map(len, tensor.chunks))):
+        return None
+    try:
+        return tensor.numpy()
+    except TensorError:
+        return None

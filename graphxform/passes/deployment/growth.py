@@ -1,0 +1,47 @@
+"""The order in which to inline a library, and how much each function would add."""
+
+from collections import Counter
+
+import networkx
+
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+
+_BYTES_PER_NODE = 1024  # a constant counts as one more node for each of these
+
+
+class Growth:
+    """Measures a module as it was when this was made."""
+
+    def __init__(self, module: Module) -> None:
+        functions = module.functions
+        calls = {name: _calls(function.graph) for name, function in functions.items()}
+        network: networkx.DiGraph[str] = networkx.DiGraph({name: list(callees) for name, callees in calls.items()})
+        groups = networkx.condensation(network)
+        self.callers_first: list[str] = [
+            name for group in networkx.topological_sort(groups) for name in sorted(groups.nodes[group]["members"])
+        ]
+        cycles = (names for _, names in groups.nodes(data="members") if len(names) > 1)
+        self.recursive = {name for name in functions if name in calls[name]}.union(*cycles)
+        self._copies = _calls(module.graph)
+        for name in self.callers_first:
+            self._copies[name] = max(1, self._copies[name] + (name in module.exports.functions))
+            for callee, count in calls[name].items():
+                self._copies[callee] += count * self._copies[name]
+        self._size: Counter[str] = Counter()
+        for name in reversed(self.callers_first):
+            inner = sum(count * self._size[callee] for callee, count in calls[name].items())
+            self._size[name] = _weight(functions[name].graph) + inner
+
+    def added_by(self, name: str) -> int:
+        """The nodes in all copies of a function but one, were every call inlined."""
+        return self._size[name] * (self._copies[name] - 1)
+
+
+def _calls(graph: Graph) -> Counter[str]:
+    return Counter(name for node in graph for name in node.callees if name in graph.module.functions)
+
+
+def _weight(graph: Graph) -> int:
+    stored = sum(len(chunk) for node in graph for attr in node.attrs.raw.values() for chunk in attr.chunks)
+    return len(graph) + stored // _BYTES_PER_NODE

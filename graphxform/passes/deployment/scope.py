@@ -1,0 +1,75 @@
+"""Which graphs and nodes the simplifying passes may touch."""
+
+from graphxform.analysis.effects import Effects
+from graphxform.analysis.reach import CallGraph, with_callees
+from graphxform.dialect import state
+from graphxform.ir.boundary import Boundary
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.order import sort_vertices
+from graphxform.ir.verifier import faulty_nodes
+from graphxform.passes.context import Context
+
+_CLUSTER_ATTRS = frozenset({"_tpu_replicate", "_replication_info", "_xla_outside_compilation", "_xla_compile_id"})
+
+# These overwrite their first input, although their signatures show nothing of it.
+IN_PLACE = frozenset({"InplaceUpdate", "InplaceAdd", "InplaceSub", "_ParallelConcatUpdate"})
+
+
+class Scope:
+    """Judges the module as it was when this was made."""
+
+    def __init__(self, module: Module, context: Context) -> None:
+        self.context = context
+        self.calls = CallGraph(module)
+        self.effects = Effects(self.calls)
+        self.faulty = faulty_nodes(module)
+        self._module = module
+        self._using_step_locals = self.calls.containing(lambda node: state.is_step_local(node.op))
+        sites = (site for name in module.functions for site in self.calls.sites(name) if site.op == "SymbolicGradient")
+        self._differentiated = with_callees(module, (name for site in sites for name in site.callees))
+        self._registered = {entry.registered_op_type for entry in module._rest.library.registered_gradients}
+
+    def graphs(self) -> list[Graph]:
+        """The graphs that may be edited. The others are reported."""
+        editable = []
+        for graph in self._module.graphs():
+            if reason := self._against(graph):
+                self.context.skipped(graph, reason)
+            else:
+                editable.append(graph)
+        return editable
+
+    def _against(self, graph: Graph) -> str | None:
+        if function := graph.function:
+            if function.is_generic:
+                return "generic function"
+            if function.name in self._module.exports.open_functions:
+                return "the object graph names a tensor inside it"
+            if function.name in self._differentiated:
+                return "SymbolicGradient differentiates it as it is written"
+        return "it has a cycle that is not a loop" if sort_vertices(graph._store)[1] else None
+
+    def is_off_limits(self, node: Node) -> bool:
+        """Whether a vertex is faulty, unknown, or marked for a loader, a compiler or a gradient to find."""
+        if node in self.faulty or node.signature is None or self.context.is_pinned(node):
+            return True
+        attrs = node.attrs.raw
+        gradient = attrs.get("_gradient_op_type")
+        return not _CLUSTER_ATTRS.isdisjoint(attrs) or (gradient is not None and gradient.value in self._registered)
+
+    def must_stay(self, node: Node) -> bool:
+        """Whether a node's uses cannot be handed to another: callers know it, or a result or faulty node reads it."""
+        if self.context.is_preserved(node) or self.is_off_limits(node):
+            return True
+        return any(isinstance(user, Boundary) or user in self.faulty for user in node.consumers)
+
+    def uses_step_locals(self, node: Node) -> bool:
+        """Whether a node works on a tensor array or a stack, itself or in a function."""
+        users = self._using_step_locals
+        return state.is_step_local(node.op) or (bool(users) and not users.isdisjoint(node.callees))
+
+    def touches_state(self, node: Node) -> bool:
+        """Whether it can matter when, or how often, a node runs."""
+        return self.effects.has_effects(node) or self.uses_step_locals(node) or node.op in IN_PLACE

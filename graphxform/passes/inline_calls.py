@@ -1,0 +1,148 @@
+"""inline-calls: flat graphs, for the runtimes and the passes that do not look into functions."""
+
+from collections import deque
+
+from graphxform.analysis.dataflow import Dataflow
+from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
+from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.errors import PipelineError
+from graphxform.ir.function import Function
+from graphxform.ir.graph import Graph
+from graphxform.ir.islands import is_island
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.passes.base import Pass, option
+from graphxform.passes.context import Context
+from graphxform.passes.deployment.expansion import Body, expand
+from graphxform.passes.deployment.growth import Growth
+from graphxform.passes.deployment.scope import Scope
+from graphxform.passes.islands.obstacles import Obstacles
+from graphxform.passes.registry import register_pass
+from graphxform.passes.unwrap_islands import UnwrapIslands
+
+_KEEP_AS_CALL = ("_noinline", "api_implements", "_XlaMustCompile")
+
+
+@register_pass
+class InlineCalls(Pass):
+    """Replace each call by a copy of the function's body, and remove the functions that this leaves unused.
+
+        before   y = PartitionedCall(x) {f: square}      after   y/product = Mul(x, x)
+                                                                 y = Identity(y/product)
+
+    It inlines partitioned calls, stateful or not, functions that are called as ops, and islands, at any depth
+    and in function bodies too. The copies are named after the call. They wait for its control inputs and stay
+    in its loop or branch, and its results wait for the effects that it would run. If, Case and While stay.
+
+    A call stays if its function is recursive or generic, has a gradient function of its own, is marked
+    `_noinline`, `api_implements` or `_XlaMustCompile`, holds an unknown op or a resource of its own, or may
+    return a dead tensor. So does a call that is an input, or that a saver runs.
+    """
+
+    max_nodes: int = option(
+        default=200000, help="The most that further copies of one function may add. A kilobyte of data counts as one."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_nodes < 0:
+            raise PipelineError("option 'max_nodes' cannot be negative")
+
+    def run(self, module: Module, context: Context) -> None:
+        if any(map(is_island, module.functions.values())):
+            UnwrapIslands().run(module, context)  # which gives the nodes their own names back
+        if module.functions:
+            _Inliner(module, context, self.max_nodes).run()
+
+
+class _Inliner:
+    """Works from callers to callees, so that only the bodies that remain are ever expanded."""
+
+    def __init__(self, module: Module, context: Context, max_nodes: int) -> None:
+        self._module, self._context, self._max_nodes = module, context, max_nodes
+        self._scope = Scope(module, context)
+        self._growth = Growth(module)
+        self._dying = Obstacles(module).dying_functions
+        self._bodies: dict[tuple[Function, bool], Body | str] = {}
+
+    def run(self) -> None:
+        module, editable = self._module, set(self._scope.graphs())
+        gradients = module._gradient_names()
+        kept = {*module.exports.functions, *gradients, *self._growth.recursive}
+        emptied = []
+        for graph in (module.graph, *(module.functions[name].graph for name in self._growth.callers_first)):
+            if (function := graph.function) and function.name not in kept and self._scope.calls.sites(function.name):
+                emptied.append(function)
+                continue
+            if graph in editable:
+                self._flatten(graph)
+            kept.update(name for node in graph for name in node.callees)
+        if emptied:
+            module.remove_functions(*emptied)
+            self._context.changed("functions removed", len(emptied))
+
+    def _flatten(self, graph: Graph) -> None:
+        flow = Dataflow(graph, self._dying)
+        pending = deque((node, flow.is_confined(node)) for node in graph if _callee(node))
+        while pending:
+            call, is_confined = pending.popleft()
+            function = _callee(call) if call in graph else None
+            if function is None:
+                continue
+            body = self._against_call(call) or self._body(function, is_legacy=call.op == function.name)
+            if isinstance(body, str):
+                self._context.skipped(call, body)
+                continue
+            copies = expand(call, body, self._context, is_confined=is_confined)
+            pending += [(copy, is_confined or body.flow.is_confined(n)) for n, copy in copies.items() if _callee(n)]
+            self._context.changed("calls inlined")
+
+    def _against_call(self, call: Node) -> str | None:
+        if self._context.is_input(call):
+            return "the call is an input"
+        if self._scope.is_off_limits(call):
+            return "the call is faulty, or a loader or a compiler looks for it"
+        return _marked(call)
+
+    def _body(self, function: Function, *, is_legacy: bool) -> Body | str:
+        """What to copy, or why not."""
+        if (function, is_legacy) not in self._bodies:
+            body = Body.of(function, self._scope, is_legacy=is_legacy)
+            self._bodies[function, is_legacy] = self._against_function(function) or self._against_body(body) or body
+        return self._bodies[function, is_legacy]
+
+    def _against_function(self, function: Function) -> str | None:
+        if function.name in self._growth.recursive:
+            return "the function is recursive"
+        if function.is_generic:
+            return "the function is generic"
+        if function.gradient:
+            return "the function has a gradient of its own"
+        if not self._scope.faulty.isdisjoint(function.graph.nx):
+            return "TensorFlow would refuse the function as it is"
+        if any(port.dtype.is_ref for port in (*function.arguments, *function.results)):
+            return "the function takes or returns a ref"
+        if self._growth.added_by(function.name) > self._max_nodes:
+            return "the copies of the function would exceed max_nodes"
+        return None if is_island(function) else _marked(function)
+
+    def _against_body(self, body: Body) -> str | None:
+        if body.function.name in self._dying or any(map(body.flow.is_confined, body.must_run)):
+            return "the function may return a dead tensor"
+        for node in body.nodes:
+            if node.signature is None or node.op in PLACEHOLDERS:
+                return "the function has an unknown op or a placeholder"
+            if node.signature.is_stateful and node.attrs.get("shared_name") == "":
+                return "the function has a resource of its own, which copies would not share"
+        return None
+
+
+def _callee(node: Node) -> Function | None:
+    functions = node.graph.module.functions
+    if CALL_FORMS.get(node.op) is PARTITIONED_CALL and "f" in node.attrs:
+        return next((functions.get(reference.name) for reference in node.attrs.raw["f"].items("func")), None)
+    return functions.get(node.op)
+
+
+def _marked(owner: Node | Function) -> str | None:
+    return next((f"it is marked {name}" for name in _KEEP_AS_CALL if owner.attrs.get(name)), None)

@@ -1,0 +1,43 @@
+"""The structure that the passes of the deploy preset leave."""
+
+import pytest
+
+import graphxform as gx
+from tests.support import BOOL, I32, call, const, graph_def, op, placeholder, show, transformed, unary
+
+
+def test_prune_cuts_with_the_graphs_dtype_and_shape():
+    source = graph_def(placeholder("x", I32, [None, 3]), op("h", "Neg", "x", T=I32), op("y", "Abs", "h", T=I32))
+    graph = transformed(source, "prune", inputs="h", outputs="y").graph
+    assert sorted(show(graph)) == ["h = Placeholder()", "y = Abs(h)"]
+    assert graph["h"].outputs[0].type == gx.TensorType(I32, (None, 3))
+
+
+def test_prune_cuts_one_port_and_keeps_an_unknown_shape_unknown():
+    source = graph_def(placeholder("x"), op("u", "Unpack", "x", num=2), op("y", "Abs", "u:1"))
+    graph = transformed(source, "prune", inputs="u:1", outputs="y").graph
+    assert sorted(show(graph)) == ["u_1 = Placeholder()", "y = Abs(u_1)"]
+    assert graph["u_1"].attrs.raw["shape"].to_proto().shape.unknown_rank
+
+
+def test_a_fetched_call_keeps_its_name_and_unused_functions_go():
+    source = graph_def(placeholder("x"), call("y", "f", "x"), functions=[unary("f", "Tanh"), unary("g")])
+    module = transformed(source, "deploy")
+    assert show(module.graph) == ["x = Placeholder()", "y/n = Tanh(x)", "y = Identity(y/n)"]
+    assert not module.functions
+
+
+def test_equal_constants_merge_but_placeholders_do_not():
+    nodes = [placeholder("p"), placeholder("q"), const("a", 2.0), const("b", 2.0)]
+    source = graph_def(*nodes, op("y", "AddN", "p", "q", "a", "b", N=4))
+    assert show(transformed(source, "merge-duplicate-nodes", outputs="y").graph)[-1] == "y = AddN(p, q, a, a)"
+
+
+def test_pin_input_removes_the_branch_not_taken():
+    branches = [op("s", "Switch", "x", "training"), op("f", "Tanh", "s"), op("t", "Neg", "s:1")]
+    ends = [op("m", "Merge", "f", "t", N=2), op("y", "Abs", "m")]
+    source = graph_def(placeholder("x"), placeholder("training", BOOL, []), *branches, *ends)
+    graph = transformed(source, "pin-input(name=training, value=false) deploy").graph
+    assert show(graph) == ["x = Placeholder()", "f = Tanh(x)", "y = Abs(f)"]
+    with pytest.raises(gx.PassError, match="not a value"):
+        transformed(source, "pin-input(name=training, value=maybe)")
