@@ -56,9 +56,11 @@ def test_only_a_default_that_is_named_as_an_input_goes():
     assert gx.to_graph_def(transformed(source, "strip-unused-nodes")) == source
 
 
-def test_one_output_of_several_gets_its_shape():
+@pytest.mark.parametrize("lenient", ["true", "false"])
+def test_one_output_of_several_gets_its_shape(lenient):
     source = graph_def(placeholder("x"), op("parts", "Unpack", "x", num=2), op("y", "Relu", "parts:1"))
-    assert types(stripped(source, 'shape="4"', inputs="parts:1")) == {"parts_1": "tensor<4xf32>"}
+    graph = stripped(source, f'shape="4", ignore_errors={lenient}', inputs="parts:1")
+    assert types(graph) == {"parts_1": "tensor<4xf32>"}
 
 
 @pytest.mark.parametrize(
