@@ -19,7 +19,7 @@ class RemoveUnusedFunctions(Pass):
 
     These stay too: what a SavedModel's objects name, registered gradients, the gradient of a function that stays,
     and other implementations of its `api_implements`, which TensorFlow may choose instead. A file that holds
-    only a library is left alone.
+    only a library is left alone, and so is a malformed function that has no name.
     """
 
     def run(self, module: Module, context: Context) -> None:
@@ -40,7 +40,7 @@ class RemoveUnusedFunctions(Pass):
 
         roots = [*_callees(module.graph), *module.exports.functions, *(gradients.keys() - functions.keys())]
         used = closure([*roots, *(entry.gradient_func for entry in library.registered_gradients)], kept_by)
-        if unused := [function for name, function in functions.items() if name not in used]:
+        if unused := [function for name, function in functions.items() if name and name not in used]:
             module.remove_functions(*unused)
             context.changed("functions removed", len(unused))
 

@@ -1,6 +1,7 @@
 """Running passes, and holding each to account for the graph that it leaves."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from graphxform.errors import Error, PassError, listing
 from graphxform.ir.module import Module
@@ -23,7 +24,7 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
         context = Context(interface, report.passes[-1])
         ports = {kept: len(module.graph[kept].outputs) for kept in (*interface.inputs, *interface.outputs)}
         inputs, outputs = list(module.inputs), list(module.outputs)
-        interface.renames.clear()  # the names above already show the earlier ones
+        earlier = len(interface.renames)  # which the names above already show
         try:
             step.run(module, context)
         except Error as error:
@@ -31,11 +32,12 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
         except Exception as error:
             raise PassError(f"{name}: {type(error).__name__}: {error}") from error
         finally:  # a pass that renames an output hands the name to another node
-            module.inputs = [*map(interface.renamed, _current_inputs(inputs, context._successors))]
-            module.outputs = [*map(interface.renamed, outputs)]
+            renamed = replace(interface, renames=interface.renames[earlier:]).renamed
+            module.inputs = [*map(renamed, _current_inputs(inputs, context._successors))]
+            module.outputs = [*map(renamed, outputs)]
         for replaced in context._successors.keys() - interface.outputs.keys():
             ports.pop(replaced, None)
-        current = ((interface.renamed(kept), count) for kept, count in ports.items())
+        current = ((renamed(kept), count) for kept, count in ports.items())
         if lost := [kept for kept, count in current if not _has_outputs(module.graph.get(kept), count)]:
             raise PassError(f"{name} lost {listing(lost)}, which must be preserved")
         faults = [fault for fault in new_faults(module) if fault._key not in known]

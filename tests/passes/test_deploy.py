@@ -41,3 +41,18 @@ def test_pin_input_removes_the_branch_not_taken():
     assert show(graph) == ["x = Placeholder()", "f = Tanh(x)", "y = Abs(f)"]
     with pytest.raises(gx.PassError, match="not a value"):
         transformed(source, "pin-input(name=training, value=maybe)")
+
+
+def test_a_control_input_survives_and_a_branchs_anchor_stays():
+    branch = [op("s", "Switch", "p", "p", T=BOOL), op("pivot", "Identity", "s:1", T=BOOL)]
+    uses = [op("i", "Identity", "x", "^pivot"), op("y", "Abs", "i")]
+    source = graph_def(placeholder("x"), placeholder("p", BOOL, []), *branch, *uses)
+    graph = transformed(source, "remove-identities", outputs="y").graph
+    assert show(graph)[-2:] == ["pivot = Identity(s:1)", "y = Abs(x, ^pivot)"]
+
+
+@pytest.mark.parametrize("callee", [unary("f", "Tanh"), unary("f")])
+def test_noinline_keeps_a_call(callee):
+    source = graph_def(placeholder("x"), call("y", "f", "x"), functions=[callee])
+    source.library.function[0].attr["_noinline"].b = True
+    assert transformed(source, "deploy").graph["y"].op == "PartitionedCall"
