@@ -34,7 +34,7 @@ class MergeDuplicateNodes(Pass):
     out equals its default, and shape hints and colocations do not count.
 
     Never merged are inputs, the parts of a loop, and nodes that have effects, draw random numbers or read a ref
-    variable. Outputs and the results of a function stay, though other nodes may be merged into them.
+    variable. Outputs and the results of a function stay.
     """
 
     def run(self, module: Module, context: Context) -> None:
@@ -70,6 +70,8 @@ def _sweep(graph: Graph, contents: dict[Tensor, Hashable], scope: Scope) -> bool
 def _can_merge(node: Node, scope: Scope) -> bool:
     signature = node.signature
     if signature is None or scope.is_off_limits(node) or node.op in PLACEHOLDERS or scope.context.is_input(node):
+        return False
+    if scope.context.is_output(node) and not node.is_used:  # once used, a later run would not take it for an output
         return False
     if signature.is_stateful or "seed" in signature.attrs or scope.touches_state(node):
         return False
