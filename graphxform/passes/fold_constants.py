@@ -37,7 +37,8 @@ class FoldConstants(Pass):
     Nothing is folded that has effects or touches files, or that is an input, even one with a default. An op
     stays if it has no kernel here, if TensorFlow would fail on it, or if the kernel cannot be sure of matching
     TensorFlow, as for sums in half precision. A result that would be both large and larger than its inputs is
-    declined before it is allocated.
+    declined before it is allocated. A Switch stays if its other branch holds a preserved name, or is all that makes
+    an effect outside the conditional run.
     """
 
     max_bytes: int = option(default=102400, help="A result above this size is large.")

@@ -1,9 +1,12 @@
 """lower-ref-ops: value ops for the ref ops that freezing left behind."""
 
 from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.reach import closure, downstream
+from graphxform.analysis.reach import closure
 from graphxform.dialect.dtypes import DType
+from graphxform.ir.boundary import Boundary
+from graphxform.ir.derived import OUTPUT_SHAPES
 from graphxform.ir.graph import Graph
+from graphxform.ir.hints import forget_own_shapes
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.order import sort_vertices
@@ -12,8 +15,9 @@ from graphxform.ir.verifier import verify
 from graphxform.passes.base import Pass
 from graphxform.passes.context import Context
 from graphxform.passes.refs.formulas import FORWARDERS, READS, WRITES, Formula
+from graphxform.passes.refs.ordering import Ordering
 from graphxform.passes.registry import register_pass
-from graphxform.passes.rewrites import change_op
+from graphxform.passes.rewrites import anchor, change_op
 
 _MENDED_HERE = ("input-type", "colocation", "cycle")
 
@@ -28,11 +32,14 @@ class LowerRefOps(Pass):
     Freezing replaces a variable by a constant but leaves the ops that write to it, and TensorFlow then refuses
     the graph: "was passed float … incompatible with expected float_ref". Each such op becomes the value that it
     would give on the first run: Assign, AssignAdd and AssignSub; the Scatter and ScatterNd families;
-    StridedSliceAssign and ApplyGradientDescent; RefSwitch, RefEnter and their kin; and reads of a resource variable.
-    A node that reads the constant after such a write reads the written value. Nothing carries over between runs.
+    StridedSliceAssign and ApplyGradientDescent; RefSwitch, RefEnter and their kin; and the same writes, and the reads,
+    of a resource variable. Nothing carries over between runs.
 
-    The ops are found by what they are given, not by name, so those on real variables stay. A variable that also
-    reaches an op without a formula, such as ApplyAdam, is reported and left alone.
+    A node that waits for a write reads the written value. That value cannot follow it out of a branch, into the next
+    iteration of a loop, or past another write that runs beside it: the report names each node that reads an older one.
+
+    The ops are found by what they are given, not by name, so those on real variables stay. An op without a formula,
+    such as ApplyAdam, is reported and left alone, with those that pass it the variable.
     """
 
     def run(self, module: Module, context: Context) -> None:
@@ -48,33 +55,55 @@ def _lower_graph(graph: Graph, malformed: set[Node], context: Context) -> None:
         return
     affected = closure(starts, _ref_users)
     stuck = {node for node in affected if node in malformed or not _has_formula(node, affected)}
-    held = closure(stuck, lambda node: [*_ref_users(node), *(v.node for v in node.inputs if v.dtype.is_ref)])
-    order = [node for node in sort_vertices(graph._store)[0] if node in affected]
+    held = closure(stuck, _ref_neighbours)
+    everything = sort_vertices(graph._store)[0]
+    order = [node for node in everything if node in affected]
     for node in filter(held.__contains__, order):
         context.skipped(
             node, "it has no form on values" if node in stuck else "its variable reaches an op that has none"
         )
     lowered = [node for node in order if node not in held]
-    _read_after_writes(graph, [node for node in lowered if node.op in WRITES])
-    for node in lowered:
-        if node.op in FORWARDERS:
-            change_op(node, FORWARDERS[node.op])
-        else:
-            if node.op in WRITES:
-                context.note("writes that no longer outlast a run", node)
-            graph.replace(node, (WRITES | READS)[node.op](Formula(node)).node)
+    variables = {value for node in starts for value in _wants_variable(node) if _is_value(value)}
+    ordering = Ordering(everything, set(lowered), variables, Dataflow(graph))
+    for node in ordering.stale:
+        context.note("reads that miss a write from a branch, a loop, or beside another write", node)
+    _rewrite(everything, set(lowered), ordering, context)
     context.changed("ops lowered", len(lowered))
 
 
+def _rewrite(order: list[Node], lowered: set[Node], ordering: Ordering, context: Context) -> None:
+    written: dict[Node, Value] = {}
+    for node in order:
+        for slot, value in enumerate(node.inputs):
+            if write := ordering.sources.get(Use(node, slot)):
+                value.redirect(Use(node, slot), written[write])
+                if value.node.producers and not isinstance(node, Boundary):  # it may be what puts the node in a branch
+                    node.add_control_input(anchor(value))
+        if node not in lowered:
+            continue
+        if node.op in FORWARDERS:
+            change_op(node, FORWARDERS[node.op])
+        elif node.op in FORWARDERS.values():
+            node.attrs["T"] = next(value.dtype for value in node.inputs if _is_value(value))
+            forget_own_shapes(node)  # they were the handle's
+            node.attrs.pop(OUTPUT_SHAPES, None)
+        else:
+            if node.op in WRITES:
+                context.note("writes that no longer outlast a run", node)
+            written[node] = (WRITES.get(node.op) or READS[node.op])(Formula(node))
+            node.graph.replace(node, written[node].node)
+
+
+def _is_variable(dtype: DType) -> bool:
+    return dtype.is_ref or dtype == DType.resource
+
+
 def _wants_variable(node: Node) -> list[Value]:
-    wanted = node.binding.inputs or ()
-    if node.op in READS and wanted[:1] == (DType.resource,):
-        return list(node.inputs[:1])
-    return [value for value, dtype in zip(node.inputs, wanted, strict=False) if dtype.is_ref]
+    return [value for value, dtype in zip(node.inputs, node.binding.inputs or (), strict=False) if _is_variable(dtype)]
 
 
 def _is_value(value: Value) -> bool:
-    return bool(value.dtype) and not value.dtype.is_ref and value.dtype != DType.resource
+    return bool(value.dtype) and not _is_variable(value.dtype)
 
 
 def _is_given_a_value(node: Node) -> bool:
@@ -82,26 +111,15 @@ def _is_given_a_value(node: Node) -> bool:
 
 
 def _ref_users(node: Node) -> list[Node]:
-    return [use.node for value, use in node.output_uses() if value.dtype.is_ref and value in _wants_variable(use.node)]
+    uses = node.output_uses()
+    return [use.node for value, use in uses if _is_variable(value.dtype) and value in _wants_variable(use.node)]
+
+
+def _ref_neighbours(node: Node) -> list[Node]:
+    return [*_ref_users(node), *(value.node for value in node.inputs if _is_variable(value.dtype))]
 
 
 def _has_formula(node: Node, affected: set[Node]) -> bool:
     """A RefMerge may also bring a real variable, whose writes must not be lost."""
     all_frozen = all(_is_value(value) or value.node in affected for value in _wants_variable(node))
-    return all_frozen and (node.op in WRITES or node.op in READS or node.op in FORWARDERS)
-
-
-def _read_after_writes(graph: Graph, writes: list[Node]) -> None:
-    """Give each reader of a frozen variable the value of the last write that it waits for. `writes` are in order."""
-    flow = Dataflow(graph)
-    variable_of: dict[Node, Value] = {}
-    for write in writes:
-        target = write.inputs[0]
-        variable_of[write] = variable_of.get(target.node, target)
-    latest: dict[Use, tuple[Value, Node]] = {}
-    for write, variable in variable_of.items():
-        readers = [use for use in variable.uses if use.node is not write and len(use.node.producers) > 1]
-        after = downstream([write]) if readers and not flow.is_confined(write) else set()
-        latest |= {use: (variable, write) for use in readers if use.node in after}
-    for use, (variable, write) in latest.items():
-        variable.redirect(use, write.outputs[0])
+    return all_frozen and any(node.op in ops for ops in (WRITES, READS, FORWARDERS, FORWARDERS.values()))

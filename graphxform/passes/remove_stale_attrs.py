@@ -1,6 +1,5 @@
 """remove-stale-attrs: no more hints or colocations that the graph has outlived."""
 
-
 from graphxform.analysis.reach import downstream, upstream
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.types import Shape, merge_shapes

@@ -1,6 +1,7 @@
 """TensorFlow's subtleties in replacing and removing nodes, for passes to share."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from graphxform.analysis.effects import can_have_side_effects
 from graphxform.dialect.control_flow import BRANCHING, EXIT, MERGE, NEXT_ITERATION
@@ -21,11 +22,12 @@ def anchor(value: Value) -> Node:
     producer = value.node
     if producer.op not in BRANCHING:
         return producer
-    for use in value.uses:
-        if use.node.op == "Identity" and not use.node.control_inputs:
-            return use.node
-    graph = producer.graph
-    return graph.add("Identity", [value], name=graph.unique_name(f"{producer.name}/anchor"), device=producer.device)
+    graph, name = producer.graph, f"{producer.name}/anchor_{value.port}"
+    # By name first: an earlier call's Identity is the last of what may be many uses.
+    for reader in chain([graph[name]] if name in graph else [], (use.node for use in value._uses())):
+        if reader.op == "Identity" and reader.inputs == (value,) and not reader.control_inputs:
+            return reader
+    return graph.add("Identity", [value], name=graph.unique_name(name), device=producer.device)
 
 
 def replace_outputs(node: Node, values: Sequence[Value], context: Context) -> None:

@@ -89,7 +89,7 @@ def test_a_folded_query_still_waits_for_effects_and_dies_with_its_branch():
         X, op("checked", "CheckNumerics", "x", message=""), op("y", "Rank", "checked")
     )
     branch = lines(X, placeholder("p", BOOL), op("s", "Switch", "x", "p"), op("y", "Rank", "s:1"))
-    assert {"y = Const(^s/anchor)", "s/anchor = Identity(s:1)"} <= set(branch)
+    assert {"y = Const(^s/anchor_1)", "s/anchor_1 = Identity(s:1)"} <= set(branch)
 
 
 def test_a_constant_in_a_loop_stays_in_its_frame():

@@ -34,7 +34,7 @@ def test_ref_ops_on_a_constant_become_value_ops():
 
 def test_forwarding_ops_follow_and_a_write_stays_in_its_branch():
     graph, _ = repaired(X, V, placeholder("p", BOOL), op("s", "RefSwitch", "v", "p"), op("y", "Assign", "s:1", "x"))
-    assert {"s = Switch(v, p)", "s/anchor = Identity(s:1)", "y = Identity(x, ^s/anchor)"} <= set(show(graph))
+    assert {"s = Switch(v, p)", "s/anchor_1 = Identity(s:1)", "y = Identity(x, ^s/anchor_1)"} <= set(show(graph))
 
 
 def test_a_read_that_waits_for_a_write_sees_it():

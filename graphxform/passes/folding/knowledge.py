@@ -1,10 +1,12 @@
 """What is known of the values of a graph that is being folded, and what must go on waiting for them."""
 
 from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.effects import Effects
+from graphxform.analysis.effects import Effects, is_call
 from graphxform.analysis.reach import downstream
 from graphxform.analysis.shapes import Shapes
+from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.operation import Array, Fact
+from graphxform.dialect.sources import REF_VARIABLES
 from graphxform.dialect.types import TensorType
 from graphxform.errors import TensorError
 from graphxform.ir.graph import Graph
@@ -13,6 +15,7 @@ from graphxform.ir.value import Value
 from graphxform.passes.context import Context
 from graphxform.passes.rewrites import anchor
 
+_WRITING_NOTHING = DATAFLOW | {*REF_VARIABLES, "RefIdentity", "IsVariableInitialized"}  # though they handle refs
 _COPIED_CONTROLS = 4  # a constant with more is waited for instead, or a long chain would be quadratic
 
 
@@ -25,6 +28,8 @@ class Knowledge:
         self.context = context
         self.flow = Dataflow(graph, dying)
         self._shapes = shapes
+        self._effects = effects
+        self._anchors: dict[Value, Node] = {}
         self._off_limits = off_limits
         self._analysed = set(graph.nx)
         self._after_effects = downstream(filter(effects.has_effects, graph))
@@ -32,6 +37,10 @@ class Knowledge:
     def may_replace(self, node: Node) -> bool:
         """Whether another node may take this one's place."""
         return not (node in self._off_limits or self.context.is_input(node) or self.context.is_pinned(node))
+
+    def must_run(self, node: Node) -> bool:
+        """Whether it matters that a node runs even when nothing uses its outputs."""
+        return node.op not in _WRITING_NOTHING and self._effects.is_observable(node)
 
     def is_literal(self, node: Node) -> bool:
         """Whether a node is a Const that nobody feeds."""
@@ -61,4 +70,13 @@ class Knowledge:
         is_free = (
             producer in self._analysed and producer not in self._after_effects and not self.flow.is_confined(value)
         )
-        return [] if is_free else [anchor(value)]
+        return [] if is_free else [self._anchor(value)]
+
+    def _anchor(self, value: Value) -> Node:
+        """Waiting for a node itself would run it even when it is fed, and would miss one dead output of a call."""
+        producer, graph = value.node, value.node.graph
+        if not (self.context.is_input(producer) or (is_call(producer) and self.flow.may_be_dead(value))):
+            return anchor(value)
+        if self._anchors.get(value) not in graph:
+            self._anchors[value] = graph.add("Identity", [value], name=graph.unique_name(f"{producer.name}/anchor"))
+        return self._anchors[value]

@@ -1,6 +1,6 @@
 """Resolving the conditionals of TensorFlow 1 whose predicates are known."""
 
-from graphxform.analysis.reach import closure
+from graphxform.analysis.reach import closure, upstream
 from graphxform.dialect.control_flow import BRANCHING, MERGE
 from graphxform.dialect.dtypes import DType
 from graphxform.ir.boundary import Boundary
@@ -8,8 +8,12 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Value
+from graphxform.passes.ancestry import ancestry
 from graphxform.passes.folding.knowledge import Knowledge
 from graphxform.passes.rewrites import remove_unused, replace_outputs
+
+_NEEDED = "its other branch holds a name that must be preserved, or a result"
+_LOSES_EFFECT = "an effect outside the conditional runs only because its other branch asks for it"
 
 
 def resolve_switches(graph: Graph, known: Knowledge, declined: dict[Node, str]) -> int:
@@ -19,11 +23,12 @@ def resolve_switches(graph: Graph, known: Knowledge, declined: dict[Node, str]) 
     while taken:
         deaths = _Deaths(order, taken)
         blockers = [node for node in deaths.nodes | taken.keys() if deaths.is_needed(node, known)]
-        if not blockers:
+        reason = _NEEDED if blockers else _LOSES_EFFECT
+        if not (blockers := blockers or deaths.sole_links_to_effects(order, known)):
             break
         causes = closure(blockers, deaths.causes)
         for switch in [switch for switch in taken if switch in causes]:
-            declined[switch] = "its other branch holds a name that must be preserved, or a result"
+            declined[switch] = reason
             del taken[switch]
     if taken:
         _rewrite(graph, order, deaths, known)
@@ -70,11 +75,35 @@ class _Deaths:
         users += node.control_users if node in self.nodes else ()
         return any(user not in self.nodes and not self._can_do_without(user, known) for user in users)
 
+    def sole_links_to_effects(self, order: list[Node], known: Knowledge) -> list[Node]:
+        """The dead producers through which alone a live node reaches an effect.
+
+        A session runs all that is behind a fetch, including what only a dead branch would have read.
+        """
+        behind = upstream([*self.nodes, *self.taken])
+        effects = [node for node in order if node in behind and node not in self.nodes and known.must_run(node)]
+        if not effects:
+            return []
+        live = {node: self._live_producers(node) for node in order if node not in self.nodes}
+        before, after = (
+            ancestry(order, effects, lambda node: node.producers),
+            ancestry([*live], effects, live.__getitem__),
+        )
+        return [
+            producer
+            for node, kept in live.items()
+            for producer in node.producers
+            if producer not in kept and before[producer] & ~after[node]
+        ]
+
+    def _live_producers(self, node: Node) -> set[Node]:
+        return {v.node for v in node.inputs if not self.is_dead(v)} | (set(node.control_inputs) - self.nodes)
+
     def _can_do_without(self, user: Node, known: Knowledge) -> bool:
         if isinstance(user, Boundary) or not known.may_replace(user):
             return False
-        if user.op not in MERGE:
-            return True
+        if user.op not in MERGE:  # a ControlTrigger, which may have nothing else to keep it in its loop
+            return not known.flow.in_loop(user)
         if any(is_back_edge(value.node, user) for value in user.inputs):
             return False
         index_matters = user.outputs[1].is_used or known.context.is_output(user)

@@ -59,6 +59,15 @@ def _scale(op: str) -> Callable[[Formula], Value]:
     return formula
 
 
+def _assign(f: Formula) -> Value:
+    return f.after_variable(f.op("Identity", f.inputs[1]))
+
+
+def _gather(f: Formula) -> Value:
+    batch_dims = f.node.attrs.get("batch_dims", 0)
+    return f.op("GatherV2", *f.inputs, f.constant(batch_dims), batch_dims=batch_dims)
+
+
 def _same_inputs(op: str, *attrs: str) -> Callable[[Formula], Value]:
     return lambda f: f.op(op, *f.inputs, **{name: f.node.attrs[name] for name in attrs if name in f.node.attrs})
 
@@ -68,7 +77,7 @@ _COMBINERS = ("Update", "Add", "Sub", "Min", "Max")
 
 # These give the variable's new value.
 WRITES: dict[str, Callable[[Formula], Value]] = {
-    "Assign": lambda f: f.after_variable(f.op("Identity", f.inputs[1])),
+    "Assign": _assign,
     "AssignAdd": _same_inputs("Add"),
     "AssignSub": _same_inputs("Sub"),
     "ApplyGradientDescent": lambda f: f.op("Sub", f.inputs[0], f.op("Mul", *f.inputs[1:])),
@@ -76,16 +85,17 @@ WRITES: dict[str, Callable[[Formula], Value]] = {
     "ScatterMul": _scale("Mul"),
     "ScatterDiv": _scale("Div"),
     **{f"Scatter{how}": _scatter(f"TensorScatter{how}") for how in _COMBINERS},
-    **{f"ScatterNd{how}": _same_inputs(f"TensorScatter{how}") for how in _COMBINERS},
+    **{f"ScatterNd{how}": _same_inputs(f"TensorScatter{how}", "bad_indices_policy") for how in _COMBINERS},
 }
+# Their twins for resource variables take the same inputs, and have no output.
+WRITES |= {f"{op}VariableOp" if op.startswith("Assign") else f"Resource{op}": formula for op, formula in WRITES.items()}
+OVERWRITES = frozenset({"Assign", "AssignVariableOp"})
 READS: dict[str, Callable[[Formula], Value]] = {
     **dict.fromkeys(["ReadVariableOp", "DestroyTemporaryVariable"], _same_inputs("Identity")),
     **dict.fromkeys(["IsVariableInitialized", "VarIsInitializedOp"], lambda f: f.constant(True)),
     "VariableShape": _same_inputs("Shape", "out_type"),
     "ResourceGatherNd": _same_inputs("GatherNd"),
-    "ResourceGather": lambda f: f.op(
-        "GatherV2", *f.inputs, f.constant(f.node.attrs["batch_dims"]), batch_dims=f.node.attrs["batch_dims"]
-    ),
+    "ResourceGather": _gather,
 }
-# These only pass a ref on, and have a twin that does the same for a value.
+# These only pass a ref on, and have a twin that does the same for a value, or for a handle.
 FORWARDERS = {f"Ref{op}": op for op in ("Identity", "Switch", "Merge", "Enter", "Exit", "NextIteration")}
