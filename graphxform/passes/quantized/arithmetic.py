@@ -1,0 +1,82 @@
+"""Lowerings of the ops that multiply or add eight-bit levels, and give 32-bit ones."""
+
+from collections.abc import Callable
+from math import prod
+
+from graphxform.dialect.dtypes import DType
+from graphxform.ir.node import Node
+from graphxform.passes.quantized.builder import Term
+from graphxform.passes.quantized.ranges import Range, extreme
+
+_EXACT_DEPTH = 2**24 // 255**2  # how many products of two levels float32 is sure to add up exactly
+
+
+def mul(node: Node, x: Term, y: Term, *bounds: Term) -> list[Term]:
+    return _product(node, x, y, bounds, Term.__mul__, depth=1)
+
+
+def mat_mul(node: Node, x: Term, y: Term, *bounds: Term) -> list[Term]:
+    attrs = {name: node.attrs[name] for name in ("transpose_a", "transpose_b")}
+    depth = y.shape[attrs["transpose_b"]] if y.shape and len(y.shape) == 2 else None
+    return _product(node, x, y, bounds, lambda a, b: a.apply("MatMul", b, **attrs), depth)
+
+
+def conv_2d(node: Node, x: Term, y: Term, *bounds: Term) -> list[Term]:
+    attrs = {name: node.attrs[name] for name in ("strides", "padding", "dilations")}
+    depth = prod(y.shape[:-1]) if y.shape else None
+    return _product(node, x, y, bounds, lambda a, b: a.apply("Conv2D", b, **attrs), depth)
+
+
+def _product(
+    node: Node, x: Term, y: Term, bounds: tuple[Term, ...], multiply: Callable[[Term, Term], Term], depth: int | None
+) -> list[Term]:
+    """Multiply the levels' distances from zero, where each result is a sum of `depth` products."""
+    of_x, of_y = _ranges(node, bounds)
+    a, b = x.real() - of_x.level_of(0), y.real() - of_y.level_of(0)
+    if depth is not None and depth <= _EXACT_DEPTH:
+        levels = multiply(a, b)
+    else:  # Runtimes have no integer convolution in common. Four bits at a time keep longer sums exact.
+        upper = (b / 16).floor()
+        levels = multiply(a, upper).to(DType.int32) * 16 + multiply(a, b - upper * 16).to(DType.int32)
+    high = of_x.step() * of_y.step() * 2**31
+    return [levels, -high, high]
+
+
+def bias_add(node: Node, x: Term, bias: Term, *bounds: Term) -> list[Term]:
+    of_x, of_bias = _ranges(node, bounds)
+    total = _range_of_sum(of_x, of_bias, headroom=2**17)
+    levels = total.encode(of_x.decode(x.real())) + total.encode(of_bias.decode(bias.real()))
+    return [levels + total.level_of(0), total.min, total.max]
+
+
+def add(node: Node, x: Term, y: Term, *bounds: Term) -> list[Term]:
+    of_x, of_y = _ranges(node, bounds)
+    total = _range_of_sum(of_x, of_y, headroom=2**14)
+    x_size, y_size = _size(x), _size(y)
+    y_is_single = y_size.equals(1) & (x_size > 1)
+    levels = _widen(x, of_x, total, x_size.equals(1)) + _widen(y, of_y, total, y_is_single)
+    return [levels, total.min, total.max]
+
+
+def _widen(x: Term, given: Range, total: Range, is_single: Term) -> Term:
+    """Levels in the range of the sum. The kernel converts a single one, but extrapolates a tensor from two."""
+    levels = x.real()
+    first, second = (total.level_of(given.number_at(x.builder.number(level))) for level in (0, 1))
+    single = total.level_of(given.number_at(extreme("Max", levels).at_least(given.lowest)))
+    return levels * is_single.choose(0, second - first) + is_single.choose(single, first)
+
+
+def _size(x: Term) -> Term:
+    if x.shape is not None:
+        return x.builder.integers(prod(x.shape))
+    return x.reshape([-1]).apply("Shape").reshape([])
+
+
+def _ranges(node: Node, bounds: tuple[Term, ...]) -> tuple[Range, Range]:
+    dtype = (node.binding.inputs or ())[0]
+    return Range(bounds[0], bounds[1], dtype), Range(bounds[2], bounds[3], dtype)
+
+
+def _range_of_sum(first: Range, second: Range, headroom: int) -> Range:
+    high = first.magnitude().at_least(second.magnitude()) * headroom
+    return Range(-high, high, DType.qint32)

@@ -1,0 +1,37 @@
+"""Which way TensorFlow rounds the zero of a range from -m to m, which lies exactly between two levels.
+
+With n levels, its kernels round `m * (n / (2 * m * (n / (n - 1))))`. On paper that is a half, and goes up. In
+double precision it comes out just below for about one m in five, and every level of the result moves by one.
+The nodes here have no doubles, so they work out the rounding errors themselves, from remainders.
+"""
+
+from graphxform.dialect.dtypes import DType
+from graphxform.passes.quantized.builder import Term
+
+
+def rounds_down(bound: Term, bits: int) -> Term:
+    """Whether the half goes down, for a positive bound and levels of 8 or 32 bits."""
+    m = _significand(bound)
+    whole = m.to(DType.int64)
+    # What rounding the divisor takes from the result, in halves of the result's last place.
+    if bits == 32:
+        loss = ((m / 8).nearest() * 8 - m) * 2**22 / m - 2**-10
+    else:
+        fraction = _remainder(whole * 32, m.builder.number(255, DType.int64)).real() / 255
+        loss = ((fraction - m * (2**-19 / 255)).nearest() - fraction) * (255**2 * 2**9) / m
+    # What the quotient has beyond its last place, and so what rounding it gives back.
+    start = _remainder(m.builder.number(2**44, DType.int64), whole)
+    beyond = (_remainder(start * (2**32 - 2 ** (32 - bits)), whole).real() - loss * 2**22) / m
+    gain = (beyond.nearest() - beyond) * m / 2**22
+    return loss - gain > 1
+
+
+def _significand(x: Term) -> Term:
+    """The 24 bits of a float32 as a whole number. Rounding makes the difference below the power of two in it."""
+    x = x.at_least(2**-100).at_most(2**100)
+    spread = x * (2**23 + 1)
+    return (x / (spread - spread * (1 - 2**-24)).at_least(2**-100) * 2**23).at_least(2**23).at_most(2**24)
+
+
+def _remainder(dividend: Term, divisor: Term) -> Term:
+    return dividend.apply("FloorMod", divisor)
