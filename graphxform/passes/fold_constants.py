@@ -10,7 +10,7 @@ from graphxform.passes.base import Pass, option
 from graphxform.passes.consolidate_attrs import absorb_hints
 from graphxform.passes.context import Context
 from graphxform.passes.folding.branches import resolve_branches
-from graphxform.passes.folding.knowledge import Knowledge
+from graphxform.passes.folding.knowledge import Knowledge, called_after_effects
 from graphxform.passes.folding.switches import resolve_switches
 from graphxform.passes.folding.values import Budget, fold_values
 from graphxform.passes.islands.obstacles import Obstacles
@@ -69,9 +69,10 @@ class FoldConstants(Pass):
         """Analyse the module, and make in each graph the first kind of change that applies."""
         shapes = analyse_shapes(module, context, trust_hints=self.trust_hints)
         obstacles, faulty = Obstacles(module), faulty_nodes(module)
+        late = called_after_effects(module, obstacles.effects)
         progress = False
         for graph in graphs:
-            known = Knowledge(graph, shapes, obstacles.effects, obstacles.dying_functions, faulty, context)
+            known = Knowledge(graph, shapes, obstacles.effects, obstacles.dying_functions, late, faulty, context)
             if count := resolve_switches(graph, known, declined) or resolve_branches(graph, known, obstacles):
                 context.changed("conditionals resolved", count)
             else:

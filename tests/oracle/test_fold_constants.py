@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.oracle.support import (
@@ -107,6 +107,7 @@ OTHERS = {
     "unchanged_variable": lambda x, p, v: loop(lambda a: after(bump(v), a), 2.0) * 2,
     "different_constants": lambda x, p, v: doubled(tf.constant(1.0)) + doubled(tf.constant(5.0)),
     "one_constant": lambda x, p, v: doubled(after(bump(v), 4.0)) * 2,
+    "effect_behind_argument": lambda x, p, v: (lambda c: v1.cond(p, lambda: -c, lambda: c * 2))(after(bump(v), 4.0)),
     "query_after_effect": lambda x, p, v: static_shape(after(bump(v), x)),
     "query_in_branch": lambda x, p, v: v1.cond(p, lambda: static_shape(x), lambda: -static_shape(x)),
 }
@@ -190,6 +191,7 @@ def grow(steps, pool, p, v):
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
-@given(STEPS)
-def test_random_graphs(steps):
-    check(lambda x, p, v: grow(steps, [x[0], tf.constant(2.0)], p, v))
+@given(STEPS, st.just(False))
+@example([("F", 27, 0, 25), ("e", 6, 8, 25), ("P", 6, 23, 28), ("s", 28, 0, 19), ("F", 14, 8, 26)], True)
+def test_random_graphs(steps, functional):
+    check(lambda x, p, v: grow(steps, [x[0], tf.constant(2.0)], p, v), functional=functional, resource=functional)

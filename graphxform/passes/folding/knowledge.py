@@ -2,7 +2,7 @@
 
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.effects import Effects, is_call
-from graphxform.analysis.reach import downstream
+from graphxform.analysis.reach import downstream, with_callees
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.operation import Array, Fact
@@ -10,6 +10,7 @@ from graphxform.dialect.sources import REF_VARIABLES
 from graphxform.dialect.types import TensorType
 from graphxform.errors import TensorError
 from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.passes.context import Context
@@ -19,11 +20,24 @@ _WRITING_NOTHING = DATAFLOW | {*REF_VARIABLES, "RefIdentity", "IsVariableInitial
 _COPIED_CONTROLS = 4  # a constant with more is waited for instead, or a long chain would be quadratic
 
 
+def called_after_effects(module: Module, effects: Effects) -> set[str]:
+    """The functions whose arguments may have effects behind them."""
+    late = downstream(filter(effects.has_effects, module.nodes()))
+    return with_callees(module, (name for node in late for name in node.callees))
+
+
 class Knowledge:
     """The analyses of one graph as it was before a round of folding, and the constants made since."""
 
     def __init__(
-        self, graph: Graph, shapes: Shapes, effects: Effects, dying: set[str], off_limits: set[Node], context: Context
+        self,
+        graph: Graph,
+        shapes: Shapes,
+        effects: Effects,
+        dying: set[str],
+        late: set[str],
+        off_limits: set[Node],
+        context: Context,
     ) -> None:
         self.context = context
         self.flow = Dataflow(graph, dying)
@@ -32,7 +46,9 @@ class Knowledge:
         self._anchors: dict[Value, Node] = {}
         self._off_limits = off_limits
         self._analysed = set(graph.nx)
-        self._after_effects = downstream(filter(effects.has_effects, graph))
+        # Once a function is inlined, what is behind an argument runs only if the body needs that argument.
+        self.late_arguments = graph.function.arguments if graph.function and graph.function.name in late else ()
+        self._after_effects = downstream([*filter(effects.has_effects, graph), *self.late_arguments])
 
     def may_replace(self, node: Node) -> bool:
         """Whether another node may take this one's place."""
@@ -67,15 +83,17 @@ class Knowledge:
         if self.is_literal(producer):
             controls = producer.control_inputs
             return list(controls) if len(controls) <= _COPIED_CONTROLS else [producer]
-        is_free = (
-            producer in self._analysed and producer not in self._after_effects and not self.flow.is_confined(value)
-        )
-        return [] if is_free else [self._anchor(value)]
+        return [] if self.is_free(value) else [self._anchor(value)]
+
+    def is_free(self, value: Value) -> bool:
+        """Whether a value always comes, once, with no effect behind it."""
+        producer = value.node
+        return producer in self._analysed and producer not in self._after_effects and not self.flow.is_confined(value)
 
     def _anchor(self, value: Value) -> Node:
-        """Waiting for a node itself would run it even when it is fed, and would miss one dead output of a call."""
+        """Waiting for a node itself would run it even when it is fed, and all of a call rather than one output."""
         producer, graph = value.node, value.node.graph
-        if not (self.context.is_input(producer) or (is_call(producer) and self.flow.may_be_dead(value))):
+        if not (self.context.is_input(producer) or is_call(producer)):
             return anchor(value)
         if self._anchors.get(value) not in graph:
             self._anchors[value] = graph.add("Identity", [value], name=graph.unique_name(f"{producer.name}/anchor"))

@@ -82,6 +82,7 @@ class _Deaths:
         """
         behind = upstream([*self.nodes, *self.taken])
         effects = [node for node in order if node in behind and node not in self.nodes and known.must_run(node)]
+        effects += [argument for argument in known.late_arguments if argument in behind]
         if not effects:
             return []
         live = {node: self._live_producers(node) for node in order if node not in self.nodes}

@@ -53,6 +53,8 @@ def _is_candidate(node: Node, known: Knowledge) -> bool:
         return False
     if node.op == "Identity" and inputs[0].node.op in BRANCHING:  # it anchors a branch
         return False
+    if node.op == "Identity" and is_call(inputs[0].node) and not known.is_free(inputs[0]):  # or one output of a call
+        return False
     if node.op == "IdentityN" and all(known.is_literal(value.node) for value in inputs):  # it is folded already
         return False
     return not any(value.dtype.is_ref or value.dtype.is_handle or not value.dtype for value in node.outputs)
