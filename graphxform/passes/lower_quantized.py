@@ -29,7 +29,7 @@ class LowerQuantized(Pass, lossy=True):
 
     Results are within one level of those of TensorFlow's CPU kernels, and mostly the same. There are two
     exceptions, where a kernel uses more precision than float32 has. A 32-bit level beyond 2^24 may be right
-    to only seven digits. And for about one range in a hundred that is not constant, the level of zero or the
+    to only seven digits. And where a range is not constant, now and then the level of zero or the
     size of a step rounds the other way. A sum or product is then off by as much as one level of an operand
     would make it. The new ops do not check their ranges, as the kernels do.
 

@@ -223,9 +223,11 @@ def test_a_lowering_gives_what_the_kernel_does(op, constant):
 @pytest.mark.parametrize("dtype", [U8, I32], ids=["8", "32"])
 def test_the_zero_of_a_symmetric_range_is_rounded_as_the_kernel_does(dtype):
     with building() as graph:
-        bound, lowest = placeholder("bound"), tf.constant(0 if dtype == U8 else -(2**31), dtype)
+        bound, lowest = placeholder("bound"), tf.bitcast(np.uint8(0) if dtype == U8 else np.int32(-(2**31)), dtype)
         zero = plain(raw.QuantizedRelu(features=lowest, min_features=-bound, max_features=bound, out_type=dtype)[0])
-    steps = [(zero.name, {"bound:0": bound}) for bound in [1, 6, *np.exp(np.random.default_rng(0).normal(0, 5, 100))]]
+    steps = [
+        (zero.name, {"bound:0": bound}) for bound in [1, 6, 35, *np.exp(np.random.default_rng(0).normal(0, 5, 100))]
+    ]
     assert len(set(assert_same_behaviour(graph, convert(graph, LOWER), steps))) == 2
 
 

@@ -19,6 +19,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Sub": np.subtract,
     "Mul": np.multiply,
     "RealDiv": np.divide,
+    "FloorMod": np.mod,
     "Neg": np.negative,
     "Abs": np.abs,
     "Sign": np.sign,
@@ -58,6 +59,9 @@ class Term:
 
     def __rtruediv__(self, other: Operand) -> Term:
         return self.builder.elementwise("RealDiv", other, self)
+
+    def __mod__(self, other: Operand) -> Term:
+        return self.builder.elementwise("FloorMod", self, other)
 
     def __neg__(self) -> Term:
         return self.builder.elementwise("Neg", self)

@@ -11,17 +11,19 @@ from graphxform.passes.quantized.builder import Term
 
 def rounds_down(bound: Term, bits: int) -> Term:
     """Whether the half goes down, for a positive bound and levels of 8 or 32 bits."""
-    m = _significand(bound)
-    whole = m.to(DType.int64)
+    significand = _significand(bound)
+    # A divisor that passes a power of two has its last place one bit higher.
+    carry = (significand > 2**24 - ((1 << 24) >> bits)).choose(2, 1)
+    m, whole = significand / carry, significand.to(DType.int64)
     # What rounding the divisor takes from the result, in halves of the result's last place.
     if bits == 32:
         loss = ((m / 8).nearest() * 8 - m) * 2**22 / m - 2**-10
     else:
-        fraction = _remainder(whole * 32, m.builder.number(255, DType.int64)).real() / 255
-        loss = ((fraction - m * (2**-19 / 255)).nearest() - fraction) * (255**2 * 2**9) / m
+        rest = ((m * 16).to(DType.int64) % 255).real() * 2  # even, so that a tie goes the same way
+        loss = (((rest - m / 2**19) / 255).nearest() * 255 - rest) * (255 * 2**9) / m
     # What the quotient has beyond its last place, and so what rounding it gives back.
-    start = _remainder(m.builder.number(2**44, DType.int64), whole)
-    beyond = (_remainder(start * (2**32 - 2 ** (32 - bits)), whole).real() - loss * 2**22) / m
+    remainder = ((carry * 2**44).to(DType.int64) % whole) * (2**32 - (1 << (32 - bits))) % whole
+    beyond = (remainder.real() / carry - loss * 2**22) / m
     gain = (beyond.nearest() - beyond) * m / 2**22
     return loss - gain > 1
 
@@ -31,7 +33,3 @@ def _significand(x: Term) -> Term:
     x = x.at_least(2**-100).at_most(2**100)
     spread = x * (2**23 + 1)
     return (x / (spread - spread * (1 - 2**-24)).at_least(2**-100) * 2**23).at_least(2**23).at_most(2**24)
-
-
-def _remainder(dividend: Term, divisor: Term) -> Term:
-    return dividend.apply("FloorMod", divisor)
