@@ -6,7 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from graphxform.errors import LoadError, NotAGraphError
+from google.protobuf.message import DecodeError
+
+from graphxform import wire
+from graphxform.errors import LoadError, NotAGraphError, OtherKindError
 from graphxform.formats import compression, kinds, limits, outline, text
 from graphxform.formats.form import Container, Form
 from graphxform.formats.messages import message_class
@@ -98,7 +101,16 @@ def _judge_plain(head: bytes, tail: bytes, *, is_whole: bool) -> Guess:
         return _judge_text(decoded, is_whole=is_whole)
     if not is_whole and outline.may_go_on(head):
         return Guess(Form(), False)
-    raise kinds.unknown("these bytes have no nodes with ops, and no functions")
+    error = kinds.unknown("these bytes have no nodes with ops, and no functions")
+    raise OtherKindError(str(error)) if is_whole and _is_some_message(head) else error
+
+
+def _is_some_message(data: bytes) -> bool:
+    """Whether bytes divide exactly into protobuf fields, as a damaged file's hardly ever do."""
+    try:
+        return bool(list(wire.fields(data)))
+    except DecodeError:
+        return False
 
 
 def _judge_text(decoded: str, *, is_whole: bool) -> Guess:

@@ -140,9 +140,9 @@ BAD = {
     "noise": (NOISE, NotAGraphError, "not a model"),
     "zeros": (gzip.compress(bytes(1 << 20)), NotAGraphError, "not a model"),
     "version": (b"version: 3\n", NotAGraphError, "not a model"),
-    "caffe": (field(1, b"LeNet") + field(100, field(1, b"c"), field(2, b"Convolution")), NotAGraphError, "not a model"),
-    "example": (field(1, field(1, field(1, b"k"), field(2, field(1, field(1, b"V"))))), NotAGraphError, "not a model"),
-    "ops": (OpList(op=[{"name": "Neg", "input_arg": [{"name": "x"}]}]).SerializeToString(), NotAGraphError, "not a"),
+    "caffe": (field(1, b"LeNet") + field(100, field(1, b"c"), field(2, b"Convolution")), OtherKindError, "not a model"),
+    "example": (field(1, field(1, field(1, b"k"), field(2, field(1, field(1, b"V"))))), OtherKindError, "not a model"),
+    "ops": (OpList(op=[{"name": "Neg", "input_arg": [{"name": "x"}]}]).SerializeToString(), OtherKindError, "not a"),
 }
 # Only reading the whole file shows what is wrong with these.
 DAMAGED = {
