@@ -1,19 +1,22 @@
 """The tables of ops that graphxform ships agree with TensorFlow's registries."""
 
+import subprocess
+import sys
+
 import pytest
 import tensorflow as tf
-from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.framework import kernels, op_def_registry
 
 from graphxform.dialect import state
 from graphxform.dialect.dtypes import QUANTIZED
 from graphxform.passes.quantized.scope import BITWISE_OPS
-from protos.generate_op_table import TABLE, op_table
+from tests.support import ROOT
 
 
 def test_the_op_table_is_current():
-    shipped = {op.name: op for op in op_def_pb2.OpList.FromString(TABLE.read_bytes()).op}
-    assert shipped == {op.name: op for op in op_table().op}
+    # In a process of its own, because other tests add to the registry, as the TFLite converter does.
+    check = "from protos.generate_op_table import *; assert op_table() == op_table().FromString(TABLE.read_bytes())"
+    assert subprocess.run([sys.executable, "-c", check], cwd=ROOT, check=False).returncode == 0
 
 
 def runs_on_cpu(op, attr, dtype):
