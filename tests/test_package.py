@@ -41,7 +41,7 @@ def test_imports_run_one_way(layer):
 
 def test_heavy_modules_wait_until_they_are_needed():
     assert not {"networkx", "numpy", "google.protobuf"} & imported_by("import graphxform.cli")
-    converting = f"import graphxform as gx; gx.transform(gx.load({str(TESTDATA / 'classifier.pb')!r}))"
+    converting = f"import graphxform as gx; gx.transform(gx.load({str(TESTDATA / 'functional.pb')!r}))"
     assert not {"numpy", "tensorflow"} & imported_by(converting)
 
 

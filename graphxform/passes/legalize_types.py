@@ -8,7 +8,6 @@ from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.base import Pass, option
 from graphxform.passes.context import Context
 from graphxform.passes.quantized.legalize import legalize, report_leftovers
-from graphxform.passes.quantized.lowerings import LOWERINGS, obstacle
 from graphxform.passes.quantized.scope import has_quantized_type, vertices
 from graphxform.passes.registry import register_pass
 
@@ -53,6 +52,8 @@ class LegalizeTypes(Pass):
         faulty = faulty_nodes(module)
 
         def advice(node: Node) -> str:
+            from graphxform.passes.quantized.lowerings import LOWERINGS, obstacle  # which bring in numpy
+
             can_go = node.op in LOWERINGS and not obstacle(node, context, faulty)
             return " that lower-quantized can remove" if can_go else ""
 
