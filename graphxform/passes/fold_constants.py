@@ -4,17 +4,17 @@ from graphxform.errors import PipelineError
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.order import sort_vertices
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.base import Pass, option
 from graphxform.passes.consolidate_attrs import absorb_hints
 from graphxform.passes.context import Context
 from graphxform.passes.folding.branches import resolve_branches
-from graphxform.passes.folding.knowledge import Knowledge
+from graphxform.passes.folding.knowledge import Knowledge, called_after_effects
 from graphxform.passes.folding.switches import resolve_switches
 from graphxform.passes.folding.values import Budget, fold_values
 from graphxform.passes.islands.obstacles import Obstacles
 from graphxform.passes.registry import register_pass
+from graphxform.passes.rewrites import can_rewrite
 from graphxform.passes.shapes import analyse_shapes
 
 _MAX_ROUNDS = 50  # each is linear, and only a predicate that comes out of another conditional needs a further one
@@ -37,7 +37,8 @@ class FoldConstants(Pass):
     Nothing is folded that has effects or touches files, or that is an input, even one with a default. An op
     stays if it has no kernel here, if TensorFlow would fail on it, or if the kernel cannot be sure of matching
     TensorFlow, as for sums in half precision. A result that would be both large and larger than its inputs is
-    declined before it is allocated.
+    declined before it is allocated. A Switch stays if its other branch holds a preserved name, or is all that makes
+    an effect outside the conditional run.
     """
 
     max_bytes: int = option(default=102400, help="A result above this size is large.")
@@ -53,7 +54,7 @@ class FoldConstants(Pass):
     def run(self, module: Module, context: Context) -> None:
         if self.trust_hints:
             absorb_hints(module, context)
-        graphs = [graph for graph in module.graphs() if _can_fold(graph, context)]
+        graphs = [graph for graph in module.graphs() if can_rewrite(graph, context)]
         constants = (node.attrs.raw.get("value") for node in module.nodes() if node.op == "Const")
         budget = Budget(self.max_bytes, sum(len(chunk) for attr in constants if attr for chunk in attr.chunks))
         declined: dict[Node, str] = {}
@@ -72,25 +73,13 @@ class FoldConstants(Pass):
         obstacles, faulty = Obstacles(module), faulty_nodes(module)
         faulty.update(node for node in module.nodes() if node.op in self.exclude_op)
         faulty.update(filter(None, map(module.graph.get, self.exclude_node)))
+        late = called_after_effects(module, obstacles.effects)
         progress = False
         for graph in graphs:
-            known = Knowledge(graph, shapes, obstacles.effects, obstacles.dying_functions, faulty, context)
+            known = Knowledge(graph, shapes, obstacles.effects, obstacles.dying_functions, late, faulty, context)
             if count := resolve_switches(graph, known, declined) or resolve_branches(graph, known, obstacles):
                 context.changed("conditionals resolved", count)
             else:
                 context.changed("nodes folded", count := fold_values(graph, known, budget, declined))
             progress |= bool(count)
         return progress
-
-
-def _can_fold(graph: Graph, context: Context) -> bool:
-    if graph.function and graph.function.is_generic:
-        reason = "generic function"
-    elif graph.function and graph.function.name in graph.module.exports.open_functions:
-        reason = "the object graph names a tensor inside it"
-    elif sort_vertices(graph._store)[1]:
-        reason = "it has a cycle that is not a loop"
-    else:
-        return True
-    context.skipped(graph, reason)
-    return False

@@ -27,6 +27,7 @@ BUILT_IN = (
     "merge-duplicate-nodes",
     "pin-input",
     "fold-constants",
+    "lower-quantized",
     "fold-batch-norms",
     "flatten-atrous-conv",
     "quantize-weights",

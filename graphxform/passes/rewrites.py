@@ -1,12 +1,15 @@
 """TensorFlow's subtleties in replacing and removing nodes, for passes to share."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from graphxform.analysis.effects import can_have_side_effects
 from graphxform.dialect.control_flow import BRANCHING, EXIT, MERGE, NEXT_ITERATION
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.derived import OUTPUT_SHAPES
+from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
+from graphxform.ir.order import sort_vertices
 from graphxform.ir.value import Value
 from graphxform.passes.context import Context
 
@@ -21,11 +24,12 @@ def anchor(value: Value) -> Node:
     producer = value.node
     if producer.op not in BRANCHING:
         return producer
-    for use in value.uses:
-        if use.node.op == "Identity" and not use.node.control_inputs:
-            return use.node
-    graph = producer.graph
-    return graph.add("Identity", [value], name=graph.unique_name(f"{producer.name}/anchor"), device=producer.device)
+    graph, name = producer.graph, f"{producer.name}/anchor_{value.port}"
+    # By name first: an earlier call's Identity is the last of what may be many uses.
+    for reader in chain([graph[name]] if name in graph else [], (use.node for use in value._uses())):
+        if reader.op == "Identity" and reader.inputs == (value,) and not reader.control_inputs:
+            return reader
+    return graph.add("Identity", [value], name=graph.unique_name(name), device=producer.device)
 
 
 def replace_outputs(node: Node, values: Sequence[Value], context: Context) -> None:
@@ -79,3 +83,17 @@ def change_op(node: Node, op: str, **attrs: object) -> Node:
         new.attrs[OUTPUT_SHAPES] = node.attrs[OUTPUT_SHAPES][: len(new.outputs)]
     graph.replace(node, new)
     return new
+
+
+def can_rewrite(graph: Graph, context: Context) -> bool:
+    """Whether nodes of a graph may be replaced. If not, the report says why."""
+    if graph.function and graph.function.is_generic:
+        reason = "generic function"
+    elif graph.function and graph.function.name in graph.module.exports.open_functions:
+        reason = "the object graph names a tensor inside it"
+    elif sort_vertices(graph._store)[1]:
+        reason = "it has a cycle that is not a loop"
+    else:
+        return True
+    context.skipped(graph, reason)
+    return False

@@ -89,7 +89,7 @@ def _wrap_main(graph: Graph, obstacles: Obstacles, context: Context) -> None:
         outline(nodes, name, stateful=_is_stateful(nodes, obstacles), fetched=fetched, anchored=anchored)
         _count(nodes, context)
     if plan.islands:
-        context.note("islands hide the names of inner nodes; for a flat graph, leave this pass out of -p")
+        context.note("islands hide the names of inner nodes; for a flat graph, use -p deploy")
 
 
 def _is_stateful(nodes: Sequence[Node], obstacles: Obstacles) -> bool:

@@ -1,11 +1,11 @@
 from typing import Literal
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, settings
 
 import graphxform as gx
 from graphxform.passes import registry
+from graphxform.passes.options import REQUIRED
 from graphxform.passes.pipeline import resolve_pipeline
 from tests.strategies import graph_defs
 from tests.support import call, graph_def, load, op, placeholder, show, transformed, unary
@@ -149,12 +149,27 @@ def test_what_a_pattern_breaks_is_still_verified(module):
         gx.to_graph_def(module)
 
 
-WITH_OPTIONS = ["legalize-types(keep_io=true)", "infer-shapes(annotate=true)"]
-PIPELINES = [name for name in registry.BUILT_IN if name != "set-input-shape"] + WITH_OPTIONS
+WITH_OPTIONS = [
+    "legalize-types(keep_io=true)",
+    "infer-shapes(annotate=true)",
+    "remove-attribute(attribute_name=_class)",
+    "remove-nodes(op=Identity)",
+    "rename-attribute(old_attribute_name=_output_shapes, new_attribute_name=_old)",
+    "rename-op(old_op_name=Tanh, new_op_name=Relu)",
+]
 
 
-@given(graph_defs(), st.sampled_from(PIPELINES))
-def test_every_pass_run_twice_equals_it_run_once(source, name):
+def needs_options(name):
+    return any(option.default is REQUIRED for option in registry.find_pass(name).info.options.values())
+
+
+PIPELINES = [name for name in registry.BUILT_IN if not needs_options(name)] + WITH_OPTIONS
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+@settings(max_examples=15)
+@given(graph_defs())
+def test_every_pass_run_twice_equals_it_run_once(name, source):
     once = gx.to_graph_def(transformed(source, name))
     assert gx.to_graph_def(transformed(source, f"{name} {name}")) == once
     assert gx.to_graph_def(transformed(once, name)) == once

@@ -1,37 +1,62 @@
 """What is known of the values of a graph that is being folded, and what must go on waiting for them."""
 
 from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.effects import Effects
-from graphxform.analysis.reach import downstream
+from graphxform.analysis.effects import Effects, is_call
+from graphxform.analysis.reach import downstream, with_callees
 from graphxform.analysis.shapes import Shapes
+from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.operation import Array, Fact
+from graphxform.dialect.sources import REF_VARIABLES
 from graphxform.dialect.types import TensorType
 from graphxform.errors import TensorError
 from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.passes.context import Context
 from graphxform.passes.rewrites import anchor
 
+_WRITING_NOTHING = DATAFLOW | {*REF_VARIABLES, "RefIdentity", "IsVariableInitialized"}  # though they handle refs
 _COPIED_CONTROLS = 4  # a constant with more is waited for instead, or a long chain would be quadratic
+
+
+def called_after_effects(module: Module, effects: Effects) -> set[str]:
+    """The functions whose arguments may have effects behind them."""
+    late = downstream(filter(effects.has_effects, module.nodes()))
+    return with_callees(module, (name for node in late for name in node.callees))
 
 
 class Knowledge:
     """The analyses of one graph as it was before a round of folding, and the constants made since."""
 
     def __init__(
-        self, graph: Graph, shapes: Shapes, effects: Effects, dying: set[str], off_limits: set[Node], context: Context
+        self,
+        graph: Graph,
+        shapes: Shapes,
+        effects: Effects,
+        dying: set[str],
+        late: set[str],
+        off_limits: set[Node],
+        context: Context,
     ) -> None:
         self.context = context
         self.flow = Dataflow(graph, dying)
         self._shapes = shapes
+        self._effects = effects
+        self._anchors: dict[Value, Node] = {}
         self._off_limits = off_limits
         self._analysed = set(graph.nx)
-        self._after_effects = downstream(filter(effects.has_effects, graph))
+        # Once a function is inlined, what is behind an argument runs only if the body needs that argument.
+        self.late_arguments = graph.function.arguments if graph.function and graph.function.name in late else ()
+        self._after_effects = downstream([*filter(effects.has_effects, graph), *self.late_arguments])
 
     def may_replace(self, node: Node) -> bool:
         """Whether another node may take this one's place."""
         return not (node in self._off_limits or self.context.is_input(node) or self.context.is_pinned(node))
+
+    def must_run(self, node: Node) -> bool:
+        """Whether it matters that a node runs even when nothing uses its outputs."""
+        return node.op not in _WRITING_NOTHING and self._effects.is_observable(node)
 
     def is_literal(self, node: Node) -> bool:
         """Whether a node is a Const that nobody feeds."""
@@ -58,7 +83,18 @@ class Knowledge:
         if self.is_literal(producer):
             controls = producer.control_inputs
             return list(controls) if len(controls) <= _COPIED_CONTROLS else [producer]
-        is_free = (
-            producer in self._analysed and producer not in self._after_effects and not self.flow.is_confined(value)
-        )
-        return [] if is_free else [anchor(value)]
+        return [] if self.is_free(value) else [self._anchor(value)]
+
+    def is_free(self, value: Value) -> bool:
+        """Whether a value always comes, once, with no effect behind it."""
+        producer = value.node
+        return producer in self._analysed and producer not in self._after_effects and not self.flow.is_confined(value)
+
+    def _anchor(self, value: Value) -> Node:
+        """Waiting for a node itself would run it even when it is fed, and all of a call rather than one output."""
+        producer, graph = value.node, value.node.graph
+        if not (self.context.is_input(producer) or is_call(producer)):
+            return anchor(value)
+        if self._anchors.get(value) not in graph:
+            self._anchors[value] = graph.add("Identity", [value], name=graph.unique_name(f"{producer.name}/anchor"))
+        return self._anchors[value]

@@ -18,7 +18,7 @@ from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.context import Context
-from graphxform.passes.fold_constants import _can_fold
+from graphxform.passes.rewrites import can_rewrite
 
 HALVES = frozenset({DType.float16, DType.bfloat16})
 FLOATS = HALVES | {DType.float32, DType.float64}
@@ -72,7 +72,7 @@ class Scope:
 
     def graphs(self) -> Iterator[Graph]:
         """The graphs that can be edited. The others are reported."""
-        return (graph for graph in self._module.graphs() if _can_fold(graph, self.context))
+        return (graph for graph in self._module.graphs() if can_rewrite(graph, self.context))
 
     def may_replace(self, node: Node) -> bool:
         """Whether another node with the same results may take this one's place."""
