@@ -12,7 +12,7 @@ from graphxform.ir.node import Node
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.base import Pass
 from graphxform.passes.context import Context
-from graphxform.passes.folding.knowledge import Knowledge
+from graphxform.passes.folding.knowledge import Knowledge, called_after_effects
 from graphxform.passes.islands.obstacles import Obstacles
 from graphxform.passes.registry import register_pass
 from graphxform.passes.rewrites import remove_unused
@@ -48,8 +48,9 @@ class FlattenAtrousConv(Pass):
             return
         scope, obstacles, faulty = Scope(module, context), Obstacles(module), faulty_nodes(module)
         shapes = analyse_shapes(module, context, trust_hints=False)
+        late = called_after_effects(module, obstacles.effects)
         for graph in scope.graphs():
-            known = Knowledge(graph, shapes, obstacles.effects, obstacles.dying_functions, faulty, context)
+            known = Knowledge(graph, shapes, obstacles.effects, obstacles.dying_functions, late, faulty, context)
             for node in graph:
                 if node in graph and (atrous := _match(node, scope)):
                     if obstacle := _flatten(atrous, known):

@@ -16,7 +16,9 @@ class Growth:
     def __init__(self, module: Module) -> None:
         functions = module.functions
         calls = {name: _calls(function.graph) for name, function in functions.items()}
-        network: networkx.DiGraph[str] = networkx.DiGraph({name: list(callees) for name, callees in calls.items()})
+        network: networkx.DiGraph[str] = networkx.DiGraph()
+        network.add_nodes_from(calls)
+        network.add_edges_from((name, callee) for name, callees in calls.items() for callee in callees)
         groups = networkx.condensation(network)
         self.callers_first: list[str] = [
             name for group in networkx.topological_sort(groups) for name in sorted(groups.nodes[group]["members"])
