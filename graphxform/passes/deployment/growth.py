@@ -23,7 +23,7 @@ class Growth:
         self.callers_first: list[str] = [
             name for group in networkx.topological_sort(groups) for name in sorted(groups.nodes[group]["members"])
         ]
-        cycles = (names for _, names in groups.nodes(data="members") if len(names) > 1)
+        cycles = (members for group in groups if len(members := groups.nodes[group]["members"]) > 1)
         self.recursive = {name for name in functions if name in calls[name]}.union(*cycles)
         self._copies = _calls(module.graph)
         for name in self.callers_first:
