@@ -1,7 +1,7 @@
 """prune: keep only what the preserved names need."""
 
 from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.reach import upstream
+from graphxform.analysis.reach import closure, upstream
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.types import TensorType
 from graphxform.errors import PassError
@@ -26,8 +26,10 @@ class Prune(Pass):
                  y = Relu(h)
                  loss = L2Loss(y)
 
-    A tensor named in `--inputs` becomes a Placeholder of its name, dtype and inferred shape. One output among
-    several, such as `split:1`, becomes `split_1`, since a Placeholder has only one; the report gives the name.
+    A tensor named in `--inputs` becomes a Placeholder of its name, dtype and inferred shape. A Placeholder has
+    only one output, so `split:1` becomes a Placeholder `split_1` behind an IdentityN `split`, and is fed as before.
+    If `split` has to run anyway, for another of its outputs or for a control edge, it stays as it is.
+
     Without `--outputs`, every placeholder stays. A function keeps its arguments, what its results need, and the
     effects that a caller may run.
 
@@ -65,26 +67,63 @@ def _cut_inputs(module: Module, context: Context) -> None:
     absorb_hints(module, context)
     shapes, flow = analyse_shapes(module, context, trust_hints=True), Dataflow(graph)
     exported = upstream(filter(None, map(graph.get, (*exports.inputs, *exports.outputs, *exports.pinned))))
-    cuts: dict[Node, dict[int, Node]] = {}
     for node in fed:
         if node in exported:
             context.skipped(node, "the MetaGraph depends on this input, and may not feed it")
         elif flow.in_loop(node):
             raise PassError(f"{node.name!r} cannot be an input: it is inside a loop")
-        else:
-            values = map(node.output, context.fed_ports(node))
-            cuts[node] = {value.port: _cut(value, shapes[value].type) for value in values}
-    needed = upstream(node for node in graph if context.is_required(node) and node not in cuts)
-    for node, placeholders in cuts.items():
-        name = node.name
-        is_whole = len(node.outputs) == 1 and node.signature is not None
-        if 0 in placeholders and (is_whole or not (node in needed or context.is_output(node))):
+    cuts = {n: [*map(n.output, context.fed_ports(n))] for n in fed if n not in exported and not _is_cut_already(n)}
+    needed = _needed(graph, cuts, context)
+    for node, values in cuts.items():
+        if node in needed and not _has_one_output(node):
+            context.skipped(node, "this input can be fed, but its node is needed for more than that")
+            continue
+        placeholders = {value.port: _cut(value, shapes[value].type) for value in values}
+        if list(placeholders) == [0]:
             _hand_over(node, placeholders[0])
-        for port, placeholder in placeholders.items():
-            if placeholder.name != name:
-                context.note(f"feed {name}:{port} under a new name", placeholder)
-        context.replace_input(name, placeholders)
+            context.replace_input(placeholders[0].name, placeholders)
+        else:
+            _hand_over(node, _gather(placeholders, len(node.outputs)))
         context.changed("inputs cut", len(placeholders))
+
+
+def _has_one_output(node: Node) -> bool:
+    return len(node.outputs) == 1 and node.signature is not None
+
+
+def _is_cut_already(node: Node) -> bool:
+    """Whether a node is such as `_gather` makes."""
+    names = [f"{node.name}_{port}" for port in range(len(node.inputs))]
+    is_gathering = node.op == "IdentityN" and len(names) > 1
+    return is_gathering and all(source.op == "Placeholder" and source.name in names for source in node.producers)
+
+
+def _needed(graph: Graph, cuts: dict[Node, list[Value]], context: Context) -> set[Node]:
+    """The nodes that are fetched, read or waited for once all the cuts are fed."""
+    fed = {value for values in cuts.values() for value in values}
+
+    def sources(node: Node) -> list[Node]:
+        if node in cuts and _has_one_output(node):
+            return []
+        return [*(value.node for value in node.inputs if value not in fed), *node.control_inputs]
+
+    roots = [node for node in graph if context.is_output(node) or (context.is_required(node) and node not in cuts)]
+    return set(closure(roots, sources))
+
+
+def _gather(placeholders: dict[int, Node], count: int) -> Node:
+    """Put an IdentityN between placeholders and their consumers, with each at the port that it stands for.
+
+    Nothing reads the other ports. They repeat a placeholder, so that they ask for no feed of their own.
+    """
+    filler = next(iter(placeholders.values()))
+    uses = {port: list(placeholder.outputs[0].uses) for port, placeholder in placeholders.items()}
+    inputs = [placeholders.get(port, filler).outputs[0] for port in range(count)]
+    gathered = filler.graph.add("IdentityN", inputs)
+    for port, readers in uses.items():
+        for use in readers:
+            inputs[port].redirect(use, gathered.outputs[port])
+    return gathered
 
 
 def _cut(value: Value, type: TensorType) -> Node:
@@ -101,11 +140,11 @@ def _cut(value: Value, type: TensorType) -> Node:
     return placeholder
 
 
-def _hand_over(node: Node, placeholder: Node) -> None:
-    """Give a node's name and control users to a placeholder, leaving the node to be pruned."""
+def _hand_over(node: Node, successor: Node) -> None:
+    """Give a node's name and control users to another, leaving the node to be pruned."""
     name = node.name
     for user in node.control_users:
         user.remove_control_input(node)
-        user.add_control_input(placeholder)
+        user.add_control_input(successor)
     node.name = node.graph.unique_name(f"{name}/cut")
-    placeholder.name = name
+    successor.name = name

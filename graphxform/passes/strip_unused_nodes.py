@@ -62,8 +62,9 @@ class StripUnusedNodes(Pass):
         Prune().run(module, context)
         RemoveUnusedFunctions().run(module, context)
         for (name, port), shape in reshaped.items():
-            candidates = [graph.get(name) if port == 0 else None, graph.get(f"{name}_{port}")]
-            if placeholder := next((node for node in candidates if node and node.op in PLACEHOLDERS), None):
+            node = graph[name]
+            placeholder = node.inputs[port].node if node.op == "IdentityN" else node
+            if placeholder.op in PLACEHOLDERS:
                 SetInputShape(name=placeholder.name, shape=shape).run(module, context)
 
     def _wishes(self, module: Module, context: Context) -> dict[Value, tuple[str | None, str | None]]:

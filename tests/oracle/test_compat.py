@@ -145,4 +145,4 @@ def test_a_node_with_several_outputs_can_be_cut():
         tf.subtract(left, right, name="y")
     result = TransformGraph(graph.as_graph_def(), ["halves:0", "halves:1"], ["y"], ["strip_unused_nodes"])
     assert "Split" not in {node.op for node in result.node}
-    np.testing.assert_array_equal(run(result, [("y:0", {"halves:0": X, "halves_1:0": 2 * X})]), [-X])
+    np.testing.assert_array_equal(run(result, [("y:0", {"halves:0": X, "halves:1": 2 * X})]), [-X])

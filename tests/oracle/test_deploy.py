@@ -1,8 +1,29 @@
 """What TensorFlow makes of graphs after the deploy preset."""
 
+import numpy as np
+import pytest
 import tensorflow as tf
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from tensorflow.python.framework.function import Defun
 
-from tests.oracle.support import X, assert_same_behaviour, building, convert, ops_outside, placeholder, variable
+from tests.oracle.support import (
+    X,
+    assert_equal,
+    assert_same_behaviour,
+    building,
+    convert,
+    ops_outside,
+    placeholder,
+    run,
+    v1,
+    variable,
+)
+from tests.oracle.test_island_properties import NODES, PICK, RandomGraph, least_feeds
+
+
+def ops_anywhere(graph_def):
+    return ops_outside(graph_def) | {node.op for f in graph_def.library.function for node in f.node_def}
 
 
 def test_calls_in_a_branch_and_a_loop_stay_there():
@@ -26,3 +47,113 @@ def test_nested_stateful_calls_keep_their_order():
     after = convert(graph, "deploy", outputs="y, v/Assign")
     assert_same_behaviour(graph, after, [("v/Assign", {}), ("y:0", {}), ("y:0", {})])
     assert "StatefulPartitionedCall" not in ops_outside(after)
+
+
+@pytest.mark.parametrize("fed", [["split:1"], ["split:0"], ["split:0", "split:2"]], ids="+".join)
+@pytest.mark.parametrize("reads_others", [False, True])
+def test_cut_ports_are_fed_under_their_own_names(fed, reads_others):
+    with building() as graph:
+        parts = tf.split(placeholder("x", shape=[9]), 3, name="split")
+        tf.stack([-part for part in parts if reads_others or part.name in fed], name="y")
+    feeds = {name: X + index for index, name in enumerate(fed)} | ({"x:0": np.arange(9)} if reads_others else {})
+    after = convert(graph, "deploy deploy", inputs=fed, outputs="y")
+    assert_same_behaviour(graph, after, [("y:0", feeds), (fed, feeds)])
+    assert ("Split" in ops_outside(after)) == reads_others
+
+
+@pytest.mark.parametrize("kind", ["legacy", "partitioned", "island"])
+def test_a_fetched_call_returns_its_argument_and_the_right_port(kind):
+    def body(a, b):
+        return tf.unique(a)[1], b, tf.unstack(a, 3)[1]
+
+    with building() as graph:
+        wrap = Defun(tf.float32, tf.float32) if kind == "legacy" else tf.function
+        results = wrap(body)(placeholder("x", shape=[3]), placeholder("z", shape=[3]))
+    names = [result.name for result in results]
+    source = convert(graph, outputs=names) if kind == "island" else graph
+    after = convert(source, "inline-calls", outputs=names)
+    assert_same_behaviour(graph, after, [(names, {"x:0": X, "z:0": -X})])
+    assert not after.library.function
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+def test_control_edges_into_and_out_of_a_call_keep_their_order(legacy):
+    def double():
+        with tf.control_dependencies([v.assign(v.read_value() * 2)]):
+            return tf.constant(0.0)
+
+    with building() as graph:
+        v = variable("v", 1.0)
+        with tf.control_dependencies([v.assign_add(3.0)]):
+            called = (Defun() if legacy else tf.function)(double)()
+        with tf.control_dependencies([called]):
+            tf.identity(v.read_value(), name="y")
+    after = convert(graph, "deploy", outputs="y, v/Assign")
+    assert assert_same_behaviour(graph, after, [("v/Assign", {}), ("y:0", {}), ("y:0", {})])[1:] == [8, 22]
+    assert not after.library.function
+
+
+def test_merging_joins_no_mutations_and_no_random_ops():
+    with building() as graph:
+        v, one = variable("v", 0, resource=False), tf.constant(1)
+        tf.group([v1.assign_add(v, one, use_locking=True) for _ in range(2)], name="bump")
+        tf.subtract(tf.random.uniform([4]), tf.random.uniform([4]), name="noise")
+    after = convert(graph, "deploy", outputs="bump, noise, v, v/Assign")
+    *_, count, noise = run(after, [("v/Assign", {}), ("bump", {}), ("v:0", {}), ("noise:0", {})])
+    assert count == 2 and noise.any()
+
+
+def test_pruning_a_body_keeps_its_effects():
+    def body(a):
+        tf.sin(a)
+        v.assign_add(a)
+        return -a
+
+    with building() as graph:
+        v = variable("v", 1.0)
+        tf.identity(tf.function(body)(placeholder("x", shape=[])), name="y")
+        tf.identity(v.read_value(), name="seen")
+    after = convert(graph, "prune", outputs="y, seen, v/Assign")
+    assert assert_same_behaviour(graph, after, [("v/Assign", {}), ("y:0", {"x:0": 2}), ("seen:0", {})])[-1] == 3
+    assert "Sin" not in ops_anywhere(after)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "text", "value"),
+    [
+        (tf.float32, [2], "0.5", [0.5, 0.5]),
+        (tf.half, None, "-2", -2),
+        (tf.int64, [None, 2], "[[1, -2], [3, 4]]", [[1, -2], [3, 4]]),
+        (tf.string, [], "[a b", "[a b"),
+        (tf.string, [2], "['a', 'b']", ["a", "b"]),
+        (tf.complex64, [], "1+2j", 1 + 2j),
+    ],
+)
+def test_a_pinned_input_is_as_if_it_were_fed(dtype, shape, text, value):
+    with building() as graph:
+        tf.identity(placeholder("x", dtype, shape), name="y")
+    after = convert(graph, f'pin-input(name=x, value="{text}")')
+    assert_equal(run(after, [("y:0", {})]), run(graph, [("y:0", {"x:0": value})]))
+
+
+@pytest.mark.parametrize("functional", [False, True], ids=["dataflow", "functional"])
+def test_pinning_removes_the_training_branch(functional):
+    with building(functional=functional) as graph:
+        x, training = placeholder("x", shape=[3]), v1.placeholder_with_default(True, [], "training")
+        tf.identity(tf.cond(training, lambda: tf.nn.dropout(x, 0.5), lambda: tf.tanh(x)), name="y")
+    after = convert(graph, "pin-input(name=training, value=false) deploy", outputs="y")
+    assert_equal(run(after, [("y:0", {"x:0": X})]), run(graph, [("y:0", {"x:0": X, "training:0": False})]))
+    assert ops_anywhere(after) <= {"Placeholder", "Tanh", "Identity"}
+
+
+@settings(max_examples=30, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@given(NODES, st.lists(PICK, min_size=1, max_size=4))
+def test_random_graphs_keep_their_results_and_effects(nodes, fetched):
+    built = RandomGraph(nodes)
+    outputs = [built.pick(index) for index in fetched]
+    steps = [("init", {})]
+    for tensors in [*([output] for output in outputs), outputs]:
+        steps += [([tensor.name for tensor in tensors], least_feeds(tensors, [])), (built.reads, {})]
+    names = [tensor.name for tensor in outputs] + built.reads + ["init"]
+    inputs = list(least_feeds(outputs, []))
+    assert_same_behaviour(built.graph, convert(built.graph, "deploy", inputs=inputs, outputs=names), steps)

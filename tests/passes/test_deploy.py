@@ -3,7 +3,7 @@
 import pytest
 
 import graphxform as gx
-from tests.support import BOOL, I32, call, const, graph_def, op, placeholder, show, transformed, unary
+from tests.support import BOOL, I32, arg, call, const, function, graph_def, op, placeholder, show, transformed, unary
 
 
 def test_prune_cuts_with_the_graphs_dtype_and_shape():
@@ -15,8 +15,8 @@ def test_prune_cuts_with_the_graphs_dtype_and_shape():
 
 def test_prune_cuts_one_port_and_keeps_an_unknown_shape_unknown():
     source = graph_def(placeholder("x"), op("u", "Unpack", "x", num=2), op("y", "Abs", "u:1"))
-    graph = transformed(source, "prune", inputs="u:1", outputs="y").graph
-    assert sorted(show(graph)) == ["u_1 = Placeholder()", "y = Abs(u_1)"]
+    graph = transformed(source, "prune prune", inputs="u:1", outputs="y").graph
+    assert sorted(show(graph)) == ["u = IdentityN(u_1, u_1)", "u_1 = Placeholder()", "y = Abs(u:1)"]
     assert graph["u_1"].attrs.raw["shape"].to_proto().shape.unknown_rank
 
 
@@ -56,3 +56,31 @@ def test_noinline_keeps_a_call(callee):
     source = graph_def(placeholder("x"), call("y", "f", "x"), functions=[callee])
     source.library.function[0].attr["_noinline"].b = True
     assert transformed(source, "deploy").graph["y"].op == "PartitionedCall"
+
+
+def test_constants_merge_by_their_bits_however_they_are_encoded():
+    spelt, packed, filled, negative = (const(name, 0.0, 0.0) for name in "abcd")
+    packed.attr["value"].tensor.ClearField("float_val")
+    packed.attr["value"].tensor.tensor_content = bytes(8)
+    del filled.attr["value"].tensor.float_val[1:]
+    negative.attr["value"].tensor.float_val[1] = -0.0
+    source = graph_def(spelt, packed, filled, negative, op("y", "AddN", *"abcd", N=4))
+    assert show(transformed(source, "merge-duplicate-nodes", outputs="y").graph)[-1] == "y = AddN(a, a, a, d)"
+
+
+def test_inlining_stops_short_of_exponential_growth():
+    def doubling(name, callee):
+        body = [call("p", callee, "a"), call("q", callee, "p:output:0")]
+        return function(name, [arg("a")], body, [(arg("r"), "q:output:0")])
+
+    library = [unary("f0", "Tanh"), *(doubling(f"f{level + 1}", f"f{level}") for level in range(30))]
+    source = graph_def(placeholder("x"), call("y", "f30", "x"), functions=library)
+    module = transformed(source, "inline-calls(max_nodes=100)")
+    assert "f0" in module.functions and sum(map(len, module.graphs())) < 200
+    assert not gx.verify(module)
+
+
+@pytest.mark.parametrize("value", ["1.5", "256", "-1", "[1, 2, 3]", "[[1], 2]", "["])
+def test_pin_input_refuses_what_does_not_fit(value):
+    with pytest.raises(gx.PassError, match="not a value"):
+        transformed(graph_def(placeholder("x", gx.DType.uint8, [2])), f'pin-input(name=x, value="{value}")')
