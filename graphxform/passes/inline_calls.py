@@ -3,6 +3,7 @@
 from collections import deque
 
 from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.reach import closure
 from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.errors import PipelineError
@@ -83,9 +84,10 @@ class _Inliner:
 
     def _flatten(self, graph: Graph) -> None:
         flow = Dataflow(graph, self._dying)
-        pending = deque((node, flow.is_confined(node)) for node in graph if _callee(node))
+        late = self._after_effects(graph, [])
+        pending = deque((node, flow.is_confined(node), _slots(node, late)) for node in graph if _callee(node))
         while pending:
-            call, is_confined = pending.popleft()
+            call, is_confined, awaited = pending.popleft()
             function = _callee(call) if call in graph else None
             if function is None:
                 continue
@@ -93,9 +95,16 @@ class _Inliner:
             if isinstance(body, str):
                 self._context.skipped(call, body)
                 continue
-            copies = expand(call, body, self._context, is_confined=is_confined)
-            pending += [(copy, is_confined or body.flow.is_confined(n)) for n, copy in copies.items() if _callee(n)]
+            copies = expand(call, body, self._context, is_confined=is_confined, awaited=awaited)
+            if inner := [node for node in copies if _callee(node)]:
+                late = self._after_effects(function.graph, [function.arguments[slot] for slot in awaited])
+                pending += [(copies[n], is_confined or body.flow.is_confined(n), _slots(n, late)) for n in inner]
             self._context.changed("calls inlined")
+
+    def _after_effects(self, graph: Graph, arguments: list[Node]) -> set[Node]:
+        """The nodes that cannot run without an effect, given the arguments of which that is so."""
+        effects = filter(self._scope.effects.is_observable, graph)
+        return set(closure([*arguments, *effects], lambda node: node.consumers))
 
     def _against_call(self, call: Node) -> str | None:
         if self._context.is_input(call):
@@ -142,6 +151,10 @@ def _callee(node: Node) -> Function | None:
     if CALL_FORMS.get(node.op) is PARTITIONED_CALL and "f" in node.attrs:
         return next((functions.get(reference.name) for reference in node.attrs.raw["f"].items("func")), None)
     return functions.get(node.op)
+
+
+def _slots(call: Node, sources: set[Node]) -> list[int]:
+    return [slot for slot, value in enumerate(call.inputs) if value.node in sources]
 
 
 def _marked(owner: Node | Function) -> str | None:

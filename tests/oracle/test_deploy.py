@@ -93,6 +93,21 @@ def test_control_edges_into_and_out_of_a_call_keep_their_order(legacy):
     assert not after.library.function
 
 
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_inlined_call_still_runs_the_effects_behind_every_input(nested):
+    pair = tf.function(lambda a, b: (-a, -b))
+    with building() as graph:
+        v = variable("v", 1.0)
+        with tf.control_dependencies([v.assign_add(1.0)]):
+            late = tf.constant(5.0)
+        first, _ = (tf.function(lambda a, b: pair(a, b)) if nested else pair)(placeholder("x", shape=[]), late)
+        tf.identity(first, name="y")
+        tf.identity(v.read_value(), name="seen")
+    after = convert(graph, "deploy", outputs="y, seen, v/Assign")
+    assert assert_same_behaviour(graph, after, [("v/Assign", {}), ("y:0", {"x:0": 2}), ("seen:0", {})])[-1] == 2
+    assert not after.library.function
+
+
 def test_merging_joins_no_mutations_and_no_random_ops():
     with building() as graph:
         v, one = variable("v", 0, resource=False), tf.constant(1)

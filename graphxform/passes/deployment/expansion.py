@@ -1,6 +1,7 @@
 """Putting a copy of a function's body in the place of a call."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.reach import upstream
@@ -40,11 +41,21 @@ class Body:
         nodes = [node for node in graph if node in needed]
         return cls(function, is_legacy, nodes, must_run, Dataflow(graph), any(map(scope.touches_state, nodes)))
 
+    @cached_property
+    def always_needed(self) -> set[Node]:
+        """The arguments that every result needs."""
+        arguments: set[Node] = set(self.function.arguments)
+        return arguments.intersection(*(upstream([result]) for result in self.function.results))
 
-def expand(call: Node, body: Body, context: Context, *, is_confined: bool) -> dict[Node, Node]:
-    """Replace a call, which may be in a loop or a branch. Return the copy of each of the body's nodes."""
+
+def expand(call: Node, body: Body, context: Context, *, is_confined: bool, awaited: list[int]) -> dict[Node, Node]:
+    """Replace a call, which may be in a loop or a branch. Return the copy of each of the body's nodes.
+
+    The inputs in the `awaited` slots follow effects, which the call runs whichever of its results is asked for.
+    """
     graph, producers = call.graph, call.producers
-    gate = _gate(call, waits_for_inputs=is_confined or body.touches_state)
+    waits_for_inputs = is_confined or body.touches_state
+    gate = _gate(call, waits_for_inputs=waits_for_inputs)
     copies = {node: _copy(node, call, body) for node in body.nodes}
     values = {old: new for node, copy in copies.items() for old, new in zip(node.outputs, copy.outputs, strict=True)}
     sources = dict(copies)
@@ -60,7 +71,7 @@ def expand(call: Node, body: Body, context: Context, *, is_confined: bool) -> di
             _colocate(
                 copy, [sources[n] for name in colocated_names(node.attrs.raw) if (n := node.graph.get(name)) in sources]
             )
-    effects = [sources[node] for node in body.must_run]
+    effects = [sources[node] for node in body.must_run] + ([] if waits_for_inputs else _unimplied(call, body, awaited))
     done = [_add(call, "done", "NoOp", [], effects)] if effects else []
     results = [_add(call, r.name, "Identity", [values[r.inputs[0]]], done) for r in body.function.results]
     _take_over(call, results, [*gate, *done, *(results if body.is_legacy else ())], context)
@@ -81,6 +92,13 @@ def _gate(call: Node, *, waits_for_inputs: bool) -> list[Node]:
     if waits_for_inputs:
         waits += [anchor(value) for value in call.inputs if value.node.producers]
     return [_add(call, "start", "NoOp", [], waits)] if waits else []
+
+
+def _unimplied(call: Node, body: Body, slots: list[int]) -> list[Node]:
+    """What to wait for so that these inputs are computed, unless data edges see to it."""
+    is_only_read = bool(slots and call.outputs) and not call.control_users
+    implied = body.always_needed if is_only_read else set()
+    return [anchor(call.inputs[slot]) for slot in slots if body.function.arguments[slot] not in implied]
 
 
 def _copy(node: Node, call: Node, body: Body) -> Node:
