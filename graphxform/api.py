@@ -43,6 +43,14 @@ def load(source: Any, *, tags: str | Collection[str] | None = None) -> Module:
         return _load_object(source, tag_set)
 
 
+def as_module(model: Any, tags: str | Collection[str] | None = None) -> Module:
+    """A module as it is, or anything else as `load` reads it."""
+    if not isinstance(model, Module):
+        return load(model, tags=tags)
+    model._settle()
+    return model
+
+
 def transform(
     module: Module,
     pipeline: Pipeline = "standard",

@@ -19,7 +19,8 @@ LAYERS = {
     "api": "dialect ir formats passes",
     "batch": "api passes formats ir dialect",
     "compat": "api passes ir",
-    "cli": "batch compat api passes",
+    "inspection": "batch api passes formats analysis ir dialect",
+    "cli": "inspection batch compat api passes",
 }
 
 

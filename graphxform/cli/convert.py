@@ -14,7 +14,7 @@ import click
 
 from graphxform.cli.executors import open_executor
 from graphxform.cli.failures import INPUT_FAILED, show_error
-from graphxform.cli.options import pipeline_options
+from graphxform.cli.options import json_option, pipeline_options
 from graphxform.errors import SaveError, printable
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @click.option("--to", type=click.Choice(["graphdef", "saved-model"]), help="Freeze into a graph, or pack a graph.")
 @click.option("--signature", metavar="NAME", help="The signature to freeze, or to pack under: 'serving_default'.")
 @click.option("--checkpoint", metavar="PREFIX", help="Freeze with this checkpoint, and not the model's own.")
-@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@json_option
 @click.option("--report", metavar="FILE", help="Also write a line of JSON for each file.")
 @click.option("--dry-run", is_flag=True, help="Do everything but write the models.")
 @click.option("--in-place", is_flag=True, help="Replace the models of SRC. Leave out DST.")

@@ -23,6 +23,33 @@ def names_option(flag: str, metavar: str, help: str) -> Callable[[_Command], _Co
     return click.option(flag, metavar=metavar, multiple=True, callback=split_at_commas, help=help)
 
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+_tags_option = names_option("--tags", "A,B", "In a SavedModel, take only the MetaGraph with these tags.")
+_op_defs_option = click.option(
+    "--op-defs", multiple=True, metavar="FILE", help="An OpList of custom ops. May be repeated."
+)
+
+
+def reading_options(command: _Command) -> _Command:
+    """Give a command that only reads models --tags, as a list or None, and --op-defs, which are registered.
+
+    The command runs inside `exit_on_error`.
+    """
+
+    @_tags_option
+    @_op_defs_option
+    @functools.wraps(command)
+    def with_ops(tags: list[str], op_defs: tuple[str, ...], **others: Any) -> None:
+        from graphxform import register_op_list
+
+        with exit_on_error():
+            for path in op_defs:
+                register_op_list(path)
+            command(tags=tags or None, **others)
+
+    return with_ops
+
+
 def pipeline_options(default: str) -> Callable[[_Command], _Command]:
     """Give a command -p and the options that go with it, gathered in one argument: `job`, a `Job`.
 
@@ -35,8 +62,8 @@ def pipeline_options(default: str) -> Callable[[_Command], _Command]:
         @names_option("--inputs", "A,B", "Tensors that you feed, besides placeholders.")
         @names_option("--outputs", "C,D", "Tensors that you fetch. The default is every unconsumed node.")
         @names_option("--keep", "GLOB", "Further nodes that must stay fetchable. May be repeated.")
-        @names_option("--tags", "A,B", "In a SavedModel, take only the MetaGraph with these tags.")
-        @click.option("--op-defs", multiple=True, metavar="FILE", help="An OpList of custom ops. May be repeated.")
+        @_tags_option
+        @_op_defs_option
         @click.option("--allow-invalid", is_flag=True, help="Go on even if a pass has made the graph invalid.")
         @functools.wraps(command)
         def with_job(pipeline: tuple[str, ...], op_defs: tuple[str, ...], **others: Any) -> None:

@@ -1,0 +1,1 @@
+"""Looking at models without changing them: inspect, check, diff and draw."""
