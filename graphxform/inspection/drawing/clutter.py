@@ -1,0 +1,77 @@
+"""Telling a model from the machinery that trains, saves and watches it."""
+
+import re
+from collections import Counter
+
+from graphxform.analysis.reach import closure
+from graphxform.inspection.drawing.items import Item, users_of, without
+from graphxform.ir.boundary import Result
+
+_BY_OP = re.compile(
+    r"(?P<saver>Save(V2|Slices)?|Restore(V2|Slice)?|MergeV2Checkpoints|ShardedFile(name|spec))"
+    r"|(?P<optimizer>(Resource)?(Sparse)?Apply[A-Z]\w*)"
+    r"|(?P<summary>\w+Summary(V2)?)"
+    r"|(?P<initializer>VarIsInitializedOp|IsVariableInitialized)"
+)
+_BY_NAME = re.compile(
+    r"(?:^|/)(?:(?P<gradient>gradients(_\d+)?/|gradient_tape/)|(?P<initializer>Initializer/)|(?P<saver>saver_filename$))"
+)
+_ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
+# What marks a model that has no placeholders.
+_SUBSTANCE = ("Iterator", "QueueDequeue", "Reader", "MatMul", "BatchMatMul", "Conv")
+
+
+def without_clutter(items: list[Item]) -> tuple[list[Item], Counter[str]]:
+    """The items of the model, and how many of each other kind there were. Known outputs keep what they need."""
+    readers = users_of(items, control=False)
+    needed = closure((item for item in items if item.is_output), lambda item: item.sources)
+    op_kinds = {op: match.lastgroup for op in {item.node.op for item in items} if (match := _BY_OP.fullmatch(op))}
+    kinds = {
+        item: kind
+        for item in items
+        if item not in needed and (kind := op_kinds.get(item.node.op) or _kind_by_name(item))
+    }
+    if not kinds:
+        return items, Counter()
+    _spread_down(items, kinds, needed)
+    roots = (item for item in items if item not in kinds and _is_substance(item))
+    _spread_up(items, kinds, needed | closure(roots, readers.__getitem__))
+    if all(item in kinds or not readers[item] or not item.sources for item in items) and not needed:
+        return items, Counter()  # the machinery is all that there is to see
+    return without(items, kinds), Counter(kinds.values())
+
+
+def _kind_by_name(item: Item) -> str | None:
+    node = item.node
+    if node.op in _ASSIGNMENTS and any(node.name == f"{target.node.name}/Assign" for target in item.sources[:1]):
+        return "initializer"
+    if node.op == "Const":  # equal constants may have been merged under any one of their names
+        return None
+    match = _BY_NAME.search(node.name)
+    return match.lastgroup if match else None
+
+
+def _is_substance(item: Item) -> bool:
+    return (item.is_input and not item.links) or item.node.op.startswith(_SUBSTANCE)
+
+
+def _spread_down(items: list[Item], kinds: dict[Item, str], needed: set[Item]) -> None:
+    """Add what reads clutter, and what does nothing but wait for it."""
+    for item in items:
+        if item in kinds or item in needed or isinstance(item.node, Result):
+            continue
+        causes = [kinds[source] for source in item.sources if source in kinds]
+        if item.node.op == "NoOp" and all(link.source in kinds for link in item.links):
+            causes = [kinds[link.source] for link in item.links]
+        elif causes and set(causes) == {"initializer"} and any(source not in kinds for source in item.sources):
+            causes = causes if item.node.op in _ASSIGNMENTS else []  # a frozen graph may read an initial value
+        if causes:
+            kinds[item] = causes[0]
+
+
+def _spread_up(items: list[Item], kinds: dict[Item, str], model: set[Item]) -> None:
+    """Add what only serves clutter. The model itself may do so too, as a loss does."""
+    users = users_of(items, control=True)
+    for item in reversed(items):
+        if item not in kinds and item not in model and users[item] and all(user in kinds for user in users[item]):
+            kinds[item] = kinds[users[item][0]]

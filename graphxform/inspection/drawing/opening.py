@@ -1,0 +1,83 @@
+"""Opening groups, the weightiest first, for as long as their contents fit in a number of boxes."""
+
+from heapq import heappop, heappush
+from itertools import accumulate, count
+
+from graphxform.inspection.drawing.groups import Group, members, worth
+from graphxform.inspection.drawing.items import Item
+from graphxform.inspection.drawing.order import producers_first
+
+_FEWEST_RUNS = 4
+
+
+def open_groups(root: Group, boxes: int) -> None:
+    """Open what fits. Where a large group has too many children to open, neighbours among them become runs."""
+    if len(root.children) > boxes:
+        _make_runs(root, boxes // 2)
+    spare = boxes - len(root.children)
+    queue: list[tuple[int, int, Group]] = []
+    ticket = count()
+    least = 0  # detail in a corner, next to a large part that stays shut, would only mislead
+    opened: Group | None = root
+    while opened or queue:
+        for child in opened.children if opened else ():
+            if isinstance(child, Group):
+                heappush(queue, (-child.worth, next(ticket), child))
+        opened = None
+        if not queue:
+            break
+        group = heappop(queue)[2]
+        if group.worth < least:
+            break
+        if len(group.children) - 1 > spare and group.worth * 4 > root.worth:
+            share = spare * group.worth // root.worth // 2
+            if share >= _FEWEST_RUNS:
+                _make_runs(group, share)
+        if len(group.children) - 1 > spare:
+            least = max(least, group.worth // 2)
+            continue
+        spare -= len(group.children) - 1
+        group.is_open, opened = True, group
+
+
+def _make_runs(group: Group, most: int) -> None:
+    """Replace the children by at most so many runs, cut where the fewest tensors pass, as between two blocks."""
+    children, widths, forks = _lined_up(group.children)
+    most = max(most, 1)
+    runs: list[Group | Item] = []
+    start = 0
+    while start < len(children):
+        size = max(-(-len(children) // most), -(-(len(children) - start) // (most - len(runs))))
+        end = target = start + size
+        if target < len(children):
+            window = range(start + (size + 1) // 2, min(start + 2 * size + 1, len(children)))
+            end = min(window, key=lambda gap: (widths[gap], not forks[gap], abs(gap - target)))
+        part = children[start:end]
+        runs.append(part[0] if len(part) == 1 else Group("run", "", group.prefix, part, worth=sum(map(worth, part))))
+        start = end
+    group.children = runs
+
+
+def _lined_up(children: list[Group | Item]) -> tuple[list[Group | Item], list[int], list[bool]]:
+    """The children in the order of execution; and for the gap before each, its width and whether it follows a fork.
+
+    The width is the number of children whose results cross the gap.
+    """
+    owner = {item: index for index, child in enumerate(children) for item in members(child)}
+    producers: list[dict[int, None]] = [{} for _ in children]
+    readers: list[list[int]] = [[] for _ in children]
+    for item, index in owner.items():
+        for source in item.sources:
+            if (producer := owner.get(source, index)) != index and producer not in producers[index]:
+                producers[index][producer] = None
+                readers[producer].append(index)
+    order = producers_first(range(len(children)), producers.__getitem__)
+    place = {index: position for position, index in enumerate(order)}
+    # A dead end, such as the update of an average, stays with what it reads.
+    order.sort(key=lambda i: place[i] if readers[i] or not producers[i] else max(map(place.__getitem__, producers[i])))
+    place = {index: position for position, index in enumerate(order)}
+    changes = [0] * (len(children) + 1)
+    for position, index in enumerate(order):
+        changes[position + 1] += 1
+        changes[max([position, *map(place.__getitem__, readers[index])]) + 1] -= 1
+    return [children[i] for i in order], list(accumulate(changes)), [False, *(len(readers[i]) > 1 for i in order)]

@@ -1,0 +1,47 @@
+"""Folding constants and variables into the nodes that read them."""
+
+from math import prod
+
+from graphxform.dialect.control_flow import ENTER
+from graphxform.dialect.sources import REF_VARIABLES
+from graphxform.dialect.types import TensorType
+from graphxform.inspection.drawing.items import Item, Link, users_of, without
+
+_WEIGHTS = REF_VARIABLES | {"Const", "HostConst", "VarHandleOp"}
+READS = ENTER | {"Identity", "ReadVariableOp"}
+_ADAPTERS = READS | {"Bitcast", "Cast", "Dequantize", "ExpandDims", "Reshape", "Squeeze", "Transpose"}
+
+
+def fold_weights(items: list[Item], room: int) -> list[Item]:
+    """The items that are left. If they are too many, ops that only change a weight's type or layout go too."""
+    readers = users_of(items, control=False)
+    folded = _foldable(items, readers, READS)
+    if len(items) - len(folded) > room:
+        folded = _foldable(items, readers, _ADAPTERS)
+    for item in items:
+        item.weights = tuple(Link(folded[source], value) for source, value in item.links if value and source in folded)
+    return without(items, folded)
+
+
+def _foldable(items: list[Item], readers: dict[Item, list[Item]], passing: frozenset[str]) -> dict[Item, Item]:
+    """The items that can fold, each with the weight that it stands for."""
+    folded: dict[Item, Item] = {}
+    for item in items:
+        if not readers[item] or item.is_focus or item.is_output:
+            continue
+        sources = item.sources
+        if not sources and (item.node.op in _WEIGHTS or (item.is_parameter and not item.is_input)):
+            folded[item] = item
+        elif sources and item.node.op in passing and all(source in folded for source in sources):
+            folded[item] = folded[sources[0]]
+    return folded
+
+
+def holds_parameters(weight: Item) -> bool:
+    """Whether a weight is more than a scalar, an axis or a shape."""
+    return weight.node.op != "Const" or any(element_count(value.type) > 16 for value in weight.node.outputs)
+
+
+def element_count(type: TensorType) -> int:
+    """The number of elements, or 0 if it is unknown."""
+    return prod(dim if isinstance(dim, int) else 0 for dim in type.shape) if type.shape is not None else 0
