@@ -1,0 +1,46 @@
+"""`graphxform diff`."""
+
+from typing import Any
+
+import click
+
+from graphxform.cli.options import json_option, reading_options
+from graphxform.cli.terminal import show
+
+_DIFFERENT, _TROUBLE = 1, 2
+
+
+class _LikeDiff(click.Command):
+    """A command whose status 1 is a result, so that every failure has to be 2."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SystemExit:
+            raise SystemExit(_TROUBLE) from None
+
+
+@click.command(cls=_LikeDiff)
+@click.argument("old")
+@click.argument("new")
+@json_option
+@reading_options
+def diff(old: str, new: str, as_json: bool, tags: list[str] | None) -> None:
+    """Show how two models differ, down to attributes, edges and weights.
+
+    The order of nodes and the encoding of tensors do not count. The exit status is 0 if the models are the same,
+    1 if they differ, and 2 if they could not be compared.
+
+    \b
+    Examples:
+      graphxform diff frozen.pb optimized.pb
+      graphxform diff served/1 served/2 --json
+    """
+    from graphxform.inspection.difference.diff import diff as compare
+
+    if not old or not new:
+        raise click.UsageError("OLD and NEW must not be empty")
+    difference = compare(old, new, tags=tags)
+    show(difference, as_json)
+    if difference:
+        click.get_current_context().exit(_DIFFERENT)

@@ -1,0 +1,34 @@
+"""The best that can be said of each value's type, without touching the module."""
+
+from graphxform.analysis.shapes import Shapes
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.types import TensorType
+from graphxform.ir.derived import OUTPUT_SHAPES
+from graphxform.ir.module import Module
+from graphxform.ir.names import split_port
+from graphxform.ir.value import Value
+
+
+class Types:
+    """Inferred types, completed by the hints on the nodes."""
+
+    def __init__(self, module: Module) -> None:
+        self._graph = module.graph
+        self._shapes = Shapes(module, trust_hints=True)
+
+    def __getitem__(self, value: Value) -> TensorType:
+        type = self._shapes[value].type if value in self._shapes else value.type
+        hint = value.node.attrs.raw.get(OUTPUT_SHAPES)
+        for shape in hint.items("shape")[value.port : value.port + 1] if hint else ():
+            return type.merge(type.with_shape(shape)) or type
+        return type
+
+    def named(self, name: str, stated: TensorType | None = None) -> TensorType:
+        """The type of a tensor of the main graph, which may be missing. What is `stated` wins a contradiction."""
+        stated = stated or TensorType(DType.opaque)
+        node, port = self._graph.get(name), split_port(name)[1]
+        if node is None or port >= len(node.outputs):
+            return stated
+        found = self[node.outputs[port]]
+        dtype = stated.dtype or found.dtype
+        return stated.with_dtype(dtype).merge(found.with_dtype(dtype)) or stated
