@@ -4,8 +4,8 @@ import re
 from collections import Counter
 
 from graphxform.analysis.reach import closure
-from graphxform.inspection.drawing.items import Item, users_of, without
-from graphxform.ir.boundary import Result
+from graphxform.inspection.drawing.items import Item, producers, users_of, without
+from graphxform.ir.boundary import Boundary, Result
 
 _BY_OP = re.compile(
     r"(?P<saver>Save(V2|Slices)?|Restore(V2|Slice)?|MergeV2Checkpoints|ShardedFile(name|spec))"
@@ -36,9 +36,22 @@ def without_clutter(items: list[Item]) -> tuple[list[Item], Counter[str]]:
     _spread_down(items, kinds, needed)
     roots = (item for item in items if item not in kinds and _is_substance(item))
     _spread_up(items, kinds, needed | closure(roots, readers.__getitem__))
-    if all(item in kinds or not readers[item] or not item.sources for item in items) and not needed:
+    if all(item in kinds or not item.sources for item in items) and not needed:
         return items, Counter()  # the machinery is all that there is to see
     return without(items, kinds), Counter(kinds.values())
+
+
+def without_dead_code(items: list[Item]) -> list[Item]:
+    """Drop what the bodies of functions compute for nothing, of which tracing leaves plenty."""
+    live = closure((item for item in items if not item.body or item.is_opened or _may_act(item)), producers)
+    return [item for item in items if item in live]
+
+
+def _may_act(item: Item) -> bool:
+    signature = item.node.signature
+    if signature is None:
+        return not isinstance(item.node, Boundary)
+    return signature.is_stateful and item.node.op != "ReadVariableOp"
 
 
 def _kind_by_name(item: Item) -> str | None:

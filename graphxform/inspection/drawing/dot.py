@@ -12,7 +12,7 @@ _PREAMBLE = (
     'node [shape=box, style="filled,rounded", fontname="Helvetica", fontsize=11, height=0.3, margin="0.1,0.04"]',
     'edge [color="#57606a", fontcolor="#0550ae", fontname="Helvetica", fontsize=9, arrowsize=0.7]',
 )
-_SHUT = "style=filled, shape=box3d, "
+_SHUT = 'style=filled, shape=box3d, margin="0.12,0.08", '
 _BOXES = {
     "op": 'fillcolor="#ffffff", color="#57606a"',
     "input": 'fillcolor="#d3f5dc", color="#1a7f37"',
@@ -78,4 +78,6 @@ def _arrow(arrow: Arrow) -> str:
 def _text(text: str) -> str:
     """Text for an HTML-like label, where Graphviz expands backslashes too and refuses an empty element."""
     shown = clipped(printable(clipped(text, _WIDTH)), _WIDTH)
-    return escape(shown, quote=False).replace('"', "&quot;").replace("\\", "\\\\") if shown.strip() else "&nbsp;"
+    escaped = escape(shown, quote=False).replace('"', "&quot;").replace("\\", "\\\\")
+    # Graphviz's parser loses text that is nothing but closing brackets.
+    return (escaped if shown.strip("] ") else escaped.replace("]", "&#93;")) if shown.strip() else "&nbsp;"

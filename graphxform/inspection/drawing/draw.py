@@ -7,8 +7,9 @@ from typing import Any
 from graphxform.analysis.reach import upstream
 from graphxform.api import StrPath, as_module, bulk_work
 from graphxform.errors import Error
+from graphxform.formats.serving import read_signature
 from graphxform.formats.source import source_of
-from graphxform.inspection.drawing.clutter import without_clutter
+from graphxform.inspection.drawing.clutter import without_clutter, without_dead_code
 from graphxform.inspection.drawing.dot import to_dot
 from graphxform.inspection.drawing.focus import find_focus, neighbourhood
 from graphxform.inspection.drawing.graphviz import check_target, write_picture
@@ -62,11 +63,11 @@ def _overview(module: Module, graph: Graph | None, boxes: int, everything: bool)
     caption = [f"Function {graph.function.name}"] if graph and graph.function else []
     outputs = set() if graph else _declared_outputs(module)
     needed = upstream(outputs) if outputs and not everything else None
-    if needed and (unneeded := sum(node not in needed for node in module.graph)):
-        caption.append(f"Left out: {_nodes(unneeded)} that no output needs")
-    items = copy_graphs([graph] if graph else _top_graphs(module), only=needed, focus=())
-    for item in items:
-        item.is_output = item.node in outputs
+    items = copy_graphs([graph] if graph else _top_graphs(module), only=needed, outputs=outputs)
+    if needed:
+        copied, items = len(items), without_dead_code(items)
+        if unneeded := copied - len(items) + sum(node not in needed for node in module.graph):
+            caption.append(f"Left out: {_nodes(unneeded)} that the outputs do not need")
     if not everything:
         items, left_out = without_clutter(items)
         caption += [f"Left out: {_nodes(count, kind)}" for kind, count in sorted(left_out.items())]
@@ -77,9 +78,9 @@ def _overview(module: Module, graph: Graph | None, boxes: int, everything: bool)
 
 def _close_up(module: Module, graph: Graph | None, around: str, depth: int) -> tuple[list[Item], list[str]]:
     focus = find_focus(module, around, graph)
-    items = copy_graphs([graph or module.graph], only=None, focus=set(focus))
+    items = copy_graphs([graph or module.graph], focus=set(focus))
     if not any(item.is_focus for item in items):  # no call that was opened leads there
-        items = copy_graphs([focus[0].graph], only=None, focus=set(focus))
+        items = copy_graphs([focus[0].graph], focus=set(focus))
     centre = [item for item in items if item.is_focus]
     if len(focus) > 1 and any(item.sources and item.node.op not in READS for item in centre):
         for item in centre:
@@ -89,14 +90,15 @@ def _close_up(module: Module, graph: Graph | None, around: str, depth: int) -> t
 
 
 def _declared_outputs(module: Module) -> set[Node]:
-    """What the module or its signatures give as outputs. Signatures that TensorFlow keeps for itself do not count."""
-    served = [
-        name
-        for name, place in module.exports.outputs.items()
-        if place.startswith("signature ") and not place.startswith("signature '__")
-    ]
+    """The module's own outputs; or those of the default signature, which others tend to repeat; or of them all."""
     if module.outputs:
         return {module.graph[name] for name in module.outputs}
+    places = module.exports.outputs.items()
+    served = [
+        name for name, place in places if place.startswith("signature ") and not place.startswith("signature '__")
+    ]
+    if served and (default := read_signature(module, None, required=False)[1]):
+        served = [name for name, _ in default.values()]
     return {node for name in served if (node := module.graph.get(name))}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from graphxform.errors import NotFoundError, listing, suggestion
-from graphxform.inspection.drawing.items import Item, users_of, without
+from graphxform.inspection.drawing.items import Item, producers, users_of, without
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
@@ -43,9 +43,9 @@ def neighbourhood(items: list[Item], focus: list[Item], depth: int) -> list[Item
     chosen = set(focus)
     centre = [item for item in items if item in chosen or any(body.call in chosen for body in item.bodies())]
     near = _within(centre, depth, users.__getitem__)
-    near |= _within(centre, depth, lambda item: [link.source for link in item.links])
+    near |= _within(centre, depth, producers)
     for item in near:
-        item.unseen = len({*users[item], *(link.source for link in item.links)} - near)
+        item.unseen = len({*users[item], *producers(item)} - near)
     return without(items, users.keys() - near)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
 from graphxform.inspection.drawing.items import Body, Item
 from graphxform.inspection.drawing.weights import holds_parameters
 from graphxform.ir.islands import is_island
@@ -61,7 +62,9 @@ class Tree:
         self._position = {item: index for index, item in enumerate(items)}
         for item in items:
             self._scope_of(item)
-        self._homes = {item: self._home(item) for item in items}
+        # A call that is left only for the sake of its control edges stands inside its body.
+        inside = {body.call: top for (body, prefix), top in self._scopes.items() if body and not prefix}
+        self._homes = {item: (not item.sources and inside.get(item)) or self._home(item) for item in items}
         for item in items:
             if item not in loose:
                 self._homes[item].children.append(item)
@@ -112,8 +115,13 @@ class Tree:
             return self.root
         if (body, "") not in self._scopes:
             group = Group("island" if is_island(body.function) else "function", body.function.name)
-            self._scopes[body, ""] = self._add(group, self._scope_of(body.call) if body.call else self.root)
+            self._scopes[body, ""] = self._add(group, self._site(body.call) if body.call else self.root)
         return self._scopes[body, ""]
+
+    def _site(self, call: Item) -> Group:
+        """Where the bodies of a call go. Those of a conditional or a loop share a scope with it."""
+        is_plain = CALL_FORMS.get(call.node.op, PARTITIONED_CALL) is PARTITIONED_CALL
+        return self._scope_of(call) if is_plain else self._scope(call.body, call.node.name + "/")
 
     def _add(self, group: Group, parent: Group) -> Group:
         self._parents[group] = parent

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from graphxform.dialect.control_flow import CALL_FORMS, FOR, PARTITIONED_CALL
+from graphxform.dialect.control_flow import CALL_FORMS, FOR, PARTITIONED_CALL, WHILE
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.inspection.drawing.order import producers_first
@@ -47,6 +47,7 @@ class Item:
     links: list[Link] = field(default_factory=list)
     weights: tuple[Link, ...] = ()  # folded into it, each as the constant or variable and the value that is read
     is_opened: bool = False  # a call whose bodies were copied
+    is_carried: bool = False  # an argument of a loop that changes from one round to the next
     is_output: bool = False
     is_focus: bool = False
     unseen: int = 0  # neighbours beyond the edge of the picture
@@ -60,7 +61,9 @@ class Item:
     def is_parameter(self) -> bool:
         """Whether its value comes from outside the picture."""
         node = self.node
-        return node.op in PLACEHOLDERS or node.op == "_Arg" or (isinstance(node, Argument) and not self.links)
+        if isinstance(node, Argument):
+            return not (self.links or self.is_carried)
+        return node.op in PLACEHOLDERS or node.op == "_Arg"
 
     @property
     def is_input(self) -> bool:
@@ -86,6 +89,11 @@ def users_of(items: Iterable[Item], *, control: bool) -> dict[Item, list[Item]]:
     return users
 
 
+def producers(item: Item) -> list[Item]:
+    """All that an item reads or waits for."""
+    return [link.source for link in item.links]
+
+
 def without(items: list[Item], gone: Collection[Item]) -> list[Item]:
     """The other items, which lose their links to those that are gone."""
     kept = [item for item in items if item not in gone]
@@ -94,7 +102,13 @@ def without(items: list[Item], gone: Collection[Item]) -> list[Item]:
     return kept
 
 
-def copy_graphs(graphs: list[Graph], *, only: Collection[Node] | None, focus: Collection[Node]) -> list[Item]:
+def copy_graphs(
+    graphs: list[Graph],
+    *,
+    only: Collection[Node] | None = None,
+    focus: Collection[Node] = (),
+    outputs: Collection[Node] = (),
+) -> list[Item]:
     """The items of some graphs, or of `only` some of their nodes, each after its producers."""
     items: list[Item] = []
     for graph in graphs:
@@ -102,7 +116,7 @@ def copy_graphs(graphs: list[Graph], *, only: Collection[Node] | None, focus: Co
         items += _copy([vertex for vertex in graph.nx if only is None or vertex in only], body).values()
     results = _open_calls(items)
     for item in items:
-        item.is_focus = item.node in focus
+        item.is_focus, item.is_output = item.node in focus, item.node in outputs
     return producers_first(_without_plumbing(items, results), _earlier)
 
 
@@ -140,7 +154,8 @@ def _open_calls(items: list[Item]) -> dict[Item, list[Item]]:
 
 def _open(call: Item, functions: list[Function], results: dict[Item, list[Item]]) -> list[Item]:
     """Wire a call's inputs to the arguments of its bodies, and their results to the call."""
-    node, added = call.node, []
+    node = call.node
+    added: list[Item] = []
     form = PARTITIONED_CALL if node.op == functions[0].name else CALL_FORMS.get(node.op)
     passed = [link for link in call.links if link.value][form.own_inputs :] if form else []
     skipped = int(form is FOR)  # its counter
@@ -148,28 +163,48 @@ def _open(call: Item, functions: list[Function], results: dict[Item, list[Item]]
     if form and fits:
         del call.links[form.own_inputs : form.own_inputs + len(passed)]
     call.is_opened = True
+    is_loop = fits and form in (WHILE, FOR)
+    fixed = _unchanged_by_loop(node, skipped) if is_loop else {}
     for function in functions:
         copies = _copy(function.graph.nx, Body(function, call))
         added += copies.values()
-        for argument, link in zip(function.arguments[skipped:], passed, strict=True) if fits else ():
-            copies[argument].links = [link]
-        call.links += [Link(copies[result], result.value) for result in function.results if result.value]
+        for index, argument in enumerate(function.arguments if fits else (), -skipped):
+            copies[argument].links = [passed[index]] if index >= 0 else []
+            copies[argument].is_carried = is_loop and index not in fixed
+        returned = [result for result in function.results if result.value and result not in fixed.values()]
+        call.links += [Link(copies[result], result.value) for result in returned]
         if fits and form is PARTITIONED_CALL and len(functions) == 1 and len(node.outputs) == len(function.results):
             results[call] = [copies[result] for result in function.results]
+    read = {value.port for value, _ in node.output_uses()} if fixed else ()
+    call.links += [passed[index] for index in fixed if index in read]
     return added
+
+
+def _unchanged_by_loop(loop: Node, skipped: int) -> dict[int, Result]:
+    """The results, by position, in which a loop's body hands back an argument as it came."""
+    attr = loop.attrs.raw.get("body")
+    fixed = {}
+    for reference in attr.items("func")[:1] if attr else ():
+        if body := loop.graph.module.functions.get(reference.name):
+            for index, (argument, result) in enumerate(zip(body.arguments[skipped:], body.results, strict=False)):
+                source = result.value.node if result.value else result
+                if source is argument or (source.op == "Identity" and source.inputs == (argument.value,)):
+                    fixed[index] = result
+    return fixed
 
 
 def _without_plumbing(items: list[Item], results: dict[Item, list[Item]]) -> list[Item]:
     """Lead edges straight through calls, arguments and results."""
     plumbing = {item for item in items if item.body and item.body.call and not item.is_focus and _is_plumbing(item)}
-    needed, read = set(), set()
+    needed: set[Item] = set()  # as the ends of control edges
+    read: set[Item] = set()
     for item in items if results else ():
         for link in item.links:
             if link.value:
                 read.add(link.source)
             elif item not in plumbing:
                 needed.update((link.source, item))
-    through = {call: ends for call, ends in results.items() if call in read and not call.is_focus}
+    through = {call: ends for call, ends in results.items() if call in read and not (call.is_focus or call.is_output)}
     gone = plumbing | (through.keys() - needed)
     for call in through:
         call.links = [link for link in call.links if not link.value]
@@ -182,7 +217,7 @@ def _without_plumbing(items: list[Item], results: dict[Item, list[Item]]) -> lis
 def _is_plumbing(item: Item) -> bool:
     node = item.node
     if isinstance(node, Argument | Result):
-        return bool(item.links)
+        return bool(item.links) and not (item.is_carried and node.is_used)
     if is_island(node.graph.function):
         return False
     # tf.function ends every body with these.

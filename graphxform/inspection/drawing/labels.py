@@ -1,5 +1,6 @@
 """The words on boxes and arrows."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 
@@ -16,6 +17,7 @@ from graphxform.ir.value import Value
 _MAX_INFERRED = 30_000  # nodes; inference takes seconds beyond this
 _MAX_LISTED = 4
 _SHORT_DTYPES = (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i"), ("complex", "c"))
+_TELLING = re.compile("Conv(?!ert)|MatMul|Einsum|LSTM|GRU|RNN|While|Gather|Pool|BatchNorm|Softmax|Relu")
 _GLUE = frozenset({"Cast", "Const", "Identity", "NoOp", "Pack", "ReadVariableOp", "Reshape", "Shape", "StridedSlice"})
 
 
@@ -62,7 +64,7 @@ def item_lines(item: Item, prefix: str, types: Types) -> list[str]:
     node = item.node
     op = "missing" if isinstance(node, Dangling) else type(node).__name__ if isinstance(node, Boundary) else node.op
     name = node.name.removeprefix(prefix)
-    lines = [op] if name == op else [op, name]
+    lines = [op] if name == op and not (item.is_input or item.is_output) else [op, name]
     if not item.is_opened:
         lines += [f"calls {callee}" for callee in node.callees[:2] if callee != op]
     lines += [_weight_line(link, types) for link in item.weights[:_MAX_LISTED]]
@@ -75,7 +77,7 @@ def item_lines(item: Item, prefix: str, types: Types) -> list[str]:
 
 def _weight_line(link: Link, types: Types) -> str:
     node = link.source.node
-    name = node.name.rpartition("/")[2]
+    name = clipped(node.name.rpartition("/")[2], 24)
     tensor = node.attrs.raw.get("value") if node.op == "Const" else None
     if tensor and tensor.kind == "tensor" and node.outputs and 0 < element_count(node.outputs[0].type) <= _MAX_LISTED:
         with suppress(TensorError):
@@ -119,7 +121,7 @@ def group_lines(group: Group) -> list[str]:
     scores: Counter[str] = Counter()
     for item in items:
         scores[item.node.op] += worth(item) ** 2
-    ops = sorted(counts, key=lambda op: (op in _GLUE, -scores[op]))
+    ops = sorted(counts, key=lambda op: (not _TELLING.search(op), op in _GLUE, -scores[op]))
     listed = ", ".join(op if counts[op] == 1 else f"{counts[op]:,} {op}" for op in ops[:3])
     rest = len(items) - sum(counts[op] for op in ops[:3])
     return [group_title(group), f"{listed} and {rest:,} more" if rest and listed else listed]

@@ -42,8 +42,11 @@ def open_groups(root: Group, boxes: int) -> None:
 
 def _make_runs(group: Group, most: int) -> None:
     """Replace the children by at most so many runs, cut where the fewest tensors pass, as between two blocks."""
-    children, widths, forks = _lined_up(group.children)
-    most = max(most, 1)
+    strays = _strays(group.children) if most > 2 else []
+    gathered = [_run(strays, group)] if strays else []
+    apart = set(strays)
+    children, widths, forks = _lined_up([child for child in group.children if child not in apart])
+    most = max(most - len(gathered), 1)
     runs: list[Group | Item] = []
     start = 0
     while start < len(children):
@@ -52,10 +55,25 @@ def _make_runs(group: Group, most: int) -> None:
         if target < len(children):
             window = range(start + (size + 1) // 2, min(start + 2 * size + 1, len(children)))
             end = min(window, key=lambda gap: (widths[gap], not forks[gap], abs(gap - target)))
-        part = children[start:end]
-        runs.append(part[0] if len(part) == 1 else Group("run", "", group.prefix, part, worth=sum(map(worth, part))))
+        runs.append(_run(children[start:end], group))
         start = end
-    group.children = runs
+    group.children = runs + gathered
+
+
+def _run(part: list[Group | Item], parent: Group) -> Group | Item:
+    return part[0] if len(part) == 1 else Group("run", "", parent.prefix, part, worth=sum(map(worth, part)))
+
+
+def _strays(children: list[Group | Item]) -> list[Group | Item]:
+    """The children that exchange no data with anything, unless they are the most. They would only widen the picture."""
+    owner = {item: child for child in children for item in members(child)}
+    connected: set[Group | Item | None] = set()
+    for item, child in owner.items():
+        for source in item.sources:
+            if owner.get(source) is not child:
+                connected.update((child, owner.get(source)))
+    strays = [child for child in children if child not in connected]
+    return strays if len(strays) * 2 < len(children) else []
 
 
 def _lined_up(children: list[Group | Item]) -> tuple[list[Group | Item], list[int], list[bool]]:

@@ -75,8 +75,7 @@ class Picture:
                 self._add_box(child, frame, prefix)
                 continue
             if child is not group and _needs_frame(child):
-                title = child.prefix.removeprefix(prefix) if child.kind == "scope" else f"{child.kind} {child.title}"
-                frame.contents.append(inner := Frame(child.kind, title))
+                frame.contents.append(inner := Frame(child.kind, _frame_title(child, prefix)))
                 frame, prefix = inner, child.prefix
             self._frames[child] = frame, prefix
             pending += [(grandchild, frame, prefix) for grandchild in reversed(child.children)]
@@ -132,6 +131,12 @@ def _needs_frame(group: Group) -> bool:
     return only.kind == "scope" if group.kind == "function" else only.kind != "scope"
 
 
+def _frame_title(group: Group, prefix: str) -> str:
+    if group.kind == "scope":
+        return group.prefix.removeprefix(prefix)
+    return group.title if group.title.startswith(group.kind) else f"{group.kind} {group.title}"
+
+
 def _kind(item: Item) -> str:
     if isinstance(item.node, Dangling):
         return "missing"
@@ -139,7 +144,7 @@ def _kind(item: Item) -> str:
 
 
 def _without_hubs(arrows: list[Arrow]) -> list[Arrow]:
-    """Replace most arrows of a box that has very many by a line of text at their other ends."""
+    """Cut most arrows of a box that has very many. Those that carry data leave a line of text at their other ends."""
     for outward in (True, False):
         by_box: dict[Box, list[Arrow]] = defaultdict(list)
         for arrow in arrows:
@@ -150,8 +155,8 @@ def _without_hubs(arrows: list[Arrow]) -> list[Arrow]:
             if len(own) > _MAX_ARROWS and not (hub.is_focus and hub.kind in ("op", "input", "output")):
                 spare = sorted(own if outward else own[::-1], key=lambda arrow: not arrow.values)[_ARROWS_OF_A_HUB:]
                 cut.update(spare)
-                hub.lines.append(f"{'to' if outward else 'from'} {len(spare):,} more boxes")
-                for arrow in spare:
+                hub.lines.append(f"{len(spare):,} more arrows {'out' if outward else 'in'}")
+                for arrow in (arrow for arrow in spare if arrow.values):
                     notes[arrow.head if outward else arrow.tail].append(clipped(hub.name, 36))
         for box, names in notes.items():
             more = f" and {len(names) - 1} more" if len(names) > 1 else ""

@@ -20,14 +20,16 @@ def fold_weights(items: list[Item], room: int) -> list[Item]:
         folded = _foldable(items, readers, _ADAPTERS)
     for item in items:
         item.weights = tuple(Link(folded[source], value) for source, value in item.links if value and source in folded)
-    return without(items, folded)
+    idle = [item for item in items if item.node.op == "NoOp" and item.links and not (item.is_focus or item.is_output)]
+    return without(items, {*folded, *(item for item in idle if all(link.source in folded for link in item.links))})
 
 
 def _foldable(items: list[Item], readers: dict[Item, list[Item]], passing: frozenset[str]) -> dict[Item, Item]:
     """The items that can fold, each with the weight that it stands for."""
     folded: dict[Item, Item] = {}
     for item in items:
-        if not readers[item] or item.is_focus or item.is_output:
+        is_read = readers[item] or (item.node.op in READS and item.node.is_used)  # TensorFlow 2 awaits its reads
+        if not is_read or item.is_focus or item.is_output:
             continue
         sources = item.sources
         if not sources and (item.node.op in _WEIGHTS or (item.is_parameter and not item.is_input)):
