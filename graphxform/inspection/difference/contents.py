@@ -97,9 +97,9 @@ def _measure(old: Array, new: Array) -> tuple[int, float | None]:
 
 
 def _block(array: Array, start: int) -> Array:
-    if array.flags.c_contiguous:
-        return array.reshape(-1)[start : start + _BLOCK]
-    return np.asarray(array.flat[start : start + _BLOCK])
+    flat = array.reshape(-1) if array.flags.c_contiguous else array.flat  # which copies only the block
+    block: Array = flat[start : start + _BLOCK]
+    return block
 
 
 def _gaps(a: Array, b: Array) -> Array:
@@ -113,6 +113,6 @@ def _gaps(a: Array, b: Array) -> Array:
         x, y = a.view(np.float64), b.view(np.float64)
         differs = (x.view(np.uint64) != y.view(np.uint64)) & ~(np.isnan(x) & np.isnan(y))
         differs = differs[::2] | differs[1::2] if wide is np.complex128 else differs
-        gaps = np.abs(a[differs] - b[differs])
-    gaps[np.isnan(gaps)] = np.inf
-    return gaps
+        distances: Array = np.abs(a[differs] - b[differs])
+    distances[np.isnan(distances)] = np.inf
+    return distances

@@ -11,7 +11,7 @@ from graphxform.inspection.summary.values import counted, plain
 _Item = TypeVar("_Item")
 
 _MARKS: dict[str, tuple[str, Tone]] = {"removed": ("-", "bad"), "added": ("+", "good"), "changed": ("~", "warning")}
-_CHANGES_SHOWN, _DETAILS_SHOWN, _CHARACTERS_SHOWN = 20, 8, 100
+_CHANGES_SHOWN, _DETAILS_SHOWN, _CHARACTERS_SHOWN = 20, 12, 100
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,8 @@ def _flags(module: Module) -> Iterator[Concern]:
     if flags:
         node, value = min(flags.items(), key=lambda item: not _PHASE.search(item[0].name))
         name = node.name if is_legal_name(node.name) and ">" not in node.name else "NAME"
-        finding = f"training flag{'s' * (len(flags) > 1)}: {first_few(_names(flags), 50)}"
+        doubt = "" if _PHASE.search(node.name) or _KEEP_PROBABILITY.search(node.name) else "possible "
+        finding = f"{doubt}training flag{'s' * (len(flags) > 1)}: {first_few(_names(flags), 50)}"
         yield Concern("training flags", finding, f"-p 'pin-input(name={name}, value={value}) deploy'", _names(flags))
 
 

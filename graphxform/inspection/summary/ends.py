@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.reach import closure
+from graphxform.dialect.control_flow import MERGE
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
 from graphxform.dialect.state import CHECKPOINT
@@ -104,7 +105,7 @@ class _Roles:
         self._before_layers = closure(layers, lambda node: [value.node for value in node.inputs])
         self._learned = _after(layers) if layers else _after(filter(_is_variable, ops)) & self._live
         losses = [node for node, op in ops.items() if _LOSS_OP.match(op) or _LOSS_SCOPE.search(node.name)]
-        labels = [node for node in sources if node not in self._before_layers] if training and layers else []
+        labels = sources if layers and (training or losses) else []  # an input that reaches no layer is a label
         self._judging = _after(node for node in [*losses, *labels] if node not in self._before_layers)
         self._depth: dict[Node, int] = {}
         for node in sort_vertices(graph._store)[0]:
@@ -137,7 +138,7 @@ class _Roles:
             elif node.signature is None and not node.outputs:
                 yield node, _UNCONSUMED
             elif not (_is_fed(node) or op in CHECKPOINT or OPTIMIZER.match(op) or _UPKEEP_OP.match(op)):
-                values = node.outputs[:1] if op.startswith("FusedBatchNorm") else node.outputs
+                values = node.outputs[:1] if op in MERGE or op.startswith("FusedBatchNorm") else node.outputs
                 yield from ((value, _UNCONSUMED) for value in values)
 
     def _predictions(self) -> Iterator[tuple[Value, str]]:
