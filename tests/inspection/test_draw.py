@@ -175,6 +175,12 @@ def test_a_hub_keeps_few_arrows():
     assert dot.count("from flag") == 18
 
 
+def test_a_very_wide_graph_has_few_boxes_abreast():
+    names = [f"n{i}" for i in range(500)]
+    dot = gx.draw(load(placeholder("x"), *(op(name, "Neg", "x") for name in names), op("y", "AddN", *names, N=500)))
+    assert len(boxes(dot)) <= 10
+
+
 def test_calls_that_multiply_stay_bounded():
     def twice(i):
         calls = [call("p", f"f{i + 1}", "a"), call("q", f"f{i + 1}", "p:output:0")]

@@ -8,6 +8,7 @@ from graphxform.inspection.drawing.items import Item
 from graphxform.inspection.drawing.order import producers_first
 
 _FEWEST_RUNS = 4
+_MOST_ABREAST = 8
 
 
 def open_groups(root: Group, boxes: int) -> None:
@@ -47,6 +48,8 @@ def _make_runs(group: Group, most: int) -> None:
     apart = set(strays)
     children, widths, forks = _lined_up([child for child in group.children if child not in apart])
     most = max(most - len(gathered), 1)
+    if sorted(widths)[len(widths) // 2] > len(children) // 4:  # the runs will stand side by side, not in a column
+        most = min(most, _MOST_ABREAST)
     runs: list[Group | Item] = []
     start = 0
     while start < len(children):
