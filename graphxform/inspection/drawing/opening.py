@@ -48,7 +48,8 @@ def _make_runs(group: Group, most: int) -> None:
     apart = set(strays)
     children, widths, forks = _lined_up([child for child in group.children if child not in apart])
     most = max(most - len(gathered), 1)
-    if sorted(widths)[len(widths) // 2] > len(children) // 4:  # the runs will stand side by side, not in a column
+    # Where nothing or nearly everything crosses a typical gap, the runs will stand side by side, not in a column.
+    if not 0 < sorted(widths)[len(widths) // 2] <= len(children) // 4:
         most = min(most, _MOST_ABREAST)
     runs: list[Group | Item] = []
     start = 0
