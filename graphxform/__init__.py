@@ -35,6 +35,10 @@ if TYPE_CHECKING:
         SaveError,
         ShapeError,
     )
+    from graphxform.inspection.checks.check import check
+    from graphxform.inspection.difference.diff import diff
+    from graphxform.inspection.drawing.draw import draw
+    from graphxform.inspection.summary.inspect import inspect
     from graphxform.ir.boundary import Argument, ControlResult, Result
     from graphxform.ir.function import Function
     from graphxform.ir.graph import Graph
@@ -64,6 +68,10 @@ _HOMES = {
     "dialect.tensors": "Tensor register_decoder",
     "dialect.types": "Shape TensorType",
     "errors": "EditError Error LoadError NotFoundError PassError PipelineError SaveError ShapeError",
+    "inspection.checks.check": "check",
+    "inspection.difference.diff": "diff",
+    "inspection.drawing.draw": "draw",
+    "inspection.summary.inspect": "inspect",
     "ir.boundary": "Argument ControlResult Result",
     "ir.function": "Function",
     "ir.graph": "Graph",
@@ -83,10 +91,10 @@ __all__ = [
     "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Error", "Fault", "FuncRef",
     "Function", "Graph", "LoadError", "Module", "Node", "NotFoundError", "Operation", "Outcome", "Pass", "PassError",
     "PassReport", "PipelineError", "Report", "Result", "SaveError", "Shape", "ShapeError", "Tensor", "TensorType",
-    "Use", "Value", "apply_patterns", "can_duplicate", "can_have_side_effects", "convert", "format_attribute",
-    "freeze", "load", "matches", "option", "pack", "parse_attribute", "parse_type", "register_decoder",
-    "register_folder", "register_op", "register_op_list", "register_pass", "register_shape_rule", "save",
-    "to_graph_def", "to_meta_graph_def", "to_mlir", "transform", "verify",
+    "Use", "Value", "apply_patterns", "can_duplicate", "can_have_side_effects", "check", "convert", "diff", "draw",
+    "format_attribute", "freeze", "inspect", "load", "matches", "option", "pack", "parse_attribute", "parse_type",
+    "register_decoder", "register_folder", "register_op", "register_op_list", "register_pass", "register_shape_rule",
+    "save", "to_graph_def", "to_meta_graph_def", "to_mlir", "transform", "verify",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

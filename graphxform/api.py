@@ -19,7 +19,7 @@ from graphxform.formats.target import form_for, modules_written_with, serialize,
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
 from graphxform.passes.context import Context
-from graphxform.passes.interface import Interface, Names, as_list, resolve_interface
+from graphxform.passes.interface import Names, as_list, resolve_interface
 from graphxform.passes.pipeline import Pipeline, resolve_pipeline
 from graphxform.passes.report import PassReport, Report
 from graphxform.passes.runner import describe_faults, run_passes
@@ -115,7 +115,7 @@ def freeze(
             weights=Checkpoint(serving.default_checkpoint(module) if checkpoint is None else Path(checkpoint)),
         )
         done = PassReport("freeze")
-        freezing.freeze(frozen, plan, Context(Interface({}, {}, frozenset(), frozenset()), done))
+        freezing.freeze(frozen, plan, Context._detached(done))
         if faults := new_faults(frozen):
             raise PassError(f"freezing would break the graph: {describe_faults(faults)}")
     if report is not None:

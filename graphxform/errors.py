@@ -42,6 +42,10 @@ class TensorError(Error):
     """A tensor's elements cannot be decoded."""
 
 
+class DamagedTensorError(TensorError):
+    """A tensor's bytes do not fit its dtype and shape."""
+
+
 class PipelineError(Error, ValueError):
     """A pipeline has a syntax error, an unknown pass or a wrong option."""
 

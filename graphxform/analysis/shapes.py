@@ -22,12 +22,12 @@ from graphxform.dialect.operation import Fact, Operation
 from graphxform.dialect.sources import REF_VARIABLES, SOURCES
 from graphxform.dialect.types import Dim, Shape, TensorType, show_shape
 from graphxform.errors import ShapeError, TensorError
-from graphxform.ir.boundary import Argument, Boundary, Result
+from graphxform.ir.boundary import Argument, Result
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.order import sort_vertices
+from graphxform.ir.order import is_back_edge, sort_vertices
 from graphxform.ir.value import Value
 from graphxform.ir.verifier import faulty_nodes
 
@@ -52,8 +52,11 @@ class Shapes:
         self._home: dict[str, Graph] = {}  # where each made-up name of a dimension comes from
         self._calls = CallGraph(module)
         graphs = [graph for graph in module.graphs() if not (graph.function and graph.function.is_generic)]
-        self._order = [vertex for graph in graphs for vertex in sort_vertices(graph._store)[0]]
+        orders = [sort_vertices(graph._store) for graph in graphs]
+        self._order = [vertex for order, _ in orders for vertex in order]
         self._position = {vertex: index for index, vertex in enumerate(self._order)}
+        # No Merge widens the facts that go round an illegal cycle, and so they might never settle.
+        self._circular = {v for order, cycle in orders if cycle for v in order if self._leads_back(v)}
         self._pending: list[int] = []
         self._waiting: set[Node] = set()
         self._solve(graphs)
@@ -76,6 +79,10 @@ class Shapes:
             if any(value not in self._facts for value in vertex.outputs):
                 self._update(vertex, [self._widen(value, Fact(TensorType(value.dtype))) for value in vertex.outputs])
                 self._drain()
+
+    def _leads_back(self, node: Node) -> bool:
+        earlier = (user for user in node.consumers if self._position[user] <= self._position[node])
+        return any(not is_back_edge(node, user) for user in earlier)
 
     def _schedule(self, vertices: Iterable[Node]) -> None:
         for vertex in vertices:
@@ -115,7 +122,7 @@ class Shapes:
             return [self._joined.get(v) or Fact(v.type) for v in node.outputs] if node.value in self._joined else None
         unknown = [Fact(TensorType(value.dtype)) for value in node.outputs]
         signature = node.signature
-        if signature is None or node in self._faulty or node in self._resizable or isinstance(node, Boundary):
+        if signature is None or node in self._faulty or node in self._resizable or node in self._circular:
             return unknown
         if node.op in SOURCES:
             constant = node.attrs.raw["value"].value if node.op == "Const" else None

@@ -3,14 +3,19 @@
 import click
 
 from graphxform import __version__
+from graphxform.cli.check import check
 from graphxform.cli.convert import convert
+from graphxform.cli.diff import diff
+from graphxform.cli.draw import draw
+from graphxform.cli.inspect import inspect
 from graphxform.cli.mlir import mlir
 from graphxform.cli.passes import passes
 from graphxform.cli.transform_graph import transform_graph
 
 
 @click.group(
-    commands=[convert, mlir, passes, transform_graph], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[check, convert, diff, draw, inspect, mlir, passes, transform_graph],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="graphxform")
 def main() -> None:
@@ -18,6 +23,8 @@ def main() -> None:
 
     \b
     Examples:
+      graphxform inspect frozen.pb
+      graphxform check frozen.pb
       graphxform convert frozen.pb out.pb
       graphxform convert models/ converted/ -p legalize-types
       graphxform mlir frozen.pb --elide

@@ -11,7 +11,7 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from graphxform import wire
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import Shape, TensorType, shape_to_proto, show_shape
-from graphxform.errors import EditError, TensorError
+from graphxform.errors import DamagedTensorError, EditError, TensorError
 
 _CONTENT_TAG = wire.tag(4)
 _MAX_RANK = 64  # numpy's
@@ -61,7 +61,7 @@ def decode(dtype: DType, shape: Shape | None, data: wire.Buffer) -> NDArray[Any]
         else:
             array = _fill(_from_list(dtype, TensorProto.FromString(bytes(data)))[:count], dims)
     except (DecodeError, ValueError) as error:
-        raise TensorError(f"the tensor is damaged: {error}") from None
+        raise DamagedTensorError(f"the tensor is damaged: {error}") from None
     array.flags.writeable = False
     return array
 

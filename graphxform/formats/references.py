@@ -22,8 +22,8 @@ _Reference = tuple[str, str, str]  # the field of Exports, the name, and the pla
 def find_exports(meta: Any, module: Module) -> Exports:
     """What a MetaGraphDef relies on in its module."""
     found: dict[str, dict[str, str]] = {"inputs": {}, "outputs": {}, "pinned": {}, "functions": {}}
-    for role, name, place in (*_signatures(meta), *_collections(meta, module.graph), *_objects(meta)):
-        if name in module.functions if role == "functions" else resolves(module.graph, name):
+    for role, name, place in _references(meta, module):
+        if _exists(module, role, name):
             found[role].setdefault(name, place)
     nodes = meta.object_graph_def.nodes
     captured = [(n.captured_tensor.concrete_function, n.captured_tensor.name) for n in nodes]
@@ -35,6 +35,12 @@ def find_exports(meta: Any, module: Module) -> Exports:
         has_signatures=any(not key.startswith("__") for key in meta.signature_def) or bool(nodes),
         has_checkpoint=meta.HasField("saver_def") or bool(nodes) or "savers" in meta.collection_def,
     )
+
+
+def stale_references(meta: Any, module: Module) -> list[tuple[str, str]]:
+    """The names in a MetaGraphDef that its module does not have, each with the place that holds it."""
+    named = ((role, name, place) for role, name, place in _references(meta, module) if name)
+    return [(name, place) for role, name, place in named if not _exists(module, role, name)]
 
 
 def resolves(graph: Graph, name: str) -> bool:
@@ -49,6 +55,14 @@ def resolves(graph: Graph, name: str) -> bool:
 def resolves_inside(module: Module, function: str, name: str) -> bool:
     """Whether there is such a function, with the node of this tensor in its body."""
     return function in module.functions and name.partition(":")[0] in module.functions[function].graph
+
+
+def _references(meta: Any, module: Module) -> list[_Reference]:
+    return [*_signatures(meta), *_collections(meta, module.graph), *_objects(meta)]
+
+
+def _exists(module: Module, role: str, name: str) -> bool:
+    return name in module.functions if role == "functions" else resolves(module.graph, name)
 
 
 def _signatures(meta: Any) -> Iterator[_Reference]:
@@ -80,7 +94,8 @@ def _collections(meta: Any, graph: Graph) -> Iterator[_Reference]:
         yield from (("inputs" if key in _FED_COLLECTIONS else "outputs", n, place) for n in collection.node_list.value)
         # TensorFlow knows the collections of variables by a registry; others, such as an optimizer's, can be too.
         for variable in parsed_entries(meta, key, "VariableDef") if key not in CONTEXT_COLLECTIONS else ():
-            if variable.variable_name and variable.initializer_name:
+            is_plausible = key.endswith("variables") or resolves(graph, variable.variable_name)
+            if variable.variable_name and variable.initializer_name and is_plausible:
                 yield from (("pinned", name, place) for name in _variable_names(variable, graph))
 
 

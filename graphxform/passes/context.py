@@ -20,6 +20,11 @@ class Context:
         self._expects_faults = False
         self._successors: dict[str, dict[int, str]] = {}  # of inputs that this pass gave up, by name and port
 
+    @classmethod
+    def _detached(cls, report: PassReport | None = None) -> "Context":
+        """A context outside any pipeline, which preserves nothing but placeholders."""
+        return cls(Interface({}, {}, frozenset(), frozenset()), report or PassReport(""))
+
     def is_input(self, node: Node) -> bool:
         """Whether callers may feed this node: a placeholder of the main graph, or one named as an input."""
         return (node.op in PLACEHOLDERS or node.name in self._interface.inputs) and node.graph.function is None

@@ -1,0 +1,123 @@
+"""What `check` found, for people and for programs."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from graphxform.errors import listing
+from graphxform.inspection.lines import Line, as_text
+
+Stage = Literal["load", "run"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing that is wrong.
+
+    `fails` says when TensorFlow gives up on it, and is None for a warning. `node` is `name` or `name@function`, and
+    None for a problem of the whole model. `fix` is a pipeline that has been tried on this problem, and mends it.
+    """
+
+    rule: str
+    message: str
+    fails: Stage | None = None
+    node: str | None = None
+    op: str | None = None
+    fix: str | None = None
+
+    @property
+    def severity(self) -> str:
+        """Either "error" or "warning"."""
+        return "error" if self.fails else "warning"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The problems of one graph, errors first. `command` applies all their fixes."""
+
+    source: str | None
+    tags: tuple[str, ...]
+    problems: list[Problem]
+    command: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether there are no errors."""
+        return not any(problem.fails for problem in self.problems)
+
+    @property
+    def loads(self) -> bool:
+        """Whether TensorFlow would load it, given its custom ops."""
+        return all(problem.fails != "load" for problem in self.problems)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The verdict as plain data."""
+        problems = [{"severity": problem.severity, **asdict(problem)} for problem in self.problems]
+        head = {"source": self.source, "tags": list(self.tags), "ok": self.ok, "loads": self.loads}
+        return head | {"problems": problems, "command": self.command}
+
+    def _lines(self) -> list[Line]:
+        name = (self.source or "the model") + (f" (tags {','.join(self.tags)})" if self.tags else "")
+        lines = [Line(f"{name}: {self._conclusion()}", "good" if self.ok else "heading")]
+        alike: dict[tuple[str, str | None], list[str]] = {}
+        for problem in self.problems:
+            if problem.fails:
+                where = f"{problem.node!r}{f' ({problem.op})' if problem.op else ''}: " * (problem.node is not None)
+                lines.append(Line(f"  error: {where}{problem.message}{_hint(problem.fix)}", "bad"))
+            else:
+                alike.setdefault((problem.message, problem.fix), []).extend(filter(None, [problem.node]))
+        for (message, fix), nodes in alike.items():
+            lines.append(Line(f"  warning: {f'{listing(nodes)}: ' if nodes else ''}{message}{_hint(fix)}", "warning"))
+        if self.command:
+            left = sum(1 for problem in self.problems if problem.fails and not problem.fix)
+            lines.append(Line(f"  to mend {f'all errors but {left}' if left else 'it'}: {self.command}"))
+        return lines
+
+    def _conclusion(self) -> str:
+        if not self.loads:
+            return "TensorFlow would not load it"
+        is_custom = any(problem.rule == "custom-op" for problem in self.problems)
+        loads = "TensorFlow would load it" + " once its custom ops are registered" * is_custom
+        return loads if self.ok else f"{loads}, but cannot run all of it"
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """A verdict on each graph that was checked. `skipped` counts the other files of a tree. True if all is `ok`."""
+
+    models: list[Verdict] = field(default_factory=list)
+    skipped: int | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether no model has an error."""
+        return all(model.ok for model in self.models)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The problems of all the models."""
+        return [problem for model in self.models for problem in model.problems]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        """The checkup as plain data, ready for JSON."""
+        return {"ok": self.ok, "skipped": self.skipped or 0, "models": [model.to_dict() for model in self.models]}
+
+    def __str__(self) -> str:
+        return as_text(self._lines())
+
+    def _lines(self) -> list[Line]:
+        is_tree = self.skipped is not None
+        lines = [line for model in self.models if model.problems or not is_tree for line in model._lines()]
+        if is_tree:
+            failed = sum(not model.ok for model in self.models)
+            summary = f"{len(self.models) - failed} passed, {failed} failed, {self.skipped} other files skipped"
+            lines.append(Line(summary, "good" if self.ok else "heading"))
+        return lines
+
+
+def _hint(fix: str | None) -> str:
+    return f" [-p {fix.partition('(')[0]}]" if fix else ""

@@ -1,0 +1,65 @@
+"""The rules for all that is not a node: versions, the library, and what a MetaGraph refers to."""
+
+from collections.abc import Iterator
+from os.path import exists  # which, unlike its twin in pathlib, never raises
+
+from graphxform.dialect.registry import op_names
+from graphxform.formats import serving
+from graphxform.formats.contexts import context_names
+from graphxform.formats.references import resolves, stale_references
+from graphxform.formats.source import source_of
+from graphxform.inspection.checks.findings import Finding
+from graphxform.ir.module import PRODUCER, Module
+
+
+def check_surroundings(module: Module) -> Iterator[Finding]:
+    """What is wrong with a module besides its nodes."""
+    versions = module._rest.versions
+    if versions.min_consumer > PRODUCER or PRODUCER in versions.bad_consumers:
+        yield Finding(None, "version", f"its `versions` rule out TensorFlow 2.22, which is version {PRODUCER}")
+    yield from _check_library(module)
+    if module._meta_graph:
+        yield from _check_references(module)
+
+
+def check_side_files(module: Module) -> Iterator[Finding]:
+    """The files that a SavedModel's folder lacks. Its graph can be imported without them."""
+    beside, checkpoint = source_of(module).beside, serving.default_checkpoint(module)
+    if not (beside and checkpoint and module._meta_graph):
+        return
+    if serving.restore_op(module) and not exists(checkpoint.with_suffix(".index")):
+        yield Finding(None, "missing-file", "variables/variables.index is missing, so it has no weights", None)
+    for name in sorted(set(serving.assets(module).values())):
+        if not exists(beside.folder / "assets" / name):
+            yield Finding(None, "missing-file", f"the asset {name!r} is missing", None)
+
+
+def _check_library(module: Module) -> Iterator[Finding]:
+    remedy = "remove-unused-functions"
+    for name, function in module.functions.items():
+        if name in op_names():
+            yield Finding(None, "function", f"function {name!r} has the name of an op", remedy=remedy)
+        if any(port.is_polymorphic for port in (*function.arguments, *function.results)):
+            cause = f"function {name!r} leaves dtypes to its callers, which TensorFlow's Python importer refuses"
+            yield Finding(None, "function", cause, remedy=remedy)
+    for entry in module._rest.library.gradient:
+        for name in (entry.function_name, entry.gradient_func):
+            if name not in module.functions:
+                yield Finding(None, "missing-function", f"the gradients name {name!r}, which does not exist")
+
+
+def _check_references(module: Module) -> Iterator[Finding]:
+    meta = module._meta_graph.rest
+    for name, place in stale_references(meta, module):
+        yield Finding(None, "reference", f"{place} names {name!r}, which does not exist")
+    for name in sorted(name for name in context_names(meta)[0] if name and not resolves(module.graph, name)):
+        yield Finding(None, "reference", f"a control-flow context names {name!r}, which does not exist")
+    for key in sorted(key for key in meta.signature_def if not key.startswith("__")):
+        for name, stated in (
+            tensor for side in serving.read_signature(module, key, required=True) for tensor in side.values()
+        ):
+            if resolves(module.graph, name) and module.graph[name].outputs:
+                actual = module.graph.value(name).dtype.base
+                if stated.dtype and actual and stated.dtype.base != actual:
+                    cause = f"signature {key!r} says that {name!r} is {stated.dtype}, but it is {actual}"
+                    yield Finding(None, "signature-type", cause, "run")
