@@ -1,0 +1,3 @@
+from benchmarks.corpus.command import main
+
+main(prog_name="python -m benchmarks.corpus")
