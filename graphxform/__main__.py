@@ -1,5 +1,5 @@
 """`python -m graphxform`."""
 
-from graphxform.cli import main
+from graphxform.cli import run
 
-main(prog_name="graphxform")
+run()

@@ -25,6 +25,8 @@ def tag(field_number: int) -> int:
 
 def read_varint(data: Buffer, position: int) -> tuple[int, int]:
     """The number at `position`, and the position after it."""
+    if position < len(data) and data[position] < 0x80:
+        return data[position], position + 1
     number = 0
     for index, byte in enumerate(data[position : position + 10]):
         number |= (byte & 0x7F) << 7 * index
@@ -52,8 +54,13 @@ def fields(data: Buffer, start: int = 0, end: int | None = None) -> Iterator[tup
         end = len(data)
     while start < end:
         field_tag, body = data[start], start + 2
-        if field_tag & 0x87 == _DELIMITED and field_tag > 8 and body <= end and (size := data[start + 1]) < 0x80:
-            stop = body + size  # nearly every field is a short one like this
+        if field_tag & 0x87 != _DELIMITED or field_tag < 8 or body >= end:
+            field_tag, body, stop = field_at(data, start)
+        elif (size := data[start + 1]) < 0x80:  # nearly every field is as short as one of these two
+            stop = body + size
+        elif (high := data[body]) < 0x80:
+            body += 1
+            stop = body + (size & 0x7F | high << 7)
         else:
             field_tag, body, stop = field_at(data, start)
         if stop > end:
@@ -89,7 +96,8 @@ def varint(number: int) -> bytes:
 
 def field(field_tag: int, payload: bytes) -> bytes:
     """One small field, as bytes."""
-    return _ONE_BYTE[field_tag] + varint(len(payload)) + payload
+    size = len(payload)
+    return b"%c%c%b" % (field_tag, size, payload) if size < 0x80 else _ONE_BYTE[field_tag] + varint(size) + payload
 
 
 def nest(field_tag: int, chunks: Iterable[Buffer]) -> list[Buffer]:

@@ -37,7 +37,7 @@ class Dataflow:
         self._origin: dict[Node, Value] = {}  # what a node merely forwards
         self._selector: dict[Node, Value] = {}
         self._dying = dying_functions
-        if dying_functions or any(node.op in DATAFLOW for node in graph):
+        if dying_functions or not DATAFLOW.isdisjoint(graph._ops()):
             for node in sort_vertices(graph._store)[0]:
                 self._visit(node)
         self._selectors = set(self._selector.values())

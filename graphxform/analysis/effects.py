@@ -1,5 +1,7 @@
 """Which nodes have effects, looking through calls into the functions that they run."""
 
+from collections.abc import Collection
+
 from graphxform.analysis.reach import CallGraph, with_callees
 from graphxform.dialect import state
 from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
@@ -17,32 +19,40 @@ class Effects:
     """The effects of a module's nodes. An unknown op may do anything."""
 
     def __init__(self, calls: CallGraph) -> None:
-        self._with_effects = calls.containing(_has_own_effects)
-        self._with_writes = calls.containing(_has_own_writes)
+        self._by_op: dict[str, bool] = {}  # of the ops that are not calls
+        self._with_effects = calls.containing(self._has_own_effects)
+        self._with_writes = calls.containing(self._has_own_writes)
 
     def has_effects(self, node: Node) -> bool:
         """Whether a node touches anything beyond its inputs and outputs, if only to read it."""
-        return _has_own_effects(node) or _calls_any(node, self._with_effects)
+        return self._has_own_effects(node) or _calls_any(node, self._with_effects)
 
     def is_observable(self, node: Node) -> bool:
         """Whether it matters that a node runs even when nothing uses its outputs."""
-        return _has_own_writes(node) or _calls_any(node, self._with_writes)
+        return self._has_own_writes(node) or _calls_any(node, self._with_writes)
+
+    def among(self, nodes: Collection[Node]) -> list[Node]:
+        """The nodes that have effects, found by asking once for each op that cannot call a function."""
+        examples = {node._op: node for node in nodes}.values()
+        pure = {node.op for node in examples if not (self._with_effects or is_call(node) or self.has_effects(node))}
+        return [node for node in nodes if node._op not in pure and self.has_effects(node)]
+
+    def _has_own_effects(self, node: Node) -> bool:
+        verdict = self._by_op.get(node._op)
+        if verdict is None:
+            if is_call(node):
+                return any(name not in node.graph.module.functions for name in node.callees)
+            signature = node.signature
+            verdict = signature is None or (state.has_effects(signature) and not state.is_step_local(node.op))
+            self._by_op[node.op] = verdict
+        return verdict
+
+    def _has_own_writes(self, node: Node) -> bool:
+        return node.op not in state.READ_ONLY and self._has_own_effects(node)
 
 
 def _calls_any(node: Node, functions: set[str]) -> bool:
     return bool(functions) and not functions.isdisjoint(node.callees)
-
-
-def _has_own_effects(node: Node) -> bool:
-    if is_call(node):
-        functions = node.graph.module.functions
-        return any(name not in functions for name in node.callees)
-    signature = node.signature
-    return signature is None or (state.has_effects(signature) and not state.is_step_local(node.op))
-
-
-def _has_own_writes(node: Node) -> bool:
-    return node.op not in state.READ_ONLY and _has_own_effects(node)
 
 
 def can_have_side_effects(node: Node) -> bool:
@@ -65,6 +75,8 @@ def can_duplicate(node: Node) -> bool:
 
 def _with_bodies(node: Node) -> set[Node]:
     functions = node.graph.module.functions
+    if not functions:
+        return {node}
     names = with_callees(node.graph.module, node.callees)
     return {node, *(inner for name in names if name in functions for inner in functions[name].graph)}
 

@@ -23,12 +23,12 @@ def closure(seeds: Iterable[_Item], step: Callable[[_Item], Iterable[_Item]]) ->
 
 def upstream(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that they depend on through data or control."""
-    return closure(nodes, lambda node: node.producers)
+    return closure(nodes, lambda node: node.graph._store.pred[node])
 
 
 def downstream(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that depend on them through data or control."""
-    return closure(nodes, lambda node: node.consumers)
+    return closure(nodes, lambda node: node.graph._store.succ[node])
 
 
 def with_callees(module: Module, names: Iterable[str]) -> set[str]:

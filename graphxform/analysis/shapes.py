@@ -10,14 +10,15 @@ downstream can be seen to share it.
 
 from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
+from math import inf
 
 import numpy as np
 
-from graphxform.analysis.reach import CallGraph, closure
+from graphxform.analysis.reach import CallGraph, closure, upstream
 from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, ENTER, EXIT, FOR, MERGE, NEXT_ITERATION, WHILE
 from graphxform.dialect.dims import either
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.evaluation import SMALL, evaluate
+from graphxform.dialect.evaluation import INDEX_DTYPES, SHAPE_QUERIES, SMALL, evaluate
 from graphxform.dialect.operation import Fact, Operation
 from graphxform.dialect.sources import REF_VARIABLES, SOURCES
 from graphxform.dialect.types import Dim, Shape, TensorType, show_shape
@@ -40,9 +41,12 @@ class Shapes:
 
     With `trust_hints`, the types already on the edges count as true. Without it, every fact is
     proved from the declared inputs and the constants. `fed` are nodes whose values callers replace.
+    Given `wanted`, the main graph is analysed only as far as those nodes and the functions need.
     """
 
-    def __init__(self, module: Module, *, trust_hints: bool, fed: Collection[Node] = ()) -> None:
+    def __init__(
+        self, module: Module, *, trust_hints: bool, fed: Collection[Node] = (), wanted: Iterable[Node] | None = None
+    ) -> None:
         self.contradictions: dict[Node, str] = {}
         self._module, self._trust_hints, self._fed = module, trust_hints, fed
         self._faulty = faulty_nodes(module)
@@ -54,9 +58,13 @@ class Shapes:
         graphs = [graph for graph in module.graphs() if not (graph.function and graph.function.is_generic)]
         orders = [sort_vertices(graph._store) for graph in graphs]
         self._order = [vertex for order, _ in orders for vertex in order]
+        if wanted is not None:
+            needed = upstream([*wanted, *(site for name in module.functions for site in self._calls.sites(name))])
+            self._order = [vertex for vertex in self._order if vertex in needed or vertex._graph is not module.graph]
         self._position = {vertex: index for index, vertex in enumerate(self._order)}
         # No Merge widens the facts that go round an illegal cycle, and so they might never settle.
-        self._circular = {v for order, cycle in orders if cycle for v in order if self._leads_back(v)}
+        has_cycle = any(cycle for _, cycle in orders)
+        self._circular = set(filter(self._leads_back, self._order)) if has_cycle else set()
         self._pending: list[int] = []
         self._waiting: set[Node] = set()
         self._solve(graphs)
@@ -81,7 +89,7 @@ class Shapes:
                 self._drain()
 
     def _leads_back(self, node: Node) -> bool:
-        earlier = (user for user in node.consumers if self._position[user] <= self._position[node])
+        earlier = (user for user in node.consumers if self._position.get(user, inf) <= self._position[node])
         return any(not is_back_edge(node, user) for user in earlier)
 
     def _schedule(self, vertices: Iterable[Node]) -> None:
@@ -238,12 +246,30 @@ class Shapes:
         return Fact(fact.type.map_dims(keep), elements)
 
 
+def may_be_computed(graph: Graph) -> list[Node]:
+    """The nodes, constants aside, of whose outputs inference might know the elements. It knows no others'."""
+    known: set[Node] = set()
+    for node in sort_vertices(graph._store)[0]:
+        op = node._op
+        if op in SOURCES:
+            is_known = op == "Const"
+        elif op in SHAPE_QUERIES or op in CALL_FORMS or op in graph.module.functions:
+            is_known = True
+        elif op in _FORWARDING or op in MERGE or op == "IdentityN":
+            is_known = op in MERGE or not known.isdisjoint(node.producers)
+        else:  # a kernel can work with integers that are only partly known
+            is_known = all(value._node in known or value._type.dtype in INDEX_DTYPES for value in node.inputs)
+        if is_known:
+            known.add(node)
+    return [node for node in known if node.op != "Const"]
+
+
 def _resizable_variables(module: Module) -> set[Node]:
     """The ref variables that an Assign may give a shape other than the declared one."""
     unchecked = (
         node
         for node in module.nodes()
-        if node.op == "Assign" and (check := node.attrs.raw.get("validate_shape")) and check.value is False
+        if node._op == "Assign" and (check := node.attrs.raw.get("validate_shape")) and check.value is False
     )
     aliases = closure(
         (value.node for node in unchecked for value in node.inputs[:1]),

@@ -1,5 +1,7 @@
 """The `graphxform` command. Each subcommand imports the library only once it runs."""
 
+import gc
+
 import click
 
 from graphxform import __version__
@@ -30,3 +32,15 @@ def main() -> None:
       graphxform mlir frozen.pb --elide
       graphxform passes wrap-islands
     """
+
+
+def run() -> None:
+    """Run the command as a process of its own.
+
+    One model lives until the process ends, so the cyclic collector could only waste time on it, even at exit.
+    """
+    gc.disable()
+    try:
+        main(prog_name="graphxform")
+    finally:
+        gc.freeze()

@@ -70,6 +70,7 @@ def convert(src: str, dst: str | None, job: Job, **options: Any) -> None:
         executor = stack.enter_context(open_executor(options["jobs"], options["scheduler"])) if batch.state else None
         outcomes = _logged(stack.enter_context(closing(batch.run(executor))), options["report"], batch)
         if batch.state:
+            gc.enable()  # a tree may take hours
             _show_tree(batch, outcomes, options["as_json"])
         else:
             [outcome] = outcomes

@@ -1,6 +1,7 @@
 """Between TensorProto's encodings and numpy arrays. Imported only when a tensor's elements are needed."""
 
 import math
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ _LISTS = {
 }
 
 
+@cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     """The numpy dtype that holds the elements of a tensor."""
     plain = dtype.base.storage
@@ -115,19 +117,26 @@ def _fill(values: NDArray[Any], dims: list[int]) -> NDArray[Any]:
     return np.concatenate([values, np.broadcast_to(values[-1:], count - len(values))]).reshape(dims)
 
 
-def encode(value: object, dtype: DType | None) -> bytes:
-    """A serialized TensorProto of `value`."""
+def encode(value: object, dtype: DType | None) -> tuple[DType, Shape, bytes]:
+    """The dtype and shape of `value`, and its serialized TensorProto."""
     try:
         dtype = _natural_dtype(value) if dtype is None else dtype
         array = _convert(value, dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise EditError(f"cannot make a tensor: {error}") from None
-    proto = TensorProto(dtype=dtype, tensor_shape=shape_to_proto(Shape(array.shape)))
+    shape, head = _header(dtype, array.shape)
+    body: list[wire.Buffer] = []
     if dtype == DType.string:
-        proto.string_val.extend(item.encode() if isinstance(item, str) else item for item in array.flat)
-    else:
-        proto.tensor_content = array.tobytes()
-    return bytes(proto.SerializeToString())
+        strings = [item.encode() if isinstance(item, str) else item for item in array.flat]
+        body = [TensorProto(string_val=strings).SerializeToString()]
+    elif array.size:  # framed here, because protobuf would copy the elements twice more
+        body = wire.nest(_CONTENT_TAG, [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data])
+    return dtype, shape, b"".join([head, *body])
+
+
+@lru_cache(maxsize=1024)
+def _header(dtype: DType, dims: tuple[int, ...]) -> tuple[Shape, bytes]:
+    return Shape(dims), TensorProto(dtype=dtype, tensor_shape=shape_to_proto(Shape(dims))).SerializeToString()
 
 
 def encode_broadcast(array: NDArray[Any], type: TensorType) -> bytes:
@@ -140,7 +149,7 @@ def encode_broadcast(array: NDArray[Any], type: TensorType) -> bytes:
     except ValueError:
         raise EditError(f"a value of shape {show_shape(array.shape)} cannot be a {type}") from None
     if array.size != 1 or not expanded.size:
-        return encode(expanded, type.dtype)
+        return encode(expanded, type.dtype)[-1]
     proto = TensorProto(dtype=type.dtype, tensor_shape=shape_to_proto(type.shape))
     _to_list(array.reshape(1), type.dtype, proto)
     return bytes(proto.SerializeToString())
@@ -175,6 +184,8 @@ def _convert(value: object, dtype: DType) -> NDArray[Any]:
             raise TypeError("a string tensor holds only str and bytes")
         return strings
     given = np.asarray(value)
+    if given.dtype.kind == "f" and given.dtype == numpy_dtype(dtype):
+        return given
     if given.dtype.names:
         given = given[given.dtype.names[0]]
     if given.dtype.kind in "OSU" or (given.dtype.kind == "c" and not dtype.name.startswith("complex")):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numbers
 import operator
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,12 +52,13 @@ class Attr:
     a value that is unset or mixes kinds is "". `value` is immutable, with lists as tuples.
     """
 
-    __slots__ = ("chunks", "kind", "value")
+    __slots__ = ("chunks", "kind", "size", "value")
 
     def __init__(self, kind: str, value: Any, chunks: Iterable[wire.Buffer]) -> None:
         self.kind = kind
         self.value = value
         self.chunks = tuple(chunks)
+        self.size = sum(map(len, self.chunks))
 
     @classmethod
     def parse(cls, data: wire.Buffer) -> Attr:
@@ -128,12 +128,6 @@ class Attr:
             return ()
         tensors = (tensor.dtype for attr in self.nested() for tensor in attr.items("tensor"))
         return (*(dtype for attr in self.nested() for dtype in attr.items("type")), *tensors)
-
-    def checksum(self, running: int) -> int:
-        """Add this value's bytes to a running CRC."""
-        for chunk in self.chunks:
-            running = zlib.crc32(chunk, running)
-        return running
 
     def nested(self) -> Iterator[Attr]:
         """This attribute, and all those that its function references bind, at any depth."""

@@ -14,7 +14,7 @@ from graphxform.errors import ShapeError, TensorError
 
 SMALL = 1024  # the most elements that a tensor may have for shape inference to follow its values
 
-_INDEX_DTYPES = (DType.int32, DType.int64)
+INDEX_DTYPES = (DType.int32, DType.int64)
 _MAX_DIMENSION = 2**63 - 1
 # What a built-in rule or kernel meets when attributes or constants are such that TensorFlow would fail.
 _MALFORMED = (TensorError, ArithmeticError, IndexError, ValueError)
@@ -27,7 +27,7 @@ def evaluate(op: Operation) -> list[Fact]:
         arrays = fold(op, partly=True, limit=SMALL)
         if arrays is not None:
             return [_fact(type, array) for type, array in zip(types, arrays, strict=True)]
-    if (query := _SHAPE_QUERIES.get(op.name)) and all(type.dtype != DType.resource for type in op.inputs):
+    if (query := SHAPE_QUERIES.get(op.name)) and all(type.dtype != DType.resource for type in op.inputs):
         return [_fact(type, query(fact.type.shape)) for type, fact in zip(types, op.facts, strict=True)]
     return [Fact(type) for type in types]
 
@@ -75,14 +75,14 @@ def _arguments(facts: Sequence[Fact], folder: Folder, partly: bool) -> list[Arra
         return None
     if all(fact.is_constant for fact in facts):
         return [array for fact in facts if (array := fact.array()) is not None]
-    if not all(fact.is_constant or (fact.type.dtype in _INDEX_DTYPES and _is_small(fact)) for fact in facts):
+    if not all(fact.is_constant or (fact.type.dtype in INDEX_DTYPES and _is_small(fact)) for fact in facts):
         return None
     arrays = []
     for slot, fact in enumerate(facts):
         array = fact.array()
         if array is None:
             array = np.full([dim for dim in fact.type.shape or () if isinstance(dim, int)], None, object)
-        arrays.append(array.astype(object) if slot in lenient and fact.type.dtype in _INDEX_DTYPES else array)
+        arrays.append(array.astype(object) if slot in lenient and fact.type.dtype in INDEX_DTYPES else array)
     return arrays
 
 
@@ -90,7 +90,7 @@ def _as_dtype(result: object, dtype: DType) -> Array:
     """A kernel's result in the output's dtype; or as objects, if some element is not known."""
     array = np.asarray(result, object) if result is None or isinstance(result, str | bytes) else np.asarray(result)
     if array.dtype == object and dtype != DType.string and not all(isinstance(item, int) for item in array.flat):
-        if dtype not in _INDEX_DTYPES:
+        if dtype not in INDEX_DTYPES:
             raise ValueError("only indices can be partly known")
         return array
     return array.astype(numpy_dtype(dtype), copy=False)
@@ -131,4 +131,4 @@ def _size(shape: Shape | None) -> Array | None:
 
 
 # Ops whose values depend only on the shapes of their inputs, one input for each output.
-_SHAPE_QUERIES = {"Shape": _dims, "ShapeN": _dims, "Rank": _rank, "Size": _size}
+SHAPE_QUERIES = {"Shape": _dims, "ShapeN": _dims, "Rank": _rank, "Size": _size}

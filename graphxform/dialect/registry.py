@@ -6,7 +6,6 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.op_def_pb2 import OpDef, OpList
 
@@ -60,6 +59,8 @@ def register_op(
     `op_def` is an OpDef, as a message or as text. Unless you say otherwise, the op has side effects if
     it is stateful, takes a ref or has no outputs, and can be duplicated if it has none.
     """
+    from google.protobuf import text_format
+
     try:
         message = text_format.Parse(op_def, OpDef()) if isinstance(op_def, str) else op_def
     except text_format.ParseError as error:
@@ -91,6 +92,8 @@ def parse_op_list(data: bytes) -> Any:
 
 def read_op_list(path: Path) -> Any:
     """The OpList in a binary or text file."""
+    from google.protobuf import text_format
+
     try:
         data = path.read_bytes()
         try:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _DTYPE_TAG = 1 << 3
 _SHAPE_TAG = wire.tag(2)
+_LISTED = frozenset(DType)
 _CHECKED_BYTES = 4096  # protobuf reads a tensor up to this size whole, and so finds any damage at once
 
 
@@ -51,7 +52,8 @@ class Tensor:
             value = value.numpy()
         from graphxform.dialect import arrays
 
-        return cls.parse(arrays.encode(value, None if dtype is None else DType.of(dtype)))
+        dtype, shape, data = arrays.encode(value, None if dtype is None else DType.of(dtype))
+        return cls(dtype, shape, (data,))
 
     @classmethod
     def of_type(cls, value: object, type: TensorType) -> Tensor:
@@ -70,7 +72,7 @@ class Tensor:
         """The elements, read-only. Quantized ones come as plain integers, and strings as bytes."""
         from graphxform.dialect import arrays
 
-        if self.dtype.is_handle or self.dtype not in list(DType):
+        if self.dtype.is_handle or self.dtype not in _LISTED:
             load_plugins()
             for decoder in reversed(_decoders):
                 if (array := decoder(self)) is not None:

@@ -1,6 +1,7 @@
 """From a binary GraphDef to a Module."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from sys import intern
 from typing import Any
@@ -11,6 +12,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 from graphxform import wire
 from graphxform.dialect.attributes import Attr
 from graphxform.dialect.signatures import MAX_LIST_LENGTH, Signature
+from graphxform.dialect.types import TensorType
 from graphxform.errors import LoadError, NotFoundError
 from graphxform.formats import fields
 from graphxform.formats.limits import Allowance
@@ -53,14 +55,25 @@ def read_module(data: bytes, spans: Sequence[Span], custom_ops: Mapping[str, Sig
 
 
 def _read_nodes(graph: Graph, data: bytes, spans: list[Span], allowance: Allowance) -> None:
-    nodes = [_read_node(data, *span) for span in spans]
-    spellings = [node._spelling or () for node in nodes]
-    for node in nodes:
+    nodes, spellings = [], []
+    declared: dict[tuple[str, _Settings], tuple[int, Sequence[TensorType]]] = {}
+    for start, end in spans:
+        name, op, references, settings = _read_node(data, start, end)
+        node = Node(name, op, settings.attrs.copy(), settings.device)
+        node._extra = settings.extra
         _check_unique(graph, node)
         graph._insert(node)
-        if signature := node.signature:
-            allowance.spend(signature.width(node._attrs), node._name)
-        node._outputs = tuple([Value(node, *typed) for typed in enumerate(node._declared_types() or ())])
+        if known := declared.get((op, settings)):
+            width, types = known
+            allowance.spend(width, name)
+        else:
+            width = signature.width(node._attrs) if (signature := node.signature) else 0
+            allowance.spend(width, name)
+            types = node._declared_types() or ()
+            declared[op, settings] = width, types
+        node._outputs = tuple([Value(node, port, type) for port, type in enumerate(types)])
+        nodes.append(node)
+        spellings.append(references)
     resolved: dict[str, Sequence[Value]] = {}
     for node, references in zip(nodes, spellings, strict=True):
         _connect(graph, node, references, resolved, allowance)
@@ -71,34 +84,59 @@ def _check_unique(graph: Graph, node: Node) -> None:
         raise LoadError(f"{graph} has two nodes named {node._name!r}")
 
 
-def _read_node(data: bytes, start: int, end: int) -> Node:
-    name = op = device = ""
-    references, attrs, extra = [], {}, b""
+@dataclass(frozen=True, eq=False, slots=True)
+class _Settings:
+    """What a NodeDef holds besides its name, op and inputs. Most nodes of a graph have the same as some other."""
+
+    attrs: dict[str, Attr]
+    device: str
+    extra: bytes
+
+
+def _read_node(data: bytes, start: int, end: int) -> tuple[str, str, list[str], _Settings]:
+    """Protobuf writes the name, the op and the inputs first, and so the settings can be known by their bytes."""
+    name = op = ""
+    references: list[str] = []
+    others: list[wire.Buffer] = []
     for tag, head, body, stop in wire.fields(data, start, end):
-        if tag == fields.NODE_ATTR:
-            if stop - body <= fields.SMALL_BYTES:
-                key, attr = _read_small_attr(data[body:stop])
-            else:
-                key, attr = _read_attr(memoryview(data)[body:stop])
-            attrs[key] = attr
-        elif tag == fields.NODE_INPUT:
+        if tag == fields.NODE_INPUT:
             references.append(data[body:stop].decode())
         elif tag == fields.NODE_NAME:
             name = data[body:stop].decode()
         elif tag == fields.NODE_OP:
             op = intern(data[body:stop].decode())
-        elif tag == fields.NODE_DEVICE:
-            device = intern(data[body:stop].decode())
+        elif not others and end - head <= fields.SMALL_BYTES and (settings := _read_small_settings(data[head:end])):
+            return name, op, references, settings
         else:
-            extra += data[head:stop]
-    node = Node(name, op, attrs, device)
-    node._spelling = tuple(references)
+            others.append(data[head:stop] if stop - body <= fields.SMALL_BYTES else memoryview(data)[head:stop])
+    return name, op, references, _read_settings(others)
+
+
+@lru_cache(maxsize=8192)
+def _read_small_settings(data: bytes) -> _Settings | None:
+    """None if the bytes hold more than settings."""
+    found = list(wire.fields(data))
+    if any(tag in (fields.NODE_NAME, fields.NODE_OP, fields.NODE_INPUT) for tag, *_ in found):
+        return None
+    return _read_settings([data[head:stop] for _, head, _, stop in found])
+
+
+def _read_settings(whole_fields: list[wire.Buffer]) -> _Settings:
+    attrs, device, extra = {}, "", b""
+    for field in whole_fields:
+        tag, body, _ = wire.field_at(field, 0)
+        if tag == fields.NODE_ATTR:
+            key, attr = (_read_small_attr if isinstance(field, bytes) else _read_attr)(field[body:])
+            attrs[key] = attr
+        elif tag == fields.NODE_DEVICE:
+            device = intern(str(field[body:], "utf-8"))
+        else:
+            extra += field
     if extra:
         # Damage is better reported now than written out again; so is nesting, as deep as a function's node lies.
         in_function = wire.field(fields.LIBRARY_FUNCTION, wire.field(fields.FUNCTION_NODE, extra))
         GraphDef.FromString(wire.field(fields.GRAPH_LIBRARY, in_function))
-        node._extra = extra
-    return node
+    return _Settings(attrs, device, extra)
 
 
 def _read_attr(entry: wire.Buffer) -> tuple[str, Attr]:
@@ -120,10 +158,11 @@ _read_small_attr = lru_cache(maxsize=8192)(_read_attr)
 def _connect(
     graph: Graph, node: Node, references: Sequence[str], resolved: dict[str, Sequence[Value]], allowance: Allowance
 ) -> None:
-    store, slot = graph._store, 0
+    link = graph._store.link
+    inputs: list[Value] = []
     for reference in references:
-        if reference.startswith("^"):
-            store.link(graph._named.get(reference[1:]) or graph._dangling_vertex(reference[1:]), node, Edge.control())
+        if reference[:1] == "^":
+            link(graph._named.get(reference[1:]) or graph._dangling_vertex(reference[1:]), node, Edge.control())
             continue
         values = resolved.get(reference)
         if values is None:
@@ -132,9 +171,9 @@ def _connect(
         if len(values) > 1:
             allowance.spend(len(values), node._name)
         for value in values:
-            store.link(value._node, node, Edge(value, slot))
-            slot += 1
-    node._spelling = references
+            link(value._node, node, Edge(value, len(inputs)))
+            inputs.append(value)
+    node._spelling, node._inputs = tuple(references), tuple(inputs)
 
 
 def _resolve(graph: Graph, reference: str, allowance: Allowance) -> Sequence[Value]:
@@ -142,7 +181,7 @@ def _resolve(graph: Graph, reference: str, allowance: Allowance) -> Sequence[Val
     try:
         if graph.function:
             return _resolve_in_function(graph, reference, allowance)
-        name, port = split_port(reference)
+        name, port = split_port(reference) if ":" in reference else (reference, 0)
         node = graph._named.get(name)
         if node is None:
             return ()

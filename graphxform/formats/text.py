@@ -1,9 +1,12 @@
-"""Models in protobuf's text format, which pass through the binary one on their way in and out."""
+"""Models in protobuf's text format, which pass through the binary one on their way in and out.
+
+The text parser is imported when it is needed: it takes as long to import as a small binary model takes to load.
+"""
 
 import codecs
 import re
+from typing import Any
 
-from google.protobuf import text_format
 from google.protobuf.message import DecodeError, EncodeError
 
 from graphxform.errors import LoadError, SaveError, printable
@@ -47,6 +50,8 @@ def decode(data: bytes) -> str | None:
 
 def text_to_binary(text: str, container: Container) -> bytes:
     """Parse a text message and serialize it."""
+    from google.protobuf import text_format
+
     message = message_class(container.value)()
     try:
         text_format.Parse(text, message, descriptor_pool=pool())
@@ -55,16 +60,12 @@ def text_to_binary(text: str, container: Container) -> bytes:
         cause = _explain(error, text)
     except (RecursionError, EncodeError, DecodeError):
         cause = limits.TOO_DEEP
-    except (
-        ValueError,
-        TypeError,
-        OverflowError,
-    ) as error:  # a value that the parser lets through and its field refuses
+    except (ValueError, TypeError, OverflowError) as error:  # the parser lets a value through that its field refuses
         cause = printable(str(error)[:_MESSAGE_CHARACTERS])
     raise LoadError(f"not a valid text {container.value}: {cause}")
 
 
-def _explain(error: text_format.ParseError, text: str) -> str:
+def _explain(error: Any, text: str) -> str:
     number, column = error.GetLine(), error.GetColumn()
     lines = text.split("\n", number or 0)
     line = lines[number - 1] if number and number <= len(lines) else ""
@@ -82,6 +83,8 @@ def _explain(error: text_format.ParseError, text: str) -> str:
 
 def binary_to_text(data: bytes, container: Container) -> bytes:
     """Print a serialized message."""
+    from google.protobuf import text_format
+
     # Printing is slow, so the size is first estimated: most bytes of weights become escapes of four characters.
     if 4 * len(data) > limits.MAX_BYTES:
         _check_size(len(data) + 3 * len(data.translate(None, _PRINTED_AS_IS)))

@@ -68,22 +68,15 @@ def _write_function(function: Function) -> list[wire.Buffer]:
 
 def _write_nodes(graph: Graph, tag: int) -> list[wire.Buffer]:
     chunks: list[wire.Buffer] = []
+    field, in_function = wire.field, graph.function is not None
     for node in graph:
-        parts = [
-            wire.field(fields.NODE_NAME, node._name.encode()),
-            wire.field(fields.NODE_OP, node._op.encode()),
-        ]
-        for reference in _references(node, in_function=graph.function is not None):
-            parts.append(wire.field(fields.NODE_INPUT, reference.encode()))
+        parts = [field(fields.NODE_NAME, node._name.encode()), field(fields.NODE_OP, node._op.encode())]
+        parts += [field(fields.NODE_INPUT, name.encode()) for name in _references(node, in_function=in_function)]
         if node._device:
-            parts.append(wire.field(fields.NODE_DEVICE, node._device.encode()))
+            parts.append(field(fields.NODE_DEVICE, node._device.encode()))
         large: list[wire.Buffer] = []
         for name, attr in written_attrs(node).items():
-            if (
-                len(attr.chunks) == 1
-                and isinstance(attr.chunks[0], bytes)
-                and len(attr.chunks[0]) <= fields.SMALL_BYTES
-            ):
+            if attr.kind != "tensor" and attr.size <= fields.SMALL_BYTES:
                 parts.append(_write_small_attr(name, attr))
             else:
                 large += [b"".join(parts), *_write_attr(name, attr)]
@@ -92,7 +85,7 @@ def _write_nodes(graph: Graph, tag: int) -> list[wire.Buffer]:
         if large:
             chunks += wire.nest(tag, [*large, b"".join(parts)])
         else:
-            chunks.append(wire.field(tag, b"".join(parts)))
+            chunks.append(field(tag, b"".join(parts)))
     return chunks
 
 
@@ -110,7 +103,7 @@ def _references(node: Node, *, in_function: bool) -> Sequence[str]:
     if node._spelling is not None:
         return node._spelling
     spell = _spell_in_function if in_function else _spell_in_graph
-    return [*map(spell, node.inputs), *["^" + control._name for control in node.control_inputs]]
+    return [spell(value) for value in node.inputs] + ["^" + control._name for control in node.control_inputs]
 
 
 def _spell_in_graph(value: Value) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import CALL_FORMS
+from graphxform.dialect.dtypes import DType
 from graphxform.dialect.signatures import Signature
 from graphxform.dialect.sources import REF_VARIABLES
 from graphxform.dialect.tensors import Tensor
@@ -57,7 +58,7 @@ class Graph:
         return self._store.nx
 
     def __iter__(self) -> Iterator[Node]:
-        return iter([node for node in self._store.vertices if not isinstance(node, Boundary)])
+        return iter(self._without_boundary(self._store.vertices))
 
     def __len__(self) -> int:
         return len(self._named) - (len(self.function._arguments) if self.function else 0)
@@ -91,7 +92,7 @@ class Graph:
         order, on_cycle = sort_vertices(self._store)
         if on_cycle:
             raise EditError(f"{self} has a cycle through {on_cycle.name!r}")
-        return [node for node in order if not isinstance(node, Boundary)]
+        return self._without_boundary(order)
 
     def unique_name(self, stem: str) -> str:
         """A legal name that is free: `stem`, or `stem` with a number."""
@@ -201,6 +202,26 @@ class Graph:
 
     # Bookkeeping
 
+    @property
+    def _vertices(self) -> Collection[Node]:
+        """The nodes and the boundary, live and in file order."""
+        return self._store.vertices
+
+    def _ops(self) -> set[str]:
+        """The ops in use. This scan costs far less than any that asks each node a question."""
+        return {vertex._op for vertex in self._store.vertices}
+
+    def _producing(self, is_wanted: Callable[[DType], bool]) -> set[Node]:
+        """The vertices with an output of a wanted dtype. As with `_ops`, each distinct dtype is judged once."""
+        vertices = self._store.vertices
+        wanted = set(filter(is_wanted, {value._type.dtype for vertex in vertices for value in vertex._outputs}))
+        return {v for v in vertices for value in v._outputs if value._type.dtype in wanted} if wanted else set()
+
+    def _without_boundary(self, vertices: Iterable[Node]) -> list[Node]:
+        if self.function is None and not self._dangling:
+            return list(vertices)
+        return [node for node in vertices if not isinstance(node, Boundary)]
+
     def _complete_attrs(self, signature: Signature, inputs: list[Value], given: dict[str, Attr]) -> dict[str, Attr]:
         attrs = signature.infer([value.dtype for value in inputs], given) | given
         form = CALL_FORMS.get(signature.name)
@@ -250,7 +271,7 @@ class Graph:
             self._colocations.update(node, {}, node._attrs)
 
     def _unregister(self, node: Node) -> None:
-        node._graph = None
+        node._graph = node._inputs = None
         if self._named.get(node._name) is node:
             del self._named[node._name]
             self._colocations.update(node, node._attrs, {})
@@ -267,9 +288,11 @@ class Graph:
 
     def _adopt_dangling(self, node: Node) -> None:
         """Connect the inputs that have named this node all along."""
+        if not self._dangling:
+            return
         labels = node.binding.labels if self.function else range(len(node.outputs))
         spellings = [(node.name, 0), *((f"{node.name}:{label}", port) for port, label in enumerate(labels))]
-        for reference, port in spellings if self._dangling else ():
+        for reference, port in spellings:
             ghost = self._dangling.get(reference)
             if ghost is None or (ghost.outputs[0].is_used and port >= len(node.outputs)):
                 continue

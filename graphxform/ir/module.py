@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -32,6 +33,20 @@ class _Library(dict[str, Function]):
         raise NotFoundError(f"there is no function {name!r}{suggestion(name, self)}")
 
 
+class _Signatures(dict[str, Signature | None]):
+    """Remembers those of ops. A function's changes with its interface, and an unknown op may yet be registered."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+
+    def __missing__(self, op: str) -> Signature | None:
+        if function := self._module._functions.get(op):
+            return function.signature
+        if signature := find_op(op) or self._module._custom_ops.get(op):
+            self[op] = signature
+        return signature
+
+
 class Module:
     """All that a GraphDef holds. `Module()` is an empty one, to build a graph in.
 
@@ -46,6 +61,7 @@ class Module:
         self.tags: tuple[str, ...] = ()
         self.exports = Exports()
         self._functions = _Library()
+        self._signatures = _Signatures(self)
         self._library_view = MappingProxyType(self._functions)
         self._file_order: list[Function] = []  # as read, where a function may stand twice
         self._name_maker = NameMaker()
@@ -80,8 +96,7 @@ class Module:
 
     def nodes(self) -> Iterator[Node]:
         """The nodes of every graph."""
-        for graph in self.graphs():
-            yield from graph
+        return chain.from_iterable(self.graphs())
 
     def callers(self) -> dict[str, list[Node]]:
         """For each function name, the nodes that refer to it. This scans the module: ask once."""
@@ -101,8 +116,7 @@ class Module:
 
     def find_signature(self, op: str) -> Signature | None:
         """The signature of a library function or an op, or None if it is neither."""
-        function = self._functions.get(op)
-        return (find_op(op) or self._custom_ops.get(op)) if function is None else function.signature
+        return self._signatures[op]
 
     def unique_function_name(self, stem: str) -> str:
         """A function name that is free: `stem`, or `stem` with a number."""

@@ -29,7 +29,7 @@ _UNBOUND = Binding(None, None, (), {})
 class Node(Attributed):
     """One operation. Make nodes with `Graph.add`."""
 
-    __slots__ = ("_device", "_extra", "_graph", "_name", "_op", "_outputs", "_spelling")
+    __slots__ = ("_device", "_extra", "_graph", "_inputs", "_name", "_op", "_outputs", "_spelling")
 
     def __init__(self, name: str, op: str, attrs: dict[str, Attr], device: str = "") -> None:
         super().__init__(attrs)
@@ -38,6 +38,7 @@ class Node(Attributed):
         self._op = op
         self._device = device
         self._outputs: tuple[Value, ...] = ()
+        self._inputs: tuple[Value, ...] | None = None  # as last read from the store, which clears this on any edit
         self._spelling: Sequence[str] | None = None  # the inputs as the file had them, until an edit
         self._extra = b""  # the NodeDef's other fields, serialized
 
@@ -74,6 +75,7 @@ class Node(Attributed):
         if changes_form:
             self._attrs, self._derived = written_attrs(self), frozenset()
         self._op = op
+        self.graph._store.order = None  # the op decides which edges close a loop
         try:
             self._refresh_outputs(redeclare=True)
         except EditError:
@@ -98,13 +100,15 @@ class Node(Attributed):
     @property
     def inputs(self) -> tuple[Value, ...]:
         """The values read, by slot."""
-        by_slot = {
-            edge.index: edge.value
-            for parallel in self.graph._store.pred[self].values()
-            for edge in parallel.values()
-            if edge.value is not None
-        }
-        return tuple([by_slot[slot] for slot in sorted(by_slot)])
+        if self._inputs is None:
+            by_slot = {
+                edge.index: edge.value
+                for parallel in self.graph._store.pred[self].values()
+                for edge in parallel.values()
+                if edge.value is not None
+            }
+            self._inputs = tuple([by_slot[slot] for slot in sorted(by_slot)])
+        return self._inputs
 
     @property
     def outputs(self) -> tuple[Value, ...]:
@@ -223,7 +227,7 @@ class Node(Attributed):
     @property
     def signature(self) -> Signature | None:
         """The signature of the op or function, or None if it is unknown."""
-        return self.graph.module.find_signature(self._op)
+        return self.graph.module._signatures[self._op]
 
     @property
     def binding(self) -> Binding:
@@ -231,7 +235,7 @@ class Node(Attributed):
         signature = self.signature
         if signature is None:
             return _UNBOUND
-        if self._derived <= SHAPE_HINTS:
+        if not self._derived or self._derived <= SHAPE_HINTS:
             return signature.bind(self._attrs)
         return signature.bind(written_attrs(self, self._derived - SHAPE_HINTS))
 

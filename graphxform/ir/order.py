@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from graphxform.dialect.control_flow import MERGE, NEXT_ITERATION
@@ -16,11 +17,17 @@ def is_back_edge(producer: Node, consumer: Node) -> bool:
     return producer._op in NEXT_ITERATION and consumer._op in MERGE
 
 
-def sort_vertices(store: Store) -> tuple[list[Node], Node | None]:
+def sort_vertices(store: Store) -> tuple[Sequence[Node], Node | None]:
     """Every vertex after its producers, back edges aside; and a node on an illegal cycle, if there is one.
 
     A graph that is already in order keeps it.
     """
+    if store.order is None:
+        store.order = _sort(store)
+    return store.order
+
+
+def _sort(store: Store) -> tuple[Sequence[Node], Node | None]:
     pred = store.pred
     done: dict[Node, None] = {}
     on_cycle = None
@@ -45,4 +52,4 @@ def sort_vertices(store: Store) -> tuple[list[Node], Node | None]:
             else:
                 done[node] = None
                 del path[stack.pop()]
-    return list(done), on_cycle
+    return tuple(done), on_cycle

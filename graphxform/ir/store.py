@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
-from typing import TYPE_CHECKING, Any
-
-import networkx
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
+    import networkx
+
     from graphxform.ir.node import Node
     from graphxform.ir.value import Value
 
@@ -68,34 +68,49 @@ class Store:
     and the pattern driver where to look.
     """
 
-    __slots__ = ("edited", "nx", "pred", "rewired", "succ", "vertices")
+    __slots__ = ("_nx", "edited", "order", "pred", "rewired", "succ", "vertices")
 
     def __init__(self) -> None:
-        graph: Any = networkx.freeze(networkx.MultiDiGraph())
-        graph.__networkx_cache__ = None  # edits made here would not clear it
-        self.nx: networkx.MultiDiGraph[Node] = graph
-        self.vertices: dict[Node, dict[str, Any]] = graph._node
-        self.succ: Adjacency = graph._succ
-        self.pred: Adjacency = graph._pred
+        self.vertices: dict[Node, dict[str, Any]] = {}
+        self.succ: Adjacency = {}
+        self.pred: Adjacency = {}
         self.edited: dict[Node, None] = {}
         self.rewired = False
+        self.order: tuple[Sequence[Node], Node | None] | None = None  # from `sort_vertices`, until the next edit
+        self._nx: Any = None
+
+    @property
+    def nx(self) -> networkx.MultiDiGraph[Node]:
+        """The MultiDiGraph that owns these very dicts.
+
+        It is put around them on first use, because importing networkx takes longer than converting most models.
+        """
+        if self._nx is None:
+            import networkx
+
+            self._nx = networkx.freeze(networkx.MultiDiGraph())
+            self._nx._node, self._nx._adj, self._nx._pred = self.vertices, self.succ, self.pred
+            self._nx.__networkx_cache__ = None  # edits made here would not clear it
+        return cast("networkx.MultiDiGraph[Node]", self._nx)
 
     def add(self, node: Node) -> None:
         """Add a vertex without edges."""
         self.vertices[node] = {}
         self.succ[node] = {}
         self.pred[node] = {}
-        self.edited[node] = None
+        self.edited[node] = self.order = None
 
     def discard(self, node: Node) -> None:
         """Remove a vertex that has no edges left."""
         del self.vertices[node], self.succ[node], self.pred[node]
         self.edited.pop(node, None)
+        self.order = None
 
     def move_to_end(self, nodes: Iterable[Node]) -> None:
         """Put vertices last, in this order. The order of the vertices is that of the file."""
         for node in nodes:
             self.vertices[node] = self.vertices.pop(node)
+        self.order = None
 
     def hand_over(self, node: Node, other: Store) -> None:
         """Move a vertex and its edges to `other`, where its neighbours must follow."""
@@ -104,6 +119,11 @@ class Store:
         other.pred[node] = self.pred.pop(node)
         if node in self.edited:
             other.edited[node] = self.edited.pop(node)
+        self.order = other.order = None
+
+    def with_control_inputs(self) -> set[Node]:
+        """The vertices that a control edge leads to."""
+        return {node for node, edges in self.pred.items() for parallel in edges.values() if CONTROL in parallel}
 
     def link(self, producer: Node, consumer: Node, edge: Edge) -> None:
         """Add an edge, unless it is a control edge that is already there."""
@@ -113,7 +133,7 @@ class Store:
         parallel.setdefault(CONTROL if edge.value is None else edge.index, edge)
         self.edited[producer] = self.edited[consumer] = None
         self.rewired = True
-        consumer._spelling = None
+        self.order = consumer._spelling = consumer._inputs = None
 
     def unlink(self, producer: Node, consumer: Node, key: Key) -> Edge:
         """Remove an edge and return it."""
@@ -122,11 +142,13 @@ class Store:
         if not parallel:
             del self.succ[producer][consumer], self.pred[consumer][producer]
         self.edited[producer] = self.edited[consumer] = None
-        consumer._spelling = None
+        self.order = consumer._spelling = consumer._inputs = None
         return edge
 
     def unlink_inputs(self, consumer: Node) -> None:
         """Remove every edge into a vertex."""
-        for producer, parallel in list(self.pred[consumer].items()):
-            for key in list(parallel):
-                self.unlink(producer, consumer, key)
+        for producer in self.pred[consumer]:
+            del self.succ[producer][consumer]
+            self.edited[producer] = self.edited[consumer] = None
+            self.order = consumer._spelling = consumer._inputs = None
+        self.pred[consumer].clear()

@@ -7,7 +7,7 @@ checked again.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from graphxform.dialect.attributes import Attr
@@ -86,10 +86,28 @@ def faulty_nodes(module: Module) -> set[Node]:
 
 
 def _check(graph: Graph, vertices: Iterable[Node], *, cycles: bool) -> list[Fault]:
-    faults = [Fault(node, *finding) for node in vertices for finding in _check_vertex(node)]
-    if cycles and (node := sort_vertices(graph._store)[1]):
-        faults.append(Fault(node, "cycle", "it is on a cycle that is not a loop"))
+    faults: list[Fault] = []
+    sound: set[Hashable] = set()
+    for node in vertices:
+        kind = _kind(node, graph)
+        if kind not in sound:
+            found = [Fault(node, *finding) for finding in _check_vertex(node)]
+            faults += found
+            if kind and not found:
+                sound.add(kind)
+    if cycles and (on_cycle := sort_vertices(graph._store)[1]):
+        faults.append(Fault(on_cycle, "cycle", "it is on a cycle that is not a loop"))
     return faults
+
+
+def _kind(node: Node, graph: Graph) -> Hashable:
+    """All that decides a node's faults, if that is little. A large graph has few kinds, and each is checked once."""
+    if graph._dangling or isinstance(node, Boundary) or not is_legal_name(node._name):
+        return None
+    if graph.function and node.binding.outputs is None:
+        return None
+    dtypes = [value._type.dtype for value in node.inputs + node._outputs]
+    return node._op, node._derived, len(node._outputs), *node._attrs, *node._attrs.values(), *dtypes
 
 
 def _check_vertex(node: Node) -> Iterator[_Finding]:

@@ -44,7 +44,7 @@ class ConsolidateAttrs(Pass):
 
     def run(self, module: Module, context: Context) -> None:
         for graph in absorb_hints(module, context):
-            for node in graph:
+            for node in graph if not CALL_FORMS.keys().isdisjoint(graph._ops()) else ():
                 if form := CALL_FORMS.get(node.op):
                     _drop_implied(node, form, context)
 
@@ -57,18 +57,18 @@ def absorb_hints(module: Module, context: Context) -> list[Graph]:
             context.skipped(graph, "generic function")
             continue
         graphs.append(graph)
-        for node in graph:
-            _consolidate_node(node, context)
+        _consolidate_nodes(graph, context)
         if graph.function:
             _consolidate_signature(graph.function, context)
     return graphs
 
 
-def _consolidate_node(node: Node, context: Context) -> None:
-    if (form := CALL_FORMS.get(node.op)) and form.has_output_shapes:
-        _absorb_shapes(node, RESULT_SHAPES, node.outputs, context)
-    if OUTPUT_SHAPES in node.attrs and node.binding.outputs is not None:
-        _absorb_shapes(node, OUTPUT_SHAPES, node.outputs, context)
+def _consolidate_nodes(graph: Graph, context: Context) -> None:
+    for node in graph:
+        if (form := CALL_FORMS.get(node._op)) and form.has_output_shapes:
+            _absorb_shapes(node, RESULT_SHAPES, node._outputs, context)
+        if OUTPUT_SHAPES in node._attrs and node.binding.outputs is not None:
+            _absorb_shapes(node, OUTPUT_SHAPES, node._outputs, context)
 
 
 def _consolidate_signature(function: Function, context: Context) -> None:
@@ -89,11 +89,11 @@ def _drop_implied(node: Node, form: CallForm, context: Context) -> None:
 
 
 def _absorb_shapes(owner: Node | Function, name: str, values: Sequence[Value], context: Context) -> None:
-    hint = owner.attrs.raw.get(name)
+    hint = owner._attrs.get(name)
     if hint is None or hint.kind not in ("list(shape)", "list") or len(hint.value) != len(values):
         return
     for value, shape in zip(values, hint.value, strict=True):
-        _refine(value, _with_hinted_shape(value.type, shape), owner, context)
+        _refine(value, _with_hinted_shape(value._type, shape), owner, context)
     _consume(owner, name, context)
 
 

@@ -27,11 +27,11 @@ class Context:
 
     def is_input(self, node: Node) -> bool:
         """Whether callers may feed this node: a placeholder of the main graph, or one named as an input."""
-        return (node.op in PLACEHOLDERS or node.name in self._interface.inputs) and node.graph.function is None
+        return (node._op in PLACEHOLDERS or node._name in self._interface.inputs) and node.graph.function is None
 
     def is_output(self, node: Node) -> bool:
         """Whether callers may fetch this node of the main graph."""
-        return node.name in self._interface.outputs and node.graph.function is None
+        return node._name in self._interface.outputs and node.graph.function is None
 
     def is_preserved(self, node: Node) -> bool:
         """Whether a node of this name must still be there after the pass, with the same meaning."""
@@ -39,7 +39,12 @@ class Context:
 
     def is_required(self, node: Node) -> bool:
         """Whether a node must remain even if no output needs it, which a mere placeholder need not."""
-        return (node.name in self._interface.inputs and node.graph.function is None) or self.is_output(node)
+        return (node._name in self._interface.inputs and node.graph.function is None) or self.is_output(node)
+
+    def _named_in(self, graph: Graph) -> list[Node]:
+        """The nodes that are required, in the order in which they were named."""
+        names = self._interface.inputs | self._interface.outputs if graph.function is None else {}
+        return [node for name in names if (node := graph.get(name))]
 
     def fed_ports(self, node: Node) -> list[int]:
         """The outputs of this node that the user named as inputs."""
@@ -54,7 +59,7 @@ class Context:
 
     def is_pinned(self, node: Node) -> bool:
         """Whether a loader looks at this very node, so that no other can take its name and stand in for it."""
-        return node.name in self._interface.pinned and node.graph.function is None
+        return node._name in self._interface.pinned and node.graph.function is None
 
     def keeps_dtypes(self, node: Node) -> bool:
         """Whether a signature, an object graph or a checkpoint has recorded this vertex's dtypes."""

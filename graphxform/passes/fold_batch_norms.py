@@ -12,9 +12,10 @@ from graphxform.passes.registry import register_pass
 from graphxform.passes.rewrites import remove_unused
 from graphxform.passes.weights.chains import Chain, chain_after, chain_from
 from graphxform.passes.weights.constants import Scope, add_constant, colocation_of, finite_tensor
-from graphxform.passes.weights.layers import WEIGHTS_SLOT, Layer, Layout, read_layer
-from graphxform.passes.weights.steps import NORMS, gives_statistics
+from graphxform.passes.weights.layers import LAYER_OPS, WEIGHTS_SLOT, Layer, Layout, read_layer
+from graphxform.passes.weights.steps import NORMS, STEP_OPS, gives_statistics
 
+_STARTS = STEP_OPS | LAYER_OPS
 _UNUSABLE = "the folded constants would be too large, or not finite"
 
 
@@ -44,11 +45,10 @@ class FoldBatchNorms(Pass):
             seen: set[Node] = set()
             with np.errstate(all="ignore"):
                 for node in graph.topological_order():
-                    if node in graph and node not in seen:
+                    if node._op in _STARTS and node in graph and node not in seen:
                         seen.update(step.node for step in _fold_from(node, scope).steps)
-            for node in graph:
-                if node.op in NORMS:
-                    context.skipped(node, _why_it_stays(node, scope))
+            for node in [node for node in graph if node._op in NORMS]:
+                context.skipped(node, _why_it_stays(node, scope))
 
 
 def _why_it_stays(norm: Node, scope: Scope) -> str:
@@ -67,6 +67,8 @@ def _fold_from(node: Node, scope: Scope) -> Chain:
         chain, layout = chain_after(layer, scope)
         if chain.affine.scale is not None or len(chain.steps) > 1:
             _fold_into(layer, chain, layout, scope.context)
+    elif node.op not in NORMS and not any(user.op in STEP_OPS for user in node.consumers):
+        chain = Chain()  # of one step at most, which cannot be shortened
     else:
         chain = chain_from(node, scope)
         if len(chain.steps) > len(chain.affine.parts) or any(step.node.op in NORMS for step in chain.steps):

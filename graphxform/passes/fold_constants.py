@@ -1,5 +1,6 @@
 """fold-constants: compute now what does not depend on the inputs."""
 
+from graphxform.analysis.shapes import may_be_computed
 from graphxform.errors import PipelineError
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
@@ -55,8 +56,8 @@ class FoldConstants(Pass):
         if self.trust_hints:
             absorb_hints(module, context)
         graphs = [graph for graph in module.graphs() if can_rewrite(graph, context)]
-        constants = (node.attrs.raw.get("value") for node in module.nodes() if node.op == "Const")
-        budget = Budget(self.max_bytes, sum(len(chunk) for attr in constants if attr for chunk in attr.chunks))
+        constants = (node.attrs.raw.get("value") for node in module.nodes() if node._op == "Const")
+        budget = Budget(self.max_bytes, sum(attr.size for attr in constants if attr))
         declined: dict[Node, str] = {}
         for _ in range(_MAX_ROUNDS):
             declined.clear()
@@ -69,9 +70,12 @@ class FoldConstants(Pass):
         self, module: Module, graphs: list[Graph], budget: Budget, declined: dict[Node, str], context: Context
     ) -> bool:
         """Analyse the module, and make in each graph the first kind of change that applies."""
-        shapes = analyse_shapes(module, context, trust_hints=self.trust_hints)
+        wanted = may_be_computed(module.graph)
+        if not wanted and not module.functions:
+            return False
+        shapes = analyse_shapes(module, context, trust_hints=self.trust_hints, wanted=wanted)
         obstacles, faulty = Obstacles(module), faulty_nodes(module)
-        faulty.update(node for node in module.nodes() if node.op in self.exclude_op)
+        faulty.update(node for node in module.nodes() if node._op in self.exclude_op)
         faulty.update(filter(None, map(module.graph.get, self.exclude_node)))
         late = called_after_effects(module, obstacles.effects)
         progress = False

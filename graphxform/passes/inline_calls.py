@@ -127,7 +127,7 @@ class _Inliner:
             return "the function is generic"
         if function.gradient:
             return "the function has a gradient of its own"
-        if not self._scope.faulty.isdisjoint(function.graph.nx):
+        if not self._scope.faulty.isdisjoint(function.graph._vertices):
             return "TensorFlow would refuse the function as it is"
         if any(port.dtype.is_ref for port in (*function.arguments, *function.results)):
             return "the function takes or returns a ref"

@@ -44,7 +44,7 @@ def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names
     fetched = _node_names(graph, as_list(outputs) or module.outputs)
     exports = module.exports
     if not fetched and not exports.has_signatures:
-        fed += [node.name for node in graph if node.op in PLACEHOLDERS]
+        fed += [node.name for node in graph if node._op in PLACEHOLDERS]
         fetched = default_outputs(graph)
     for glob in as_list(keep):
         fetched += _node_names(graph, [glob]) if glob in graph else _matching(graph, glob)

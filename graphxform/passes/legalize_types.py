@@ -8,7 +8,7 @@ from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.base import Pass, option
 from graphxform.passes.context import Context
 from graphxform.passes.quantized.legalize import legalize, report_leftovers
-from graphxform.passes.quantized.scope import has_quantized_type, vertices
+from graphxform.passes.quantized.scope import is_anything_quantized
 from graphxform.passes.registry import register_pass
 
 
@@ -42,7 +42,7 @@ class LegalizeTypes(Pass):
     strict: bool = option(default=False, help="Fail, naming the nodes, if any quantized type is left.")
 
     def run(self, module: Module, context: Context) -> None:
-        if not any(map(has_quantized_type, vertices(module))):
+        if not is_anything_quantized(module):
             return
         if self.mode == "retype":
             context.expect_faults()

@@ -56,7 +56,7 @@ def _lower_graph(graph: Graph, malformed: set[Node], context: Context) -> None:
     affected = closure(starts, _ref_users)
     stuck = {node for node in affected if node in malformed or not _has_formula(node, affected)}
     held = closure(stuck, _ref_neighbours)
-    everything = sort_vertices(graph._store)[0]
+    everything = list(sort_vertices(graph._store)[0])
     order = [node for node in everything if node in affected]
     for node in filter(held.__contains__, order):
         context.skipped(

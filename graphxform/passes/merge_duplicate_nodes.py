@@ -1,6 +1,6 @@
 """merge-duplicate-nodes: compute each thing once."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER
 from graphxform.dialect.sources import PLACEHOLDERS
@@ -40,7 +40,7 @@ class MergeDuplicateNodes(Pass):
     def run(self, module: Module, context: Context) -> None:
         scope = Scope(module, context)
         for graph in scope.graphs():
-            attrs = (attr for node in graph for attr in node.attrs.raw.values())
+            attrs = (attr for node in graph for attr in node._attrs.values())
             contents = content_keys(attr.value for attr in attrs if attr.kind == "tensor")
             for _ in range(_MAX_SWEEPS):
                 if not _sweep(graph, contents, scope):
@@ -52,7 +52,7 @@ def _sweep(graph: Graph, contents: dict[Tensor, Hashable], scope: Scope) -> bool
     first: dict[Hashable, Node] = {}
     staying: set[Node] = set()
     again = False
-    for node in graph.topological_order():
+    for node in _suspects(graph):
         if not _can_merge(node, scope):
             continue
         if scope.must_stay(node):
@@ -65,6 +65,16 @@ def _sweep(graph: Graph, contents: dict[Tensor, Hashable], scope: Scope) -> bool
         _merge(node, twin)
         scope.context.changed("nodes merged")
     return again
+
+
+def _suspects(graph: Graph) -> Iterator[Node]:
+    """The nodes whose op and inputs are not theirs alone, judged after the merges upstream of them."""
+    alone: dict[Hashable, Node | None] = {}
+    for node in graph.topological_order():
+        earlier = alone.setdefault(outline := (node._op, frozenset(node.inputs)), node)
+        if earlier is not node:
+            alone[outline] = None
+            yield from (earlier, node) if earlier else (node,)
 
 
 def _can_merge(node: Node, scope: Scope) -> bool:

@@ -40,7 +40,7 @@ class Prune(Pass):
     def run(self, module: Module, context: Context) -> None:
         main = module.graph
         _cut_inputs(module, context)
-        _keep_only(main, [node for node in main if context.is_required(node)], context)
+        _keep_only(main, context._named_in(main), context)
         scope = Scope(module, context)
         for graph in scope.graphs():
             if function := graph.function:
@@ -61,9 +61,10 @@ def _keep_only(graph: Graph, roots: list[Node], context: Context) -> None:
 
 def _cut_inputs(module: Module, context: Context) -> None:
     graph, exports = module.graph, module.exports
-    fed = [node for node in graph if node.op not in PLACEHOLDERS and context.fed_ports(node)]
-    if not fed:
+    named = {node for node in context._named_in(graph) if node.op not in PLACEHOLDERS and context.fed_ports(node)}
+    if not named:
         return
+    fed = [node for node in graph if node in named]
     absorb_hints(module, context)
     shapes, flow = analyse_shapes(module, context, trust_hints=True), Dataflow(graph)
     exported = upstream(filter(None, map(graph.get, (*exports.inputs, *exports.outputs, *exports.pinned))))

@@ -1,7 +1,11 @@
 """remove-identities: drop the nodes and control edges that compute nothing and order nothing."""
 
+from collections.abc import Iterator
+from functools import cached_property
+
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.effects import is_call
+from graphxform.analysis.reach import downstream
 from graphxform.dialect.control_flow import BRANCHING, EXIT, MERGE
 from graphxform.ir.boundary import Argument
 from graphxform.ir.graph import Graph
@@ -47,38 +51,41 @@ class RemoveIdentities(Pass):
 
 
 class _Sweep:
-    """One visit of each node, in execution order."""
+    """One visit, in execution order, of each node that forwards or has a control input."""
 
     def __init__(self, graph: Graph, scope: Scope) -> None:
         self._graph, self._scope, self._context = graph, scope, scope.context
         self._flow = Dataflow(graph)
-        self._ordering: set[Node] = set()  # the nodes that it means something to wait for
+        self._ordering = downstream(self._sources_of_order())  # the nodes that it means something to wait for
         self._loose_ends: list[Node] = []
-        self._overwrites = any(n.op in IN_PLACE or any(v.dtype.is_ref for v in n.outputs) for n in graph)
 
     def run(self) -> bool:
         """Return whether anything changed."""
-        scope, removed = self._scope, 0
-        for node in sort_vertices(self._graph._store)[0]:
-            if not scope.is_off_limits(node):
+        graph, removed = self._graph, 0
+        waiting = graph._store.with_control_inputs()
+        for node in [node for node in sort_vertices(graph._store)[0] if node._op in _FORWARDING or node in waiting]:
+            if not self._scope.is_off_limits(node):
                 self._drop_idle_controls(node)
             if node.op in _FORWARDING and self._can_bypass(node):
                 self._bypass(node)
                 removed += 1
-            elif self._orders(node):
-                self._ordering.add(node)
         self._context.changed("nodes removed", removed + remove_unused(self._loose_ends, self._context))
         return bool(removed or self._loose_ends)
 
-    def _orders(self, node: Node) -> bool:
-        if isinstance(node, Argument):
-            return False
-        if node.signature is None or node in self._scope.faulty or self._scope.touches_state(node):
-            return True
+    def _sources_of_order(self) -> Iterator[Node]:
+        graph = self._graph
+        yield from self._scope.touching_state(graph)
+        yield from graph._dangling.values()
+        yield from (node for node in graph._vertices if node in self._scope.faulty) if self._scope.faulty else ()
         # A loop's effects reach its Exit along a back edge, and a call may hide a branch.
-        if node.op in EXIT or node.op in self._graph.module.functions or self._flow.is_confined(node):
-            return True
-        return not self._ordering.isdisjoint(node.producers)
+        if ops := {op for op in graph._ops() if op in EXIT or op in graph.module.functions}:
+            yield from (node for node in graph if node.op in ops)
+        if not self._flow.is_trivial:
+            yield from filter(self._flow.is_confined, graph)
+
+    @cached_property
+    def _overwrites(self) -> bool:
+        return not IN_PLACE.isdisjoint(self._graph._ops()) or bool(self._graph._producing(lambda dtype: dtype.is_ref))
 
     def _drop_idle_controls(self, node: Node) -> None:
         controls = node.control_inputs

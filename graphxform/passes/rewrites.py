@@ -55,7 +55,7 @@ def remove_unused(nodes: Iterable[Node], context: Context) -> int:
     pending, removed = list(nodes), 0
     while pending:
         node = pending.pop()
-        if node._graph is None or isinstance(node, Boundary) or node.is_used or context.is_preserved(node):
+        if node._graph is None or node.is_used or isinstance(node, Boundary) or context.is_preserved(node):
             continue
         if node.op not in _PARTS_OF_A_WHOLE and not can_have_side_effects(node):
             pending += node.producers

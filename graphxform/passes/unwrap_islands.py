@@ -68,7 +68,7 @@ def _obstacle(
         return "the island has several callers"
     if context.is_preserved(call):
         return "the call is an input or an output"
-    if call in faulty or not faulty.isdisjoint(island.graph.nx):
+    if call in faulty or not faulty.isdisjoint(island.graph._vertices):
         return "TensorFlow would refuse it as it is"
     if call.graph.function is None and any(node.signature is None for node in island.graph):
         return "it has an unknown op, whose outputs cannot be named outside a function"

@@ -57,7 +57,7 @@ class WrapIslands(Pass):
 def _is_candidate(graph: Graph, obstacles: Obstacles, context: Context) -> bool:
     if is_island(graph.function) or not len(graph):
         return False
-    if any(map(island_of, graph)):
+    if graph.module.functions and any(map(island_of, graph)):
         reason: str | None = "already wrapped"
     elif sort_vertices(graph._store)[1]:
         reason = "it has a cycle that is not a loop"
@@ -83,7 +83,7 @@ def _wrap_main(graph: Graph, obstacles: Obstacles, context: Context) -> None:
     staying = (node for node in graph if node not in moving and CLASS in node.attrs)
     colocated = {name for node in staying for name in colocated_names(node.attrs.raw)}
     anchored = {node for node in moving if node.name in colocated}
-    fetched = set(filter(context.is_output, moving))
+    fetched = {node for node in context._named_in(graph) if node in moving and context.is_output(node)}
     names = [f"island_{_checksum(nodes, fetched, anchored):08x}" for nodes in plan.islands]
     for nodes, name in zip(plan.islands, names, strict=True):
         outline(nodes, name, stateful=_is_stateful(nodes, obstacles), fetched=fetched, anchored=anchored)
@@ -93,9 +93,9 @@ def _wrap_main(graph: Graph, obstacles: Obstacles, context: Context) -> None:
 
 
 def _is_stateful(nodes: Sequence[Node], obstacles: Obstacles) -> bool:
-    by_op = {node.op: node for node in nodes}
+    by_op = {node._op: node for node in nodes}
     flagged = any(node.signature is None or node.signature.is_stateful for node in by_op.values())
-    return flagged or any(map(obstacles.effects.has_effects, nodes))
+    return flagged or bool(obstacles.effects.among(nodes))
 
 
 def _checksum(nodes: Sequence[Node], fetched: Collection[Node], anchored: Collection[Node]) -> int:
@@ -106,16 +106,17 @@ def _checksum(nodes: Sequence[Node], fetched: Collection[Node], anchored: Collec
     members, running = set(nodes), 0
     for node in nodes:
         attrs = sorted(written_attrs(node).items())
-        words = [node.name, node.op, node.device, *[name for name, _ in attrs]]
-        words += [value.name if value.node in members else repr(value) for value in node.inputs]
-        words += [f"^{control.name}" for control in node.control_inputs]
+        words = [node._name, node._op, node._device, *[name for name, _ in attrs]]
+        words += [value.name if value._node in members else repr(value) for value in node.inputs]
+        words += [f"^{control._name}" for control in node.control_inputs]
         if node in fetched or node in anchored or not members.issuperset(node.consumers):
             words += [f"{node in fetched} {node in anchored}", *map(repr, node.outputs)]
             words += [f"{value.port}>{use.node.name}" for value, use in node.output_uses() if use.node not in members]
             words += [f">{user.name}" for user in node.control_users if user not in members]
         running = zlib.crc32(" ".join(words).encode() + node._extra, running)
         for _, attr in attrs:
-            running = attr.checksum(running)
+            for chunk in attr.chunks:
+                running = zlib.crc32(chunk, running)
     return running
 
 

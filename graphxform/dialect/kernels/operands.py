@@ -1,6 +1,8 @@
 """Reading a kernel's operands as strictly as TensorFlow does. A check that fails makes the kernel decline."""
 
 from itertools import groupby, zip_longest
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -101,8 +103,15 @@ def normal(array: Array) -> Array:
 
 def _subnormal(array: Array) -> Array | None:
     """Where the subnormal numbers are, if there are any. Those of float16 do not count: it is computed in float32."""
-    if array.dtype.kind in "iubO" or array.dtype.name not in ("float32", "float64", "bfloat16"):
+    smallest = _smallest_normal(array.dtype)
+    if smallest is None:
         return None
-    smallest = np.finfo(np.float64 if array.dtype == np.float64 else np.float32).smallest_normal
     found: Array = (array > -smallest) & (array < smallest) & (array != 0)
     return found if found.any() else None
+
+
+@cache
+def _smallest_normal(dtype: np.dtype[Any]) -> Any:
+    if dtype.name not in ("float32", "float64", "bfloat16"):
+        return None
+    return np.finfo(np.float64 if dtype == np.float64 else np.float32).smallest_normal

@@ -136,7 +136,7 @@ class Layout:
 
     def _note_expected_dtypes(self, graph: Graph) -> None:
         """The output of an unknown op takes the dtype that its users expect, or no op would accept it."""
-        for node in graph._store.vertices:
+        for node in graph._vertices:
             inputs = node.inputs
             if not all(value.dtype for value in inputs):
                 expected = (node.dtype,) if isinstance(node, Result) else node.binding.inputs or ()

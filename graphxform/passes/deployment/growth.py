@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-import networkx
-
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 
@@ -14,6 +12,8 @@ class Growth:
     """Measures a module as it was when this was made."""
 
     def __init__(self, module: Module) -> None:
+        import networkx  # slow to import, and a frozen graph seldom has functions
+
         functions = module.functions
         calls = {name: _calls(function.graph) for name, function in functions.items()}
         network: networkx.DiGraph[str] = networkx.DiGraph()
@@ -45,5 +45,5 @@ def _calls(graph: Graph) -> Counter[str]:
 
 
 def _weight(graph: Graph) -> int:
-    stored = sum(len(chunk) for node in graph for attr in node.attrs.raw.values() for chunk in attr.chunks)
+    stored = sum(attr.size for node in graph for attr in node.attrs.raw.values())
     return len(graph) + stored // _BYTES_PER_NODE

@@ -55,7 +55,7 @@ class Scope:
         """Whether a vertex is faulty, unknown, or marked for a loader, a compiler or a gradient to find."""
         if node in self.faulty or node.signature is None or self.context.is_pinned(node):
             return True
-        attrs = node.attrs.raw
+        attrs = node._attrs
         gradient = attrs.get("_gradient_op_type")
         return not _CLUSTER_ATTRS.isdisjoint(attrs) or (gradient is not None and gradient.value in self._registered)
 
@@ -69,6 +69,13 @@ class Scope:
         """Whether a node works on a tensor array or a stack, itself or in a function."""
         users = self._using_step_locals
         return state.is_step_local(node.op) or (bool(users) and not users.isdisjoint(node.callees))
+
+    def touching_state(self, graph: Graph) -> list[Node]:
+        """The nodes of a graph for which `touches_state` holds."""
+        nodes = list(graph)
+        if self._using_step_locals or any(op in IN_PLACE or state.is_step_local(op) for op in graph._ops()):
+            return list(filter(self.touches_state, nodes))
+        return self.effects.among(nodes)
 
     def touches_state(self, node: Node) -> bool:
         """Whether it can matter when, or how often, a node runs."""

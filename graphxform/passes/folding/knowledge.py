@@ -22,7 +22,7 @@ _COPIED_CONTROLS = 4  # a constant with more is waited for instead, or a long ch
 
 def called_after_effects(module: Module, effects: Effects) -> set[str]:
     """The functions whose arguments may have effects behind them."""
-    late = downstream(filter(effects.has_effects, module.nodes()))
+    late = downstream(effects.among(list(module.nodes()))) if module.functions else ()
     return with_callees(module, (name for node in late for name in node.callees))
 
 
@@ -45,14 +45,18 @@ class Knowledge:
         self._effects = effects
         self._anchors: dict[Value, Node] = {}
         self._off_limits = off_limits
-        self._analysed = set(graph.nx)
+        self._original = set(graph._vertices)
         # Once a function is inlined, what is behind an argument runs only if the body needs that argument.
         self.late_arguments = graph.function.arguments if graph.function and graph.function.name in late else ()
-        self._after_effects = downstream([*filter(effects.has_effects, graph), *self.late_arguments])
+        self._after_effects = downstream([*effects.among(list(graph)), *self.late_arguments])
 
     def may_replace(self, node: Node) -> bool:
         """Whether another node may take this one's place."""
         return not (node in self._off_limits or self.context.is_input(node) or self.context.is_pinned(node))
+
+    def is_analysed(self, node: Node) -> bool:
+        """Whether inference has been at a node. It passes over those that it could not compute."""
+        return bool(node._outputs) and node._outputs[0] in self._shapes
 
     def must_run(self, node: Node) -> bool:
         """Whether it matters that a node runs even when nothing uses its outputs."""
@@ -88,7 +92,7 @@ class Knowledge:
     def is_free(self, value: Value) -> bool:
         """Whether a value always comes, once, with no effect behind it."""
         producer = value.node
-        return producer in self._analysed and producer not in self._after_effects and not self.flow.is_confined(value)
+        return producer in self._original and producer not in self._after_effects and not self.flow.is_confined(value)
 
     def _anchor(self, value: Value) -> Node:
         """Waiting for a node itself would run it even when it is fed, and all of a call rather than one output."""

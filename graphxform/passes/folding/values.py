@@ -38,7 +38,7 @@ class Budget:
 def fold_values(graph: Graph, known: Knowledge, budget: Budget, declined: dict[Node, str]) -> int:
     """Fold in execution order, so that one sweep goes down a whole chain. Return the number of nodes folded."""
     folded = 0
-    for node in graph.topological_order():
+    for node in filter(known.is_analysed, graph.topological_order()):
         if node in graph and _is_candidate(node, known) and (tensors := _evaluate(node, known, budget, declined)):
             _replace(node, tensors, known)
             folded += 1

@@ -36,7 +36,9 @@ def find_webs(module: Module, variables: Collection[Node]) -> list[Web]:
     explained = {variable.outputs[0] for variable in variables}
     faulty = faulty_nodes(module)
     generic = {name for name, function in module.functions.items() if function.is_generic}
-    values = [value for graph in module.graphs() for node in graph.nx for value in node.outputs if _is_handle(value)]
+    values = [
+        value for graph in module.graphs() for node in graph._vertices for value in node.outputs if _is_handle(value)
+    ]
     for node in module.nodes():
         understood = node not in faulty and generic.isdisjoint(node.callees)
         groups = [group for group in _groups(node) if all(map(_is_handle, group))] if understood else []

@@ -50,15 +50,16 @@ class Obstacles:
         """Why a node of the main graph must stay outside, whatever its neighbours do."""
         if node in self._faulty:
             return "TensorFlow would refuse it as it is"
-        if node.op not in self._op_verdicts:
-            self._op_verdicts[node.op] = None if is_call(node) else _against_op(node.signature)
-        if not _CLUSTER_ATTRS.isdisjoint(node.attrs.raw):
+        op = node._op
+        if op not in self._op_verdicts:
+            self._op_verdicts[op] = None if is_call(node) else _against_op(node.signature)
+        if not _CLUSTER_ATTRS.isdisjoint(node._attrs):
             return "it belongs to a TPU computation"
         if self._module.exports.is_meta_graph and not _ALWAYS_PRESENT_DEVICE.fullmatch(node.device):
             return "it names a device, which a MetaGraph's clear_devices would not clear inside a function"
-        if node.op in EXPANDED_EARLY and self._draws_seeded_numbers:
+        if op in EXPANDED_EARLY and self._draws_seeded_numbers:
             return "its island would stay a call, in which seeded random ops start afresh for each set of fetches"
-        return self._op_verdicts[node.op] or (_REFS if any(v.dtype.is_ref for v in node.outputs) else None)
+        return self._op_verdicts[op] or (_REFS if node in self._giving_refs else None)
 
     def against_body(self, function: Function) -> str | None:
         """Why a function's body cannot go into an island."""
@@ -68,7 +69,7 @@ class Obstacles:
         ports = (*function.arguments, *function.results)
         if function.is_generic:
             yield "generic function"
-        if not self._faulty.isdisjoint(function.graph.nx):
+        if not self._faulty.isdisjoint(function.graph._vertices):
             yield "TensorFlow would refuse it as it is"
         if any(port.dtype.is_ref or not port.dtype for port in ports) or any(
             result.value and result.value.dtype.is_ref for result in function.results
@@ -100,6 +101,10 @@ class Obstacles:
         if not loose or not ends or (sites and all(site.op == function.name for site in sites)):
             return loose  # without ends, the call to the island is as loose as the effects were
         return [] if sites and all(map(_is_partitioned, sites)) else None
+
+    @cached_property
+    def _giving_refs(self) -> set[Node]:
+        return self._module.graph._producing(lambda dtype: dtype.is_ref)
 
     @cached_property
     def _using_step_locals(self) -> set[str]:

@@ -59,7 +59,7 @@ def outline(
     op = "StatefulPartitionedCall" if stateful else "PartitionedCall"
     dtypes = [argument.dtype for argument in island.arguments]
     attrs = {"f": FuncRef(island.name), "Tin": dtypes, "config_proto": _NO_OPTIMIZER}
-    if any(node.op in EXPANDED_EARLY for node in nodes):
+    if not EXPANDED_EARLY.isdisjoint(island.graph._ops()):
         island.attrs["_noinline"] = True
     else:
         attrs[_INLINE_EARLY] = True
@@ -77,7 +77,7 @@ def outline(
 def _connect_inputs(island: Function, inward: list[CutEdge]) -> tuple[list[Value], list[Node]]:
     """Add an argument for each value read from outside, and a proxy for each other node referred to."""
     body = island.graph
-    colocated = dict.fromkeys(name for node in body if CLASS in node.attrs for name in colocated_names(node.attrs.raw))
+    colocated = dict.fromkeys(name for node in body if CLASS in node._attrs for name in colocated_names(node.attrs.raw))
     awaited = dict.fromkeys(edge.producer for edge in inward if not edge.value)
     proxies = {node: _add_inner_proxy(body, node.name) for node in awaited}
     arguments: dict[Value, Value] = {}

@@ -14,8 +14,6 @@ or not at all.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-import networkx
-
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.reach import downstream
@@ -61,9 +59,9 @@ class _Planner:
         self.order = graph.topological_order()
         self.flow = Dataflow(graph, obstacles.dying_functions)
         self.feeds = {node for node in self.order if context.is_input(node)}
-        self.outputs = {node for node in self.order if context.is_output(node)}
+        self.outputs = set(filter(context.is_output, context._named_in(graph)))
         self.pinned = set(filter(context.is_pinned, self.outputs))
-        self.effects = {node for node in self.order if obstacles.effects.has_effects(node)}
+        self.effects = set(obstacles.effects.among(self.order))
         self.outside = {node: reason for node in self.order if (reason := self._obstacle(node))}
         self.ref_readers = {
             use.node for node in (*self.outside, *self.feeds) for value, use in node.output_uses() if value.dtype.is_ref
@@ -80,8 +78,10 @@ class _Planner:
         units = self._units()
         self._find_needs(units)
         self._find_upkeep()
+        special = {*self.outside, *self.feeds, *self.outputs, *self.upkeep, *self.ref_readers}
         for unit in reversed(units):
-            self._place(unit)
+            if len(unit) > 1 or unit[0] in special or not self._follow_consumers(unit[0]):
+                self._place(unit)
         parts: dict[tuple[int, int], list[Node]] = {}
         for node in self.graph:
             if node in self.inside:
@@ -122,13 +122,16 @@ class _Planner:
     def _units(self) -> list[_Unit]:
         """The units, producers first."""
         ties: list[tuple[Node, Node]] = []
-        for node in self.order:
+        holders = self.graph._producing(lambda dtype: dtype.is_ref or dtype == DType.resource)
+        for node in filter(holders.__contains__, self.order) if self.flow.is_trivial else self.order:
             if not self._may_cross(node):
                 ties += [(user, node) for user in node.consumers]
             elif not all(map(self._may_cross, node.outputs)):
                 ties += [(use.node, node) for value, use in node.output_uses() if self._is_tying(value)]
         if not ties:
             return [(node,) for node in self.order]
+        import networkx  # slow to import, and most graphs have no ties
+
         tied: networkx.DiGraph[Node] = networkx.DiGraph(ties)
         tied.add_nodes_from(self.order)
         tied.add_edges_from((node, user) for node in self.order for user in node.consumers)
@@ -150,7 +153,7 @@ class _Planner:
 
         Only a Placeholder counts as done when it is fed.
         """
-        need = self.bits.get(node.outputs[0] if node.op in _DONE_WHEN_FED and node.outputs else node, 0)
+        need = self.bits.get(node.outputs[0] if node._op in _DONE_WHEN_FED and node.outputs else node, 0)
         producers: Iterable[Node] = node.producers
         if not self.feeds.isdisjoint(producers):
             producers = [*node.control_inputs, *(value.node for value in node.inputs if value not in self.bits)]
@@ -184,6 +187,22 @@ class _Planner:
                     self.upkeep.add(node)
 
     # Placing
+
+    def _follow_consumers(self, node: Node) -> bool:
+        """Decide on an ordinary node whose consumers all share one island, as most do. Return whether it was one."""
+        users = node.consumers
+        if not users or not self.inside.issuperset(users):
+            return False
+        allowance, stage = self.allowance[users[0]], self.stage[users[0]]
+        for user in users[1:]:
+            if self.allowance[user] != allowance or self.stage[user] != stage:
+                return False
+        if self.need[node] & ~allowance:
+            return False
+        self.allowance[node], self.stage[node] = allowance, stage
+        self.inside.add(node)
+        self.wanted.add(node)
+        return True
 
     def _place(self, unit: _Unit) -> None:
         """Decide on a unit, all of whose consumers are decided."""

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Hashable, Iterator
 
-from networkx.utils import UnionFind
-
 from graphxform.analysis.effects import is_call
 from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.dtypes import QUANTIZED
@@ -47,6 +45,19 @@ def has_quantized_type(vertex: Node) -> bool:
     return any(not QUANTIZED.isdisjoint(attr.dtypes) for attr in vertex.attrs.raw.values())
 
 
+def is_anything_quantized(module: Module) -> bool:
+    """Whether any vertex has a quantized type. Nodes share few types and attributes, so each is judged once."""
+    every = list(vertices(module))
+    types = {id(value._type): value._type for vertex in every for value in vertex._outputs}.values()
+    attrs = {attr for vertex in every for attr in vertex._attrs.values()}
+    ports = (port for function in module.functions.values() for port in (*function.arguments, *function.results))
+    return (
+        any(map(is_quantized, types))
+        or any(not QUANTIZED.isdisjoint(attr.dtypes) for attr in attrs)
+        or any(map(has_quantized_type, ports))
+    )
+
+
 def vertices(module: Module) -> Iterator[Node]:
     """Every node, argument and result."""
     yield from module.nodes()
@@ -62,6 +73,8 @@ def must_stay_quantized(module: Module, fixed: Collection[Node]) -> set[Node]:
     that share a handle or a ref change together or not at all, as do a function's arguments, its
     results and its callers.
     """
+    from networkx.utils import UnionFind  # slow to import, and most graphs have nothing quantized
+
     groups: UnionFind[Hashable] = UnionFind()
     blocked: list[Hashable] = [*fixed]
     for vertex in vertices(module):

@@ -124,9 +124,8 @@ def add_constant(beside: Node, suffix: str, tensor: Tensor, waits: Iterable[Node
     """Add a Const that is named after a node and shares its device."""
     graph, controls = beside.graph, dict.fromkeys(waits)
     name = graph.unique_name(beside.name + suffix)
-    return graph.add("Const", name=name, attrs={"value": tensor}, control_inputs=controls, device=beside.device).output(
-        0
-    )
+    constant = graph.add("Const", name=name, attrs={"value": tensor}, control_inputs=controls, device=beside.device)
+    return constant.outputs[0]
 
 
 def colocation_of(node: Node) -> dict[str, Attr]:

@@ -19,6 +19,7 @@ _LAYERS = {
     "Conv2DBackpropInput": (4, (2,)),
     "MatMul": (2, (1,)),
 }
+LAYER_OPS = frozenset(_LAYERS)
 
 
 class Layout(NamedTuple):

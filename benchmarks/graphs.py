@@ -1,0 +1,54 @@
+"""Large synthetic graphs. Each goes from `x` to `Identity`, and needs no TensorFlow to build."""
+
+from tensorboard.compat.proto.graph_pb2 import GraphDef
+
+from tests.support import F32, arg, call, const, function, graph_def, op, placeholder, shapes
+
+_ROWS = [None, 16]
+
+
+def _between_ends(nodes: list, functions: list = ()) -> GraphDef:
+    ends = placeholder("x", sizes=_ROWS), op("Identity", "Identity", nodes[-1].name)
+    return graph_def(ends[0], *nodes, ends[1], functions=functions)
+
+
+def ladder(size: int) -> GraphDef:
+    """Residual blocks of four hinted nodes, each with a control edge and a use of one shared constant."""
+    nodes, rung, hint = [const("half", 0.5, _output_shapes=shapes([]))], "x", shapes(_ROWS)
+    for index in range(size // 4):
+        mul, tanh, add, out = (f"block_{index}/{part}" for part in ("mul", "tanh", "add", "out"))
+        block = (
+            (mul, "Mul", rung, "half"),
+            (tanh, "Tanh", mul),
+            (add, "AddV2", tanh, rung),
+            (out, "Softsign", add, f"^{mul}"),
+        )
+        nodes += [op(*parts, _output_shapes=hint) for parts in block]
+        rung = out
+    return _between_ends(nodes)
+
+
+def chain(size: int) -> GraphDef:
+    """One node after another, of kinds that give each pass something to do."""
+    kinds = ("Tanh", "Identity", "Relu", "StopGradient")
+    return _between_ends([op(f"n{i}", kinds[i % len(kinds)], f"n{i - 1}" if i else "x") for i in range(size)])
+
+
+def shared_constant(size: int) -> GraphDef:
+    """A constant, behind an Identity, with this many users."""
+    users = [op(f"n{i}", ("Mul", "AddV2", "Maximum")[i % 3], f"n{i - 1}" if i else "x", "read") for i in range(size)]
+    return _between_ends([const("c", 0.5), op("read", "Identity", "c"), *users])
+
+
+def wide_node(size: int) -> GraphDef:
+    """A node with this many inputs, half of them constant."""
+    terms = [op(f"n{i}", "Identity", "x") if i % 2 else const(f"n{i}", float(i % 64)) for i in range(size)]
+    joined = op("all", "IdentityN", *(term.name for term in terms), T=[F32] * size)
+    return _between_ends([*terms, op("sum", "AddN", *(term.name for term in terms[1::2]), N=size // 2), joined])
+
+
+def many_functions(size: int) -> GraphDef:
+    """A chain of calls, each of a function of its own."""
+    body = [op("t", "Tanh", "a"), op("i", "Identity", "t:y:0")]
+    functions = [function(f"f{i}", [arg("a")], body, [(arg("r"), "i:output:0")]) for i in range(size)]
+    return _between_ends([call(f"n{i}", f"f{i}", f"n{i - 1}" if i else "x") for i in range(size)], functions)

@@ -1,0 +1,106 @@
+"""How each pass grows with the graph: `python -m benchmarks.growth [PASS...]`.
+
+A measurement is the CPU time to load a graph, run one pass and save it, without start-up. The graph is loaded once,
+and each pass runs in a forked copy of the process.
+"""
+
+import gc
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from google.protobuf import text_format
+
+import graphxform as gx
+from benchmarks import graphs
+from graphxform.passes.registry import BUILT_IN
+
+LIMIT = 12
+ATTEMPTS = 3  # a ratio over the limit is measured again, and the fastest time of each size counts
+SHAPES = {
+    "a chain of 100,000 nodes": (graphs.chain, 100_000, "pb"),
+    "a constant with 100,000 users": (graphs.shared_constant, 100_000, "pb"),
+    "a node with 20,000 inputs": (graphs.wide_node, 20_000, "pb"),
+    "10,000 functions": (graphs.many_functions, 10_000, "pb"),
+    "a text graph of 20,000 nodes": (graphs.ladder, 20_000, "pbtxt"),
+}
+OPTIONS = {
+    "set-input-shape": '(name=x, shape="batch,16")',
+    "pin-input": '(name=x, value="[[1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1]]")',
+    "remove-attribute": "(attribute_name=_output_shapes)",
+    "remove-nodes": "(op=Identity)",
+    "rename-attribute": "(old_attribute_name=_output_shapes, new_attribute_name=_shapes)",
+    "rename-node": "(old_node_name=x, new_node_name=input)",
+    "rename-op": "(old_op_name=Tanh, new_op_name=Sigmoid)",
+    "set-device": "(device=/cpu:0)",
+}
+UNDOING = {"unwrap-islands": "wrap-islands", "untie-dynamic-shapes": "infer-shapes tie-dynamic-shapes"}
+
+
+def pipeline_of(name: str) -> str:
+    return f"{UNDOING.get(name, '')} {name}{OPTIONS.get(name, '')}"
+
+
+def forked(work) -> float:
+    """The CPU time of some work in a copy of this process."""
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            start = time.process_time()
+            work()
+            os.write(writing, str(time.process_time() - start).encode())
+        except Exception as error:
+            print(error, file=sys.stderr)
+        os._exit(0)
+    os.close(writing)
+    with open(reading) as stream:
+        seconds = stream.read()
+    os.waitpid(child, 0)
+    return float(seconds or sys.exit("a pass failed"))
+
+
+def times(path: Path, names: list[str]) -> dict[str, float]:
+    start = time.process_time()
+    module = gx.load(path)
+    loading = time.process_time() - start
+
+    def convert(name: str) -> None:
+        gx.transform(module, pipeline_of(name))
+        gx.save(module, path.with_stem("out"))
+
+    return {name: loading + forked(lambda name=name: convert(name)) for name in names}
+
+
+def ratios(paths: list[Path], names: list[str]) -> dict[str, float]:
+    best = [dict.fromkeys(names, float("inf")) for _ in paths]
+    for _ in range(ATTEMPTS):
+        for path, known in zip(paths, best, strict=True):
+            known |= {name: min(known[name], seconds) for name, seconds in times(path, names).items()}
+            gc.collect()
+        found = {name: best[1][name] / small for name, small in best[0].items()}
+        if not (names := [name for name, ratio in found.items() if ratio > LIMIT]):
+            break
+    return found
+
+
+def main(names: list[str]) -> None:
+    gc.disable()  # as in the command
+    for name in names:  # so that no import is timed
+        gx.transform(gx.load(graphs.many_functions(2)), pipeline_of(name))
+    print(f"| Ten times the size, up to | Median time | Worst pass | Over {LIMIT} times |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for title, (build, size, suffix) in SHAPES.items():
+            paths = [Path(scratch, f"{count}.{suffix}") for count in (size // 10, size)]
+            for path in paths:
+                message = build(int(path.stem))
+                path.write_bytes(message.SerializeToString() if suffix == "pb" else text_format.MessageToBytes(message))
+            ranked = sorted((ratio, name) for name, ratio in ratios(paths, names).items())
+            over = ", ".join(f"{name} {ratio:.1f}" for ratio, name in ranked if ratio > LIMIT) or "none"
+            worst = f"{ranked[-1][0]:.1f} times ({ranked[-1][1]})"
+            print(f"| {title} | {ranked[len(ranked) // 2][0]:.1f} times | {worst} | {over} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or list(BUILT_IN))

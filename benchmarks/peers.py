@@ -1,0 +1,45 @@
+"""What graphxform is compared with: `python -m benchmarks.peers PEER SRC DST`. Each imports only what it needs."""
+
+import os
+import sys
+
+RECIPE = (
+    "strip_unused_nodes remove_nodes(op=Identity, op=CheckNumerics) fold_constants(ignore_errors=true) "
+    "fold_batch_norms fold_old_batch_norms"
+)
+
+
+def tensorflow(source: str, target: str) -> None:
+    """Import the graph, and write it back with its shapes."""
+    import tensorflow as tf
+
+    with open(source, "rb") as stream, tf.Graph().as_default() as graph:
+        tf.import_graph_def(tf.compat.v1.GraphDef.FromString(stream.read()), name="")
+    with open(target, "wb") as stream:
+        stream.write(graph.as_graph_def(add_shapes=True).SerializeToString())
+
+
+def tool(source: str, target: str) -> None:
+    """The Graph Transform Tool's `main`, which the Linux wheel still exports, without TensorFlow's Python."""
+    import ctypes
+    from importlib.machinery import PathFinder
+
+    [wheel] = PathFinder.find_spec("tensorflow").submodule_search_locations
+    libraries = [ctypes.CDLL(f"{wheel}/libtensorflow_{part}.so.2", ctypes.RTLD_GLOBAL) for part in ("framework", "cc")]
+    flags = {"in_graph": source, "out_graph": target, "inputs": "x", "outputs": "Identity", "transforms": RECIPE}
+    argv = [b"transform_graph", *(os.fsencode(f"--{flag}={value}") for flag, value in flags.items())]
+    main = libraries[-1]["_ZN10tensorflow16graph_transforms27ParseFlagsAndTransformGraphEiPPcb"]
+    failed = main(len(argv), (ctypes.c_char_p * (len(argv) + 1))(*argv), False)
+    os._exit(bool(failed))  # as the native program would, with no interpreter to tear down
+
+
+def floor(source: str, target: str) -> None:
+    """Parse and serialize, and nothing else."""
+    from tensorboard.compat.proto.graph_pb2 import GraphDef
+
+    with open(source, "rb") as reading, open(target, "wb") as writing:
+        writing.write(GraphDef.FromString(reading.read()).SerializeToString())
+
+
+if __name__ == "__main__":
+    {peer.__name__: peer for peer in (tensorflow, tool, floor)}[sys.argv[1]](*sys.argv[2:])
