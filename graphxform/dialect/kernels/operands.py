@@ -1,7 +1,7 @@
 """Reading a kernel's operands as strictly as TensorFlow does. A check that fails makes the kernel decline."""
 
-from itertools import groupby, zip_longest
 from functools import cache
+from itertools import groupby, zip_longest
 from typing import Any
 
 import numpy as np
