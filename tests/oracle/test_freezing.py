@@ -208,3 +208,11 @@ def test_a_variable_that_the_saver_leaves_out_is_refused(tmp_path):
         save_meta(tmp_path / "model", tf.add(saved, variable("unsaved", X), name="y"), {}, var_list=[saved])
     with pytest.raises(gx.PassError, match="'unsaved' gets its value from neither"):
         frozen(tmp_path / "model.meta", outputs="y")
+
+
+def test_a_key_that_differs_from_a_node_only_in_case_still_loads(tmp_path):
+    with building():
+        x = placeholder("x", shape=[3])
+        export_v1(tmp_path / "model", {"x": x}, {"tanh": -tf.tanh(x * variable("v", 2.0))})
+    gx.save(gx.pack(frozen(tmp_path / "model")[0]), tmp_path / "packed")
+    assert_both_loaders_give(tmp_path / "packed", {"tanh": -np.tanh(2 * X)}, x=X)
