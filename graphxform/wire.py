@@ -94,13 +94,18 @@ def varint(number: int) -> bytes:
     return bytes(encoded)
 
 
+def header(field_tag: int, size: int) -> bytes:
+    """What stands before a field's payload."""
+    return _ONE_BYTE[field_tag] + varint(size)
+
+
 def field(field_tag: int, payload: bytes) -> bytes:
     """One small field, as bytes."""
     size = len(payload)
-    return b"%c%c%b" % (field_tag, size, payload) if size < 0x80 else _ONE_BYTE[field_tag] + varint(size) + payload
+    return b"%c%c%b" % (field_tag, size, payload) if size < 0x80 else header(field_tag, size) + payload
 
 
 def nest(field_tag: int, chunks: Iterable[Buffer]) -> list[Buffer]:
     """One field of any size, as chunks that still share the payload's memory."""
     payload = list(chunks)
-    return [_ONE_BYTE[field_tag] + varint(sum(map(len, payload))), *payload]
+    return [header(field_tag, sum(map(len, payload))), *payload]

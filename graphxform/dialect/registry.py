@@ -43,7 +43,8 @@ def find_op(name: str) -> Signature | None:
     """The signature of an op, or None if it is unknown."""
     if entry := _table().get(name):
         return Signature(OpDef.FromString(entry))
-    load_plugins()
+    if not name[:1].islower():  # as no op's is, but every island's
+        load_plugins()
     return _added.get(name)
 
 

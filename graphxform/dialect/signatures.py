@@ -105,6 +105,8 @@ class Signature:
         self.takes_refs = any(arg.is_ref for arg in self.inputs)
         self._lists = tuple(arg for arg in self.inputs + self.outputs if arg.length_attr)
         named = (name for arg in self.inputs + self.outputs for name in (arg.type_attr, arg.length_attr))
+        is_single = len(self.outputs) == 1 and not self.outputs[0].length_attr
+        self.sole_label = f"{self.outputs[0].name}:0" if is_single else ""  # which most ops have, whatever the binding
         self.type_attrs = tuple(dict.fromkeys(filter(None, named)))
 
     def __repr__(self) -> str:

@@ -158,7 +158,7 @@ _read_small_attr = lru_cache(maxsize=8192)(_read_attr)
 def _connect(
     graph: Graph, node: Node, references: Sequence[str], resolved: dict[str, Sequence[Value]], allowance: Allowance
 ) -> None:
-    link = graph._store.link
+    link = graph._store.place
     inputs: list[Value] = []
     for reference in references:
         if reference[:1] == "^":

@@ -70,13 +70,14 @@ def _write_nodes(graph: Graph, tag: int) -> list[wire.Buffer]:
     chunks: list[wire.Buffer] = []
     field, in_function = wire.field, graph.function is not None
     for node in graph:
-        parts = [field(fields.NODE_NAME, node._name.encode()), field(fields.NODE_OP, node._op.encode())]
-        parts += [field(fields.NODE_INPUT, name.encode()) for name in _references(node, in_function=in_function)]
+        parts = [field(fields.NODE_NAME, node._name.encode()), _write_shared(fields.NODE_OP, node._op)]
+        for reference in _references(node, in_function=in_function):
+            parts.append(field(fields.NODE_INPUT, reference.encode()))
         if node._device:
-            parts.append(field(fields.NODE_DEVICE, node._device.encode()))
+            parts.append(_write_shared(fields.NODE_DEVICE, node._device))
         large: list[wire.Buffer] = []
         for name, attr in written_attrs(node).items():
-            if attr.kind != "tensor" and attr.size <= fields.SMALL_BYTES:
+            if attr.size <= fields.SMALL_BYTES and attr.kind != "tensor":  # which may be a view of a whole file
                 parts.append(_write_small_attr(name, attr))
             else:
                 large += [b"".join(parts), *_write_attr(name, attr)]
@@ -89,9 +90,14 @@ def _write_nodes(graph: Graph, tag: int) -> list[wire.Buffer]:
     return chunks
 
 
+@lru_cache(maxsize=1024)
+def _write_shared(tag: int, text: str) -> bytes:
+    return wire.field(tag, text.encode())
+
+
 def _write_attr(name: str, attr: Attr) -> list[wire.Buffer]:
-    entry = [wire.field(fields.ENTRY_KEY, name.encode()), *wire.nest(fields.ENTRY_VALUE, attr.chunks)]
-    return wire.nest(fields.NODE_ATTR, entry)
+    entry = _write_shared(fields.ENTRY_KEY, name) + wire.header(fields.ENTRY_VALUE, attr.size)
+    return [wire.header(fields.NODE_ATTR, len(entry) + attr.size) + entry, *attr.chunks]
 
 
 @lru_cache(maxsize=8192)
@@ -103,7 +109,10 @@ def _references(node: Node, *, in_function: bool) -> Sequence[str]:
     if node._spelling is not None:
         return node._spelling
     spell = _spell_in_function if in_function else _spell_in_graph
-    return [spell(value) for value in node.inputs] + ["^" + control._name for control in node.control_inputs]
+    references = list(map(spell, node.inputs))
+    for control in node.control_inputs:
+        references.append("^" + control._name)
+    return references
 
 
 def _spell_in_graph(value: Value) -> str:
@@ -112,6 +121,8 @@ def _spell_in_graph(value: Value) -> str:
 
 def _spell_in_function(value: Value) -> str:
     node = value._node
+    if (signature := node.signature) and signature.sole_label and not value._port:
+        return f"{node._name}:{signature.sole_label}"
     if isinstance(node, Argument | Dangling) and not value._label:
         return node._name
     labels = node.binding.labels

@@ -16,7 +16,7 @@ from graphxform.dialect.types import TensorType
 from graphxform.errors import EditError, NotFoundError, listing, suggestion
 from graphxform.ir.attrs import encode_attrs
 from graphxform.ir.boundary import Argument, Boundary, ControlResult, Dangling, Result
-from graphxform.ir.colocation import Colocations
+from graphxform.ir.colocation import CLASS, Colocations
 from graphxform.ir.derived import inherit_hint
 from graphxform.ir.names import NameMaker, is_legal_device, is_legal_name, legal_name, split_port
 from graphxform.ir.node import Node
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
     from graphxform.ir.function import Function
     from graphxform.ir.module import Module
+
+_ENDS = (Result, ControlResult)
 
 
 class Graph:
@@ -164,7 +166,7 @@ class Graph:
             raise EditError(f"{node.name!r} is not a node of {self}")
         if name == node.name:
             return
-        if self.function and isinstance(node, Result | ControlResult):
+        if self.function and isinstance(node, _ENDS):
             self.function._rename_result(node, name)
             return
         self._check_new_name(name)
@@ -266,15 +268,17 @@ class Graph:
         node._graph = self
         if isinstance(node, Dangling):
             self._dangling[node._name] = node
-        elif not isinstance(node, Result | ControlResult):
+        elif not isinstance(node, _ENDS):
             self._named[node._name] = node
-            self._colocations.update(node, {}, node._attrs)
+            if CLASS in node._attrs:
+                self._colocations.update(node, {}, node._attrs)
 
     def _unregister(self, node: Node) -> None:
         node._graph = node._inputs = None
         if self._named.get(node._name) is node:
             del self._named[node._name]
-            self._colocations.update(node, node._attrs, {})
+            if CLASS in node._attrs:
+                self._colocations.update(node, node._attrs, {})
 
     def _set_name(self, node: Node, name: str) -> None:
         del self._named[node._name]

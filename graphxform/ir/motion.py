@@ -34,19 +34,19 @@ def move_nodes(nodes: Iterable[Node], source: Graph, target: Graph) -> tuple[lis
     members = dict.fromkeys(nodes)
     if taken := next((node for node in members if node._name in target._named), None):
         raise EditError(f"{target} already has a node named {taken.name!r}")
-    store = source._store
+    store, inside = source._store, members.keys()
     inward: list[CutEdge] = []
     outward: list[CutEdge] = []
     for node in members:
-        if not members.keys() >= store.pred[node].keys():
+        if not inside >= store.pred[node].keys():
             for producer in [producer for producer in store.pred[node] if producer not in members]:
                 inward += _cut(source, producer, node)
-        if not members.keys() >= store.succ[node].keys():
+        if not inside >= store.succ[node].keys():
             for consumer in [consumer for consumer in store.succ[node] if consumer not in members]:
                 outward += _cut(source, node, consumer)
     respell = (source.function is None) != (target.function is None)
+    store.hand_over(members, target._store)
     for node in members:
-        store.hand_over(node, target._store)
         source._unregister(node)
         target._register(node)
         if respell:

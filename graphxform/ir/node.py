@@ -240,6 +240,11 @@ class Node(Attributed):
         return signature.bind(written_attrs(self, self._derived - SHAPE_HINTS))
 
     @property
+    def _has_known_outputs(self) -> bool:
+        signature = self.signature
+        return signature is not None and (bool(signature.sole_label) or self.binding.outputs is not None)
+
+    @property
     def callees(self) -> list[str]:
         """The names of the functions that this node refers to, as its op or in its attributes."""
         names = [self._op] if self._op in self.graph.module.functions else []

@@ -30,11 +30,11 @@ def sort_vertices(store: Store) -> tuple[Sequence[Node], Node | None]:
 def _sort(store: Store) -> tuple[Sequence[Node], Node | None]:
     pred = store.pred
     done: dict[Node, None] = {}
-    on_cycle = None
+    on_cycle, placed = None, done.keys()
     for start in store.vertices:
         if start in done:
             continue
-        if done.keys() >= pred[start].keys():
+        if placed >= pred[start].keys():
             done[start] = None
             continue
         path = {start: iter(pred[start])}

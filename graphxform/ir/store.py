@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, cast
 
@@ -112,25 +112,29 @@ class Store:
             self.vertices[node] = self.vertices.pop(node)
         self.order = None
 
-    def hand_over(self, node: Node, other: Store) -> None:
-        """Move a vertex and its edges to `other`, where its neighbours must follow."""
-        other.vertices[node] = self.vertices.pop(node)
-        other.succ[node] = self.succ.pop(node)
-        other.pred[node] = self.pred.pop(node)
-        if node in self.edited:
-            other.edited[node] = self.edited.pop(node)
+    def hand_over(self, nodes: Collection[Node], other: Store) -> None:
+        """Move vertices to `other`, with their edges, which must all be among them."""
+        tables: list[Any] = [(self.vertices, other.vertices), (self.succ, other.succ), (self.pred, other.pred)]
+        for ours, theirs in tables:
+            theirs.update(zip(nodes, map(ours.pop, nodes), strict=True))
+        other.edited.update({node: self.edited.pop(node) for node in nodes if node in self.edited})
         self.order = other.order = None
 
     def with_control_inputs(self) -> set[Node]:
         """The vertices that a control edge leads to."""
         return {node for node, edges in self.pred.items() for parallel in edges.values() if CONTROL in parallel}
 
+    def place(self, producer: Node, consumer: Node, edge: Edge) -> None:
+        """`link` without the bookkeeping of an edit, for a graph that is still being read."""
+        key, incoming = CONTROL if edge.value is None else edge.index, self.pred[consumer]
+        if producer in incoming:
+            incoming[producer].setdefault(key, edge)
+        else:
+            incoming[producer] = self.succ[producer][consumer] = {key: edge}
+
     def link(self, producer: Node, consumer: Node, edge: Edge) -> None:
         """Add an edge, unless it is a control edge that is already there."""
-        parallel = self.succ[producer].get(consumer)
-        if parallel is None:
-            parallel = self.succ[producer][consumer] = self.pred[consumer][producer] = {}
-        parallel.setdefault(CONTROL if edge.value is None else edge.index, edge)
+        self.place(producer, consumer, edge)
         self.edited[producer] = self.edited[consumer] = None
         self.rewired = True
         self.order = consumer._spelling = consumer._inputs = None

@@ -67,7 +67,7 @@ def _consolidate_nodes(graph: Graph, context: Context) -> None:
     for node in graph:
         if (form := CALL_FORMS.get(node._op)) and form.has_output_shapes:
             _absorb_shapes(node, RESULT_SHAPES, node._outputs, context)
-        if OUTPUT_SHAPES in node._attrs and node.binding.outputs is not None:
+        if OUTPUT_SHAPES in node._attrs and node._has_known_outputs:
             _absorb_shapes(node, OUTPUT_SHAPES, node._outputs, context)
 
 

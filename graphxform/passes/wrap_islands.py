@@ -1,10 +1,8 @@
 """wrap-islands: each body behind one call."""
 
-import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from graphxform.ir.colocation import CLASS, colocated_names
-from graphxform.ir.derived import written_attrs
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.islands import is_island, island_of
@@ -13,6 +11,7 @@ from graphxform.ir.node import Node
 from graphxform.ir.order import sort_vertices
 from graphxform.passes.base import Pass
 from graphxform.passes.context import Context
+from graphxform.passes.islands.naming import island_names
 from graphxform.passes.islands.obstacles import Obstacles
 from graphxform.passes.islands.outline import outline
 from graphxform.passes.islands.partition import partition
@@ -84,7 +83,7 @@ def _wrap_main(graph: Graph, obstacles: Obstacles, context: Context) -> None:
     colocated = {name for node in staying for name in colocated_names(node.attrs.raw)}
     anchored = {node for node in moving if node.name in colocated}
     fetched = {node for node in context._named_in(graph) if node in moving and context.is_output(node)}
-    names = [f"island_{_checksum(nodes, fetched, anchored):08x}" for nodes in plan.islands]
+    names = island_names(plan.islands, fetched, anchored)
     for nodes, name in zip(plan.islands, names, strict=True):
         outline(nodes, name, stateful=_is_stateful(nodes, obstacles), fetched=fetched, anchored=anchored)
         _count(nodes, context)
@@ -96,28 +95,6 @@ def _is_stateful(nodes: Sequence[Node], obstacles: Obstacles) -> bool:
     by_op = {node._op: node for node in nodes}
     flagged = any(node.signature is None or node.signature.is_stateful for node in by_op.values())
     return flagged or bool(obstacles.effects.among(nodes))
-
-
-def _checksum(nodes: Sequence[Node], fetched: Collection[Node], anchored: Collection[Node]) -> int:
-    """Two graphs can only be imported into one if their functions of the same name are equal.
-
-    So this covers all that decides the function: its nodes as they will be written, and its interface.
-    """
-    members, running = set(nodes), 0
-    for node in nodes:
-        attrs = sorted(written_attrs(node).items())
-        words = [node._name, node._op, node._device, *[name for name, _ in attrs]]
-        words += [value.name if value._node in members else repr(value) for value in node.inputs]
-        words += [f"^{control._name}" for control in node.control_inputs]
-        if node in fetched or node in anchored or not members.issuperset(node.consumers):
-            words += [f"{node in fetched} {node in anchored}", *map(repr, node.outputs)]
-            words += [f"{value.port}>{use.node.name}" for value, use in node.output_uses() if use.node not in members]
-            words += [f">{user.name}" for user in node.control_users if user not in members]
-        running = zlib.crc32(" ".join(words).encode() + node._extra, running)
-        for _, attr in attrs:
-            for chunk in attr.chunks:
-                running = zlib.crc32(chunk, running)
-    return running
 
 
 def _count(nodes: Sequence[Node], context: Context) -> None:

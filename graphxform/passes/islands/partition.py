@@ -54,7 +54,7 @@ def partition(graph: Graph, context: Context, obstacles: Obstacles) -> Partition
 
 class _Planner:
     def __init__(self, graph: Graph, context: Context, obstacles: Obstacles) -> None:
-        self.graph = graph
+        self.graph, self.store = graph, graph._store
         self.obstacles = obstacles
         self.order = graph.topological_order()
         self.flow = Dataflow(graph, obstacles.dying_functions)
@@ -146,7 +146,10 @@ class _Planner:
         sources += [value for node in self.order if node in self.feeds for value in node.outputs]
         self.bits = {source: 1 << index for index, source in enumerate(sources)}
         for unit in units:
-            _settle(unit, self.need, self._need_of)
+            if len(unit) == 1:
+                self.need[unit[0]] = self._need_of(unit[0])
+            else:
+                _settle(unit, self.need, self._need_of)
 
     def _need_of(self, node: Node) -> int:
         """What it takes for a node to run. Feeding a tensor spares its readers that, but not what waits for its node.
@@ -154,7 +157,7 @@ class _Planner:
         Only a Placeholder counts as done when it is fed.
         """
         need = self.bits.get(node.outputs[0] if node._op in _DONE_WHEN_FED and node.outputs else node, 0)
-        producers: Iterable[Node] = node.producers
+        producers: Iterable[Node] = self.store.pred[node]
         if not self.feeds.isdisjoint(producers):
             producers = [*node.control_inputs, *(value.node for value in node.inputs if value not in self.bits)]
             for value in node.inputs:
@@ -190,11 +193,12 @@ class _Planner:
 
     def _follow_consumers(self, node: Node) -> bool:
         """Decide on an ordinary node whose consumers all share one island, as most do. Return whether it was one."""
-        users = node.consumers
+        users = self.store.succ[node]
         if not users or not self.inside.issuperset(users):
             return False
-        allowance, stage = self.allowance[users[0]], self.stage[users[0]]
-        for user in users[1:]:
+        first, *others = users
+        allowance, stage = self.allowance[first], self.stage[first]
+        for user in others:
             if self.allowance[user] != allowance or self.stage[user] != stage:
                 return False
         if self.need[node] & ~allowance:
@@ -237,9 +241,6 @@ class _Planner:
 
 def _settle(unit: _Unit, values: dict[Node, int], compute: Callable[[Node], int]) -> None:
     """Compute a value for each node of a unit, going round its loops until none changes."""
-    if len(unit) == 1:
-        values[unit[0]] = compute(unit[0])
-        return
     before = None
     while before != (current := [values.get(node) for node in unit]):
         before = current
