@@ -44,7 +44,7 @@ def test_imports_run_one_way(layer):
 def test_heavy_modules_wait_until_they_are_needed():
     assert not {"networkx", "numpy", "google.protobuf"} & imported_by("import graphxform.cli")
     converting = f"import graphxform as gx; gx.transform(gx.load({str(TESTDATA / 'functional.pb')!r}))"
-    assert not {"numpy", "tensorflow"} & imported_by(converting)
+    assert not {"networkx", "numpy", "tensorflow"} & imported_by(converting)
 
 
 def test_every_public_name_exists_and_is_documented():

@@ -1,24 +1,12 @@
 """Reachability, among nodes and among functions."""
 
-from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Iterable
 
+from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
+from graphxform.ir.closure import closure
+from graphxform.ir.function import Function
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-
-_Item = TypeVar("_Item", bound=Hashable)
-
-
-def closure(seeds: Iterable[_Item], step: Callable[[_Item], Iterable[_Item]]) -> set[_Item]:
-    """The seeds, and all that repeated steps lead to."""
-    reached = set(seeds)
-    pending = list(reached)
-    while pending:
-        for item in step(pending.pop()):
-            if item not in reached:
-                reached.add(item)
-                pending.append(item)
-    return reached
 
 
 def upstream(nodes: Iterable[Node]) -> set[Node]:
@@ -29,6 +17,14 @@ def upstream(nodes: Iterable[Node]) -> set[Node]:
 def downstream(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that depend on them through data or control."""
     return closure(nodes, lambda node: node.graph._store.succ[node])
+
+
+def direct_callee(node: Node) -> Function | None:
+    """The function that a node simply calls: as its op, or through a partitioned call."""
+    functions = node.graph.module.functions
+    if CALL_FORMS.get(node.op) is PARTITIONED_CALL and "f" in node.attrs:
+        return next((functions.get(reference.name) for reference in node.attrs.raw["f"].items("func")), None)
+    return functions.get(node.op)
 
 
 def with_callees(module: Module, names: Iterable[str]) -> set[str]:
@@ -55,6 +51,11 @@ class CallGraph:
     def with_callers(self, names: Iterable[str]) -> set[str]:
         """The functions, and all that call them, however indirectly."""
         return closure(names, lambda name: [f.name for node in self.sites(name) if (f := node.graph.function)])
+
+    def differentiated(self) -> set[str]:
+        """The functions whose bodies a SymbolicGradient reads."""
+        sites = (site for sites in self._sites.values() for site in sites if site.op == "SymbolicGradient")
+        return with_callees(self._module, (name for site in sites for name in site.callees))
 
     def containing(self, wanted: Callable[[Node], bool]) -> set[str]:
         """The functions that run a node of the wanted kind, themselves or through their callees."""

@@ -14,7 +14,7 @@ from math import inf
 
 import numpy as np
 
-from graphxform.analysis.reach import CallGraph, closure, upstream
+from graphxform.analysis.reach import CallGraph, upstream
 from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, ENTER, EXIT, FOR, MERGE, NEXT_ITERATION, WHILE
 from graphxform.dialect.dims import either
 from graphxform.dialect.dtypes import DType
@@ -24,6 +24,7 @@ from graphxform.dialect.sources import REF_VARIABLES, SOURCES
 from graphxform.dialect.types import Dim, Shape, TensorType, show_shape
 from graphxform.errors import ShapeError, TensorError
 from graphxform.ir.boundary import Argument, Result
+from graphxform.ir.closure import closure
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module

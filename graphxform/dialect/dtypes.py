@@ -141,3 +141,5 @@ _STORAGE = {
 _STORAGE |= {quantized.ref: plain.ref for quantized, plain in _STORAGE.items()}
 _HANDLES = frozenset({DType.resource, DType.variant, DType.resource.ref, DType.variant.ref})
 QUANTIZED = frozenset(_STORAGE)
+HALVES = frozenset({DType.float16, DType.bfloat16})
+FLOATS = HALVES | {DType.float32, DType.float64}

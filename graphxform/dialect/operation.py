@@ -14,7 +14,7 @@ from graphxform.dialect.attributes import Attr
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.signatures import Signature
 from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import Dim, Shape, TensorType, show_shape
+from graphxform.dialect.types import Dim, Shape, TensorType, element_count, show_shape
 from graphxform.errors import ShapeError
 
 MAX_RANK = 254  # TensorFlow's own limit
@@ -44,8 +44,7 @@ class Fact:
     @property
     def size(self) -> int | None:
         """The number of elements, if it is known."""
-        dims = [dim for dim in self.type.shape or () if isinstance(dim, int)]
-        return math.prod(dims) if len(dims) == self.type.rank else None
+        return element_count(self.type.shape)
 
     def array(self) -> Array | None:
         """The elements, decoded."""

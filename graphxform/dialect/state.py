@@ -9,6 +9,13 @@ RANDOM = frozenset(
     UniformCandidateSampler""".split()
 )
 CHECKPOINT = frozenset("""Save SaveSlices SaveV2 MergeV2Checkpoints Restore RestoreSlice RestoreV2""".split())
+ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
+
+# These overwrite their first input, although their signatures show nothing of it.
+IN_PLACE = frozenset({"InplaceUpdate", "InplaceAdd", "InplaceSub", "_ParallelConcatUpdate"})
+
+# The attributes by which TensorFlow finds the nodes of a TPU computation.
+TPU_ATTRS = frozenset({"_tpu_replicate", "_replication_info", "_xla_outside_compilation"})
 
 # Stateful, yet nothing can tell whether one ran if its outputs go unused.
 READ_ONLY = RANDOM | frozenset(

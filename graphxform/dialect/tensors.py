@@ -68,6 +68,11 @@ class Tensor:
     def __repr__(self) -> str:
         return f"Tensor({self.dtype}, {self.shape})"
 
+    @property
+    def stored_bytes(self) -> int:
+        """The room that it takes in a file. A few stored values may stand for many elements."""
+        return sum(map(len, self.chunks))
+
     def numpy(self) -> NDArray[Any]:
         """The elements, read-only. Quantized ones come as plain integers, and strings as bytes."""
         from graphxform.dialect import arrays

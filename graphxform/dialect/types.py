@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -30,6 +31,12 @@ class Shape(tuple[Dim, ...]):
 def _size(dim: int) -> int | None:
     size = operator.index(dim)
     return size if size >= 0 else None
+
+
+def element_count(shape: Shape | None) -> int | None:
+    """How many elements a shape has, if it is fully known."""
+    dims = [dim for dim in shape or () if isinstance(dim, int)]
+    return None if shape is None or len(dims) < len(shape) else math.prod(dims)
 
 
 def show_shape(shape: Iterable[Dim] | None) -> str:

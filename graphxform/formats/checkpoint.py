@@ -12,19 +12,16 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
-from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
 from graphxform import wire
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import Shape, shape_to_proto
 from graphxform.errors import LoadError, TensorError, printable, suggestion
 from graphxform.formats.messages import message_class
 from graphxform.formats.sorted_table import checksum, read_table
 
 _VERSION = 1
-_CONTENT_TAG = wire.tag(4)
 _FILE_SUFFIX = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 _LATEST = re.compile(r'^model_checkpoint_path: *"(.*)"', re.MULTILINE)
 
@@ -40,6 +37,11 @@ class Checkpoint:
 
     def __init__(self, location: Path | None) -> None:
         self._location = location
+
+    def entries(self) -> dict[str, Any]:
+        """The BundleEntryProto of each tensor, by key."""
+        with _blaming(self._index_path):
+            return {key: self._entry(key) for key in self._keys()}
 
     def size(self, key: str, part: str = "") -> int:
         """About how many bytes a tensor takes, without reading it."""
@@ -60,12 +62,7 @@ class Checkpoint:
             else:
                 array = self._array(key, entry)
                 array = array[_within(region, _region(entry, ""))] if part else array
-        dtype, shape = DType(entry.dtype), Shape(array.shape)
-        if dtype == DType.string:
-            return Tensor.of(array, dtype)
-        head = TensorProto(dtype=dtype, tensor_shape=shape_to_proto(shape)).SerializeToString()
-        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-        return Tensor.parse(b"".join([head, *(wire.nest(_CONTENT_TAG, [content]) if array.size else ())]))
+        return Tensor.of(array, DType(entry.dtype))
 
     @cached_property
     def _prefix(self) -> Path:
@@ -92,9 +89,12 @@ class Checkpoint:
             raise ValueError("the checkpoint has a newer format")
         return header
 
+    def _keys(self) -> list[str]:
+        return [key.decode(errors="replace") for key in self._table if key[:1] > b"\0"]  # not the header, nor slices
+
     def _entry(self, key: str) -> Any:
         if not key or key.encode() not in self._table:
-            known = (name.decode(errors="replace") for name in self._table if name[:1] > b"\0")
+            known = self._keys()
             raise LoadError(f"{printable(str(self._index_path))}: there is no tensor {key!r}{suggestion(key, known)}")
         return message_class("BundleEntryProto").FromString(self._table[key.encode()])
 

@@ -41,13 +41,18 @@ def default_checkpoint(module: Module) -> Path | None:
     return source.file.with_suffix("") if source.file and source.form.container is Container.META_GRAPH else None
 
 
+def signatures(module: Module) -> dict[str, tuple[Tensors, Tensors]]:
+    """The inputs and outputs of each signature that can be called."""
+    every = sorted(meta_graph_of(module).signature_def.items())
+    return {key: (_tensors(s.inputs), _tensors(s.outputs)) for key, s in every if not key.startswith("__")}
+
+
 def read_signature(module: Module, name: str | None, *, required: bool) -> tuple[Tensors, Tensors]:
     """The inputs and outputs of a signature: by default `serving_default`, or else the only one."""
-    signatures = _meta(module).signature_def
-    known = sorted(key for key in signatures if not key.startswith("__"))
+    known = list(found := signatures(module))
     chosen = name or (known[0] if len(known) == 1 else DEFAULT_SIGNATURE)
-    if chosen in known:
-        return _tensors(signatures[chosen].inputs), _tensors(signatures[chosen].outputs)
+    if chosen in found:
+        return found[chosen]
     if name is None and not required:
         return {}, {}
     if not known:
@@ -57,12 +62,12 @@ def read_signature(module: Module, name: str | None, *, required: bool) -> tuple
 
 def restore_op(module: Module) -> str:
     """The node that loads the checkpoint, or the empty string."""
-    return str(_meta(module).saver_def.restore_op_name)
+    return str(meta_graph_of(module).saver_def.restore_op_name)
 
 
 def init_ops(module: Module) -> list[str]:
     """The nodes that are run once the checkpoint is loaded."""
-    meta = _meta(module)
+    meta = meta_graph_of(module)
     if _INIT_SIGNATURE in meta.signature_def:
         return [info.name for info in meta.signature_def[_INIT_SIGNATURE].outputs.values()]
     return _node_list(meta, _MAIN_OP) or _node_list(meta, "legacy_init_op") or _node_list(meta, "table_initializer")
@@ -70,13 +75,13 @@ def init_ops(module: Module) -> list[str]:
 
 def local_initializers(module: Module) -> dict[str, str]:
     """The variables that a checkpoint usually leaves out, each with the node that initializes it."""
-    variables = parsed_entries(_meta(module), "local_variables", "VariableDef")
+    variables = parsed_entries(meta_graph_of(module), "local_variables", "VariableDef")
     return {variable.variable_name: variable.initializer_name for variable in variables}
 
 
 def assets(module: Module) -> dict[str, str]:
     """The tensors that a loader feeds with the path of an asset, each with the file's name."""
-    meta = _meta(module)
+    meta = meta_graph_of(module)
     listed = (*meta.asset_file_def, *parsed_entries(meta, "saved_model_assets", "AssetFileDef"))
     return {asset.tensor_info.name: asset.filename for asset in listed}
 
@@ -102,7 +107,8 @@ def as_saved_model(
     return packed
 
 
-def _meta(module: Module) -> Any:
+def meta_graph_of(module: Module) -> Any:
+    """The MetaGraphDef around a module, without its graph. It is empty for a bare graph."""
     return module._meta_graph.rest if module._meta_graph else message_class("MetaGraphDef")()
 
 

@@ -10,6 +10,7 @@ from graphxform.dialect.control_flow import CALL_FORMS
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import SOURCES
 from graphxform.dialect.types import TensorType
+from graphxform.ir.closure import closure
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, derive
 
 if TYPE_CHECKING:
@@ -70,13 +71,7 @@ def forget_shapes_after(module: Module, nodes: Iterable[Node]) -> set[Node]:
         if function and function._results.get(vertex.name) is vertex:
             yield from callers.get(function.name, ())
 
-    reached: set[Node] = set()
-    pending = list(nodes)
-    while pending:
-        for reader in readers(pending.pop()):
-            if reader not in reached:
-                reached.add(reader)
-                pending.append(reader)
+    reached = closure((reader for node in nodes for reader in readers(node)), readers)
     for vertex in reached:
         forget_own_shapes(vertex)
         function = vertex.graph.function

@@ -3,10 +3,10 @@
 from collections import deque
 
 from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.reach import closure
-from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
+from graphxform.analysis.reach import direct_callee
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.errors import PipelineError
+from graphxform.ir.closure import closure
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.islands import is_island
@@ -85,10 +85,10 @@ class _Inliner:
     def _flatten(self, graph: Graph) -> None:
         flow = Dataflow(graph, self._dying)
         late = self._after_effects(graph, [])
-        pending = deque((node, flow.is_confined(node), _slots(node, late)) for node in graph if _callee(node))
+        pending = deque((node, flow.is_confined(node), _slots(node, late)) for node in graph if direct_callee(node))
         while pending:
             call, is_confined, awaited = pending.popleft()
-            function = _callee(call) if call in graph else None
+            function = direct_callee(call) if call in graph else None
             if function is None:
                 continue
             body = self._against_call(call) or self._body(function, is_legacy=call.op == function.name)
@@ -96,7 +96,7 @@ class _Inliner:
                 self._context.skipped(call, body)
                 continue
             copies = expand(call, body, self._context, is_confined=is_confined, awaited=awaited)
-            if inner := [node for node in copies if _callee(node)]:
+            if inner := [node for node in copies if direct_callee(node)]:
                 late = self._after_effects(function.graph, [function.arguments[slot] for slot in awaited])
                 pending += [(copies[n], is_confined or body.flow.is_confined(n), _slots(n, late)) for n in inner]
             self._context.changed("calls inlined")
@@ -144,13 +144,6 @@ class _Inliner:
             if node.signature.is_stateful and node.attrs.get("shared_name") == "":
                 return "the function has a resource of its own, which copies would not share"
         return None
-
-
-def _callee(node: Node) -> Function | None:
-    functions = node.graph.module.functions
-    if CALL_FORMS.get(node.op) is PARTITIONED_CALL and "f" in node.attrs:
-        return next((functions.get(reference.name) for reference in node.attrs.raw["f"].items("func")), None)
-    return functions.get(node.op)
 
 
 def _slots(call: Node, sources: set[Node]) -> list[int]:

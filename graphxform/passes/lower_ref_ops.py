@@ -1,9 +1,9 @@
 """lower-ref-ops: value ops for the ref ops that freezing left behind."""
 
 from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.reach import closure
 from graphxform.dialect.dtypes import DType
 from graphxform.ir.boundary import Boundary
+from graphxform.ir.closure import closure
 from graphxform.ir.derived import OUTPUT_SHAPES
 from graphxform.ir.graph import Graph
 from graphxform.ir.hints import forget_own_shapes

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 
 from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER
 from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.state import IN_PLACE
 from graphxform.dialect.tensors import Tensor
 from graphxform.ir.colocation import CLASS
 from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
@@ -13,7 +14,7 @@ from graphxform.ir.node import Node
 from graphxform.passes.base import Pass
 from graphxform.passes.context import Context
 from graphxform.passes.deployment.contents import content_keys
-from graphxform.passes.deployment.scope import IN_PLACE, Scope
+from graphxform.passes.deployment.scope import Scope
 from graphxform.passes.registry import register_pass
 
 _COMMUTATIVE = frozenset("AddV2 Mul Equal NotEqual LogicalAnd LogicalOr BitwiseAnd BitwiseOr BitwiseXor".split())

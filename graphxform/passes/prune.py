@@ -1,10 +1,11 @@
 """prune: keep only what the preserved names need."""
 
 from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.reach import closure, upstream
+from graphxform.analysis.reach import upstream
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.types import TensorType
 from graphxform.errors import PassError
+from graphxform.ir.closure import closure
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node

@@ -7,6 +7,7 @@ from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.reach import downstream
 from graphxform.dialect.control_flow import BRANCHING, EXIT, MERGE
+from graphxform.dialect.state import IN_PLACE
 from graphxform.ir.boundary import Argument
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
@@ -15,7 +16,7 @@ from graphxform.ir.order import sort_vertices
 from graphxform.ir.value import Value
 from graphxform.passes.base import Pass
 from graphxform.passes.context import Context
-from graphxform.passes.deployment.scope import IN_PLACE, Scope
+from graphxform.passes.deployment.scope import Scope
 from graphxform.passes.registry import register_pass
 from graphxform.passes.rewrites import remove_unused
 

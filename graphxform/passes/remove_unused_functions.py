@@ -1,6 +1,6 @@
 """remove-unused-functions: drop the part of the library that nothing can call."""
 
-from graphxform.analysis.reach import closure
+from graphxform.ir.closure import closure
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.passes.base import Pass

@@ -85,15 +85,17 @@ def change_op(node: Node, op: str, **attrs: object) -> Node:
     return new
 
 
+def against_rewriting(graph: Graph) -> str | None:
+    """Why the nodes of a graph may not be replaced, if so."""
+    if graph.function and graph.function.is_generic:
+        return "generic function"
+    if graph.function and graph.function.name in graph.module.exports.open_functions:
+        return "the object graph names a tensor inside it"
+    return "it has a cycle that is not a loop" if sort_vertices(graph._store)[1] else None
+
+
 def can_rewrite(graph: Graph, context: Context) -> bool:
     """Whether nodes of a graph may be replaced. If not, the report says why."""
-    if graph.function and graph.function.is_generic:
-        reason = "generic function"
-    elif graph.function and graph.function.name in graph.module.exports.open_functions:
-        reason = "the object graph names a tensor inside it"
-    elif sort_vertices(graph._store)[1]:
-        reason = "it has a cycle that is not a loop"
-    else:
-        return True
-    context.skipped(graph, reason)
-    return False
+    if reason := against_rewriting(graph):
+        context.skipped(graph, reason)
+    return reason is None

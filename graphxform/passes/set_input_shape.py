@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from graphxform.analysis.reach import closure, upstream
+from graphxform.analysis.reach import upstream
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS, SOURCES
 from graphxform.dialect.types import Dim, Shape, TensorType, is_given_name, show_shape
 from graphxform.errors import PassError, PipelineError
+from graphxform.ir.closure import closure
 from graphxform.ir.derived import inherit_hint
 from graphxform.ir.hints import forget_own_shapes, forget_shapes_after
 from graphxform.ir.module import Module

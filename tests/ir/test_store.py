@@ -100,3 +100,31 @@ def test_names_work_with_a_port_and_misspelt_ones_suggest_the_nearest(graph):
         graph["yy"]
     with pytest.raises(gx.NotFoundError, match="no output 1"):
         graph.value("x:1")
+
+
+def test_the_networkx_graph_shows_edits_from_before_and_after_its_first_use():
+    graph = load(placeholder("x")).graph
+    early = graph.add("Neg", [graph["x"]])
+    view = graph.nx
+    late = graph.add("Neg", [early])
+    assert view is graph.nx and list(view.edges()) == [(graph["x"], early), (early, late)]
+    assert networkx.ancestors(view, late) == {graph["x"], early} and view.in_degree(late) == 1
+
+
+def test_what_is_remembered_of_inputs_and_order_follows_every_edit():
+    graph = load(placeholder("x"), op("a", "Neg", "x"), op("b", "Neg", "x")).graph
+    x, a, b = graph.topological_order()
+    a.set_input(0, b)
+    assert a.inputs == b.outputs and graph.topological_order() == [x, b, a]
+    graph.remove(a)
+    assert graph.topological_order() == [x, b]
+    with pytest.raises(gx.EditError):
+        _ = a.inputs
+
+
+def test_nodes_that_were_read_alike_share_nothing_that_can_change():
+    graph = load(placeholder("x"), op("a", "LeakyRelu", "x", alpha=0.5), op("b", "LeakyRelu", "x", alpha=0.5)).graph
+    graph["a"].attrs["alpha"] = 0.25
+    graph["a"].attrs["T"] = "int32"
+    assert (graph["b"].attrs["alpha"], graph["b"].outputs[0].dtype) == (0.5, gx.DType.float32)
+    assert {fault.node.name for fault in gx.verify(graph.module)} == {"a"}

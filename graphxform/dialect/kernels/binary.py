@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import FLOATS, HALVES, DType
 from graphxform.dialect.kernels import symbolic
 from graphxform.dialect.kernels.operands import (
     ALL,
     BOOL,
-    FLOATS,
-    HALVES,
     INDICES,
     INTEGERS,
     NUMBERS,

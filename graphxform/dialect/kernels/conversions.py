@@ -3,14 +3,12 @@
 import numpy as np
 
 from graphxform.dialect.arrays import numpy_dtype
-from graphxform.dialect.dtypes import QUANTIZED, DType
+from graphxform.dialect.dtypes import FLOATS, HALVES, QUANTIZED, DType
 from graphxform.dialect.kernels import symbolic
 from graphxform.dialect.kernels.operands import (
     BOOL,
     COMPLEX,
     FIRST,
-    FLOATS,
-    HALVES,
     INDICES,
     INTEGERS,
     NUMBERS,

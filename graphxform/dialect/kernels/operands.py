@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.operation import Array, Operation
 
 ALL = slice(None)
@@ -16,9 +16,7 @@ INDICES = frozenset({DType.int32, DType.int64})
 SIGNED = INDICES | {DType.int8, DType.int16}
 UNSIGNED = frozenset({DType.uint8, DType.uint16, DType.uint32, DType.uint64})
 INTEGERS = SIGNED | UNSIGNED
-HALVES = frozenset({DType.float16, DType.bfloat16})
 WIDE_FLOATS = frozenset({DType.float32, DType.float64})
-FLOATS = HALVES | WIDE_FLOATS
 REALS = INTEGERS | FLOATS
 COMPLEX = frozenset({DType.complex64, DType.complex128})
 NUMBERS = REALS | COMPLEX

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.kernels import symbolic
 from graphxform.dialect.kernels.operands import (
     BOOL,
     FIRST,
-    FLOATS,
     INDICES,
     INTEGERS,
     REALS,

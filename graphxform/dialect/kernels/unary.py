@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import FLOATS, HALVES, DType
 from graphxform.dialect.kernels.operands import (
     BOOL,
     COMPLEX,
-    FLOATS,
-    HALVES,
     INDICES,
     INTEGERS,
     REALS,

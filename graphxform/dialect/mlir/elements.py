@@ -26,7 +26,7 @@ def format_tensor(tensor: Tensor, *, elide: bool) -> str:
     """A tensor with its type, in text whose size is in proportion to that of its encoding."""
     type = TensorType(tensor.dtype, tensor.shape)
     count = math.prod(dim for dim in tensor.shape or () if isinstance(dim, int))
-    size = sum(map(len, tensor.chunks))
+    size = tensor.stored_bytes
     array = _decode(tensor, count, size)
     if array is not None and not count:
         text = "dense<>"

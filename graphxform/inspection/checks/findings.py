@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from graphxform.analysis.reach import closure, with_callees
-from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
+from graphxform.analysis.reach import direct_callee, with_callees
 from graphxform.inspection.checks.report import Problem, Stage
 from graphxform.ir.boundary import Boundary
+from graphxform.ir.closure import closure
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -31,8 +31,7 @@ class Judge:
         functions = module.functions
 
         def called_directly(graph: Graph) -> list[str]:
-            calls = (node for node in graph if node.op in functions or CALL_FORMS.get(node.op) is PARTITIONED_CALL)
-            return [name for node in calls for name in node.callees if name in functions]
+            return [function.name for node in graph if (function := direct_callee(node))]
 
         callees = (name for node in module.graph for name in node.callees)
         self._called = with_callees(module, [*callees, *module.exports.functions])

@@ -54,10 +54,8 @@ def _check_references(module: Module) -> Iterator[Finding]:
         yield Finding(None, "reference", f"{place} names {name!r}, which does not exist")
     for name in sorted(name for name in context_names(meta)[0] if name and not resolves(module.graph, name)):
         yield Finding(None, "reference", f"a control-flow context names {name!r}, which does not exist")
-    for key in sorted(key for key in meta.signature_def if not key.startswith("__")):
-        for name, stated in (
-            tensor for side in serving.read_signature(module, key, required=True) for tensor in side.values()
-        ):
+    for key, (inputs, outputs) in serving.signatures(module).items():
+        for name, stated in (*inputs.values(), *outputs.values()):
             if resolves(module.graph, name) and module.graph[name].outputs:
                 actual = module.graph.value(name).dtype.base
                 if stated.dtype and actual and stated.dtype.base != actual:

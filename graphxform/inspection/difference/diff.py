@@ -12,7 +12,7 @@ from graphxform.inspection.difference.files import file_changes
 from graphxform.inspection.difference.graphs import graph_changes
 from graphxform.inspection.difference.messages import message_details, without
 from graphxform.inspection.difference.report import Change, Detail, Difference, compare_named, unequal
-from graphxform.inspection.summary.container import Tags, open_model
+from graphxform.inspection.opening import Tags, open_model
 from graphxform.ir.module import Module
 
 
@@ -64,7 +64,7 @@ def _meta_graph_changes(old: Module, new: Module) -> Iterator[Change]:
 def _module_changes(old: Module, new: Module) -> Iterator[Change]:
     if details := list(_model_details(old, new)):
         yield Change("changed", "model", "", details=details)
-    before, after = serving._meta(old), serving._meta(new)
+    before, after = serving.meta_graph_of(old), serving.meta_graph_of(new)
     yield from compare_named("signature", before.signature_def, after.signature_def, message_details)
     yield from compare_named("collection", before.collection_def, after.collection_def, message_details)
     yield from graph_changes(old, new)
@@ -92,7 +92,7 @@ def _graph_rest(module: Module) -> Any:
 
 def _meta_graph_rest(module: Module) -> Any:
     """The saver, the object graph and the like. TensorFlow's ops are listed only because nodes have them."""
-    rest = without(serving._meta(module), "signature_def", "collection_def")
+    rest = without(serving.meta_graph_of(module), "signature_def", "collection_def")
     info = rest.meta_info_def
     custom = sorted((without(op) for op in info.stripped_op_list.op if not op_def_bytes(op.name)), key=lambda o: o.name)
     info.ClearField("tags")

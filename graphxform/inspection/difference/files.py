@@ -9,7 +9,7 @@ from graphxform import wire
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import TensorType, shape_from_proto
 from graphxform.errors import LoadError, printable
-from graphxform.formats.checkpoint import Checkpoint, _blaming
+from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.folders import FINGERPRINT, side_files
 from graphxform.formats.serving import default_checkpoint
 from graphxform.formats.source import source_of
@@ -68,9 +68,7 @@ def _variables(module: Module) -> dict[str, _Variable]:
     if not _checkpoint_files(module):
         return {}
     checkpoint = Checkpoint(default_checkpoint(module))
-    with _blaming(checkpoint._index_path):
-        keys = [key.decode() for key in checkpoint._table if key[:1] > b"\0"]  # not the header, nor slices
-        return {key: _Variable(checkpoint, key, checkpoint._entry(key)) for key in keys}
+    return {key: _Variable(checkpoint, key, entry) for key, entry in checkpoint.entries().items()}
 
 
 def _variable_details(old: _Variable, new: _Variable) -> list[Detail]:
@@ -90,8 +88,5 @@ def _size(path: Path) -> str:
 
 
 def _digest(path: Path) -> bytes:
-    digest = hashlib.sha256()
     with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.digest()
+        return hashlib.file_digest(stream, "sha256").digest()

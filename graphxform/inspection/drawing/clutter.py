@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 
-from graphxform.analysis.reach import closure
+from graphxform.dialect.state import ASSIGNMENTS
 from graphxform.inspection.drawing.items import Item, producers, users_of, without
 from graphxform.ir.boundary import Boundary, Result
+from graphxform.ir.closure import closure
 
 _BY_OP = re.compile(
     r"(?P<saver>Save(V2|Slices)?|Restore(V2|Slice)?|MergeV2Checkpoints|ShardedFile(name|spec))"
@@ -16,7 +17,6 @@ _BY_OP = re.compile(
 _BY_NAME = re.compile(
     r"(?:^|/)(?:(?P<gradient>gradients(_\d+)?/|gradient_tape/)|(?P<initializer>Initializer/)|(?P<saver>saver_filename$))"
 )
-_ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 # What marks a model that has no placeholders.
 _SUBSTANCE = ("Iterator", "QueueDequeue", "Reader", "MatMul", "BatchMatMul", "Conv")
 
@@ -56,7 +56,7 @@ def _may_act(item: Item) -> bool:
 
 def _kind_by_name(item: Item) -> str | None:
     node = item.node
-    if node.op in _ASSIGNMENTS and any(node.name == f"{target.node.name}/Assign" for target in item.sources[:1]):
+    if node.op in ASSIGNMENTS and any(node.name == f"{target.node.name}/Assign" for target in item.sources[:1]):
         return "initializer"
     if node.op == "Const":  # equal constants may have been merged under any one of their names
         return None
@@ -77,7 +77,7 @@ def _spread_down(items: list[Item], kinds: dict[Item, str], needed: set[Item]) -
         if item.node.op == "NoOp" and all(link.source in kinds for link in item.links):
             causes = [kinds[link.source] for link in item.links]
         elif causes and set(causes) == {"initializer"} and any(source not in kinds for source in item.sources):
-            causes = causes if item.node.op in _ASSIGNMENTS else []  # a frozen graph may read an initial value
+            causes = causes if item.node.op in ASSIGNMENTS else []  # a frozen graph may read an initial value
         if causes:
             kinds[item] = causes[0]
 

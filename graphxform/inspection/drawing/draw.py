@@ -14,13 +14,15 @@ from graphxform.inspection.drawing.dot import to_dot
 from graphxform.inspection.drawing.focus import find_focus, neighbourhood
 from graphxform.inspection.drawing.graphviz import check_target, write_picture
 from graphxform.inspection.drawing.items import Item, copy_graphs, users_of
-from graphxform.inspection.drawing.labels import Types
 from graphxform.inspection.drawing.picture import Picture
 from graphxform.inspection.drawing.weights import READS, fold_weights
+from graphxform.inspection.inference import Types
 from graphxform.ir.boundary import Result
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
+
+_MAX_INFERRED = 30_000  # nodes; inference takes seconds beyond this
 
 
 def draw(
@@ -52,7 +54,8 @@ def draw(
             items, caption = _overview(module, graph, boxes, everything)
         else:
             items, caption = _close_up(module, graph, around, depth)
-        dot = to_dot(Picture(items, boxes, Types(module)), caption if items else ["The graph is empty."])
+        types = Types(module, infer=sum(map(len, module.graphs())) <= _MAX_INFERRED)
+        dot = to_dot(Picture(items, boxes, types), caption if items else ["The graph is empty."])
     if path is not None:
         write_picture(dot, Path(path))
     return dot

@@ -5,44 +5,25 @@ from collections import Counter
 from contextlib import suppress
 
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.types import TensorType, show_shape
+from graphxform.dialect.types import TensorType, element_count, show_shape
 from graphxform.errors import TensorError
 from graphxform.inspection.drawing.groups import Group, members, worth
 from graphxform.inspection.drawing.items import Item, Link
-from graphxform.inspection.drawing.weights import element_count
+from graphxform.inspection.inference import Types
 from graphxform.ir.boundary import Boundary, Dangling
-from graphxform.ir.module import Module
 from graphxform.ir.value import Value
 
-_MAX_INFERRED = 30_000  # nodes; inference takes seconds beyond this
 _MAX_LISTED = 4
 _SHORT_DTYPES = (("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i"), ("complex", "c"))
 _TELLING = re.compile("Conv(?!ert)|MatMul|Einsum|LSTM|GRU|RNN|While|Gather|Pool|BatchNorm|Softmax|Relu")
 _GLUE = frozenset({"Cast", "Const", "Identity", "NoOp", "Pack", "ReadVariableOp", "Reshape", "Shape", "StridedSlice"})
 
 
-class Types:
-    """The best that is known of each value's type, without touching the module."""
-
-    def __init__(self, module: Module) -> None:
-        from graphxform.analysis.shapes import Shapes  # which needs numpy
-
-        is_cheap = sum(map(len, module.graphs())) <= _MAX_INFERRED
-        self._shapes = Shapes(module, trust_hints=True) if is_cheap else None
-
-    def __getitem__(self, value: Value) -> TensorType:
-        type = self._shapes[value].type if self._shapes and value in self._shapes else value.type
-        hint = value.node.attrs.raw.get("_output_shapes")
-        if hint and hint.kind == "list(shape)" and value.port < len(hint.value):
-            return type.merge(type.with_shape(hint.value[value.port])) or type
-        return type
-
-    def show(self, value: Value) -> str:
-        """A type in short: `f32[?,10]`, or `f32` if the rank is unknown."""
-        type = self[value]
-        if type.dtype.is_handle:
-            return f"{type.dtype}<{_short(type.subtypes[0])}>" if len(type.subtypes) == 1 else str(type.dtype)
-        return _short(type)
+def show_type(type: TensorType) -> str:
+    """A type in short: `f32[?,10]`, or `f32` if the rank is unknown."""
+    if type.dtype.is_handle:
+        return f"{type.dtype}<{_short(type.subtypes[0])}>" if len(type.subtypes) == 1 else str(type.dtype)
+    return _short(type)
 
 
 def _short(type: TensorType) -> str:
@@ -53,7 +34,7 @@ def _short(type: TensorType) -> str:
 
 def arrow_label(values: list[Value], types: Types) -> str:
     """The type of a tensor or two, or the number of more."""
-    shown = {types.show(value): None for value in values[:_MAX_LISTED]}
+    shown = {show_type(types[value]): None for value in values[:_MAX_LISTED]}
     if len(values) > _MAX_LISTED or len(shown) > 2:
         return f"{len(values):,} tensors"
     return ", ".join(shown) if len(shown) == len(values) else f"{len(values)} of {', '.join(shown)}"
@@ -71,7 +52,7 @@ def item_lines(item: Item, prefix: str, types: Types) -> list[str]:
     if len(item.weights) > _MAX_LISTED:
         lines.append(f"and {len(item.weights) - _MAX_LISTED:,} more")
     if len(node.outputs) == 1 and not node.is_used:  # no arrow shows its type
-        lines.append(f"→ {types.show(node.outputs[0])}")
+        lines.append(f"→ {show_type(types[node.outputs[0]])}")
     return lines
 
 
@@ -79,10 +60,15 @@ def _weight_line(link: Link, types: Types) -> str:
     node = link.source.node
     name = clipped(node.name.rpartition("/")[2], 24)
     tensor = node.attrs.raw.get("value") if node.op == "Const" else None
-    if tensor and tensor.kind == "tensor" and node.outputs and 0 < element_count(node.outputs[0].type) <= _MAX_LISTED:
+    if (
+        tensor
+        and tensor.kind == "tensor"
+        and node.outputs
+        and 0 < (element_count(node.outputs[0].type.shape) or 0) <= _MAX_LISTED
+    ):
         with suppress(TensorError):
             return f"{name} = {_show_elements(tensor.value.numpy().tolist())}"
-    return f"{name}: {types.show(link.value)}" if link.value else name
+    return f"{name}: {show_type(types[link.value])}" if link.value else name
 
 
 def _show_elements(elements: object) -> str:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from graphxform.inspection.drawing.groups import Group, Tree, members
 from graphxform.inspection.drawing.items import Item
-from graphxform.inspection.drawing.labels import Types, arrow_label, clipped, group_lines, group_title, item_lines
+from graphxform.inspection.drawing.labels import arrow_label, clipped, group_lines, group_title, item_lines
 from graphxform.inspection.drawing.opening import open_groups
+from graphxform.inspection.inference import Types
 from graphxform.ir.boundary import Dangling
 from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Value

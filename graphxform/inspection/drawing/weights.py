@@ -1,10 +1,8 @@
 """Folding constants and variables into the nodes that read them."""
 
-from math import prod
-
 from graphxform.dialect.control_flow import ENTER
 from graphxform.dialect.sources import REF_VARIABLES
-from graphxform.dialect.types import TensorType
+from graphxform.dialect.types import element_count
 from graphxform.inspection.drawing.items import Item, Link, users_of, without
 
 _WEIGHTS = REF_VARIABLES | {"Const", "HostConst", "VarHandleOp"}
@@ -41,9 +39,4 @@ def _foldable(items: list[Item], readers: dict[Item, list[Item]], passing: froze
 
 def holds_parameters(weight: Item) -> bool:
     """Whether a weight is more than a scalar, an axis or a shape."""
-    return weight.node.op != "Const" or any(element_count(value.type) > 16 for value in weight.node.outputs)
-
-
-def element_count(type: TensorType) -> int:
-    """The number of elements, or 0 if it is unknown."""
-    return prod(dim if isinstance(dim, int) else 0 for dim in type.shape) if type.shape is not None else 0
+    return weight.node.op != "Const" or any((element_count(value.shape) or 0) > 16 for value in weight.node.outputs)

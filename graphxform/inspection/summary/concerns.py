@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.reach import closure
 from graphxform.dialect.control_flow import CALL_FORMS, IF, SWITCH
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.registry import op_def_bytes
@@ -16,6 +15,7 @@ from graphxform.inspection.summary.ends import OPTIMIZER, End
 from graphxform.inspection.summary.screen import first_few
 from graphxform.inspection.summary.values import counted, full_name
 from graphxform.inspection.summary.weights import Weight
+from graphxform.ir.closure import closure
 from graphxform.ir.islands import is_island
 from graphxform.ir.module import Module
 from graphxform.ir.names import is_legal_name

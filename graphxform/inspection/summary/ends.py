@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.reach import closure
 from graphxform.dialect.control_flow import MERGE
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
 from graphxform.dialect.state import CHECKPOINT
+from graphxform.inspection.inference import Types
 from graphxform.inspection.summary.container import Signature
-from graphxform.inspection.summary.inference import Types
 from graphxform.inspection.summary.values import Typed, type_fields, value_name
 from graphxform.ir.boundary import Boundary
+from graphxform.ir.closure import closure
 from graphxform.ir.graph import Graph
 from graphxform.ir.islands import PROXY, island_of
 from graphxform.ir.module import Module

@@ -3,7 +3,7 @@
 from typing import Any, overload
 
 from graphxform.api import bulk_work
-from graphxform.inspection.summary.container import Tags, open_model
+from graphxform.inspection.opening import Tags, open_model
 from graphxform.inspection.summary.detail import Detail, describe
 from graphxform.inspection.summary.overview import Summary, summarize
 from graphxform.inspection.summary.search import Matches, find_ops

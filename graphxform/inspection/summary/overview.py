@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from graphxform.formats.source import source_of
+from graphxform.inspection.inference import Types
 from graphxform.inspection.lines import Line, as_text
 from graphxform.inspection.summary import container, ends
 from graphxform.inspection.summary.concerns import Concern, concerns
-from graphxform.inspection.summary.inference import Types
 from graphxform.inspection.summary.screen import HEIGHT, WIDTH, Row, Section, first_few, fit, shorten
 from graphxform.inspection.summary.values import counted
 from graphxform.inspection.summary.weights import Total, Weight, totals, weights

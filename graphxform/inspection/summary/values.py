@@ -7,7 +7,7 @@ from typing import Any
 from graphxform.dialect.attributes import Attr, AttrPlaceholder, FuncRef
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import Dim, Shape, TensorType, is_given_name, show_shape
+from graphxform.dialect.types import Dim, Shape, TensorType, element_count, is_given_name, show_shape
 from graphxform.errors import TensorError
 from graphxform.ir.boundary import Dangling
 from graphxform.ir.node import Node
@@ -53,12 +53,6 @@ def value_name(value: Value) -> str:
     if value._label:
         return f"{name}:{value._label}"
     return value.name if value.port or ":" in name else name
-
-
-def element_count(shape: Shape | None) -> int | None:
-    """How many elements a shape has, if it is fully known."""
-    dims = [dim for dim in shape or () if isinstance(dim, int)]
-    return None if shape is None or len(dims) < len(shape) else math.prod(dims)
 
 
 def counted(count: int, noun: str) -> str:
@@ -115,7 +109,7 @@ def _dims(shape: Shape | None) -> list[Dim] | None:
 
 def _few_elements(tensor: Tensor) -> list[Any] | None:
     count = element_count(tensor.shape)
-    if count is None or count > _FEW_ELEMENTS or sum(map(len, tensor.chunks)) > _FEW_BYTES or tensor.dtype.is_handle:
+    if count is None or count > _FEW_ELEMENTS or tensor.stored_bytes > _FEW_BYTES or tensor.dtype.is_handle:
         return None
     try:
         array = tensor.numpy().ravel()

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import REF_VARIABLES
-from graphxform.dialect.types import TensorType
+from graphxform.dialect.types import TensorType, element_count
 from graphxform.errors import TensorError
-from graphxform.inspection.summary.values import Typed, element_count, full_name, type_fields
+from graphxform.inspection.summary.values import Typed, full_name, type_fields
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 
@@ -41,7 +41,7 @@ def weights(module: Module) -> list[Weight]:
     for node in module.nodes():
         if node.op == "Const" and (value := node.attrs.raw.get("value")):
             for tensor in value.items("tensor"):
-                stored = sum(map(len, tensor.chunks))
+                stored = tensor.stored_bytes
                 found.append(_weight(node, TensorType(tensor.dtype, tensor.shape), "constant", stored))
         for type in _variable_types(node):
             key = _string(node, "container"), _string(node, "shared_name")

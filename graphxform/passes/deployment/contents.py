@@ -1,7 +1,6 @@
 """Telling which constants hold the same elements, however they are encoded."""
 
 import hashlib
-import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from graphxform.dialect.operation import Array
 from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.types import element_count
 from graphxform.errors import TensorError
 
 _SAMPLE = 16
@@ -46,8 +46,8 @@ def _bits(flat: Array) -> Hashable:
 
 
 def _elements(tensor: Tensor) -> Array | None:
-    size = math.prod(dim for dim in tensor.shape or () if isinstance(dim, int))
-    if tensor.dtype.is_handle or size > max(_MAX_FILLED, sum(map(len, tensor.chunks))):
+    size = element_count(tensor.shape) or 0
+    if tensor.dtype.is_handle or size > max(_MAX_FILLED, tensor.stored_bytes):
         return None
     try:
         return tensor.numpy()

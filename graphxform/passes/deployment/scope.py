@@ -1,20 +1,18 @@
 """Which graphs and nodes the simplifying passes may touch."""
 
 from graphxform.analysis.effects import Effects
-from graphxform.analysis.reach import CallGraph, with_callees
+from graphxform.analysis.reach import CallGraph
 from graphxform.dialect import state
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.order import sort_vertices
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.context import Context
+from graphxform.passes.rewrites import against_rewriting
 
-_CLUSTER_ATTRS = frozenset({"_tpu_replicate", "_replication_info", "_xla_outside_compilation", "_xla_compile_id"})
-
-# These overwrite their first input, although their signatures show nothing of it.
-IN_PLACE = frozenset({"InplaceUpdate", "InplaceAdd", "InplaceSub", "_ParallelConcatUpdate"})
+_DIFFERENTIATED = "SymbolicGradient differentiates it as it is written"
+_CLUSTER_ATTRS = state.TPU_ATTRS | {"_xla_compile_id"}
 
 
 class Scope:
@@ -27,8 +25,7 @@ class Scope:
         self.faulty = faulty_nodes(module)
         self._module = module
         self._using_step_locals = self.calls.containing(lambda node: state.is_step_local(node.op))
-        sites = (site for name in module.functions for site in self.calls.sites(name) if site.op == "SymbolicGradient")
-        self._differentiated = with_callees(module, (name for site in sites for name in site.callees))
+        self._differentiated = self.calls.differentiated()
         self._registered = {entry.registered_op_type for entry in module._rest.library.registered_gradients}
 
     def graphs(self) -> list[Graph]:
@@ -42,14 +39,8 @@ class Scope:
         return editable
 
     def _against(self, graph: Graph) -> str | None:
-        if function := graph.function:
-            if function.is_generic:
-                return "generic function"
-            if function.name in self._module.exports.open_functions:
-                return "the object graph names a tensor inside it"
-            if function.name in self._differentiated:
-                return "SymbolicGradient differentiates it as it is written"
-        return "it has a cycle that is not a loop" if sort_vertices(graph._store)[1] else None
+        is_differentiated = graph.function and graph.function.name in self._differentiated
+        return against_rewriting(graph) or (_DIFFERENTIATED if is_differentiated else None)
 
     def is_off_limits(self, node: Node) -> bool:
         """Whether a vertex is faulty, unknown, or marked for a loader, a compiler or a gradient to find."""
@@ -73,10 +64,10 @@ class Scope:
     def touching_state(self, graph: Graph) -> list[Node]:
         """The nodes of a graph for which `touches_state` holds."""
         nodes = list(graph)
-        if self._using_step_locals or any(op in IN_PLACE or state.is_step_local(op) for op in graph._ops()):
+        if self._using_step_locals or any(op in state.IN_PLACE or state.is_step_local(op) for op in graph._ops()):
             return list(filter(self.touches_state, nodes))
         return self.effects.among(nodes)
 
     def touches_state(self, node: Node) -> bool:
         """Whether it can matter when, or how often, a node runs."""
-        return self.effects.has_effects(node) or self.uses_step_locals(node) or node.op in IN_PLACE
+        return self.effects.has_effects(node) or self.uses_step_locals(node) or node.op in state.IN_PLACE

@@ -1,9 +1,10 @@
 """Resolving the conditionals of TensorFlow 1 whose predicates are known."""
 
-from graphxform.analysis.reach import closure, upstream
+from graphxform.analysis.reach import upstream
 from graphxform.dialect.control_flow import BRANCHING, MERGE
 from graphxform.dialect.dtypes import DType
 from graphxform.ir.boundary import Boundary
+from graphxform.ir.closure import closure
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 from graphxform.ir.order import is_back_edge

@@ -129,7 +129,7 @@ def _stored_bytes(fact: Fact) -> int:
 
 def _bytes_of(elements: Tensor | Array) -> int:
     if isinstance(elements, Tensor):
-        return sum(map(len, elements.chunks))
+        return elements.stored_bytes
     if elements.dtype == object:
         return sum(len(item) + 1 if isinstance(item, bytes) else elements.itemsize for item in elements.flat)
     return elements.nbytes

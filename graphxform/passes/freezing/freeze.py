@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from graphxform import wire
-from graphxform.analysis.reach import closure, upstream
+from graphxform.analysis.reach import upstream
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType
 from graphxform.errors import LoadError, PassError, SaveError, listing
+from graphxform.ir.closure import closure
 from graphxform.ir.exports import Exports
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from graphxform.analysis.reach import closure, upstream
+from graphxform.analysis.reach import upstream
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.types import TensorType
 from graphxform.errors import PassError, listing
+from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value

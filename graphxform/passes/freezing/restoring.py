@@ -4,18 +4,16 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from graphxform.analysis.reach import upstream
-from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
+from graphxform.analysis.reach import direct_callee, upstream
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import REF_VARIABLES
-from graphxform.dialect.state import READ_ONLY
+from graphxform.dialect.state import ASSIGNMENTS, READ_ONLY
 from graphxform.dialect.tensors import Tensor
 from graphxform.ir.function import Function
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
 VARIABLES = REF_VARIABLES | {"VarHandleOp"}
-ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 _FORWARDERS = frozenset({"Identity", "IdentityN"})
 
 
@@ -71,7 +69,7 @@ def trace(restore: Node) -> Restoring:
             if node.op in _FORWARDERS or node.op in READ_ONLY:
                 continue
             inputs = [_origin(value, passed) for value in node.inputs]
-            if (callee := _callee(node)) and callee not in callers:
+            if (callee := direct_callee(node)) and callee not in callers:
                 arguments = dict(zip((argument.value for argument in callee.arguments), inputs, strict=False))
                 pending.append((callee.graph, passed | arguments, callers | {callee}))
             elif node.op in ASSIGNMENTS and len(inputs) == 2 and (saved := _saved(inputs[1], passed)):
@@ -79,12 +77,6 @@ def trace(restore: Node) -> Restoring:
             else:
                 found.obscure.update(filter(None, (state_of(value.node) for value in inputs)))
     return found
-
-
-def _callee(node: Node) -> Function | None:
-    functions = node.graph.module.functions
-    is_plain_call = node.op in functions or CALL_FORMS.get(node.op) is PARTITIONED_CALL
-    return functions.get(node.callees[0]) if is_plain_call and node.callees else None
 
 
 def _origin(value: Value, passed: Mapping[Value, Value]) -> Value:

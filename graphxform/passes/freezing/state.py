@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
-from graphxform.analysis.reach import closure, upstream, with_callees
+from graphxform.analysis.reach import upstream, with_callees
 from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.state import ASSIGNMENTS
 from graphxform.dialect.tensors import Tensor
+from graphxform.ir.closure import closure
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.passes.freezing.restoring import ASSIGNMENTS, VARIABLES, state_of
+from graphxform.passes.freezing.restoring import VARIABLES, state_of
 
 INITIALIZER = "initialize_state"
 

@@ -6,9 +6,11 @@ from graphxform.ir.boundary import Argument, ControlResult
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.islands import PROXY
-from graphxform.ir.motion import move_nodes
+from graphxform.ir.motion import CutEdge, move_nodes
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
+
+_Heirs = dict[Value | Node, Value | Node | None]  # what takes the place of each value or vertex that does not survive
 
 
 def inline(call: Node, island: Function) -> list[str]:
@@ -25,8 +27,7 @@ def inline(call: Node, island: Function) -> list[str]:
     nodes = [node for node in body if node not in inner_proxies]
     gone = [vertex.name for vertex in (*inner_proxies, *island.arguments)]
 
-    # What takes the place of each value or vertex that does not survive.
-    heirs: dict[Value | Node, Value | Node | None] = {node: awaited.pop(node.name, None) for node in inner_proxies}
+    heirs: _Heirs = {node: awaited.pop(node.name, None) for node in inner_proxies}
     for argument, value in zip(island.arguments, call.inputs, strict=True):
         heirs[argument.value], heirs[argument] = value, value.node
     returned = [result.inputs[0] for result in island.results]
@@ -46,6 +47,15 @@ def inline(call: Node, island: Function) -> list[str]:
     _gate(nodes, list(awaited.values()))
 
     ends = [heirs.get(node, node) for node in (*must_run.values(), *(value.node for value in returned))]
+    finish = [node for node in (*ends, *awaited.values()) if isinstance(node, Node)]
+    _reconnect_users(call, outward, heirs, must_run, finish)
+    return gone
+
+
+def _reconnect_users(
+    call: Node, outward: list[CutEdge], heirs: _Heirs, must_run: dict[str, Node], finish: list[Node]
+) -> None:
+    """Give the users of a call and its proxies their heirs. Whatever waited for the call waits for all of `finish`."""
     for edge in outward:
         if edge.value or edge.producer is not call:
             source = heirs[edge.value or edge.producer]
@@ -54,10 +64,9 @@ def inline(call: Node, island: Function) -> list[str]:
         else:
             source = None
         if source is None and call not in heirs:  # one NoOp stands for the end of the call
-            controls = [node for node in (*ends, *awaited.values()) if isinstance(node, Node)]
-            heirs[call] = graph.add("NoOp", name=graph.unique_name(call.name), control_inputs=controls)
+            graph = edge.consumer.graph
+            heirs[call] = graph.add("NoOp", name=graph.unique_name(call.name), control_inputs=finish)
         edge.reconnect(source or cast(Node, heirs[call]))
-    return gone
 
 
 def _interpose_identities(island: Function) -> None:

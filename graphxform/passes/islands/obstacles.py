@@ -6,7 +6,7 @@ from functools import cached_property
 
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.effects import Effects, is_call
-from graphxform.analysis.reach import CallGraph, upstream, with_callees
+from graphxform.analysis.reach import CallGraph, upstream
 from graphxform.dialect import state
 from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
 from graphxform.dialect.dtypes import DType
@@ -24,7 +24,6 @@ _PORTABLE = (state.READ_ONLY - {"VarHandleOp", "HashTableV2"}) | frozenset(
     LookupTableInsertV2 LookupTableRemoveV2 ResourceStridedSliceAssign""".split()
 )
 _PORTABLE_FAMILIES = ("ResourceApply", "ResourceSparseApply", "ResourceScatter", "Stateful")
-_CLUSTER_ATTRS = frozenset({"_tpu_replicate", "_replication_info", "_xla_outside_compilation"})
 _ALWAYS_PRESENT_DEVICE = re.compile(r"(/job:localhost)?(/replica:0)?(/task:0)?(/(device:)?(CPU|cpu):[0*])?")
 
 # These have no kernel. TensorFlow expands them before it inlines anything, so their island must stay a call.
@@ -53,7 +52,7 @@ class Obstacles:
         op = node._op
         if op not in self._op_verdicts:
             self._op_verdicts[op] = None if is_call(node) else _against_op(node.signature)
-        if not _CLUSTER_ATTRS.isdisjoint(node._attrs):
+        if not state.TPU_ATTRS.isdisjoint(node._attrs):
             return "it belongs to a TPU computation"
         if self._module.exports.is_meta_graph and not _ALWAYS_PRESENT_DEVICE.fullmatch(node.device):
             return "it names a device, which a MetaGraph's clear_devices would not clear inside a function"
@@ -121,10 +120,7 @@ class Obstacles:
 
     @cached_property
     def _differentiated(self) -> set[str]:
-        sites = (site for name in self._module.functions for site in self._calls.sites(name))
-        return with_callees(
-            self._module, (name for site in sites if site.op == "SymbolicGradient" for name in site.callees)
-        )
+        return self._calls.differentiated()
 
 
 def _is_partitioned(site: Node) -> bool:

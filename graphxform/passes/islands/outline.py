@@ -56,14 +56,7 @@ def outline(
     signalling = [node for node in proxied if node not in with_data and (node in fetched or node in awaited)]
     _add_control_results(island, direct, [*signalling, *must_run])
 
-    op = "StatefulPartitionedCall" if stateful else "PartitionedCall"
-    dtypes = [argument.dtype for argument in island.arguments]
-    attrs = {"f": FuncRef(island.name), "Tin": dtypes, "config_proto": _NO_OPTIMIZER}
-    if not EXPANDED_EARLY.isdisjoint(island.graph._ops()):
-        island.attrs["_noinline"] = True
-    else:
-        attrs[_INLINE_EARLY] = True
-    call = graph.add(op, inputs, name=call_name, attrs=attrs, control_inputs=controls)
+    call = _add_call(graph, island, call_name, inputs, controls)
     _describe_outputs(call, returned)
     outside: dict[Value | Node, Value | Node] = dict(zip(returned, call.outputs, strict=True))
     for node in proxied:
@@ -72,6 +65,17 @@ def outline(
     for edge in outward:
         edge.reconnect(call if edge is direct else outside[edge.value or edge.producer])
     return call
+
+
+def _add_call(graph: Graph, island: Function, name: str, inputs: list[Value], controls: list[Node]) -> Node:
+    op = "StatefulPartitionedCall" if island.is_stateful else "PartitionedCall"
+    dtypes = [argument.dtype for argument in island.arguments]
+    attrs = {"f": FuncRef(island.name), "Tin": dtypes, "config_proto": _NO_OPTIMIZER}
+    if EXPANDED_EARLY.isdisjoint(island.graph._ops()):
+        attrs[_INLINE_EARLY] = True
+    else:
+        island.attrs["_noinline"] = True
+    return graph.add(op, inputs, name=name, attrs=attrs, control_inputs=controls)
 
 
 def _connect_inputs(island: Function, inward: list[CutEdge]) -> tuple[list[Value], list[Node]]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from graphxform.dialect.dtypes import HALVES
 from graphxform.ir.node import Node
-from graphxform.passes.weights.constants import HALVES, Scope
+from graphxform.passes.weights.constants import Scope
 from graphxform.passes.weights.layers import Layer, Layout
 from graphxform.passes.weights.steps import NORMS, Affine, Step, is_per_channel, read_step
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphxform.dialect.attributes import Attr
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import HALVES, DType
 from graphxform.dialect.operation import Array
 from graphxform.dialect.tensors import Tensor
 from graphxform.errors import TensorError
@@ -19,9 +19,6 @@ from graphxform.ir.value import Value
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.context import Context
 from graphxform.passes.rewrites import can_rewrite
-
-HALVES = frozenset({DType.float16, DType.bfloat16})
-FLOATS = HALVES | {DType.float32, DType.float64}
 
 # These two bound the work for each reader of a shared constant.
 _MAX_IDENTITIES = 16
@@ -46,14 +43,9 @@ class Constant(NamedTuple):
         """The number of its elements."""
         return math.prod(self.shape)
 
-    @property
-    def stored_bytes(self) -> int:
-        """The room that it takes in the file."""
-        return sum(map(len, self.tensor.chunks))
-
     def array(self) -> Array | None:
         """The elements, with halves widened. None if they are malformed, or far more than the file holds."""
-        if self.size > max(_MAX_EXPANDED, self.stored_bytes):
+        if self.size > max(_MAX_EXPANDED, self.tensor.stored_bytes):
             return None
         try:
             elements = self.tensor.numpy()

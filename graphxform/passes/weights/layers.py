@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.operation import Array
 from graphxform.ir.node import Node
-from graphxform.passes.weights.constants import FLOATS, Constant, Scope
+from graphxform.passes.weights.constants import Constant, Scope
 from graphxform.passes.weights.steps import AXES_AFTER_CHANNELS
 
 WEIGHTS_SLOT = 1

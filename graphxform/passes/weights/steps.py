@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.operation import Array
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.passes.weights.constants import FLOATS, Scope
+from graphxform.passes.weights.constants import Scope
 
 
 class Affine(NamedTuple):

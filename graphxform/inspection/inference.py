@@ -10,14 +10,14 @@ from graphxform.ir.value import Value
 
 
 class Types:
-    """Inferred types, completed by the hints on the nodes."""
+    """Inferred types, completed by the hints on the nodes. Without `infer`, only what is declared or hinted."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, *, infer: bool = True) -> None:
         self._graph = module.graph
-        self._shapes = Shapes(module, trust_hints=True)
+        self._shapes = Shapes(module, trust_hints=True) if infer else None
 
     def __getitem__(self, value: Value) -> TensorType:
-        type = self._shapes[value].type if value in self._shapes else value.type
+        type = self._shapes[value].type if self._shapes and value in self._shapes else value.type
         hint = value.node.attrs.raw.get(OUTPUT_SHAPES)
         for shape in hint.items("shape")[value.port : value.port + 1] if hint else ():
             return type.merge(type.with_shape(shape)) or type
