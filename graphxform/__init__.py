@@ -15,7 +15,6 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from graphxform.analysis.effects import can_duplicate, can_have_side_effects
     from graphxform.api import freeze, load, pack, save, to_graph_def, to_meta_graph_def, to_mlir, transform
-    from graphxform.batch.job import Outcome
     from graphxform.batch.run import convert
     from graphxform.dialect.attributes import AttrPlaceholder, FuncRef
     from graphxform.dialect.dtypes import DType
@@ -45,19 +44,18 @@ if TYPE_CHECKING:
     from graphxform.ir.module import Module
     from graphxform.ir.node import Node
     from graphxform.ir.search import matches
-    from graphxform.ir.value import Use, Value
-    from graphxform.ir.verifier import Fault, verify
+    from graphxform.ir.value import Value
+    from graphxform.ir.verifier import verify
     from graphxform.passes.base import Pass, option
     from graphxform.passes.context import Context
     from graphxform.passes.patterns import apply_patterns
     from graphxform.passes.registry import register_pass
-    from graphxform.passes.report import PassReport, Report
+    from graphxform.passes.report import Report
 
 # Each name is imported on first use, so that `graphxform --help` loads neither networkx nor protobuf.
 _HOMES = {
     "analysis.effects": "can_duplicate can_have_side_effects",
     "api": "freeze load pack save to_graph_def to_meta_graph_def to_mlir transform",
-    "batch.job": "Outcome",
     "batch.run": "convert",
     "dialect.attributes": "AttrPlaceholder FuncRef",
     "dialect.dtypes": "DType",
@@ -78,23 +76,23 @@ _HOMES = {
     "ir.module": "Module",
     "ir.node": "Node",
     "ir.search": "matches",
-    "ir.value": "Use Value",
-    "ir.verifier": "Fault verify",
+    "ir.value": "Value",
+    "ir.verifier": "verify",
     "passes.base": "Pass option",
     "passes.context": "Context",
     "passes.patterns": "apply_patterns",
     "passes.registry": "register_pass",
-    "passes.report": "PassReport Report",
+    "passes.report": "Report",
 }
 
 __all__ = [
-    "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Error", "Fault", "FuncRef",
-    "Function", "Graph", "LoadError", "Module", "Node", "NotFoundError", "Operation", "Outcome", "Pass", "PassError",
-    "PassReport", "PipelineError", "Report", "Result", "SaveError", "Shape", "ShapeError", "Tensor", "TensorType",
-    "Use", "Value", "apply_patterns", "can_duplicate", "can_have_side_effects", "check", "convert", "diff", "draw",
-    "format_attribute", "freeze", "inspect", "load", "matches", "option", "pack", "parse_attribute", "parse_type",
-    "register_decoder", "register_folder", "register_op", "register_op_list", "register_pass", "register_shape_rule",
-    "save", "to_graph_def", "to_meta_graph_def", "to_mlir", "transform", "verify",
+    "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Error", "FuncRef", "Function",
+    "Graph", "LoadError", "Module", "Node", "NotFoundError", "Operation", "Pass", "PassError", "PipelineError",
+    "Report", "Result", "SaveError", "Shape", "ShapeError", "Tensor", "TensorType", "Value", "apply_patterns",
+    "can_duplicate", "can_have_side_effects", "check", "convert", "diff", "draw", "format_attribute", "freeze",
+    "inspect", "load", "matches", "option", "pack", "parse_attribute", "parse_type", "register_decoder",
+    "register_folder", "register_op", "register_op_list", "register_pass", "register_shape_rule", "save",
+    "to_graph_def", "to_meta_graph_def", "to_mlir", "transform", "verify",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

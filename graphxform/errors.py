@@ -69,6 +69,11 @@ def listing(names: Sequence[str], limit: int = 3) -> str:
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
 
 
+def counted(count: int, noun: str) -> str:
+    """`1 node`, `1,200 nodes`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def printable(text: str) -> str:
     """`text` with its control characters written as escapes."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,7 +1,9 @@
 """Building GraphDefs for tests, straight from the protos, and showing graphs as text."""
 
+from inspect import signature
 from pathlib import Path
 
+from click.testing import CliRunner
 from tensorboard.compat.proto import attr_value_pb2, function_pb2, graph_pb2, node_def_pb2, op_def_pb2, tensor_pb2
 from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
 
@@ -14,6 +16,11 @@ TESTDATA = ROOT / "testdata"
 
 F32, I32, BOOL, RESOURCE, VARIANT = (gx.DType.of(name) for name in ("float32", "int32", "bool", "resource", "variant"))
 QUINT8, UINT8 = gx.DType.quint8, gx.DType.uint8
+
+
+def runner():
+    """A CliRunner that keeps stderr apart from stdout, which click 8.1 does only when asked."""
+    return CliRunner(mix_stderr=False) if "mix_stderr" in signature(CliRunner).parameters else CliRunner()
 
 
 def dims(shape):
@@ -87,7 +94,7 @@ def function(name, args, nodes, results, control=(), arg_attrs=None, **attrs):
         ret={arg_def.name: source for arg_def, source in results},
         control_ret={target: target for target in control},
         attr={key: attr(value) for key, value in attrs.items()},
-        arg_attr={index: {"attr": given} for index, given in (arg_attrs or {}).items()},
+        arg_attr={index: function_pb2.FunctionDef.ArgAttrs(attr=given) for index, given in (arg_attrs or {}).items()},
     )
 
 

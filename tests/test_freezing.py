@@ -10,6 +10,7 @@ import graphxform as gx
 from graphxform import wire
 from graphxform.cli import main
 from graphxform.formats.checkpoint import Checkpoint
+from graphxform.formats.messages import message_class
 from graphxform.formats.sorted_table import checksum, decompress_snappy
 from tests.batch.support import GRAPH, contents, make_tree, write
 from tests.support import F32, TESTDATA, load, node, op, shape
@@ -98,6 +99,10 @@ def test_a_bare_graph_takes_tensors_by_the_names_of_its_variables(model):
         return load(node(KEY, "VariableV2", dtype=F32, shape=shape([size])), op("y", "Neg", KEY))
 
     assert gx.freeze(graph(2), checkpoint=model, outputs="y").graph[KEY].op == "Const"
+    model /= "variables"
+    for file in list(model.iterdir()):
+        file.rename(file.with_stem("best"))
+    assert gx.freeze(graph(2), checkpoint=model, outputs="y").graph[KEY].op == "Const"
     with pytest.raises(gx.LoadError, match="is tensor<2xf32>, but"):
         gx.freeze(graph(3), checkpoint=model, outputs="y")
     with pytest.raises(gx.LoadError, match="no checkpoint beside it"):
@@ -118,6 +123,11 @@ def test_packing_states_a_tag_a_method_and_types(tmp_path):
     assert (packed.tags, stated.method_name) == (("serve", "gpu"), "tensorflow/serving/predict")
     assert (stated.inputs["x"].name, stated.outputs["out"].name, stated.outputs["out"].dtype) == ("x:0", "y:0", F32)
     assert (tmp_path / "1.0/variables").is_dir()
+
+
+def test_packing_keeps_the_class_of_the_graph_def():
+    foreign = message_class("GraphDef").FromString(GRAPH.SerializeToString())
+    assert gx.to_graph_def(gx.pack(gx.load(foreign))) == foreign
 
 
 def test_a_tree_changes_its_containers_and_resumes(tmp_path):

@@ -13,7 +13,9 @@ from graphxform.errors import Error, PipelineError, listing, printable
 from graphxform.formats.form import Container
 from graphxform.formats.source import open_path, source_of
 from graphxform.ir.module import Module
+from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.base import Pass
+from graphxform.passes.freezing.restoring import VARIABLES
 from graphxform.passes.freezing.state import INITIALIZER
 from graphxform.passes.interface import Names, as_list
 from graphxform.passes.pipeline import Pipeline, resolve_pipeline
@@ -22,6 +24,9 @@ from graphxform.passes.report import Report, merge_reports
 Status = Literal["converted", "up-to-date", "failed", "skipped"]
 STATUSES: tuple[Status, ...] = ("converted", "up-to-date", "failed", "skipped")
 GRAPHDEF, SAVED_MODEL = CONTAINERS = ("graphdef", "saved-model")
+
+_STILL_FAULTY = "TensorFlow refuses these nodes; `graphxform check` says why, and what mends them"
+_NOT_FROZEN = "a bare graph has no weights for its variables; give --checkpoint to freeze them"
 
 
 @dataclass(frozen=True)
@@ -103,6 +108,8 @@ class Job:
             inputs, outputs = (*module.inputs, *inputs), tuple(module.outputs)
         elif self.signature and not self.to:
             raise PipelineError("a signature is only for freezing or packing; say which with --to")
+        elif self.signature and container is Container.SAVED_MODEL:
+            raise PipelineError("this is a SavedModel already, and keeps its signatures; freeze it to pick one")
         if self.packs(container):
             from graphxform.passes.freezing.packing import default_results  # which needs numpy
 
@@ -110,10 +117,21 @@ class Job:
         keep = (*self.keep, INITIALIZER) if INITIALIZER in module.graph else self.keep
         names = {"inputs": inputs, "outputs": outputs, "keep": keep}
         report.passes += api.transform(module, self.passes, **names, allow_invalid=self.allow_invalid).passes
+        for part in report.passes[-1:]:
+            part.notes |= self._remarks(module, container)
         if self.packs(container):
             signature = self.signature or "serving_default"
             module = api.pack(module, tags=self.tags or "serve", signature=signature, inputs=inputs, outputs=served)
         return module, report
+
+    def _remarks(self, module: Module, container: Container) -> dict[str, list[str]]:
+        """What would surprise someone who goes on to run the result."""
+        remarks: dict[str, list[str]] = {}
+        if faulty := faulty_nodes(module):
+            remarks[_STILL_FAULTY] = [node.name for node in module.graph if node in faulty]
+        if self.to == GRAPHDEF and not self.freezes(container):
+            remarks[_NOT_FROZEN] = [node.name for node in module.graph if node.op in VARIABLES]
+        return {text: names for text, names in remarks.items() if names}
 
 
 @dataclass(frozen=True)

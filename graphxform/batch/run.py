@@ -13,7 +13,7 @@ from graphxform.batch.job import GRAPHDEF, SAVED_MODEL, Job, Outcome
 from graphxform.batch.naming import output_name
 from graphxform.batch.state import Record, State
 from graphxform.batch.task import Task, run_task
-from graphxform.errors import Error, LoadError, PipelineError, SaveError, printable
+from graphxform.errors import Error, LoadError, PipelineError, SaveError, listing, printable
 from graphxform.formats.files import remove_partials
 from graphxform.formats.form import SAVED_MODEL_FILES, saved_model_file
 from graphxform.formats.target import names_a_graph_file
@@ -109,17 +109,30 @@ def plan(
         raise SaveError(f"{printable(str(out))}: to convert in place, leave out the target")
     if in_place and (job.to or job.checkpoint is not None):
         raise PipelineError("a model cannot be frozen or packed in place; give a target")
+    has_slash = str(target).endswith(("/", os.sep))
+    is_for_folder = has_slash or isdir(out)
+    if isdir(root) and not _is_one_model(root, out) and names_a_graph_file(out) and not is_for_folder:
+        root = _only_model(root, out, selection)
     batch = Batch(root, root if in_place else out, dry_run=dry_run)
     if isdir(root) and not _is_one_model(root, out):
         _plan_tree(batch, job, selection, resume=resume, in_place=in_place)
     else:
-        _plan_model(batch, job, into_folder=str(target).endswith(("/", os.sep)), in_place=in_place)
+        _plan_model(batch, job, into_folder=has_slash, in_place=in_place)
     return batch
 
 
 def _is_one_model(folder: Path, target: Path) -> bool:
     """A bare graph named saved_model.pb is the model that is meant, if the target is one file."""
     return is_saved_model(folder) or (target.suffix in (".pb", ".pbtxt") and saved_model_file(folder) is not None)
+
+
+def _only_model(tree: Path, target: Path, selection: Selection) -> Path:
+    """What a tree stands for when the target is one file, as a served model's folder does for its one version."""
+    models = [path for path, error in discover(tree, target, selection) if not error]
+    if len(models) > 1:
+        choices = listing([path.as_posix() for path in models])
+        raise SaveError(f"{printable(str(tree))}: this holds several models, so the target must be a folder: {choices}")
+    return tree / models[0] if models else tree
 
 
 def _plan_model(batch: Batch, job: Job, *, into_folder: bool, in_place: bool) -> None:

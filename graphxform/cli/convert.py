@@ -16,7 +16,7 @@ import click
 from graphxform.cli.executors import open_executor
 from graphxform.cli.failures import INPUT_FAILED, show_error
 from graphxform.cli.options import json_option, pipeline_options
-from graphxform.errors import SaveError, printable
+from graphxform.errors import SaveError, counted, printable
 
 if TYPE_CHECKING:
     from graphxform.batch.job import Job, Outcome
@@ -123,7 +123,7 @@ def _show_tree(batch: Batch, coming: Iterable[Outcome], as_json: bool) -> None:
         reports = {str(o.source.relative_to(batch.source)): o.report for o in outcomes if o.report}
         done = f"{counts['converted']} {'would be converted' if batch.dry_run else 'converted'}"
         done += f", {counts['up-to-date']} up to date" if counts["up-to-date"] else ""
-        summary = f"{done}, {counts['failed']} failed, {counts['skipped']} other files skipped"
+        summary = f"{done}, {counts['failed']} failed, {counted(counts['skipped'], 'other file')} skipped"
         click.echo("\n".join(filter(None, [str(summarize_reports(reports)), summary])))
     if counts["failed"] or counts["skipped"] == len(outcomes):
         raise SystemExit(INPUT_FAILED)

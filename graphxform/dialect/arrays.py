@@ -15,7 +15,7 @@ from graphxform.dialect.types import Shape, TensorType, shape_to_proto, show_sha
 from graphxform.errors import DamagedTensorError, EditError, TensorError
 
 _CONTENT_TAG = wire.tag(4)
-_MAX_RANK = 64  # numpy's
+_MAX_RANK = 32 if np.__version__.startswith("1.") else 64  # numpy's
 
 # Where a tensor without `tensor_content` lists its values, and what one entry of that list holds.
 _LISTS = {

@@ -17,7 +17,7 @@ from graphxform import wire
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.tensors import Tensor
-from graphxform.errors import LoadError, TensorError, printable, suggestion
+from graphxform.errors import LoadError, TensorError, listing, printable, suggestion
 from graphxform.formats.messages import message_class
 from graphxform.formats.sorted_table import checksum, read_table
 
@@ -154,6 +154,10 @@ def _find_prefix(location: Path) -> Path:
         state = location / "checkpoint"
         if state.is_file() and (latest := _LATEST.search(state.read_text(errors="replace"))):
             candidates += [location / Path(latest[1]).name, location / latest[1]]  # the folder may have been moved
+        if len(indexes := list(location.glob("*.index"))) == 1:
+            candidates.append(indexes[0].with_suffix(""))
+        elif indexes and not state.is_file():
+            raise ValueError(f"it holds several checkpoints; name one of {listing(sorted(p.stem for p in indexes))}")
     for prefix in candidates:
         if Path(f"{prefix}.index").is_file():
             return prefix

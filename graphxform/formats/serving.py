@@ -104,6 +104,7 @@ def as_saved_model(
     version = message_class("SavedModel")(saved_model_schema_version=1).SerializeToString()
     [packed] = open_message(Form(Container.SAVED_MODEL), b"".join([version, *wire.nest(_META_GRAPH_TAG, meta_graph)]))
     packed._source = replace(source_of(packed), is_packed=True)
+    packed._message_classes = module._message_classes
     return packed
 
 

@@ -1,6 +1,7 @@
 """Opening a model, from a path or from bytes, and remembering where it came from."""
 
 import io
+import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from graphxform.dialect.attributes import NestingError
-from graphxform.errors import Error, LoadError, NotAGraphError, printable
+from graphxform.errors import Error, LoadError, NotAGraphError, listing, printable
 from graphxform.formats import kinds, limits
 from graphxform.formats.detect import HEAD_BYTES, identify, judge, judge_file
 from graphxform.formats.folders import Beside
@@ -48,7 +49,9 @@ def open_path(path: Path, tags: Tags = None, *, every: bool = False) -> list[Mod
     try:
         file = saved_model_file(path) if path.is_dir() else path
         if file is None:
-            raise NotAGraphError(f"this folder is not a SavedModel: it has no {SAVED_MODEL_FILES[0]}")
+            inner = sorted(child.name for child in path.iterdir() if os.path.isfile(child / SAVED_MODEL_FILES[0]))
+            hint = f"; within it, try {listing(inner)}" if inner else ""
+            raise NotAGraphError(f"this folder is not a SavedModel: it has no {SAVED_MODEL_FILES[0]}{hint}")
         form, data = _read(file)
         beside = Beside(file.parent.absolute(), whole=file != path) if file.name in SAVED_MODEL_FILES else None
         return open_message(form, data, tags, every=every, beside=beside, file=file.absolute())

@@ -110,7 +110,8 @@ class _Inliner:
         if self._context.is_input(call):
             return "the call is an input"
         if self._scope.is_off_limits(call):
-            return "the call is faulty, or a loader or a compiler looks for it"
+            is_faulty = call in self._scope.faulty
+            return "TensorFlow would refuse the call" if is_faulty else "a saver, a loader or a compiler looks for it"
         return _marked(call)
 
     def _body(self, function: Function, *, is_legacy: bool) -> Body | str:

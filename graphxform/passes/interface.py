@@ -8,6 +8,7 @@ from graphxform.analysis.dataflow import Dataflow
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.errors import NotFoundError, suggestion
 from graphxform.ir.graph import Graph
+from graphxform.ir.islands import is_island
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 
@@ -74,6 +75,8 @@ def as_list(names: Names) -> list[str]:
 def _node_names(graph: Graph, names: Iterable[str]) -> list[str]:
     found = []
     for name in names:
+        if name not in graph and any(name in f.graph for f in graph.module.functions.values() if is_island(f)):
+            raise NotFoundError(f"{name!r} is inside an island; first convert the model with only -p unwrap-islands")
         node = graph[name]
         if name not in (node.name, f"{node.name}:0"):
             graph.value(name)  # the port must exist

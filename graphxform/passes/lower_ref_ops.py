@@ -36,7 +36,8 @@ class LowerRefOps(Pass):
     of a resource variable. Nothing carries over between runs.
 
     A node that waits for a write reads the written value. That value cannot follow it out of a branch, into the next
-    iteration of a loop, or past another write that runs beside it: the report names each node that reads an older one.
+    iteration of a loop, into a function, or past another write that runs beside it: the report names each node that
+    reads an older one.
 
     The ops are found by what they are given, not by name, so those on real variables stay. An op without a formula,
     such as ApplyAdam, is reported and left alone, with those that pass it the variable.

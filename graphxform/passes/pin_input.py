@@ -3,6 +3,7 @@
 import ast
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from graphxform.dialect.arrays import numpy_dtype
@@ -41,7 +42,7 @@ class PinInput(Pass):
         node = graph[self.name]
         declared = node._declared_types()
         if node.op not in (*PLACEHOLDERS, "Const") or not declared:
-            raise PassError(f"{node.name!r} is a {node.op}, not a placeholder")
+            raise PassError(f"{node.name!r} is not a placeholder: its op is {node.op}")
         for name, place in (*exports.inputs.items(), *exports.pinned.items()):
             if graph.get(name) is node:
                 raise PassError(f"{node.name!r} cannot become a constant: {place} relies on it")
@@ -87,5 +88,10 @@ def _elements(literal: Any, dtype: DType) -> Any:
         return literal.encode()
     if dtype == DType.bool_:
         return _TRUTHS[literal.strip().lower()]
-    kind = numpy_dtype(dtype).kind
-    return int(literal) if kind in "iu" else complex(literal) if kind == "c" else float(literal)
+    element = numpy_dtype(dtype)
+    if "int" in dtype.name:
+        bounds = ml_dtypes.iinfo(element)
+        if not bounds.min <= int(literal) <= bounds.max:  # numpy 1 would wrap it round
+            raise OverflowError
+        return int(literal)
+    return complex(literal) if element.kind == "c" else float(literal)

@@ -44,7 +44,7 @@ def _parse(text: str) -> Iterator[tuple[str, dict[str, list[str]]]]:
                 options.setdefault(option[1].replace("-", "_"), []).append(option[3] or option[2])
                 position = option.end()
             if not (closing := _CLOSE.match(text, position)):
-                raise _syntax_error(text, position, 'key=value, key="a value" or ")"')
+                raise _syntax_error(text, position, 'key=value, key="a value, with commas" or ")"')
             position = closing.end()
         yield name[1], options
 

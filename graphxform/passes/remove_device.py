@@ -10,7 +10,9 @@ from graphxform.passes.registry import register_pass
 class RemoveDevice(Pass):
     """Clear the device of every node, so that the graph runs on a machine without those devices.
 
-    before   y = Relu(x) on /job:worker/gpu:3        after   y = Relu(x)
+        before   y = Relu(x) on /job:worker/gpu:3        after   y = Relu(x)
+
+    Colocations stay.
     """
 
     def run(self, module: Module, context: Context) -> None:

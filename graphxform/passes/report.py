@@ -6,6 +6,8 @@ from typing import Any
 
 from graphxform.errors import listing, printable
 
+_FEW = 4  # passes, each of which has a line even if it did nothing
+
 
 @dataclass
 class PassReport:
@@ -25,11 +27,18 @@ class PassReport:
         """Whether the pass changed anything."""
         return bool(self.changes)
 
+    def _absorb(self, other: "PassReport") -> None:
+        for what, count in other.changes.items():
+            self.changes[what] = self.changes.get(what, 0) + count
+        for ours, theirs in ((self.skipped, other.skipped), (self.notes, other.notes)):
+            for text, names in theirs.items():
+                ours.setdefault(text, []).extend(names)
+
     def __str__(self) -> str:
         counts = ", ".join(f"{what}: {count}" for what, count in self.changes.items())
         lines = [f"{self.name}: {counts or 'nothing changed'}"]
-        lines += [f"  skipped {listing(names)}: {reason}" for reason, names in self.skipped.items()]
-        lines += [f"  {text}: {listing(names)}" if names else f"  {text}" for text, names in self.notes.items()]
+        lines += [f"  skipped {_distinct(names)}: {reason}" for reason, names in self.skipped.items()]
+        lines += [f"  {text}: {_distinct(names)}" if names else f"  {text}" for text, names in self.notes.items()]
         return "\n".join(map(printable, lines))
 
 
@@ -49,7 +58,17 @@ class Report:
         return asdict(self)
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.passes))
+        """A pass that ran several times is shown once, and a long pipeline's idle passes share a line."""
+        by_name: dict[str, PassReport] = {}
+        for part in self.passes:
+            by_name.setdefault(part.name, PassReport(part.name))._absorb(part)
+        idle = [name for name, part in by_name.items() if part == PassReport(name)] if len(by_name) > _FEW else []
+        lines = [str(part) for name, part in by_name.items() if name not in idle]
+        return "\n".join([*lines, printable(f"nothing changed: {', '.join(idle)}")] if idle else lines)
+
+
+def _distinct(names: list[str]) -> str:
+    return listing(list(dict.fromkeys(names)))
 
 
 def merge_reports(reports: Iterable[Report]) -> Report:
@@ -58,11 +77,7 @@ def merge_reports(reports: Iterable[Report]) -> Report:
     for report in reports:
         total.passes = total.passes or [PassReport(part.name) for part in report.passes]
         for whole, part in zip(total.passes, report.passes, strict=True):
-            for what, count in part.changes.items():
-                whole.changes[what] = whole.changes.get(what, 0) + count
-            for ours, theirs in ((whole.skipped, part.skipped), (whole.notes, part.notes)):
-                for text, names in theirs.items():
-                    ours.setdefault(text, []).extend(names)
+            whole._absorb(part)
     return total
 
 
@@ -71,7 +86,8 @@ def summarize_reports(by_file: Mapping[str, Report]) -> Report:
 
     def in_brief(part: PassReport, file: str) -> PassReport:
         notes = {f"files with skipped parts ({reason})": [file] for reason in part.skipped}
-        notes |= {text: [file] if names else [] for text, names in part.notes.items()}
+        for text, names in part.notes.items():
+            notes |= {f"files with a note ({text})": [file]} if names else {text: []}
         return PassReport(part.name, part.changes, notes=notes)
 
     return merge_reports(Report([in_brief(part, file) for part in report.passes]) for file, report in by_file.items())

@@ -53,7 +53,7 @@ class SetInputShape(Pass):
     def run(self, module: Module, context: Context) -> None:
         node, new = module.graph[self.name], _parse_shape(self.shape)
         if node.op not in PLACEHOLDERS or not node.outputs:
-            raise PassError(f"{node.name!r} is a {node.op}, not a placeholder")
+            raise PassError(f"{node.name!r} is not a placeholder: its op is {node.op}")
         absorb_hints(module, context)
         old = node.outputs[0].shape
         reshaped = "shape" not in node.attrs or node.attrs["shape"] != new

@@ -4,6 +4,8 @@ import os
 import shutil
 import signal
 
+from google.protobuf.json_format import ParseDict
+
 import graphxform as gx
 from graphxform.formats.messages import message_class
 from tests.support import TESTDATA, graph_def, op, placeholder
@@ -15,7 +17,8 @@ STATE = ".graphxform-state.jsonl"
 
 
 def meta_graph(*tags):
-    meta = message_class("MetaGraphDef")(meta_info_def={"tags": tags}, signature_def={"default": SIGNATURE})
+    meta = message_class("MetaGraphDef")(meta_info_def={"tags": tags})
+    ParseDict(SIGNATURE, meta.signature_def["default"])
     meta.graph_def.MergeFromString(GRAPH.SerializeToString())
     return meta
 

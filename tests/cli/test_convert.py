@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import graphxform as gx
 from graphxform.cli import main
-from tests.support import TESTDATA, graph_def, node
+from tests.support import F32, TESTDATA, graph_def, node, op, placeholder, shape
 
 
 @pytest.fixture(autouse=True)
@@ -83,7 +83,7 @@ def test_a_tree_ends_with_a_summary_and_fails_if_any_model_does(folder):
     (folder / "config.yaml").write_text("version: 3")
     result = run("convert", ".", "out")
     assert (result.exit_code, "Error: model.frozen: " in result.output) == (1, True)
-    assert result.output.endswith("2 converted, 1 failed, 1 other files skipped\n")
+    assert result.output.endswith("2 converted, 1 failed, 1 other file skipped\n")
     assert (folder / "out/sub dir/text.pb").read_text().startswith("node {")
     counts = json.loads(run("convert", ".", "out", "--json", "--resume").stdout.splitlines()[-1])
     assert (counts["up-to-date"], counts["failed"], len(counts["models"])) == (2, 1, 4)
@@ -123,3 +123,33 @@ def test_passes_lists_every_pass_with_its_options():
 @pytest.mark.parametrize("flag", ["-p", "--outputs"])
 def test_an_empty_value_is_wrong_usage(flag):
     assert run("convert", "in.pb", "out.pb", flag, "").exit_code == 2
+
+
+def test_a_folder_of_one_version_goes_to_a_file_and_one_of_two_is_refused():
+    shutil.copytree(TESTDATA / "saved_model", "served/1")
+    assert run("convert", "served", "out.pb", "-p", "none").exit_code == 0
+    assert "scores" in gx.load("out.pb").graph
+    assert "within it, try '1'" in run("inspect", "served").stderr
+    shutil.copytree(TESTDATA / "saved_model", "served/2")
+    result = run("convert", "served", "other.pb")
+    assert result.exit_code == 1 and "'1', '2'" in result.stderr and not os.path.exists("other.pb")
+
+
+@pytest.mark.parametrize(
+    ("odd", "remark"),
+    [
+        (op("y", "AssignAdd", "x", "x"), "`graphxform check` says why, and what mends them: 'y'"),
+        (node("y", "VariableV2", dtype=F32, shape=shape([])), "give --checkpoint to freeze them: 'y'"),
+    ],
+)
+def test_the_report_says_what_will_not_run(folder, odd, remark):
+    (folder / "in.pb").write_bytes(graph_def(placeholder("x"), odd).SerializeToString())
+    output = run("convert", "in.pb", "out.pb", "-p", "deploy", "--to", "graphdef").stdout
+    assert remark in output and output.count("remove-identities") == 1
+
+
+def test_a_name_inside_an_island_and_a_needless_signature_are_explained():
+    run("convert", "in.pb", "wrapped.pb")
+    assert "inside an island" in run("convert", "wrapped.pb", "out.pb", "--inputs", "pool").stderr
+    result = run("convert", str(TESTDATA / "saved_model"), "out", "--to", "saved-model", "--signature", "s")
+    assert result.exit_code == 2 and "keeps its signatures" in result.stderr

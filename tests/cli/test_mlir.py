@@ -1,15 +1,14 @@
 import pytest
-from click.testing import CliRunner
 
 import graphxform as gx
 from graphxform.cli import main
-from tests.support import TESTDATA
+from tests.support import TESTDATA, runner
 
 CLASSIFIER = str(TESTDATA / "classifier.pb")
 
 
 def mlir(*arguments):
-    return CliRunner().invoke(main, ["mlir", *arguments])
+    return runner().invoke(main, ["mlir", *arguments])
 
 
 def test_no_passes_run_by_default():

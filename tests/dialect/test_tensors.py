@@ -1,10 +1,14 @@
+import ml_dtypes
 import numpy as np
 import pytest
 
 from graphxform import DType, EditError, Error, Module, Tensor, TensorType
+from graphxform.errors import DamagedTensorError
 from tests.support import TensorProto, dims
 
-NUMERIC = [dtype for dtype in DType if dtype and not dtype.is_handle and dtype != DType.string]
+# An old ml_dtypes, such as the one that TensorFlow 2.16 pins, has no arrays of these.
+MISSING = [dtype for dtype in (DType.int2, DType.uint2, DType.float4_e2m1fn) if not hasattr(ml_dtypes, dtype.name)]
+NUMERIC = [dtype for dtype in DType if dtype and not dtype.is_handle and dtype not in (DType.string, *MISSING)]
 
 
 def parse(dtype, shape, **fields):
@@ -68,6 +72,14 @@ def test_a_value_becomes_a_constant_of_a_wanted_type(dtype):
     assert constant.outputs[0].type == wanted
     assert complex(constant.attrs["value"][-1, -1]) == 1
     assert constant.attrs.raw["value"].to_proto().ByteSize() < 50
+
+
+@pytest.mark.parametrize("rank", [32, 33, 64, 65])
+def test_a_rank_beyond_numpy_is_not_damage(rank):
+    try:
+        assert parse("float32", [1] * rank, float_val=[1]).numpy().ndim == rank
+    except Error as error:
+        assert rank > 32 and not isinstance(error, DamagedTensorError)
 
 
 def test_a_value_must_fit_the_wanted_shape():

@@ -3,7 +3,7 @@
 import contextlib
 import gzip
 
-from google.protobuf import text_format
+from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,11 +17,12 @@ from graphxform.passes.pipeline import resolve_pipeline
 from tests.support import call, const, graph_def, placeholder, unary
 
 GRAPH = graph_def(placeholder("x"), const("c", 1.0, 2.0), call("y", "f", "x"), functions=[unary("f")])
-META = message_class("MetaGraphDef")(
-    meta_info_def={"tags": ["serve"], "stripped_op_list": {"op": [{"name": "Custom"}]}},
-    signature_def={"s": {"inputs": {"x": {"name": "x:0"}}, "outputs": {"y": {"name": "y:0"}}}},
-    collection_def={"train_op": {"node_list": {"value": ["c"]}}},
-)
+DESCRIPTION = {
+    "meta_info_def": {"tags": ["serve"], "stripped_op_list": {"op": [{"name": "Custom"}]}},
+    "signature_def": {"s": {"inputs": {"x": {"name": "x:0"}}, "outputs": {"y": {"name": "y:0"}}}},
+    "collection_def": {"train_op": {"node_list": {"value": ["c"]}}},
+}
+META = json_format.ParseDict(DESCRIPTION, message_class("MetaGraphDef")())
 META.graph_def.MergeFromString(GRAPH.SerializeToString())
 MESSAGES = [GRAPH, META, message_class("SavedModel")(saved_model_schema_version=1, meta_graphs=[META])]
 SAMPLES = [data for m in MESSAGES for data in (m.SerializeToString(deterministic=True), text_format.MessageToBytes(m))]

@@ -3,7 +3,6 @@ import shlex
 import shutil
 
 import pytest
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,11 +11,11 @@ from graphxform.cli import main
 from graphxform.formats.messages import message_class
 from tests.inspection.faulty import CASES, after_x
 from tests.strategies import graph_defs
-from tests.support import TESTDATA, node, op, shapes
+from tests.support import TESTDATA, node, op, runner, shapes
 
 
 def run(*arguments):
-    return CliRunner().invoke(main, [str(argument) for argument in arguments])
+    return runner().invoke(main, [str(argument) for argument in arguments])
 
 
 @pytest.mark.parametrize(("message", "rule", "fails", "has_fix"), CASES.values(), ids=CASES)
@@ -68,7 +67,8 @@ def test_a_custom_op_is_a_warning_until_it_is_described(tmp_path, scratch_regist
     ],
 )
 def test_signatures_must_name_what_is_there(tensor, message):
-    meta = message_class("MetaGraphDef")(signature_def={"s": {"outputs": {"y": tensor}}})
+    meta = message_class("MetaGraphDef")()
+    meta.signature_def["s"].outputs["y"].CopyFrom(message_class("TensorInfo")(**tensor))
     meta.graph_def.MergeFromString(after_x().SerializeToString())
     assert [(p.message, p.severity) for p in gx.check(meta).problems] == [(message, "error")]
 
@@ -81,7 +81,7 @@ def test_a_tree_shows_only_the_models_with_problems(tmp_path):
     result = run("check", tmp_path)
     assert result.exit_code == 1 and "whole" not in result.stdout
     assert "truncated" in result.stdout and "it has no weights" in result.stdout
-    assert result.stdout.endswith("2 passed, 1 failed, 1 other files skipped\n")
+    assert result.stdout.endswith("2 passed, 1 failed, 1 other file skipped\n")
 
 
 def test_a_path_with_no_model_is_an_error(tmp_path):
@@ -93,7 +93,7 @@ def test_a_path_with_no_model_is_an_error(tmp_path):
 def test_names_stay_text(tmp_path):
     hostile = '\x1b[2J"<b>\n'
     (path := tmp_path / "g.pb").write_bytes(after_x(node(hostile, hostile, hostile + "?")).SerializeToString())
-    result = CliRunner().invoke(main, ["check", str(path)], color=True, env={"NO_COLOR": "1"})
+    result = runner().invoke(main, ["check", str(path)], color=True, env={"NO_COLOR": "1"})
     assert "\x1b" not in result.stdout and len(result.stdout.splitlines()) == 4
     assert json.loads(run("check", path, "--json").stdout)["models"][0]["problems"][0]["node"] == hostile
 

@@ -25,6 +25,24 @@ def test_an_edge_shows_the_type_that_the_value_has_now(graph):
     assert graph.nx.edges[graph["x"], graph["y"], 1]["type"].shape == (5, 2)
 
 
+def test_edits_show_whether_made_before_or_after_the_first_use(graph):
+    def check(y, *producers):
+        edges = {(producer, y) for producer in producers}
+        for view in (graph.nx, graph.nx.copy()):
+            assert set(view.nodes) == set(graph)
+            assert set(view.edges()) == {(a, b) for b in view.pred for a in view.pred[b]} == edges
+            for adjacency in (view.adj, view.succ):
+                assert {(a, b) for a in adjacency for b in adjacency[a]} == edges
+            assert networkx.ancestors(view, y) == set(producers)
+
+    before = graph.constant(2.0, name="before")
+    graph.replace(graph["c"], before)
+    check(graph["y"], graph["x"], before)
+    after = graph.constant(3.0, name="after")
+    graph.replace(before, after)
+    check(graph["y"], graph["x"], after)
+
+
 def test_inputs_come_by_slot_and_uses_name_their_slots(graph):
     assert [value.name for value in graph["y"].inputs] == ["c:0", "x:0", "c:0"]
     assert graph.value("c").uses == [(graph["y"], 0), (graph["y"], 2)]

@@ -80,7 +80,8 @@ def test_inlining_stops_short_of_exponential_growth():
     assert not gx.verify(module)
 
 
+@pytest.mark.parametrize("dtype", [gx.DType.uint8, gx.DType.quint8, gx.DType.uint4], ids=str)
 @pytest.mark.parametrize("value", ["1.5", "256", "-1", "[1, 2, 3]", "[[1], 2]", "["])
-def test_pin_input_refuses_what_does_not_fit(value):
+def test_pin_input_refuses_what_does_not_fit(value, dtype):
     with pytest.raises(gx.PassError, match="not a value"):
-        transformed(graph_def(placeholder("x", gx.DType.uint8, [2])), f'pin-input(name=x, value="{value}")')
+        transformed(graph_def(placeholder("x", dtype, [2])), f'pin-input(name=x, value="{value}")')

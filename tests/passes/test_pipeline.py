@@ -89,7 +89,7 @@ def test_a_built_in_name_cannot_be_taken():
 
 def test_the_report_is_text_and_data(module):
     report = gx.transform(module, "sample(size=2) sample(size=0)")
-    assert str(report) == "sample: things: 2\nsample: nothing changed"
+    assert (str(report), str(report.passes[1])) == ("sample: things: 2", "sample: nothing changed")
     assert report.to_dict()["passes"][0] == {"name": "sample", "changes": {"things": 2}, "skipped": {}, "notes": {}}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from graphxform.errors import listing
+from graphxform.errors import counted, listing
 from graphxform.inspection.lines import Line, as_text
 
 Stage = Literal["load", "run"]
@@ -114,7 +114,8 @@ class Checkup:
         lines = [line for model in self.models if model.problems or not is_tree for line in model._lines()]
         if is_tree:
             failed = sum(not model.ok for model in self.models)
-            summary = f"{len(self.models) - failed} passed, {failed} failed, {self.skipped} other files skipped"
+            others = counted(self.skipped or 0, "other file")
+            summary = f"{len(self.models) - failed} passed, {failed} failed, {others} skipped"
             lines.append(Line(summary, "good" if self.ok else "heading"))
         return lines
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from graphxform import wire
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import TensorType, shape_from_proto
-from graphxform.errors import LoadError, printable
+from graphxform.errors import LoadError, counted, printable
 from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.folders import FINGERPRINT, side_files
 from graphxform.formats.serving import default_checkpoint
 from graphxform.formats.source import source_of
 from graphxform.inspection.difference.contents import tensor_details
 from graphxform.inspection.difference.report import Change, Detail, compare_named, unequal
-from graphxform.inspection.summary.values import counted, type_text
+from graphxform.inspection.summary.values import type_text
 from graphxform.ir.module import Module
 
 

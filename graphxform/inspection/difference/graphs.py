@@ -7,10 +7,11 @@ from typing import Any
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from graphxform.dialect.attributes import Attr
+from graphxform.errors import counted
 from graphxform.inspection.difference.contents import attr_details
 from graphxform.inspection.difference.messages import message_details, without
 from graphxform.inspection.difference.report import Change, Detail, compare_named, unequal
-from graphxform.inspection.summary.values import counted, full_name, value_name
+from graphxform.inspection.summary.values import full_name, value_name
 from graphxform.ir.boundary import HANDLE_DATA, Argument, Dangling, Port
 from graphxform.ir.derived import INPUT_SHAPES, implied_input_shapes, is_derived, written_attrs
 from graphxform.ir.function import Function

@@ -7,8 +7,9 @@ from google.protobuf import text_format
 from google.protobuf.message import Message
 
 from graphxform.dialect.types import shape_from_proto
+from graphxform.errors import counted
 from graphxform.inspection.difference.report import Detail, unequal
-from graphxform.inspection.summary.values import as_words, counted
+from graphxform.inspection.summary.values import as_words
 
 
 def without(message: Any, *fields: str) -> Any:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
 
+from graphxform.errors import counted
 from graphxform.inspection.lines import Line, Tone, as_text
-from graphxform.inspection.summary.values import counted, plain
+from graphxform.inspection.summary.values import plain
 
 _Item = TypeVar("_Item")
 

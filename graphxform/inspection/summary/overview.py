@@ -4,13 +4,13 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from graphxform.errors import counted
 from graphxform.formats.source import source_of
 from graphxform.inspection.inference import Types
 from graphxform.inspection.lines import Line, as_text
 from graphxform.inspection.summary import container, ends
 from graphxform.inspection.summary.concerns import Concern, concerns
 from graphxform.inspection.summary.screen import HEIGHT, WIDTH, Row, Section, first_few, fit, shorten
-from graphxform.inspection.summary.values import counted
 from graphxform.inspection.summary.weights import Total, Weight, totals, weights
 from graphxform.ir.module import Module
 

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from graphxform.dialect.registry import op_names
-from graphxform.errors import NotFoundError, suggestion
+from graphxform.errors import NotFoundError, counted, suggestion
 from graphxform.inspection.lines import Line, as_text
-from graphxform.inspection.summary.values import counted, full_name
+from graphxform.inspection.summary.values import full_name
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node

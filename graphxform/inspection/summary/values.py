@@ -55,11 +55,6 @@ def value_name(value: Value) -> str:
     return value.name if value.port or ":" in name else name
 
 
-def counted(count: int, noun: str) -> str:
-    """`1 node`, `1,200 nodes`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def plain(item: Any) -> Any:
     """An attribute, or a part of one, as strict JSON can hold it."""
     if isinstance(item, Attr):
