@@ -90,7 +90,7 @@ def _elements(literal: Any, dtype: DType) -> Any:
         return _TRUTHS[literal.strip().lower()]
     element = numpy_dtype(dtype)
     if "int" in dtype.name:
-        bounds = ml_dtypes.iinfo(element)
+        bounds = ml_dtypes.iinfo(element)  # type: ignore[no-untyped-call]
         if not bounds.min <= int(literal) <= bounds.max:  # numpy 1 would wrap it round
             raise OverflowError
         return int(literal)
