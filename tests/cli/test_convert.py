@@ -129,10 +129,10 @@ def test_a_folder_of_one_version_goes_to_a_file_and_one_of_two_is_refused():
     shutil.copytree(TESTDATA / "saved_model", "served/1")
     assert run("convert", "served", "out.pb", "-p", "none").exit_code == 0
     assert "scores" in gx.load("out.pb").graph
-    assert "within it, try '1'" in run("inspect", "served").stderr
+    assert "within it, try '1'" in run("inspect", "served").output
     shutil.copytree(TESTDATA / "saved_model", "served/2")
     result = run("convert", "served", "other.pb")
-    assert result.exit_code == 1 and "'1', '2'" in result.stderr and not os.path.exists("other.pb")
+    assert result.exit_code == 1 and "'1', '2'" in result.output and not os.path.exists("other.pb")
 
 
 @pytest.mark.parametrize(
@@ -150,6 +150,6 @@ def test_the_report_says_what_will_not_run(folder, odd, remark):
 
 def test_a_name_inside_an_island_and_a_needless_signature_are_explained():
     run("convert", "in.pb", "wrapped.pb")
-    assert "inside an island" in run("convert", "wrapped.pb", "out.pb", "--inputs", "pool").stderr
+    assert "inside an island" in run("convert", "wrapped.pb", "out.pb", "--inputs", "pool").output
     result = run("convert", str(TESTDATA / "saved_model"), "out", "--to", "saved-model", "--signature", "s")
-    assert result.exit_code == 2 and "keeps its signatures" in result.stderr
+    assert result.exit_code == 2 and "keeps its signatures" in result.output
