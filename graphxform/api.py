@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import DecodeError
 
@@ -23,6 +23,9 @@ from graphxform.passes.interface import Names, as_list, resolve_interface
 from graphxform.passes.pipeline import Pipeline, resolve_pipeline
 from graphxform.passes.report import PassReport, Report
 from graphxform.passes.runner import describe_faults, run_passes
+
+if TYPE_CHECKING:
+    from graphxform.passes.freezing.freeze import Plan
 
 StrPath = str | os.PathLike[str]
 
@@ -84,42 +87,31 @@ def freeze(
     checkpoint: StrPath | None = None,
     outputs: Names = None,
     keep: Names = None,
+    pin: Mapping[str, object] | None = None,
     report: Report | None = None,
 ) -> Module:
     """A new module, a bare graph, that computes one signature with constants for its variables.
 
     `checkpoint` is a prefix or a folder; by default, the model's own. `outputs` are keys of the signature or
     names of tensors, and `keep` holds globs of further nodes to keep. What was done is added to `report`.
+    `pin` gives inputs their values first, as `pin-input` does, so that what only training updates is frozen too.
     If the graph needs state, it has a node `initialize_state`, to be run once before anything else.
     """
     from graphxform.formats import serving
-    from graphxform.formats.checkpoint import Checkpoint
     from graphxform.passes.freezing import freeze as freezing
+    from graphxform.passes.freezing.pinning import pin_inputs
 
     _check_module(module)
-    wanted = as_list(outputs) or ([] if signature or module.exports.has_signatures else module.outputs)
-    fed, offered = serving.read_signature(module, signature, required=not wanted)
+    plan = _freezing_plan(module, signature, checkpoint, as_list(outputs), as_list(keep))
     with bulk_work():
-        frozen = serving.bare_copy(module)
-        fetched = [name for name in wanted if name not in offered]
-        plan = freezing.Plan(
-            inputs=fed,
-            outputs={key: tensor for key, tensor in offered.items() if key in wanted or not wanted},
-            fetched=fetched,
-            keep=as_list(keep),
-            every_input=not fetched,
-            restore_op=serving.restore_op(module),
-            init_ops=serving.init_ops(module),
-            local_initializers=serving.local_initializers(module),
-            assets=serving.assets(module),
-            weights=Checkpoint(serving.default_checkpoint(module) if checkpoint is None else Path(checkpoint)),
-        )
-        done = PassReport("freeze")
-        freezing.freeze(frozen, plan, Context._detached(done))
+        frozen, done = serving.bare_copy(module), [PassReport("freeze")]
+        if pin:
+            plan, done[:0] = pin_inputs(frozen, plan, pin)
+        freezing.freeze(frozen, plan, Context._detached(done[-1]))
         if faults := new_faults(frozen):
             raise PassError(f"freezing would break the graph: {describe_faults(faults)}")
     if report is not None:
-        report.passes.append(done)
+        report.passes += done
     return frozen
 
 
@@ -195,6 +187,30 @@ def to_mlir(module: Module, *, elide: bool = False) -> str:
     with bulk_work():
         module._settle()
         return mlir.to_mlir(module, elide=elide, default_outputs=list(resolve_interface(module, (), (), ()).outputs))
+
+
+def _freezing_plan(
+    module: Module, signature: str | None, checkpoint: StrPath | None, outputs: list[str], keep: list[str]
+) -> "Plan":
+    from graphxform.formats import serving
+    from graphxform.formats.checkpoint import Checkpoint
+    from graphxform.passes.freezing.freeze import Plan
+
+    wanted = outputs or ([] if signature or module.exports.has_signatures else module.outputs)
+    fed, offered = serving.read_signature(module, signature, required=not wanted)
+    fetched = [name for name in wanted if name not in offered]
+    return Plan(
+        inputs=fed,
+        outputs={key: tensor for key, tensor in offered.items() if key in wanted or not wanted},
+        fetched=fetched,
+        keep=keep,
+        every_input=not fetched,
+        restore_op=serving.restore_op(module),
+        init_ops=serving.init_ops(module),
+        local_initializers=serving.local_initializers(module),
+        assets=serving.assets(module),
+        weights=Checkpoint(serving.default_checkpoint(module) if checkpoint is None else Path(checkpoint)),
+    )
 
 
 def _load_object(source: Any, tags: Collection[str] | None) -> Module:

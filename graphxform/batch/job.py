@@ -98,13 +98,13 @@ class Job:
 
     def _convert(self, module: Module) -> tuple[Module, Report]:
         container, report = source_of(module).form.container, Report()
-        inputs, outputs = self.inputs, self.outputs
+        inputs, outputs, passes = self.inputs, self.outputs, self.passes
         if self.freezes(container):
             is_for_packing = self.packs(container) and not module.exports.has_signatures
             signature = None if is_for_packing else self.signature
-            module = api.freeze(
-                module, signature=signature, checkpoint=self.checkpoint, outputs=outputs, keep=self.keep, report=report
-            )
+            pin, passes = _leading_pins(passes)
+            wanted: dict[str, Any] = {"outputs": outputs, "keep": self.keep, "pin": pin}
+            module = api.freeze(module, signature=signature, checkpoint=self.checkpoint, **wanted, report=report)
             inputs, outputs = (*module.inputs, *inputs), tuple(module.outputs)
         elif self.signature and not self.to:
             raise PipelineError("a signature is only for freezing or packing; say which with --to")
@@ -116,7 +116,7 @@ class Job:
             served = outputs or default_results(module)  # as they are before the passes
         keep = (*self.keep, INITIALIZER) if INITIALIZER in module.graph else self.keep
         names = {"inputs": inputs, "outputs": outputs, "keep": keep}
-        report.passes += api.transform(module, self.passes, **names, allow_invalid=self.allow_invalid).passes
+        report.passes += api.transform(module, passes, **names, allow_invalid=self.allow_invalid).passes
         for part in report.passes[-1:]:
             part.notes |= self._remarks(module, container)
         if self.packs(container):
@@ -132,6 +132,16 @@ class Job:
         if self.to == GRAPHDEF and not self.freezes(container):
             remarks[_NOT_FROZEN] = [node.name for node in module.graph if node.op in VARIABLES]
         return {text: names for text, names in remarks.items() if names}
+
+
+def _leading_pins(passes: tuple[Pass, ...]) -> tuple[dict[str, str], tuple[Pass, ...]]:
+    """The values that a pipeline begins by pinning, and the rest of it."""
+    from graphxform.passes.pin_input import PinInput  # which needs numpy
+
+    values: dict[str, str] = {}
+    while passes and isinstance(step := passes[0], PinInput) and step.name not in values:
+        values[step.name], passes = step.value, passes[1:]
+    return values, passes
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,19 @@ class Checkpoint:
         with _blaming(self._index_path):
             return {key: self._entry(key) for key in self._keys()}
 
+    def check_sizes(self) -> None:
+        """Raise unless each data file is there, and long enough. No tensor is read."""
+        ends: dict[Path, int] = {}
+        with _blaming(self._index_path):
+            stored = (data for key, data in self._table.items() if key)  # slices too, but not the header
+            for entry in map(message_class("BundleEntryProto").FromString, stored):
+                if not entry.slices:
+                    ends[self._shard(entry)] = max(ends.get(self._shard(entry), 0), entry.offset + entry.size)
+        for shard, end in ends.items():
+            with _blaming(shard):
+                if shard.stat().st_size < end:
+                    raise ValueError("the file is cut short")
+
     def size(self, key: str, part: str = "") -> int:
         """About how many bytes a tensor takes, without reading it."""
         with _blaming(self._index_path, key):
@@ -89,6 +102,9 @@ class Checkpoint:
             raise ValueError("the checkpoint has a newer format")
         return header
 
+    def _shard(self, entry: Any) -> Path:
+        return Path(f"{self._prefix}.data-{entry.shard_id:05d}-of-{self._header.num_shards:05d}")
+
     def _keys(self) -> list[str]:
         return [key.decode(errors="replace") for key in self._table if key[:1] > b"\0"]  # not the header, nor slices
 
@@ -101,7 +117,7 @@ class Checkpoint:
     def _array(self, key: str, entry: Any) -> NDArray[Any]:
         """The elements of an entry that has data of its own."""
         dims, element = _dims(entry), _element(entry)
-        shard = Path(f"{self._prefix}.data-{entry.shard_id:05d}-of-{self._header.num_shards:05d}")
+        shard = self._shard(entry)
         with _blaming(shard, key), shard.open("rb") as stream:
             if min(entry.offset, entry.size) < 0 or entry.offset + entry.size > os.fstat(stream.fileno()).st_size:
                 raise ValueError("the file is cut short")

@@ -1,7 +1,9 @@
 """How a model is loaded and called: reading that from a MetaGraph, and writing it around a bare graph."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from graphxform.formats.references import parsed_entries
 from graphxform.formats.source import open_message, source_of
 from graphxform.formats.target import serialize
 from graphxform.ir.module import Module
+from graphxform.ir.names import split_port
 
 DEFAULT_SIGNATURE = "serving_default"
 _INIT_SIGNATURE = "__saved_model_init_op"
@@ -90,6 +93,7 @@ def as_saved_model(
     module: Module, tags: Collection[str], signature: str, inputs: Tensors, outputs: Tensors, initializer: str | None
 ) -> Module:
     """A copy of a graph inside a new SavedModel, with one signature."""
+    module, (inputs, outputs) = _with_distinct_names(module, [inputs, outputs])
     head, rest = message_class("MetaGraphDef")(meta_info_def={"tags": tags}), message_class("MetaGraphDef")()
     definition = rest.signature_def[signature]
     definition.method_name = _PREDICT
@@ -106,6 +110,28 @@ def as_saved_model(
     packed._source = replace(source_of(packed), is_packed=True)
     packed._message_classes = module._message_classes
     return packed
+
+
+def _with_distinct_names(module: Module, sides: list[Tensors]) -> tuple[Module, list[Tensors]]:
+    """Rename, in a copy, the nodes of a signature whose names differ from another's only in case.
+
+    `tf.saved_model.load` copies nodes under names that are unique in any case, and then looks for the old ones.
+    """
+    taken = Counter(node.name.lower() for node in module.graph)
+    used = {split_port(name)[0]: None for side in sides for name, _ in side.values()}
+    if not (clashing := [name for name in used if taken[name.lower()] > 1]):
+        return module, sides
+    copy, renamed = bare_copy(module), {}
+    for name in clashing:
+        renamed[name] = next(new for n in count(1) if (new := f"{name}_{n}").lower() not in taken)
+        taken[renamed[name].lower()] += 1
+        copy.graph[name].name = renamed[name]
+
+    def current(tensor: str) -> str:
+        name, port = split_port(tensor)
+        return f"{renamed.get(name, name)}:{port}"
+
+    return copy, [{key: (current(name), type) for key, (name, type) in side.items()} for side in sides]
 
 
 def meta_graph_of(module: Module) -> Any:

@@ -167,6 +167,12 @@ class Module:
                 if getattr(entry, field, None) == old:
                     setattr(entry, field, name)
 
+    def _name_uncalled(self, function: Function, name: str) -> None:
+        """Rename a function that was just added, without a search for its callers."""
+        self._changed_interfaces.discard(function.name)
+        self._functions[name] = self._functions.pop(function.name)
+        function._name, function._signature = name, None
+
     def _settle(self) -> None:
         """Carry out the far-reaching consequences of edits, once for all the edits made since the last time."""
         callers = self.callers() if self._changed_interfaces else {}

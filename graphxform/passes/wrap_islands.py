@@ -11,7 +11,7 @@ from graphxform.ir.node import Node
 from graphxform.ir.order import sort_vertices
 from graphxform.passes.base import Pass
 from graphxform.passes.context import Context
-from graphxform.passes.islands.naming import island_names
+from graphxform.passes.islands.naming import namer
 from graphxform.passes.islands.obstacles import Obstacles
 from graphxform.passes.islands.outline import outline
 from graphxform.passes.islands.partition import partition
@@ -69,7 +69,7 @@ def _is_candidate(graph: Graph, obstacles: Obstacles, context: Context) -> bool:
 
 def _wrap_function(function: Function, loose: list[Node], obstacles: Obstacles, context: Context) -> None:
     nodes, flag = list(function.graph), function.is_stateful
-    outline(nodes, f"{function.name}_island", stateful=_is_stateful(nodes, obstacles), must_run=loose)
+    outline(nodes, lambda _: f"{function.name}_island", stateful=_is_stateful(nodes, obstacles), must_run=loose)
     function.is_stateful = flag  # it does what it did, so its callers must see what they saw
     _count(nodes, context)
 
@@ -83,9 +83,8 @@ def _wrap_main(graph: Graph, obstacles: Obstacles, context: Context) -> None:
     colocated = {name for node in staying for name in colocated_names(node.attrs.raw)}
     anchored = {node for node in moving if node.name in colocated}
     fetched = {node for node in context._named_in(graph) if node in moving and context.is_output(node)}
-    names = island_names(plan.islands, fetched, anchored)
-    for nodes, name in zip(plan.islands, names, strict=True):
-        outline(nodes, name, stateful=_is_stateful(nodes, obstacles), fetched=fetched, anchored=anchored)
+    for nodes in plan.islands:
+        outline(nodes, namer(nodes), stateful=_is_stateful(nodes, obstacles), fetched=fetched, anchored=anchored)
         _count(nodes, context)
     if plan.islands:
         context.note("islands hide the names of inner nodes; for a flat graph, use -p deploy")

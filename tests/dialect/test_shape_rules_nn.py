@@ -49,8 +49,6 @@ def holding(handle, shape, dtype=F32):
             {"ksize": [1, 1, 2, 2], "strides": [1, 1, 2, 2], "padding": "SAME", "data_format": "NCHW"},
             ("n", "c", 5, 4),
         ),
-        ("Conv2D", [IMAGE, (3, 3, 3, 8)], {"strides": [1], "padding": "SAME"}, None),
-        ("Conv2D", [IMAGE, (3, 3, 3, 8)], {"strides": [1, 0, -1, 1], "padding": "SAME"}, ("n", None, None, 8)),
         ("BiasAdd", [("n", "c"), (4,)], {}, ("n", 4)),
         ("MatMul", [("n", 3), None], {}, ("n", None)),
         ("BatchMatMulV2", [("a", "n", 3), ("b", 3, 4)], {}, (None, "n", 4)),

@@ -40,6 +40,10 @@ def tensor(**fields):
     return graph_def(node("c", "Const", dtype=F32, value=TensorProto(dtype=F32, **fields)))
 
 
+def convolution(strides):
+    return graph_def(placeholder("x", sizes=[1] * 4), op("y", "Conv2D", "x", "x", strides=strides, padding="SAME"))
+
+
 def edited(message, **fields):
     message.MergeFrom(type(message)(**fields))
     return message
@@ -68,6 +72,8 @@ CASES = {
         False,
     ),
     "contradiction": (after_x(const("c", 1.0, 2.0), op("y", "Add", "x", "c")), "shape", "load", False),
+    "too few strides": (convolution([1, 1]), "shape", "load", False),
+    "stride of zero": (convolution([1, 0, 0, 1]), "shape", "load", False),
     "stale hint": (after_x(op("y", "Neg", "x", _output_shapes=shapes([4]))), "shape", "load", True),
     "stale hint on an input": (
         graph_def(placeholder("x", sizes=[3], _output_shapes=shapes([4]))),

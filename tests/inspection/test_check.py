@@ -1,6 +1,7 @@
 import json
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -111,3 +112,12 @@ def test_every_user_of_a_deleted_node_is_named(message, pick):
     gone = message.node.pop(pick % len(message.node)).name
     users = {n.name for n in message.node if any(name.lstrip("^").split(":")[0] == gone for name in n.input)}
     assert {p.node for p in gx.check(message).problems if p.rule == "dangling-input"} == users
+
+
+@pytest.mark.parametrize(("damage", "cause"), [(Path.unlink, "No such file"), (Path.touch, "cut short")])
+def test_weights_that_are_not_whole_are_an_error(tmp_path, damage, cause):
+    [shard] = (shutil.copytree(TESTDATA / "saved_model", tmp_path / "model") / "variables").glob("*.data-*")
+    shard.write_bytes(shard.read_bytes()[:-1])
+    damage(shard)
+    [problem] = gx.check(tmp_path / "model").problems
+    assert problem.fails == "load" and shard.name in problem.message and cause in problem.message

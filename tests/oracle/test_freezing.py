@@ -210,9 +210,41 @@ def test_a_variable_that_the_saver_leaves_out_is_refused(tmp_path):
         frozen(tmp_path / "model.meta", outputs="y")
 
 
-def test_a_key_that_differs_from_a_node_only_in_case_still_loads(tmp_path):
+def test_names_that_differ_only_in_case_still_load_once_packed(tmp_path):
     with building():
         x = placeholder("x", shape=[3])
-        export_v1(tmp_path / "model", {"x": x}, {"tanh": -tf.tanh(x * variable("v", 2.0))})
-    gx.save(gx.pack(frozen(tmp_path / "model")[0]), tmp_path / "packed")
-    assert_both_loaders_give(tmp_path / "packed", {"tanh": -np.tanh(2 * X)}, x=X)
+        export_v1(tmp_path / "model", {"x": x}, {"tanh": -tf.tanh(x * variable("v", 2.0)), "X": -x, "Island": x + x})
+    module = frozen(tmp_path / "model")[0]
+    gx.transform(module)
+    gx.save(gx.pack(module), tmp_path / "packed")
+    assert_both_loaders_give(tmp_path / "packed", {"Island": 2 * X, "X": -X, "tanh": -np.tanh(2 * X)}, x=X)
+
+
+@pytest.mark.parametrize("name", ["train", "is_training"])
+@pytest.mark.parametrize(("functional", "resource"), [(False, False), (False, True), (True, True)])
+def test_what_only_a_pinned_out_branch_updates_is_frozen(tmp_path, functional, resource, name):
+    def train():
+        with tf.control_dependencies([v1.assign_sub(mean, x)]):
+            return tf.identity(x)
+
+    with building(functional=functional):
+        x, flag = placeholder("x", shape=[3]), placeholder("is_training", tf.bool, [])
+        mean = variable("mean", [1.0, 2.0, 3.0], resource=resource)
+        export_v1(tmp_path / "model", {"x": x, "train": flag}, {"y": tf.cond(flag, train, lambda: x - mean)})
+    [outcome] = gx.convert(tmp_path / "model", tmp_path / "out.pb", f"pin-input(name={name}, value=false) deploy")
+    assert outcome.error is None
+    result = graph_def(gx.load(tmp_path / "out.pb"))
+    assert_equal(run(result, [("y:0", {"x:0": X})]), [X - np.float32([1, 2, 3])])
+    assert "initialize_state" not in {node.name for node in result.node}
+
+
+def test_a_flag_that_reaches_nested_functions_is_pinned_before_freezing(tmp_path):
+    model = tf.Module()
+    model.count = tf.Variable(2.0)
+    inner = tf.function(lambda x, flag: tf.cond(flag, lambda: x * model.count.assign_add(1.0), lambda: x * model.count))
+    specs = [SPEC, tf.TensorSpec([], tf.bool, name="training")]
+    model.call = tf.function(lambda x, training: {"y": inner(x, training)}, input_signature=specs)
+    tf.saved_model.save(model, str(tmp_path), model.call)
+    module = frozen(tmp_path, pin={"training": False})[0]
+    assert module.inputs == ["x:0"] and "initialize_state" not in module.graph
+    assert_equal(run(graph_def(module), [("y:0", {"x:0": X})]), [2 * X])

@@ -1,5 +1,6 @@
 """Converted graphs in the company of others, and under TensorFlow 2."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -48,3 +49,20 @@ def test_outputs_keep_their_hinted_shapes():
     with building() as graph:
         tf.import_graph_def(convert(model(shape=[None, 3])), name="")
     assert graph.get_tensor_by_name("y:0").shape.as_list() == [None, 3]
+
+
+def test_islands_that_differ_only_in_their_arguments_have_other_names():
+    def variant(detour, extra):
+        with building() as graph:
+            x, y, z = (placeholder(name, shape=[3]) for name in "xyz")
+            if extra:
+                tf.exp(z, name="extra")
+            trunk = tf.subtract(tf.identity(x) if detour else x, y, name="trunk")
+            tf.sin(trunk, name="a"), tf.add(trunk, z, name="b")
+        return convert(graph, "remove-identities standard")
+
+    with building() as all_four:
+        for index in range(4):
+            tf.import_graph_def(variant(index % 2, index // 2), name=f"v{index}")
+    results = run(all_four, [(f"v{index}/a:0", {f"v{index}/x:0": X, f"v{index}/y:0": -X}) for index in range(4)])
+    assert_equal(results, [np.sin(2 * X)] * 4, exact=False)

@@ -162,3 +162,10 @@ def test_repeated_doubling_stops_at_the_limit():
     for i in range(60):
         nodes += [op(f"m{i}", "Neg", f"n{i}"), op(f"n{i + 1}", "ConcatV2", f"n{i}", f"m{i}", "axis", N=2)]
     assert gx.to_graph_def(folded(*nodes)[0].module).ByteSize() < 250_000
+
+
+def test_a_merge_without_inputs_is_not_taken_for_dead():
+    branch = [const("p", True, dtype=BOOL), op("s", "Switch", "x", "p"), op("y", "Neg", "s:1")]
+    module = load(placeholder("x"), *branch, op("m", "Merge", N=2))
+    gx.transform(module, "fold-constants")
+    assert not module.graph.find("Switch") and "m" in module.graph

@@ -9,6 +9,7 @@ from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
 from graphxform.dialect.shapes.notation import declare
 from graphxform.dialect.types import Dim, Shape
+from graphxform.errors import ShapeError
 
 declare(
     {
@@ -48,6 +49,8 @@ def _image(op: Operation, batch: Dim, spatial: Dims, channels: Dim) -> Shape:
 def _slide(op: Operation, image: Dims, window: Dims, strides: Sequence[Dim], rates: Sequence[int] = ()) -> list[Dim]:
     """The number of places along each spatial axis. Only `window` leaves the batch and the channels out."""
     padding, explicit = op.attr("padding"), op.attr("explicit_paddings") or op.attr("padding_list")
+    if len(strides) < len(image) or any(strides[axis] == 0 for axis in _spatial(op, len(image))):
+        raise ShapeError(f"it needs {len(image)} strides above zero, not {list(strides)}")
     places: list[Dim] = []
     for axis, taps in zip(_spatial(op, len(image)), window, strict=True):
         size, stride, rate = image[axis], strides[axis], rates[axis] if rates else 1

@@ -59,7 +59,7 @@ def _check_tree(root: Path, tags: list[str] | None) -> Checkup:
                 skipped += 1
             else:
                 verdicts.append(_unreadable(path, error))
-        gc.collect(0)  # each graph is full of cycles, and the collector is paused
+        gc.collect(1)  # each graph is full of cycles, and the collector is paused
     if not verdicts:
         raise LoadError(f"{printable(str(root))}: there is no model in this folder")
     return Checkup(verdicts, skipped)
@@ -99,6 +99,7 @@ def _tried(problems: list[Problem], copy: Callable[[], Module]) -> list[Problem]
     remaining: dict[str, set[tuple[str | None, str]] | None] = {}
     for group in filter(None, [renames, *([fix] for fix in fixes if not _is_rename(fix))]):
         remaining |= dict.fromkeys(group, _left_after(group, copy()))
+        gc.collect(0)  # or every copy would stay, since the collector is paused
 
     def is_mended(problem: Problem) -> bool:
         left = remaining.get(problem.fix or "")

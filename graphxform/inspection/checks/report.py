@@ -10,6 +10,8 @@ from graphxform.inspection.lines import Line, as_text
 
 Stage = Literal["load", "run"]
 
+_CONDITIONS = {"custom-op": "its custom ops are registered", "missing-file": "its missing files are back"}
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -48,7 +50,7 @@ class Verdict:
 
     @property
     def loads(self) -> bool:
-        """Whether TensorFlow would load it, given its custom ops."""
+        """Whether TensorFlow would load it, given its custom ops and its missing files."""
         return all(problem.fails != "load" for problem in self.problems)
 
     def to_dict(self) -> dict[str, Any]:
@@ -77,8 +79,9 @@ class Verdict:
     def _conclusion(self) -> str:
         if not self.loads:
             return "TensorFlow would not load it"
-        is_custom = any(problem.rule == "custom-op" for problem in self.problems)
-        loads = "TensorFlow would load it" + " once its custom ops are registered" * is_custom
+        rules = {problem.rule for problem in self.problems}
+        lacks = " and ".join(condition for rule, condition in _CONDITIONS.items() if rule in rules)
+        loads = f"TensorFlow would load it once {lacks}" if lacks else "TensorFlow would load it"
         return loads if self.ok else f"{loads}, but cannot run all of it"
 
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from os.path import exists  # which, unlike its twin in pathlib, never raises
+from pathlib import Path
 
 from graphxform.dialect.registry import op_names
+from graphxform.errors import LoadError
 from graphxform.formats import serving
+from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.contexts import context_names
 from graphxform.formats.references import resolves, stale_references
 from graphxform.formats.source import source_of
@@ -27,11 +30,22 @@ def check_side_files(module: Module) -> Iterator[Finding]:
     beside, checkpoint = source_of(module).beside, serving.default_checkpoint(module)
     if not (beside and checkpoint and module._meta_graph):
         return
-    if serving.restore_op(module) and not exists(checkpoint.with_suffix(".index")):
-        yield Finding(None, "missing-file", "variables/variables.index is missing, so it has no weights", None)
+    if serving.restore_op(module):
+        yield from _check_checkpoint(checkpoint)
     for name in sorted(set(serving.assets(module).values())):
         if not exists(beside.folder / "assets" / name):
             yield Finding(None, "missing-file", f"the asset {name!r} is missing", None)
+
+
+def _check_checkpoint(prefix: Path) -> Iterator[Finding]:
+    """Weights that were left out on purpose are a warning. Those that are there must be whole."""
+    if not exists(prefix.with_suffix(".index")):
+        yield Finding(None, "missing-file", "variables/variables.index is missing, so it has no weights", None)
+        return
+    try:
+        Checkpoint(prefix).check_sizes()
+    except LoadError as error:
+        yield Finding(None, "checkpoint", str(error))
 
 
 def _check_library(module: Module) -> Iterator[Finding]:

@@ -98,7 +98,9 @@ def _flags(module: Module) -> Iterator[Concern]:
         name = node.name if is_legal_name(node.name) and ">" not in node.name else "NAME"
         doubt = "" if _PHASE.search(node.name) or _KEEP_PROBABILITY.search(node.name) else "possible "
         finding = f"{doubt}training flag{'s' * (len(flags) > 1)}: {first_few(_names(flags), 50)}"
-        yield Concern("training flags", finding, f"-p 'pin-input(name={name}, value={value}) deploy'", _names(flags))
+        freezing = "--to graphdef " * any(module.graph.get(fed) is node for fed in module.exports.inputs)
+        advice = f"{freezing}-p 'pin-input(name={name}, value={value}) deploy'"  # a signature's input cannot just go
+        yield Concern("training flags", finding, advice, _names(flags))
 
 
 def _value_for_inference(node: Node) -> str | None:

@@ -28,7 +28,7 @@ def resolve_switches(graph: Graph, known: Knowledge, declined: dict[Node, str]) 
         if not (blockers := blockers or deaths.sole_links_to_effects(order, known)):
             break
         causes = closure(blockers, deaths.causes)
-        for switch in [switch for switch in taken if switch in causes]:
+        for switch in [switch for switch in taken if switch in causes] or list(taken):
             declined[switch] = reason
             del taken[switch]
     if taken:
@@ -54,7 +54,7 @@ class _Deaths:
         self.nodes: set[Node] = set()
         for node in order:
             if node.op in MERGE:
-                dies = all(self.is_dead(value) for value in node.inputs if not is_back_edge(value.node, node))
+                dies = {self.is_dead(value) for value in node.inputs if not is_back_edge(value.node, node)} == {True}
             else:
                 dies = any(map(self.is_dead, node.inputs)) or not self.nodes.isdisjoint(node.control_inputs)
             if dies and node.op != "ControlTrigger":

@@ -56,8 +56,3 @@ def give_names(graph: Graph, wanted: Mapping[Node, str], reserved: Collection[st
         if (holder := graph.get(name)) and holder is not node:
             graph.rename(holder, maker.make(name, names, graph))
         graph.rename(node, name)
-    # `tf.saved_model.load` copies nodes under names that are unique in any case, then looks for the old ones.
-    folded = {name.lower() for name in names}
-    for node in graph:
-        if node.name.lower() in folded and node.name not in names and node.name not in reserved:
-            graph.rename(node, graph.unique_name(node.name))

@@ -5,16 +5,24 @@ covers all that decides the function: its nodes as they will be written, and its
 """
 
 import zlib
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from graphxform.ir.derived import written_attrs
+from graphxform.ir.function import Function
 from graphxform.ir.node import Node
 
 
-def island_names(islands: Sequence[Sequence[Node]], fetched: Collection[Node], anchored: Collection[Node]) -> list[str]:
-    """A name for each planned island. `fetched` and `anchored` are the nodes that will have a proxy."""
-    texts = ("\n".join([*_contents(nodes), *_interface(nodes, fetched, anchored)]) for nodes in islands)
-    return [f"island_{zlib.crc32(text.encode()):08x}" for text in texts]
+def namer(nodes: Sequence[Node]) -> Callable[[Function], str]:
+    """What names the island of these nodes once it has its interface. Until they move, they are quicker to read."""
+    running = zlib.crc32("\n".join(_contents(nodes)).encode())
+
+    def name(island: Function) -> str:
+        signature = island._op_def()
+        signature.ClearField("name")
+        interface = signature.SerializeToString(deterministic=True) + "\n".join(_wiring(island)).encode()
+        return f"island_{zlib.crc32(interface, running):08x}"
+
+    return name
 
 
 def _contents(nodes: Sequence[Node]) -> Iterator[str]:
@@ -40,12 +48,8 @@ def _settings(node: Node) -> str:
     return f"{node.op} {node.device} {running}"
 
 
-def _interface(nodes: Sequence[Node], fetched: Collection[Node], anchored: Collection[Node]) -> Iterator[str]:
-    members, store = set(nodes), nodes[0].graph._store
-    for node in nodes:
-        if not members.issuperset(store.pred[node]):
-            yield from (repr(value) for value in node.inputs if value.node not in members)
-        if node in fetched or node in anchored or not members.issuperset(store.succ[node]):
-            yield f"{node.name} {node in fetched} {node in anchored} {node.outputs}"
-            yield from (f"{value.port}>{use.node.name}" for value, use in node.output_uses() if use.node not in members)
-            yield from (f">{user.name}" for user in node.control_users if user not in members)
+def _wiring(island: Function) -> Iterator[str]:
+    for argument in island.arguments:
+        yield " ".join(sorted(f"{use.node.name}:{use.slot}" for use in argument.value.uses))
+    for end in (*island.results, *island.control_results):
+        yield " ".join(_spelling(end))

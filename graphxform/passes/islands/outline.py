@@ -1,7 +1,7 @@
 """Moving nodes into an island, behind one call."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from graphxform.dialect.attributes import FuncRef
 from graphxform.dialect.dtypes import DType
@@ -27,7 +27,7 @@ _NO_OPTIMIZER = b"\x52\x05\x52\x03\x98\x01\x01"
 
 def outline(
     nodes: Sequence[Node],
-    function_name: str,
+    name_of: Callable[[Function], str],
     *,
     stateful: bool,
     fetched: Collection[Node] = (),
@@ -41,7 +41,7 @@ def outline(
     """
     graph = nodes[0].graph
     call_name = graph.unique_name("island")  # while the names of the nodes are still taken
-    island = graph.module.add_function(graph.module.unique_function_name(function_name))
+    island = graph.module.add_function(graph.module.unique_function_name("unfinished_island"))
     mark_as_island(island)
     island.is_stateful = stateful
     inward, outward = move_nodes(nodes, graph, island.graph)
@@ -56,6 +56,7 @@ def outline(
     signalling = [node for node in proxied if node not in with_data and (node in fetched or node in awaited)]
     _add_control_results(island, direct, [*signalling, *must_run])
 
+    graph.module._name_uncalled(island, graph.module.unique_function_name(name_of(island)))
     call = _add_call(graph, island, call_name, inputs, controls)
     _describe_outputs(call, returned)
     outside: dict[Value | Node, Value | Node] = dict(zip(returned, call.outputs, strict=True))
