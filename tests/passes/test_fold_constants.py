@@ -166,6 +166,6 @@ def test_repeated_doubling_stops_at_the_limit():
 
 def test_a_merge_without_inputs_is_not_taken_for_dead():
     branch = [const("p", True, dtype=BOOL), op("s", "Switch", "x", "p"), op("y", "Neg", "s:1")]
-    module = load(placeholder("x"), *branch, op("m", "Merge", N=2))
+    module = gx.load(graph_def(placeholder("x"), *branch, op("m", "Merge", N=2)))
     gx.transform(module, "fold-constants")
     assert not module.graph.find("Switch") and "m" in module.graph
