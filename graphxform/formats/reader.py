@@ -160,9 +160,14 @@ def _connect(
 ) -> None:
     link = graph._store.place
     inputs: list[Value] = []
+    plain = graph._named if graph.function is None else {}  # where a node's name means its first output
     for reference in references:
         if reference[:1] == "^":
             link(graph._named.get(reference[1:]) or graph._dangling_vertex(reference[1:]), node, Edge.control())
+            continue
+        if (source := plain.get(reference)) is not None and source._outputs and ":" not in reference:
+            link(source, node, Edge(source._outputs[0], len(inputs)))
+            inputs.append(source._outputs[0])
             continue
         values = resolved.get(reference)
         if values is None:
@@ -181,7 +186,7 @@ def _resolve(graph: Graph, reference: str, allowance: Allowance) -> Sequence[Val
     try:
         if graph.function:
             return _resolve_in_function(graph, reference, allowance)
-        name, port = split_port(reference) if ":" in reference else (reference, 0)
+        name, port = split_port(reference)
         node = graph._named.get(name)
         if node is None:
             return ()

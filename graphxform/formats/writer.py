@@ -108,8 +108,7 @@ def _write_small_attr(name: str, attr: Attr) -> bytes:
 def _references(node: Node, *, in_function: bool) -> Sequence[str]:
     if node._spelling is not None:
         return node._spelling
-    spell = _spell_in_function if in_function else _spell_in_graph
-    references = list(map(spell, node.inputs))
+    references = list(map(_spell_in_function if in_function else _spell_in_graph, node.inputs))
     for control in node.control_inputs:
         references.append("^" + control._name)
     return references

@@ -20,6 +20,7 @@ OUTPUT_SHAPES = "_output_shapes"
 INPUT_SHAPES = "_input_shapes"
 RESULT_SHAPES = "output_shapes"  # of If, Case and While
 SHAPE_HINTS = frozenset({OUTPUT_SHAPES, RESULT_SHAPES})
+_ONLY_THE_HINT = frozenset({OUTPUT_SHAPES})
 
 
 def derive(owner: Attributed, name: str) -> None:
@@ -76,6 +77,8 @@ def written_attrs(node: Node, derived: Iterable[str] | None = None) -> dict[str,
     """A node's attributes with the derived ones worked out, as a file holds them. Do not modify it."""
     if not node._derived:
         return node._attrs
+    if derived is None and node._derived == _ONLY_THE_HINT:  # as on nearly every consolidated node
+        return node._attrs | {OUTPUT_SHAPES: _shape_list(*[value._type.shape for value in node._outputs])}
     attrs = node._attrs.copy()
     for name in sorted(node._derived if derived is None else derived):
         if attr := implied(node, name):

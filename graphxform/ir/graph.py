@@ -274,7 +274,7 @@ class Graph:
                 self._colocations.update(node, {}, node._attrs)
 
     def _unregister(self, node: Node) -> None:
-        node._graph = node._inputs = None
+        node._graph = None
         if self._named.get(node._name) is node:
             del self._named[node._name]
             if CLASS in node._attrs:

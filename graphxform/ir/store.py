@@ -104,7 +104,7 @@ class Store:
         """Remove a vertex that has no edges left."""
         del self.vertices[node], self.succ[node], self.pred[node]
         self.edited.pop(node, None)
-        self.order = None
+        self.order = node._inputs = None
 
     def move_to_end(self, nodes: Iterable[Node]) -> None:
         """Put vertices last, in this order. The order of the vertices is that of the file."""
