@@ -9,7 +9,7 @@ import graphxform as gx
 from benchmarks.corpus import oracle
 from benchmarks.corpus.finding import Entry, read_graph
 from benchmarks.corpus.guard import Crashed, Guard
-from benchmarks.corpus.structure import Index, node_of, require_same_interface
+from benchmarks.corpus.structure import Index, all_nodes, node_of, require_same_interface
 from benchmarks.corpus.verdicts import require
 
 MOST_FETCHES = 32  # without a case; each one costs TensorFlow a pass over the graph
@@ -48,12 +48,17 @@ class Graph:
         return [name for name in ops if name in fetched or ops[name].isdisjoint(("Enter", "RefEnter"))]
 
     @cached_property
+    def noise(self) -> float:
+        """How far two runs may differ: AccumulateNV2 adds its inputs in the order in which they arrive."""
+        return oracle.ROUNDING if any(node.op == "AccumulateNV2" for node in all_nodes(self.message)) else 0
+
+    @cached_property
     def expected(self) -> dict:
         """The results that the original gives twice alike."""
         if self.loads:
             compute = partial(oracle.run, self.message, self.feeds)
             with suppress(Crashed):
-                results = self.guard("running the original", oracle.repeatable, compute, self._fetches())
+                results = self.guard("running the original", oracle.repeatable, compute, self._fetches(), self.noise)
                 missing = [fetch for fetch in self.case.get("fetches", ()) if fetch not in results]
                 require(not missing, f"the original does not give {', '.join(missing)} twice alike, as its case asks")
                 return results
@@ -77,7 +82,8 @@ class Graph:
         """Compare outputs, feeds and, given a tolerance, results. Say whether there were results to compare."""
         require_same_interface(self.message, after, self.outputs, self.case.get("feeds", ()))
         if self.expected and tolerance is not None:
-            oracle.require_same_results(oracle.run(after, self.feeds, list(self.expected)), self.expected, tolerance)
+            results = oracle.run(after, self.feeds, list(self.expected))
+            oracle.require_same_results(results, self.expected, max(tolerance, self.noise))
             return True
         if self.loads:
             oracle.imported(after)

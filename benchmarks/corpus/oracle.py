@@ -11,6 +11,7 @@ from benchmarks.corpus.verdicts import Failure, brief, require
 
 v1 = tf.compat.v1
 CLOSE = 1e-4
+ROUNDING = 1e-6
 RUN_TIMEOUT_MS = 20_000
 
 
@@ -50,14 +51,14 @@ def run(graph_def, feeds: dict, fetches: list[str]) -> dict:
     return results
 
 
-def repeatable(compute: Callable[[list], dict], keys: list) -> dict:
+def repeatable(compute: Callable[[list], dict], keys: list, tolerance: float = 0) -> dict:
     """The results for those keys that give the same twice. The rest are left out of both runs, with their effects."""
     while keys:
         first = compute(keys)
         kept = [key for key in keys if not failed(first[key])]
         if kept == keys:
             second = compute(keys)
-            kept = [key for key in keys if not difference(second[key], first[key], 0)]
+            kept = [key for key in keys if not difference(second[key], first[key], tolerance)]
         if kept == keys:
             return first
         keys = kept

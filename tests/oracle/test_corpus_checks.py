@@ -121,6 +121,20 @@ def test_doing_nothing_is_caught(folder, monkeypatch, check, message):
     assert result.exit_code == 1 and message in result.output
 
 
+@pytest.mark.parametrize(
+    ("op", "error", "status"), [("AddN", 3e-7, 1), ("AccumulateNV2", 3e-7, 0), ("AccumulateNV2", 1e-4, 1)]
+)
+def test_only_a_sum_in_no_fixed_order_may_round_differently(tmp_path, sabotage, op, error, status):
+    with building() as graph:
+        terms = [placeholder("x", shape=[2])] * 3
+        total = tf.add_n(terms) if op == "AddN" else tf.raw_ops.AccumulateNV2(inputs=terms, shape=[2])
+        tf.multiply(total, tf.constant(1.0, name="scale"), name="y")
+    write(graph, tmp_path / "a.pb")
+    sabotage(lambda module: module.graph["scale"].attrs.update(value=np.float32(1 + error)))
+    result = corpus(tmp_path, "--checks", "tie")
+    assert result.exit_code == status and ("wrong values" in result.output) == bool(status), result.output
+
+
 def test_a_wrong_checkup_is_caught(folder, monkeypatch):
     monkeypatch.setattr(gx, "check", lambda path: SimpleNamespace(to_dict=lambda: {"models": [{"loads": False}]}))
     assert "but TensorFlow loads it" in corpus(folder, "--checks", "loads").output
