@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
 from os.path import abspath, isdir, lexists, realpath
 from pathlib import Path
+from queue import SimpleQueue
 
 from graphxform.api import StrPath
 from graphxform.batch.discovery import Selection, discover, is_saved_model
@@ -191,23 +192,26 @@ def _plan_tree(batch: Batch, job: Job, selection: Selection, *, resume: bool, in
 
 def _execute(tasks: Iterable[Task], executor: Executor) -> Iterator[_Result]:
     running: dict[Future[_Result], Task] = {}
+    done: SimpleQueue[Future[_Result]] = SimpleQueue()  # `wait` would lock every running future for each result
 
-    def finished() -> Iterator[_Result]:
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            task = running.pop(future)
-            error = Error(f"{printable(str(task.source))}: cancelled") if future.cancelled() else future.exception()
-            yield (task.failure(error), None) if error else future.result()
+    def next_result() -> _Result:
+        task = running.pop(future := done.get())
+        error = Error(f"{printable(str(task.source))}: cancelled") if future.cancelled() else future.exception()
+        return (task.failure(error), None) if error else future.result()
 
     try:
         for task in tasks:
             try:
-                running[executor.submit(run_task, task)] = task
+                future = executor.submit(run_task, task)
             except RuntimeError as error:  # a broken executor
                 yield task.failure(error), None
-            if len(running) >= _IN_FLIGHT:
-                yield from finished()
+                continue
+            running[future] = task
+            future.add_done_callback(done.put)
+            while len(running) >= _IN_FLIGHT or not done.empty():
+                yield next_result()
         while running:
-            yield from finished()
+            yield next_result()
     finally:
         for future in running:
             future.cancel()

@@ -9,7 +9,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from graphxform.batch.discovery import checkpoint_files
@@ -78,4 +78,4 @@ class State:
 
 
 def _line(model: str, record: Record) -> bytes:
-    return json.dumps({"format": _FORMAT, "model": model, **asdict(record)}).encode() + b"\n"
+    return json.dumps({"format": _FORMAT, "model": model, **vars(record)}).encode() + b"\n"
