@@ -42,6 +42,13 @@ def test_a_chain_becomes_one_constant_under_its_name():
     assert graph["d"].attrs["value"] == -6
 
 
+def test_an_inner_result_gets_a_constant_wherever_it_is_still_read():
+    chain = [op("c", "Mul", "a", "b"), op("d", "AddV2", "c", "c"), op("e", "Neg", "d"), op("f", "Abs", "e")]
+    graph, _ = folded(X, A, B, *chain, op("y", "Mul", "x", "d"), op("z", "Mul", "x", "f"), options="exclude_op=Abs")
+    assert {node.name: node.attrs["value"] for node in graph.find(op="Const")} == {"d": 12, "e": -12}
+    assert sorted(node.name for node in graph) == ["d", "e", "f", "x", "y", "z"]
+
+
 def test_control_dependencies_are_kept():
     gates = [node("g", "NoOp"), node("h", "NoOp"), const("a", 1.0, inputs=["^g"])]
     assert "y = Const(^h, ^g)" in lines(*gates, op("y", "Neg", "a", "^h"))

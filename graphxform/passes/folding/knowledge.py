@@ -7,6 +7,7 @@ from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.operation import Array, Fact
 from graphxform.dialect.sources import REF_VARIABLES
+from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType
 from graphxform.errors import TensorError
 from graphxform.ir.graph import Graph
@@ -41,6 +42,7 @@ class Knowledge:
     ) -> None:
         self.context = context
         self.flow = Dataflow(graph, dying)
+        self.held: dict[Value, Tensor] = {}  # folded values that wait for nothing, and have no Const yet
         self._shapes = shapes
         self._effects = effects
         self._anchors: dict[Value, Node] = {}
@@ -68,10 +70,8 @@ class Knowledge:
 
     def fact(self, value: Value) -> Fact:
         """The type of a value, and its elements as far as they are known."""
-        if self.is_literal(value.node):
-            tensor = value.node.attrs.raw["value"].value
-            return Fact(TensorType(tensor.dtype, tensor.shape), tensor)
-        return self._shapes[value]
+        tensor = value.node.attrs.raw["value"].value if self.is_literal(value.node) else self.held.get(value)
+        return self._shapes[value] if tensor is None else Fact(TensorType(tensor.dtype, tensor.shape), tensor)
 
     def scalar(self, value: Value) -> Array | None:
         """The value of a constant with one element."""
@@ -87,7 +87,7 @@ class Knowledge:
         if self.is_literal(producer):
             controls = producer.control_inputs
             return list(controls) if len(controls) <= _COPIED_CONTROLS else [producer]
-        return [] if self.is_free(value) else [self._anchor(value)]
+        return [] if value in self.held or self.is_free(value) else [self._anchor(value)]
 
     def is_free(self, value: Value) -> bool:
         """Whether a value always comes, once, with no effect behind it."""

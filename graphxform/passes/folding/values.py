@@ -36,13 +36,34 @@ class Budget:
 
 
 def fold_values(graph: Graph, known: Knowledge, budget: Budget, declined: dict[Node, str]) -> int:
-    """Fold in execution order, so that one sweep goes down a whole chain. Return the number of nodes folded."""
+    """Fold in execution order, so that one sweep goes down a whole chain. Return the number of nodes folded.
+
+    Most results only serve to fold the next node. Those are held back, and get a Const only if their reader stays.
+    """
     folded = 0
     for node in filter(known.is_analysed, graph.topological_order()):
         if node in graph and _is_candidate(node, known) and (tensors := _evaluate(node, known, budget, declined)):
-            _replace(node, tensors, known)
+            behind = (control for value in node.inputs for control in known.waits_behind(value))
+            controls = list(dict.fromkeys([*node.control_inputs, *behind]))
+            for value in node.inputs:
+                known.held.pop(value, None)  # its producer goes with this node
+            if not controls and _has_one_reader(node, known):
+                known.held[node.outputs[0]] = tensors[0]
+            else:
+                _replace(node, tensors, controls, known)
             folded += 1
+    for value, tensor in known.held.items():
+        if value.node in graph:
+            _replace(value.node, [tensor], [], known)
     return folded
+
+
+def _has_one_reader(node: Node, known: Knowledge) -> bool:
+    """Whether a node is needed only for its one output, by one node. An IdentityN has to see real constants."""
+    if len(node.outputs) > 1 or known.context.is_preserved(node) or node.control_users:
+        return False
+    readers = node.consumers
+    return len(readers) == 1 and readers[0].op != "IdentityN"
 
 
 def _is_candidate(node: Node, known: Knowledge) -> bool:
@@ -94,10 +115,8 @@ def _compute(op: Operation, allowed: int) -> list[Array]:
     return fold(op, limit=allowed // max(map(_item_bytes, op.output_dtypes))) or []
 
 
-def _replace(node: Node, tensors: list[Tensor], known: Knowledge) -> None:
+def _replace(node: Node, tensors: list[Tensor], controls: list[Node], known: Knowledge) -> None:
     graph, producers = node.graph, node.producers
-    behind = (control for value in node.inputs for control in known.waits_behind(value))
-    controls = list(dict.fromkeys([*node.control_inputs, *behind]))
     constants = []
     for tensor in tensors:
         name = graph.unique_name(f"{node.name}/folded")
