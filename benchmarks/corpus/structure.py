@@ -63,8 +63,14 @@ class Index:
         return nodes
 
     def is_fit_to_run(self, tensor: str) -> bool:
-        """False if it may write files or use the network, or is random and so could agree twice by luck."""
-        return not any(REACHES_OUTSIDE.search(node.op) or _is_unseeded(node) for node in self.executed(tensor))
+        """False if it may write files or use the network, or is random and so could agree twice by luck.
+
+        A seed is no help with a loop, whose iterations draw in whatever order they run.
+        """
+        nodes = self.executed(tensor)
+        has_loop = any(node.op in ("Enter", "RefEnter", "While") for node in nodes)
+        is_erratic = any(has_loop or not _is_seeded(node) for node in filter(_is_random, nodes))
+        return not is_erratic and not any(REACHES_OUTSIDE.search(node.op) for node in nodes)
 
     def unconsumed(self) -> list[str]:
         """The nodes that nothing uses, except the pivots that a conditional leaves behind."""
@@ -74,9 +80,12 @@ class Index:
         return [node.name for node in unused if switches.isdisjoint(map(node_of, node.input))]
 
 
-def _is_unseeded(node) -> bool:
-    is_random = "seed" in node.attr or re.match("Random|TruncatedNormal|Multinomial", node.op)
-    return bool(is_random) and not any(node.attr[key].i for key in ("seed", "seed2") if key in node.attr)
+def _is_random(node) -> bool:
+    return "seed" in node.attr or bool(re.match("Random|TruncatedNormal|Multinomial", node.op))
+
+
+def _is_seeded(node) -> bool:
+    return any(node.attr[key].i for key in ("seed", "seed2") if key in node.attr)
 
 
 def require_same_interface(before, after, outputs: Iterable[str], fed: Iterable[str] = ()) -> None:

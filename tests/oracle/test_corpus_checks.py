@@ -183,6 +183,17 @@ def test_what_is_random_or_writes_files_is_only_checked_for_structure(tmp_path):
     assert not (tmp_path / "written").exists()
 
 
+@pytest.mark.parametrize(("in_loop", "expected"), [(False, [1, 0, 0, 1, 0]), (True, [1, 0, 0, 0, 1])])
+def test_seeded_draws_are_compared_unless_iterations_race_for_them(tmp_path, in_loop, expected):
+    def draw(x):
+        return x + tf.random.uniform([], seed=1)
+
+    with building() as graph:
+        tf.identity(tf.map_fn(draw, tf.zeros([4])) if in_loop else draw(tf.zeros([4])))
+    write(graph, tmp_path / "a.pb")
+    assert counts(corpus(tmp_path, "--checks", "standard"), "standard") == expected
+
+
 def test_a_model_that_ends_its_worker_does_not_end_the_run(tmp_path):
     with building() as graph, tf.control_dependencies([tf.raw_ops.Abort(exit_without_error=True)]):
         tf.constant(1.0)
