@@ -104,14 +104,13 @@ def freeze(
     _check_module(module)
     plan = _freezing_plan(module, signature, checkpoint, as_list(outputs), as_list(keep))
     with bulk_work():
-        frozen, done = serving.bare_copy(module), [PassReport("freeze")]
-        if pin:
-            plan, done[:0] = pin_inputs(frozen, plan, pin)
-        freezing.freeze(frozen, plan, Context._detached(done[-1]))
+        frozen, done = serving.bare_copy(module), PassReport("freeze")
+        plan, pinning = pin_inputs(frozen, plan, pin) if pin else (plan, [])
+        freezing.freeze(frozen, plan, Context._detached(done))
         if faults := new_faults(frozen):
             raise PassError(f"freezing would break the graph: {describe_faults(faults)}")
     if report is not None:
-        report.passes += done
+        report.passes += [*pinning, done]
     return frozen
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 import networkx
 
@@ -9,6 +10,7 @@ from graphxform.dialect.registry import find_op, op_names
 from graphxform.dialect.sources import SOURCES
 from graphxform.errors import DamagedTensorError, TensorError, listing, suggestion
 from graphxform.inspection.checks.findings import REPAIR, Finding
+from graphxform.ir.colocation import CLASS
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.names import NameMaker, is_legal_device, legal_name
@@ -25,9 +27,8 @@ def check_nodes(module: Module) -> Iterator[Finding]:
     proposed: set[str] = set()
     for fault in verify(module):
         yield from _cycles(fault.node.graph) if fault.rule == "cycle" else [_from_fault(fault, proposed)]
-    unknown: dict[str, str] = {}
     for node in module.nodes():
-        yield from _check_op(node, unknown)
+        yield from _check_op(node)
         yield from _check_attrs(node)
         if not is_legal_device(node.device):
             yield Finding(node, "device", f"{node.device!r} is not a device", remedy="remove-device")
@@ -59,7 +60,7 @@ def _cycles(graph: Graph) -> Iterator[Finding]:
             yield Finding(first, "cycle", "it is its own input")
 
 
-def _check_op(node: Node, unknown: dict[str, str]) -> Iterator[Finding]:
+def _check_op(node: Node) -> Iterator[Finding]:
     op, module = node.op, node.graph.module
     if op in module.functions:
         return
@@ -69,13 +70,12 @@ def _check_op(node: Node, unknown: dict[str, str]) -> Iterator[Finding]:
             cause = f"{op} was retired in version {version}, {'before' if fails else 'after'} this graph was written"
             yield Finding(node, "retired-op", cause, "load" if fails and not node.graph.function else None)
     elif _OP_NAME.fullmatch(op) or node.signature:
-        if op not in unknown:
-            unknown[op] = f"{op!r} is not one of TensorFlow's ops{_near_miss(op)}"
-        yield Finding(node, "custom-op", unknown[op], None)
+        yield Finding(node, "custom-op", f"{op!r} is not one of TensorFlow's ops{_near_miss(op)}", None)
     else:
         yield Finding(node, "missing-function", "there is no such op or function" if op else "it has no op")
 
 
+@cache
 def _near_miss(op: str) -> str:
     return suggestion(op, [name for name in op_names() if name.casefold() == op.casefold()])
 
@@ -83,7 +83,7 @@ def _near_miss(op: str) -> str:
 def _check_attrs(node: Node) -> Iterator[Finding]:
     signature = find_op(node.op)
     for name, attr in node.attrs.raw.items():
-        if name == "_class" and not attr.is_a("list(string)"):
+        if name == CLASS and not attr.is_a("list(string)"):
             removal = "remove-attribute(attribute_name=_class)"
             yield Finding(node, "attr-kind", "its attribute '_class' must be list(string)", remedy=removal)
         if signature is None or name.startswith("_"):

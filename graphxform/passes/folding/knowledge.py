@@ -87,7 +87,7 @@ class Knowledge:
         if self.is_literal(producer):
             controls = producer.control_inputs
             return list(controls) if len(controls) <= _COPIED_CONTROLS else [producer]
-        return [] if value in self.held or self.is_free(value) else [self._anchor(value)]
+        return [] if self.is_free(value) else [self._anchor(value)]
 
     def is_free(self, value: Value) -> bool:
         """Whether a value always comes, once, with no effect behind it."""
