@@ -21,6 +21,5 @@ def same_bytes(folder: Path) -> Verdict:
 def _digests(folder: Path, workers: int) -> dict[str, bytes]:
     with TemporaryDirectory() as scratch, ProcessPoolExecutor(workers, get_context("spawn")) as executor:
         gx.convert(folder, Path(scratch, "out"), "standard", executor=executor)
-        # The state file is a log, in the order in which models finished.
-        files = [path for path in Path(scratch).rglob("*") if path.is_file() and path.name != ".graphxform-state.jsonl"]
+        files = filter(Path.is_file, Path(scratch).rglob("*"))
         return {str(path.relative_to(scratch)): hashlib.sha256(path.read_bytes()).digest() for path in files}
