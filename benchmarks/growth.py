@@ -15,7 +15,7 @@ from google.protobuf import text_format
 
 import graphxform as gx
 from benchmarks import graphs
-from graphxform.passes.registry import BUILT_IN
+from graphxform.pipeline.registry import BUILT_IN
 
 LIMIT = 12
 ATTEMPTS = 3  # a ratio over the limit is measured again, and the fastest time of each size counts

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from graphxform.passes.registry import BUILT_IN, PRESETS, find_pass
+from graphxform.pipeline.registry import BUILT_IN, PRESETS, find_pass
 
 PAGE = Path(__file__).with_name("passes.md")
 

@@ -46,11 +46,11 @@ if TYPE_CHECKING:
     from graphxform.ir.search import matches
     from graphxform.ir.value import Value
     from graphxform.ir.verifier import verify
-    from graphxform.passes.base import Pass, option
-    from graphxform.passes.context import Context
-    from graphxform.passes.patterns import apply_patterns
-    from graphxform.passes.registry import register_pass
-    from graphxform.passes.report import Report
+    from graphxform.pipeline.base import Pass, option
+    from graphxform.pipeline.context import Context
+    from graphxform.pipeline.registry import register_pass
+    from graphxform.pipeline.report import Report
+    from graphxform.rewriting.patterns import apply_patterns
 
 # Each name is imported on first use, so that `graphxform --help` loads neither networkx nor protobuf.
 _HOMES = {
@@ -78,11 +78,11 @@ _HOMES = {
     "ir.search": "matches",
     "ir.value": "Value",
     "ir.verifier": "verify",
-    "passes.base": "Pass option",
-    "passes.context": "Context",
-    "passes.patterns": "apply_patterns",
-    "passes.registry": "register_pass",
-    "passes.report": "Report",
+    "pipeline.base": "Pass option",
+    "pipeline.context": "Context",
+    "rewriting.patterns": "apply_patterns",
+    "pipeline.registry": "register_pass",
+    "pipeline.report": "Report",
 }
 
 __all__ = [

@@ -18,14 +18,14 @@ from graphxform.formats.source import open_message, open_path
 from graphxform.formats.target import form_for, modules_written_with, serialize, write_target
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
-from graphxform.passes.context import Context
-from graphxform.passes.interface import Names, as_list, resolve_interface
-from graphxform.passes.pipeline import Pipeline, resolve_pipeline
-from graphxform.passes.report import PassReport, Report
-from graphxform.passes.runner import describe_faults, run_passes
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.interface import Names, as_list, resolve_interface
+from graphxform.pipeline.parser import Pipeline, resolve_pipeline
+from graphxform.pipeline.report import PassReport, Report
+from graphxform.pipeline.runner import describe_faults, run_passes
 
 if TYPE_CHECKING:
-    from graphxform.passes.freezing.freeze import Plan
+    from graphxform.freezing.freeze import Plan
 
 StrPath = str | os.PathLike[str]
 
@@ -98,8 +98,8 @@ def freeze(
     If the graph needs state, it has a node `initialize_state`, to be run once before anything else.
     """
     from graphxform.formats import serving
-    from graphxform.passes.freezing import freeze as freezing
-    from graphxform.passes.freezing.pinning import pin_inputs
+    from graphxform.freezing import freeze as freezing
+    from graphxform.freezing.pinning import pin_inputs
 
     _check_module(module)
     plan = _freezing_plan(module, signature, checkpoint, as_list(outputs), as_list(keep))
@@ -128,7 +128,7 @@ def pack(
     they are the module's own, or else its unconsumed nodes. Every placeholder that the outputs need is an input.
     """
     from graphxform.formats.serving import as_saved_model
-    from graphxform.passes.freezing.packing import resolve_signature
+    from graphxform.freezing.packing import resolve_signature
 
     _check_module(module)
     with bulk_work():
@@ -193,7 +193,7 @@ def _freezing_plan(
 ) -> "Plan":
     from graphxform.formats import serving
     from graphxform.formats.checkpoint import Checkpoint
-    from graphxform.passes.freezing.freeze import Plan
+    from graphxform.freezing.freeze import Plan
 
     wanted = outputs or ([] if signature or module.exports.has_signatures else module.outputs)
     fed, offered = serving.read_signature(module, signature, required=not wanted)

@@ -7,12 +7,12 @@ from typing import Any
 from graphxform import api
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
-from graphxform.passes.base import Pass
-from graphxform.passes.ignore_errors import UNDONE, IgnoreErrors
-from graphxform.passes.interface import Names, as_list
-from graphxform.passes.pipeline import resolve_pipeline
-from graphxform.passes.rename_node import RenameNode
-from graphxform.passes.report import Report
+from graphxform.passes.editing.rename_node import RenameNode
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.ignore_errors import UNDONE, IgnoreErrors
+from graphxform.pipeline.interface import Names, as_list
+from graphxform.pipeline.parser import resolve_pipeline
+from graphxform.pipeline.report import Report
 
 __all__ = ["TransformGraph"]
 

@@ -3,7 +3,7 @@ from hypothesis import settings
 
 from graphxform.dialect import registry as ops
 from graphxform.dialect import semantics, tensors
-from graphxform.passes import registry as passes
+from graphxform.pipeline import registry as passes
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")

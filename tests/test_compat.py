@@ -7,9 +7,9 @@ from hypothesis import given
 import graphxform as gx
 from graphxform.cli import main
 from graphxform.compat import TransformGraph
-from graphxform.passes.ignore_errors import IgnoreErrors
-from graphxform.passes.old_names import UNSUPPORTED
-from graphxform.passes.pipeline import resolve_pipeline
+from graphxform.pipeline.ignore_errors import IgnoreErrors
+from graphxform.pipeline.old_names import UNSUPPORTED
+from graphxform.pipeline.parser import resolve_pipeline
 from tests.strategies import graph_defs
 from tests.support import TESTDATA, GraphDef, call, const, graph_def, op, placeholder, shapes, show, transformed, unary
 

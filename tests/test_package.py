@@ -15,12 +15,15 @@ LAYERS = {
     "ir": "dialect",
     "analysis": "dialect ir",
     "formats": "dialect ir",
-    "passes": "dialect ir analysis",
-    "api": "dialect ir formats passes",
-    "batch": "api passes formats ir dialect",
-    "compat": "api passes ir",
-    "inspection": "batch api passes formats analysis ir dialect",
-    "cli": "inspection batch compat api passes",
+    "pipeline": "dialect ir analysis",
+    "rewriting": "dialect ir analysis pipeline passes",
+    "passes": "dialect ir analysis pipeline rewriting",
+    "freezing": "dialect ir analysis pipeline rewriting passes",
+    "api": "dialect ir formats pipeline freezing",
+    "batch": "api freezing passes pipeline formats ir dialect",
+    "compat": "api passes pipeline ir",
+    "inspection": "batch api passes pipeline formats analysis ir dialect",
+    "cli": "inspection batch compat api pipeline",
 }
 
 

@@ -12,14 +12,14 @@ from graphxform.dialect.registry import parse_op_list, read_op_list, register_op
 from graphxform.errors import Error, PipelineError, listing, printable
 from graphxform.formats.form import Container
 from graphxform.formats.source import open_path, source_of
+from graphxform.freezing.restoring import VARIABLES
+from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import faulty_nodes
-from graphxform.passes.base import Pass
-from graphxform.passes.freezing.restoring import VARIABLES
-from graphxform.passes.freezing.state import INITIALIZER
-from graphxform.passes.interface import Names, as_list
-from graphxform.passes.pipeline import Pipeline, resolve_pipeline
-from graphxform.passes.report import Report, merge_reports
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.interface import Names, as_list
+from graphxform.pipeline.parser import Pipeline, resolve_pipeline
+from graphxform.pipeline.report import Report, merge_reports
 
 Status = Literal["converted", "up-to-date", "failed", "skipped"]
 STATUSES: tuple[Status, ...] = ("converted", "up-to-date", "failed", "skipped")
@@ -111,7 +111,7 @@ class Job:
         elif self.signature and container is Container.SAVED_MODEL:
             raise PipelineError("this is a SavedModel already, and keeps its signatures; freeze it to pick one")
         if self.packs(container):
-            from graphxform.passes.freezing.packing import default_results  # which needs numpy
+            from graphxform.freezing.packing import default_results  # which needs numpy
 
             served = outputs or default_results(module)  # as they are before the passes
         keep = (*self.keep, INITIALIZER) if INITIALIZER in module.graph else self.keep
@@ -136,7 +136,7 @@ class Job:
 
 def _leading_pins(passes: tuple[Pass, ...]) -> tuple[dict[str, str], tuple[Pass, ...]]:
     """The values that a pipeline begins by pinning, and the rest of it."""
-    from graphxform.passes.pin_input import PinInput  # which needs numpy
+    from graphxform.passes.editing.pin_input import PinInput  # which needs numpy
 
     values: dict[str, str] = {}
     while passes and isinstance(step := passes[0], PinInput) and step.name not in values:

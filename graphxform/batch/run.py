@@ -18,8 +18,8 @@ from graphxform.errors import Error, LoadError, PipelineError, SaveError, listin
 from graphxform.formats.files import remove_partials
 from graphxform.formats.form import SAVED_MODEL_FILES, saved_model_file
 from graphxform.formats.target import names_a_graph_file
-from graphxform.passes.interface import Names
-from graphxform.passes.pipeline import Pipeline
+from graphxform.pipeline.interface import Names
+from graphxform.pipeline.parser import Pipeline
 
 _IN_FLIGHT = 256  # tasks handed to an executor at a time
 _Result = tuple[Outcome, Record | None]

@@ -13,7 +13,7 @@ from graphxform.errors import Error, LoadError, SaveError, printable
 from graphxform.formats.files import copy_atomically
 from graphxform.formats.form import SAVED_MODEL_FILES
 from graphxform.formats.source import source_of
-from graphxform.passes.report import Report
+from graphxform.pipeline.report import Report
 
 _COLLECT_ABOVE_BYTES = 1 << 20
 

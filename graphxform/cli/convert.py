@@ -109,7 +109,7 @@ def _show_model(outcome: Outcome, dry_run: bool, as_json: bool) -> None:
 
 def _show_tree(batch: Batch, coming: Iterable[Outcome], as_json: bool) -> None:
     from graphxform.batch.job import STATUSES
-    from graphxform.passes.report import summarize_reports
+    from graphxform.pipeline.report import summarize_reports
 
     outcomes = sorted(_with_progress(coming, len(batch.settled) + len(batch.tasks)), key=lambda o: o.source)
     counts = Counter(outcome.status for outcome in outcomes)

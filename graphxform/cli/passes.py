@@ -9,7 +9,7 @@ import click
 from graphxform.cli.failures import exit_on_error
 
 if TYPE_CHECKING:
-    from graphxform.passes.base import PassInfo
+    from graphxform.pipeline.base import PassInfo
 
 
 @click.command()
@@ -22,8 +22,8 @@ def passes(name: str | None) -> None:
       graphxform passes
       graphxform passes legalize-types
     """
-    from graphxform.passes.old_names import current_name
-    from graphxform.passes.registry import PRESETS, canonical_name, find_pass, pass_names
+    from graphxform.pipeline.old_names import current_name
+    from graphxform.pipeline.registry import PRESETS, canonical_name, find_pass, pass_names
 
     with exit_on_error():
         if name is None:

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from graphxform import wire
 from graphxform.errors import LoadError, NotAGraphError, OtherKindError
-from graphxform.formats import compression, kinds, limits, outline, text
+from graphxform.formats import compression, kinds, limits, skimming, text
 from graphxform.formats.form import Container, Form
 from graphxform.formats.messages import message_class
 
@@ -80,7 +80,7 @@ def judge(head: bytes, tail: bytes, *, is_whole: bool) -> Guess:
     if not head.startswith(compression.MAGIC):
         return _judge_plain(head, tail, is_whole=is_whole)
     content, has_ended = compression.gunzip_head(head, HEAD_BYTES)
-    if not has_ended and len(content) < _TELLING_BYTES and not outline.find_container(content):
+    if not has_ended and len(content) < _TELLING_BYTES and not skimming.find_container(content):
         return Guess(Form(gzip=True), False)
     form, is_evident = _judge_plain(content, b"", is_whole=is_whole and has_ended)
     return Guess(replace(form, gzip=True), is_evident)
@@ -92,14 +92,14 @@ def _judge_plain(head: bytes, tail: bytes, *, is_whole: bool) -> Guess:
     if head.startswith(compression.MAGIC):
         raise NotAGraphError("this is compressed twice; run gunzip on it")
     # A node's name may spell another kind's magic, and an archive may hold a graph: the first byte arbitrates.
-    container, other = outline.find_container(head), kinds.binary_kind(head[:HEAD_BYTES], tail)
-    if container and (head[0] in outline.TOP_TAGS or not other):
+    container, other = skimming.find_container(head), kinds.binary_kind(head[:HEAD_BYTES], tail)
+    if container and (head[0] in skimming.TOP_TAGS or not other):
         return Guess(Form(container), True)
     if other:
         raise other
     if (decoded := text.decode(head)) is not None:
         return _judge_text(decoded, is_whole=is_whole)
-    if not is_whole and outline.may_go_on(head):
+    if not is_whole and skimming.may_go_on(head):
         return Guess(Form(), False)
     error = kinds.unknown("these bytes have no nodes with ops, and no functions")
     raise OtherKindError(str(error)) if is_whole and _is_some_message(head) else error
@@ -150,6 +150,6 @@ def _parse_text(data: bytes, guess: Guess) -> bytes:
         binary = text.text_to_binary(text.decode(data) or "", container)
     except LoadError as error:
         raise guess.failure(str(error)) from None
-    if not outline.holds(binary, container, any_op=True):
+    if not skimming.holds(binary, container, any_op=True):
         raise kinds.unknown("this text has no nodes with ops, and no functions")
     return binary

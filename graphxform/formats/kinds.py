@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from graphxform.errors import NotAGraphError, OtherKindError, printable
-from graphxform.formats.outline import Part
+from graphxform.formats.skimming import Part
 
 TAIL_BYTES = 8
 

@@ -1,1 +1,1 @@
-"""The passes, one to a module, and the machinery that declares, finds, parses and runs them."""
+"""The built-in passes, in a folder for each subject, each beside its own helpers."""

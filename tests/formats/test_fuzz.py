@@ -13,7 +13,7 @@ from graphxform import wire
 from graphxform.errors import NotAGraphError, NotFoundError
 from graphxform.formats.detect import judge
 from graphxform.formats.messages import message_class
-from graphxform.passes.pipeline import resolve_pipeline
+from graphxform.pipeline.parser import resolve_pipeline
 from tests.support import call, const, graph_def, placeholder, unary
 
 GRAPH = graph_def(placeholder("x"), const("c", 1.0, 2.0), call("y", "f", "x"), functions=[unary("f")])

@@ -9,7 +9,7 @@ from tensorflow.python.framework import kernels, op_def_registry
 
 from graphxform.dialect import state
 from graphxform.dialect.dtypes import QUANTIZED
-from graphxform.passes.quantized.scope import BITWISE_OPS
+from graphxform.passes.quantized.retyping import BITWISE_OPS
 from tests.support import ROOT
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.python.framework import meta_graph
 
 import graphxform as gx
-from graphxform.passes.refs.formulas import FORWARDERS, READS, WRITES
+from graphxform.passes.repair.formulas import FORWARDERS, READS, WRITES
 from tests.oracle.support import (
     X,
     assert_equal,

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 
 import graphxform as gx
-from graphxform.passes import registry
-from graphxform.passes.options import REQUIRED
-from graphxform.passes.pipeline import resolve_pipeline
+from graphxform.pipeline import registry
+from graphxform.pipeline.options import REQUIRED
+from graphxform.pipeline.parser import resolve_pipeline
 from tests.strategies import graph_defs
 from tests.support import call, graph_def, load, op, placeholder, show, transformed, unary
 

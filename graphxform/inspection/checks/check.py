@@ -21,7 +21,7 @@ from graphxform.inspection.checks.report import Checkup, Problem, Verdict
 from graphxform.inspection.checks.shapes import check_shapes
 from graphxform.inspection.checks.surroundings import check_side_files, check_surroundings
 from graphxform.ir.module import Module
-from graphxform.passes.interface import as_list
+from graphxform.pipeline.interface import as_list
 
 _RENAME = "rename-node"
 

@@ -9,7 +9,7 @@ from graphxform.ir.closure import closure
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.passes.context import label
+from graphxform.pipeline.context import label
 
 REPAIR = "repair"
 

@@ -10,8 +10,8 @@ from graphxform.inspection.checks.findings import REPAIR, Finding
 from graphxform.ir.derived import OUTPUT_SHAPES
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.passes.consolidate_attrs import ConsolidateAttrs
-from graphxform.passes.context import Context
+from graphxform.passes.attributes.consolidate_attrs import ConsolidateAttrs
+from graphxform.pipeline.context import Context
 
 
 def check_shapes(module: Module) -> Iterator[Finding]:

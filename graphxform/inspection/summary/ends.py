@@ -24,7 +24,7 @@ from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.order import sort_vertices
 from graphxform.ir.value import Value
-from graphxform.passes.interface import default_outputs
+from graphxform.pipeline.interface import default_outputs
 
 OPTIMIZER = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
 _GRADIENT_SCOPE = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")

@@ -1,1 +1,1 @@
-"""The parts of fold-constants."""
+"""Passes that compute ahead of a run."""

@@ -7,9 +7,9 @@ from graphxform.dialect.control_flow import CALL_FORMS, CASE, IF
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
-from graphxform.passes.folding.knowledge import Knowledge
 from graphxform.passes.islands.obstacles import Obstacles
-from graphxform.passes.rewrites import remove_unused
+from graphxform.rewriting.knowledge import Knowledge
+from graphxform.rewriting.rewrites import remove_unused
 
 
 def resolve_branches(graph: Graph, known: Knowledge, obstacles: Obstacles) -> int:

@@ -1,5 +1,6 @@
 """Resolving the conditionals of TensorFlow 1 whose predicates are known."""
 
+from graphxform.analysis.ancestry import ancestry
 from graphxform.analysis.reach import upstream
 from graphxform.dialect.control_flow import BRANCHING, MERGE
 from graphxform.dialect.dtypes import DType
@@ -9,9 +10,8 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Value
-from graphxform.passes.ancestry import ancestry
-from graphxform.passes.folding.knowledge import Knowledge
-from graphxform.passes.rewrites import remove_unused, replace_outputs
+from graphxform.rewriting.knowledge import Knowledge
+from graphxform.rewriting.rewrites import remove_unused, replace_outputs
 
 _NEEDED = "its other branch holds a name that must be preserved, or a result"
 _LOSES_EFFECT = "an effect outside the conditional runs only because its other branch asks for it"

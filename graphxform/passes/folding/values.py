@@ -15,8 +15,8 @@ from graphxform.dialect.types import TensorType
 from graphxform.errors import ShapeError, TensorError
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
-from graphxform.passes.folding.knowledge import Knowledge
-from graphxform.passes.rewrites import remove_unused, replace_outputs
+from graphxform.rewriting.knowledge import Knowledge
+from graphxform.rewriting.rewrites import remove_unused, replace_outputs
 
 _VARINT_GAIN = 8  # how many times smaller a list of small integers is in the file than in memory
 _TOO_LARGE = "the result would be large, and larger than the inputs"

@@ -22,8 +22,8 @@ from graphxform.dialect.dtypes import DType
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.passes.context import Context
 from graphxform.passes.islands.obstacles import Obstacles
+from graphxform.pipeline.context import Context
 
 _ANYTHING = -1  # every bit
 _IDLE_OPS = frozenset({"Const", "Identity", "IdentityN", "NoOp"})

@@ -1,1 +1,1 @@
-"""What the passes on quantized types share."""
+"""Passes on quantized types and weights."""

@@ -5,8 +5,8 @@ from math import prod
 
 from graphxform.dialect.dtypes import DType
 from graphxform.ir.node import Node
-from graphxform.passes.quantized.builder import Term
 from graphxform.passes.quantized.ranges import Range, extreme
+from graphxform.passes.quantized.terms import Term
 
 _EXACT_DEPTH = 2**24 // 255**2  # how many products of two levels float32 is sure to add up exactly
 

@@ -8,7 +8,7 @@ from graphxform.ir.derived import inherit_hint
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Use, Value
-from graphxform.passes.quantized.scope import vertices
+from graphxform.passes.quantized.retyping import vertices
 
 Reads = dict[Node, dict[int, DType]]
 

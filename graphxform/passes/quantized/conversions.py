@@ -4,7 +4,6 @@ import numpy as np
 
 from graphxform.dialect.dtypes import DType
 from graphxform.ir.node import Node
-from graphxform.passes.quantized.builder import Term
 from graphxform.passes.quantized.ranges import (
     LARGEST_INT32,
     Range,
@@ -16,6 +15,7 @@ from graphxform.passes.quantized.ranges import (
     rounded,
     truncated,
 )
+from graphxform.passes.quantized.terms import Term
 
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 _FIXED_ONE = 2**16  # Requantize counts in these parts of a level

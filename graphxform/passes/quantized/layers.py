@@ -5,8 +5,8 @@ from math import prod
 
 from graphxform.dialect.dtypes import DType
 from graphxform.ir.node import Node
-from graphxform.passes.quantized.builder import Term
 from graphxform.passes.quantized.ranges import LARGEST_INT32, Range, truncated
+from graphxform.passes.quantized.terms import Term
 
 _WEIGHT_BITS = {DType.quint8: 7, DType.qint32: 30}  # of an interpolation's fixed-point weights
 

@@ -8,10 +8,10 @@ from graphxform.ir.boundary import Boundary
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.verifier import faulty_nodes
-from graphxform.passes.context import Context, label
 from graphxform.passes.quantized.bridges import add_bridges, existing_bridges, put_behind_bridges, quantized_reads
 from graphxform.passes.quantized.relabel import relabel
-from graphxform.passes.quantized.scope import has_quantized_type, must_stay_quantized, vertices
+from graphxform.passes.quantized.retyping import has_quantized_type, must_stay_quantized, vertices
+from graphxform.pipeline.context import Context, label
 
 
 def legalize(module: Module, context: Context, *, keep_io: bool, bridge: bool = True) -> tuple[list[Node], int]:

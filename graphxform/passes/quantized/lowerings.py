@@ -6,9 +6,9 @@ from itertools import product
 
 from graphxform.dialect.dtypes import QUANTIZED, DType
 from graphxform.ir.node import Node
-from graphxform.passes.context import Context
 from graphxform.passes.quantized import arithmetic, conversions, layers
-from graphxform.passes.quantized.builder import Term
+from graphxform.passes.quantized.terms import Term
+from graphxform.pipeline.context import Context
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from graphxform.dialect.dtypes import DType
-from graphxform.passes.quantized.builder import Operand, Term
 from graphxform.passes.quantized.symmetric import rounds_down
+from graphxform.passes.quantized.terms import Operand, Term
 
 LARGEST_INT32 = 2**31 - 128  # that float32 can hold
 _UNDER_HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from graphxform.dialect.dtypes import DType
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.passes.context import Context
-from graphxform.passes.quantized.builder import Builder, Term
 from graphxform.passes.quantized.lowerings import LOWERINGS
-from graphxform.passes.rewrites import anchor, remove_unused
+from graphxform.passes.quantized.terms import Builder, Term
+from graphxform.pipeline.context import Context
+from graphxform.rewriting.rewrites import anchor, remove_unused
 
 
 def lower(node: Node, context: Context, is_settled: Callable[[Node], bool], *, in_dataflow: bool) -> None:

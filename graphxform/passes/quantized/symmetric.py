@@ -6,7 +6,7 @@ The nodes here have no doubles, so they work out the rounding errors themselves,
 """
 
 from graphxform.dialect.dtypes import DType
-from graphxform.passes.quantized.builder import Term
+from graphxform.passes.quantized.terms import Term
 
 
 def rounds_down(bound: Term, bits: int) -> Term:

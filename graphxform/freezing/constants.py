@@ -1,0 +1,111 @@
+"""Replacing variables by constants, and their handles and refs by plain values."""
+
+from collections.abc import Iterable, Mapping
+
+from graphxform.dialect.control_flow import CALL_FORMS, FOR, WHILE
+from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.types import TensorType
+from graphxform.freezing.handles import HINTS, READS, Web
+from graphxform.ir.boundary import Argument, ControlResult, Port, Result
+from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES
+from graphxform.ir.function import Function
+from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+from graphxform.passes.repair import formulas
+from graphxform.rewriting.rewrites import anchor, change_op
+
+_HANDLE_ATTRS = ("_handle_dtypes", "_handle_shapes")
+_RESOURCE_INPUTS = "_read_only_resource_inputs"
+
+_Types = Mapping[Value, TensorType]
+
+
+def make_constant(webs: Iterable[Web], tensors: Mapping[Node, Tensor]) -> None:
+    """Freeze webs that have no obstacle, given the value of each variable."""
+    types: dict[Value, TensorType] = {}
+    variables: list[Node] = []
+    for web in webs:
+        variables += web.variables
+        shapes = {tensors[variable].shape for variable in web.variables}
+        type = TensorType(tensors[web.variables[0]].dtype, shapes.pop() if len(shapes) == 1 else None)
+        types |= dict.fromkeys(web.carriers, type)
+    producers = dict.fromkeys(value.node for value in types)
+    users = dict.fromkeys(use.node for node in producers for value, use in node.output_uses() if value in types)
+    handles = {value: type for value, type in types.items() if not value.dtype.is_ref}
+    for node in producers | users:
+        if node not in tensors:
+            _retype(node, handles)
+    for function in filter(None, dict.fromkeys(node.graph.function for node in producers)):
+        _restate_input_shapes(function, handles)
+    for variable in variables:
+        graph = variable.graph
+        graph.replace(variable, graph.constant(tensors[variable], name=graph.unique_name(variable.name)))
+    for node in users:
+        if node.op in formulas.FORWARDERS and node in producers:
+            change_op(node, formulas.FORWARDERS[node.op])
+    for node in users:
+        if node.op in READS or node.op in HINTS:
+            _lower_read(node)
+
+
+def _retype(node: Node, types: _Types) -> None:
+    """Make a vertex take and give values where it had handles."""
+    inputs = node.inputs
+    taken = {slot: types[value] for slot, value in enumerate(inputs) if value in types}
+    given = {value.port: types[value] for value in node.outputs if value in types}
+    if isinstance(node, Argument | Result):
+        for type in (taken | given).values():
+            _retype_port(node, type)
+    elif form := CALL_FORMS.get(node.op):
+        passed = {slot - form.own_inputs: type for slot, type in taken.items()}
+        lists = {"T": passed} if form is WHILE or form is FOR else {"Tin": passed, "Tout": given}
+        node.attrs.update({name: _dtypes(node, name, changes) for name, changes in lists.items()})
+    elif given and node.op == "IdentityN":
+        node.attrs["T"] = _dtypes(node, "T", given)
+    elif given and node.op not in node.graph.module.functions:
+        node.attrs["T"] = given[0].dtype
+    if node.attrs.get(_RESOURCE_INPUTS):
+        node.attrs[_RESOURCE_INPUTS] = [slot for slot in node.attrs[_RESOURCE_INPUTS] if slot not in taken]
+    for name in (OUTPUT_SHAPES, RESULT_SHAPES):  # which say that a handle is a scalar
+        if given and name in node.attrs and (shapes := node.attrs[name]):
+            node.attrs[name] = [given[port].shape if port in given else old for port, old in enumerate(shapes)]
+    for port, type in given.items():
+        node.outputs[port].type = type
+
+
+def _dtypes(node: Node, name: str, changes: Mapping[int, TensorType]) -> list[object]:
+    return [changes[index].dtype if index in changes else old for index, old in enumerate(node.attrs[name])]
+
+
+def _retype_port(port: Port, type: TensorType) -> None:
+    port.dtype, port.handle_data = type.dtype, ()
+    port._arg_def.ClearField("experimental_full_type")
+    if isinstance(port, Argument):
+        port.resource_id = None
+        for name in _HANDLE_ATTRS:
+            port.attrs.pop(name, None)
+
+
+def _restate_input_shapes(function: Function, types: _Types) -> None:
+    if INPUT_SHAPES in function.attrs:
+        pairs = zip(function.arguments, function.attrs[INPUT_SHAPES], strict=False)
+        function.attrs[INPUT_SHAPES] = [types[a.value].shape if a.value in types else old for a, old in pairs]
+
+
+def _lower_read(node: Node) -> None:
+    graph, source = node.graph, node.inputs[0]
+    if isinstance(source.node, Argument) and node.op == "ReadVariableOp" and not node.control_inputs:
+        _drop_ordering(node)
+    if node.op in READS:
+        graph.replace(node, formulas.READS[node.op](formulas.Formula(node)).node)
+    else:
+        graph.replace(node, graph.add("NoOp", name=graph.unique_name(node.name), control_inputs=[anchor(source)]))
+
+
+def _drop_ordering(read: Node) -> None:
+    """A function orders its reads against writes, and there are none now."""
+    for user in read.control_users:
+        if isinstance(user, ControlResult) and read.graph.function:
+            read.graph.function.remove(user)
+        else:
+            user.remove_control_input(read)

@@ -1,0 +1,75 @@
+"""The signature of a frozen graph that is to be served."""
+
+from collections.abc import Mapping
+
+from graphxform.analysis.reach import upstream
+from graphxform.analysis.shapes import Shapes
+from graphxform.dialect.types import TensorType
+from graphxform.errors import PassError, listing
+from graphxform.freezing.naming import REQUIRED_FEEDS
+from graphxform.freezing.restoring import VARIABLES
+from graphxform.freezing.state import INITIALIZER, holders
+from graphxform.ir.closure import closure
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+from graphxform.pipeline.interface import Names, as_list, default_outputs
+
+Keyed = Names | Mapping[str, str]
+_Tensors = dict[str, tuple[str, TensorType]]
+
+
+def resolve_signature(module: Module, inputs: Keyed, outputs: Keyed) -> tuple[_Tensors, _Tensors, str | None]:
+    """The inputs and the outputs by key, and the initializer if there is one. Refused if a loader could not run it."""
+    graph = module.graph
+    initializer = [node for node in [graph.get(INITIALIZER)] if node and not node.outputs]
+    fetched = _by_key(module, outputs or default_results(module))
+    if not fetched:
+        raise PassError("cannot pack a graph that has no outputs")
+    fed = _by_key(module, inputs or module.inputs)
+    needed = _needed(fetched, fed)
+    unfed = [node for node in graph if node.op in REQUIRED_FEEDS and node in needed]
+    fed |= {node.name: node.outputs[0] for node in unfed if node.name not in fed}
+    setup = upstream(initializer)
+    if wanting := [node.name for node in graph if node in setup and node.op in REQUIRED_FEEDS]:
+        raise PassError(f"cannot pack: the initializer needs {listing(wanting)}, which no loader would feed")
+    ready = set(holders(module, setup).values())
+    states = holders(module, (node for node in graph if node in needed))
+    if loose := [node.name for node, state in states.items() if node.op in VARIABLES and state not in ready]:
+        raise PassError(f"cannot pack: {listing(loose)} would have no value; freeze the graph first")
+    shapes = Shapes(module, trust_hints=True, fed={value.node for value in fed.values()})
+
+    def typed(values: Mapping[str, Value], *, inferred: bool) -> _Tensors:
+        if unknown := [value.name for value in values.values() if not value.dtype]:
+            raise PassError(f"cannot pack: the dtype of {listing(unknown)} is not known; give the op's definition")
+        return {key: (v.name, shapes[v].type if inferred else v.type) for key, v in values.items()}
+
+    return typed(fed, inferred=False), typed(fetched, inferred=True), INITIALIZER if initializer else None
+
+
+def _by_key(module: Module, names: Keyed) -> dict[str, Value]:
+    """A tensor's key is its name, without `:0` and with `_` before any other port."""
+    graph = module.graph
+    if isinstance(names, Mapping):
+        return {key: graph.value(name) for key, name in zip(names, as_list(names.values()), strict=True)}
+    keyed: dict[str, Value] = {}
+    for value in dict.fromkeys(graph.value(name) for name in as_list(names) if name != INITIALIZER):
+        key = f"{value.node.name}_{value.port}" if value.port else value.node.name
+        keyed[value.name if value.port and key in graph else key] = value
+    return keyed
+
+
+def default_results(module: Module) -> list[str]:
+    """The module's own outputs, or else the tensors of its unconsumed nodes."""
+    values = (value for name in default_outputs(module.graph) for value in module.graph[name].outputs)
+    return module.outputs or [value.name for value in values if not value.dtype.is_handle]
+
+
+def _needed(fetched: Mapping[str, Value], fed: Mapping[str, Value]) -> set[Node]:
+    given = set(fed.values())
+
+    def sources(node: Node) -> list[Node]:
+        waited_for = [control for control in node.control_inputs if given.isdisjoint(control.outputs)]
+        return [*(value.node for value in node.inputs if value not in given), *waited_for]
+
+    return closure((value.node for value in fetched.values() if value not in given), sources)

@@ -1,0 +1,71 @@
+"""The state that a frozen graph keeps, and the one node that sets it up."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+from graphxform.analysis.reach import upstream, with_callees
+from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.state import ASSIGNMENTS
+from graphxform.dialect.tensors import Tensor
+from graphxform.freezing.restoring import VARIABLES, state_of
+from graphxform.ir.closure import closure
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+
+INITIALIZER = "initialize_state"
+
+
+def holders(module: Module, nodes: Iterable[Node]) -> dict[Node, Hashable]:
+    """Those of some nodes, and of the functions that they call, that stand for state."""
+    outer = list(nodes)
+    called = with_callees(module, (name for node in outer for name in node.callees))
+    inner = [node for name, function in module.functions.items() if name in called for node in function.graph]
+    return {node: state for node in (*outer, *inner) if (state := state_of(node))}
+
+
+def needed_steps(module: Module, init_ops: Iterable[Node], ends: Iterable[Node]) -> list[Node]:
+    """The parts of a model's initializer that touch the state on which some nodes depend."""
+    grouped = closure(init_ops, lambda node: node.producers if node.op == "NoOp" else ())
+    steps = [node for node in module.graph if node in grouped and node.op != "NoOp"]
+    touched = {step: set(holders(module, upstream([step])).values()) for step in steps}
+    by_state: dict[Hashable, set[Hashable]] = {}
+    for states in touched.values():
+        for state in states:
+            by_state.setdefault(state, set()).update(states)
+    needed = closure(holders(module, upstream(ends)).values(), lambda state: by_state.get(state, ()))
+    return [step for step in steps if not needed.isdisjoint(touched[step])]
+
+
+def overwritten(module: Module, steps: Sequence[Node]) -> dict[Node, Node]:
+    """The variables that one step simply assigns, whatever they held, each with that step."""
+    touches = Counter(state for step in steps for state in set(holders(module, upstream([step])).values()))
+    found = {}
+    for step in steps:
+        if step.op in ASSIGNMENTS and len(step.inputs) == 2 and (variable := step.inputs[0].node).op in VARIABLES:
+            others = upstream([step.inputs[1].node, *step.control_inputs])
+            if touches[state_of(variable) or variable] == 1 and not holders(module, others):
+                found[variable] = step
+    return found
+
+
+def assigned_constants(module: Module, assignments: Mapping[Node, Node]) -> dict[Node, Tensor]:
+    """The values of those assignments that are known before the graph runs."""
+    from graphxform.analysis.shapes import Shapes  # which needs numpy
+
+    if not assignments:
+        return {}
+    shapes = Shapes(module, trust_hints=False, fed={node for node in module.graph if node.op in PLACEHOLDERS})
+    facts = {variable: shapes[step.inputs[1]] for variable, step in assignments.items() if not step.is_used}
+    return {variable: Tensor.of(f.elements, f.type.dtype.base) for variable, f in facts.items() if f.is_constant}
+
+
+def add_initializer(graph: Graph, steps: Iterable[Node], values: Mapping[Node, Tensor]) -> Node:
+    """A node that runs the steps, and gives variables their values."""
+    assignments = []
+    for variable, tensor in values.items():
+        value = graph.constant(tensor, name=graph.unique_name(f"{variable.name}/saved_value"))
+        op, attrs = ("AssignVariableOp", {}) if variable.op == "VarHandleOp" else ("Assign", {"validate_shape": False})
+        name = graph.unique_name(f"{variable.name}/restore")
+        assignments.append(graph.add(op, [variable, value], name=name, attrs=attrs))
+    return graph.add("NoOp", name=graph.unique_name(INITIALIZER), control_inputs=[*assignments, *steps])

@@ -1,0 +1,1 @@
+"""Passes that move facts between attributes, defaults and types."""

@@ -1,0 +1,24 @@
+"""add-default-attrs: a graph for readers that know no defaults."""
+
+from graphxform.ir.module import Module
+from graphxform.passes.attributes.defaults import defaults_of
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+
+
+@register_pass
+class AddDefaultAttrs(Pass):
+    """Write out every attribute that a node leaves to its op's default: the converse of `strip-default-attrs`.
+
+        before   y = Cast(x) {DstT: int32}        after   y = Cast(x) {DstT: int32, Truncate: false}
+
+    This cures "NodeDef missing attr" in the runtimes and converters that do not fill in defaults themselves, as for an
+    old graph or a TensorFlow 2 SavedModel. The defaults are those of TensorFlow 2.22.
+    """
+
+    def run(self, module: Module, context: Context) -> None:
+        for node in module.nodes():
+            if missing := {name: default for name, default in defaults_of(node) if name not in node.attrs}:
+                node.attrs.update(missing)
+                context.changed("attributes added", len(missing))

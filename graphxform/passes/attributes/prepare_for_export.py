@@ -1,0 +1,78 @@
+"""prepare-for-export: from edge types back to attributes."""
+
+from graphxform.dialect.control_flow import CALL_FORMS
+from graphxform.dialect.dtypes import DType
+from graphxform.ir.boundary import HANDLE_DATA, Argument, Result
+from graphxform.ir.derived import (
+    INPUT_SHAPES,
+    RESULT_SHAPES,
+    derived_names,
+    implied,
+    implied_input_shapes,
+    is_derived,
+)
+from graphxform.ir.function import Function
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+
+_WRITTEN = "attributes written from types"
+
+
+@register_pass
+class PrepareForExport(Pass):
+    """Write attributes from the edge types: the converse of `consolidate-attrs`.
+
+        before   y = Relu(x)                                 y:0 is tensor<?x3xf32>
+        after    y = Relu(x) {_output_shapes: [(?, 3)]}      if it had that hint before
+
+    `_output_shapes` and `_input_shapes` return where consolidation removed them. Every If, Case,
+    While and For gets the type attributes that it lacks, and the first three `output_shapes` as
+    well. Every resource argument and result whose contents are known gets `handle_data`.
+
+    Saving does not need this pass: it restores what consolidation removed, and only that. Use it to
+    see the attributes in memory, or to add those that the input never had. Generic functions are
+    skipped.
+    """
+
+    def run(self, module: Module, context: Context) -> None:
+        for graph in module.graphs():
+            if graph.function and graph.function.is_generic:
+                context.skipped(graph, "generic function")
+                continue
+            for node in graph:
+                _materialize(node, context)
+            if graph.function:
+                _materialize_signature(graph.function, context)
+
+
+def _materialize(node: Node, context: Context) -> None:
+    names = derived_names(node)
+    if form := CALL_FORMS.get(node.op):
+        names += [*form.implied, RESULT_SHAPES] if form.has_output_shapes else form.implied
+    for name in names:
+        outputs_unknown = name in ("Tout", RESULT_SHAPES) and node.binding.outputs is None
+        if name not in node.attrs and not outputs_unknown and (attr := implied(node, name)):
+            node.attrs[name] = attr
+            context.changed(_WRITTEN)
+
+
+def _materialize_signature(function: Function, context: Context) -> None:
+    for argument in function.arguments:
+        _materialize_handle_data(argument, context)
+        _materialize(argument, context)
+    for result in function.results:
+        _materialize_handle_data(result, context)
+    if is_derived(function, INPUT_SHAPES):
+        function.attrs[INPUT_SHAPES] = implied_input_shapes(function)
+        context.changed(_WRITTEN)
+
+
+def _materialize_handle_data(port: Argument | Result, context: Context) -> None:
+    subtypes = port.value.type.subtypes if port.value else ()
+    known_resource = port.dtype == DType.resource and subtypes and subtypes != port.handle_data
+    if known_resource or is_derived(port, HANDLE_DATA):
+        port.handle_data = subtypes
+        context.changed(_WRITTEN)

@@ -1,0 +1,38 @@
+"""strip-default-attrs: a graph that older runtimes can read."""
+
+from graphxform.ir.module import Module
+from graphxform.passes.attributes.defaults import defaults_of, is_default
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+
+
+@register_pass
+class StripDefaultAttrs(Pass):
+    """Remove every attribute that has its default value.
+
+        before   y = Cast(x) {DstT: int32, Truncate: false}        after   y = Cast(x) {DstT: int32}
+
+    TensorFlow adds an attribute to an op with a default that keeps the old behaviour, and a runtime from before
+    then says "NodeDef mentions attr … not in Op". Stripping cures that wherever the default is used. The report names
+    the attributes that have a default but another value: an older runtime may not know those, and they cannot go. It
+    also names any that even TensorFlow 2.22 does not know.
+    """
+
+    def run(self, module: Module, context: Context) -> None:
+        kept: dict[str, None] = {}
+        unknown: dict[str, None] = {}
+        for node in module.nodes():
+            for name, default in defaults_of(node):
+                if name in node.attrs and is_default(node.attrs.raw[name], default):
+                    del node.attrs[name]
+                    context.changed("attributes removed")
+                elif name in node.attrs:
+                    kept[f"{node.op}.{name}"] = None
+            if (signature := node.signature) and node.op not in module.functions:
+                strangers = (name for name in node.attrs if name not in signature.attrs and name[:1] != "_")
+                unknown |= {f"{node.op}.{name}": None for name in strangers}
+        for name in kept:
+            context.note(f"{name} is not at its default, and an older runtime may not know it")
+        for name in unknown:
+            context.note(f"{name} is not an attribute that TensorFlow 2.22 knows")

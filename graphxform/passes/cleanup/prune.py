@@ -1,0 +1,152 @@
+"""prune: keep only what the preserved names need."""
+
+from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.reach import upstream
+from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.types import TensorType
+from graphxform.errors import PassError
+from graphxform.ir.closure import closure
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+from graphxform.passes.attributes.consolidate_attrs import absorb_hints
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+from graphxform.rewriting.scope import Scope
+from graphxform.rewriting.shapes import analyse_shapes
+
+
+@register_pass
+class Prune(Pass):
+    """Cut the graph at its inputs, and remove all that the preserved names do not need.
+
+        before   x = Placeholder()           after   h = Placeholder()      with --inputs h --outputs y
+                 h = Tanh(x)                         y = Relu(h)
+                 y = Relu(h)
+                 loss = L2Loss(y)
+
+    A tensor named in `--inputs` becomes a Placeholder of its name, dtype and inferred shape. A Placeholder has
+    only one output, so `split:1` becomes a Placeholder `split_1` behind an IdentityN `split`, and is fed as before.
+    If `split` has to run anyway, for another of its outputs or for a control edge, it stays as it is.
+
+    Without `--outputs`, every placeholder stays. A function keeps its arguments, what its results need, and the
+    effects that a caller may run.
+
+    A PlaceholderWithDefault keeps its default. A tensor is not cut if a MetaGraph's signatures, saver or
+    collections depend on it, since they may not feed it. A tensor inside a TensorFlow 1 loop cannot be cut.
+    """
+
+    def run(self, module: Module, context: Context) -> None:
+        main = module.graph
+        _cut_inputs(module, context)
+        _keep_only(main, context._named_in(main), context)
+        scope = Scope(module, context)
+        for graph in scope.graphs():
+            if function := graph.function:
+                loose = [
+                    node
+                    for node in graph
+                    if scope.effects.is_observable(node) or scope.uses_step_locals(node) or scope.is_off_limits(node)
+                ]
+                _keep_only(graph, [*function.results, *function.control_results, *loose], context)
+
+
+def _keep_only(graph: Graph, roots: list[Node], context: Context) -> None:
+    needed = upstream(roots)
+    unneeded = [node for node in graph if node not in needed]
+    graph.remove(*unneeded)
+    context.changed("nodes removed", len(unneeded))
+
+
+def _cut_inputs(module: Module, context: Context) -> None:
+    graph, exports = module.graph, module.exports
+    named = {node for node in context._named_in(graph) if node.op not in PLACEHOLDERS and context.fed_ports(node)}
+    if not named:
+        return
+    fed = [node for node in graph if node in named]
+    absorb_hints(module, context)
+    shapes, flow = analyse_shapes(module, context, trust_hints=True), Dataflow(graph)
+    exported = upstream(filter(None, map(graph.get, (*exports.inputs, *exports.outputs, *exports.pinned))))
+    for node in fed:
+        if node in exported:
+            context.skipped(node, "the MetaGraph depends on this input, and may not feed it")
+        elif flow.in_loop(node):
+            raise PassError(f"{node.name!r} cannot be an input: it is inside a loop")
+    cuts = {n: [*map(n.output, context.fed_ports(n))] for n in fed if n not in exported and not _is_cut_already(n)}
+    needed = _needed(graph, cuts, context)
+    for node, values in cuts.items():
+        if node in needed and not _has_one_output(node):
+            context.skipped(node, "this input can be fed, but its node is needed for more than that")
+            continue
+        placeholders = {value.port: _cut(value, shapes[value].type) for value in values}
+        if list(placeholders) == [0]:
+            _hand_over(node, placeholders[0])
+            context.replace_input(placeholders[0].name, placeholders)
+        else:
+            _hand_over(node, _gather(placeholders, len(node.outputs)))
+        context.changed("inputs cut", len(placeholders))
+
+
+def _has_one_output(node: Node) -> bool:
+    return len(node.outputs) == 1 and node.signature is not None
+
+
+def _is_cut_already(node: Node) -> bool:
+    """Whether a node is such as `_gather` makes."""
+    names = [f"{node.name}_{port}" for port in range(len(node.inputs))]
+    is_gathering = node.op == "IdentityN" and len(names) > 1
+    return is_gathering and all(source.op == "Placeholder" and source.name in names for source in node.producers)
+
+
+def _needed(graph: Graph, cuts: dict[Node, list[Value]], context: Context) -> set[Node]:
+    """The nodes that are fetched, read or waited for once all the cuts are fed."""
+    fed = {value for values in cuts.values() for value in values}
+
+    def sources(node: Node) -> list[Node]:
+        if node in cuts and _has_one_output(node):
+            return []
+        return [*(value.node for value in node.inputs if value not in fed), *node.control_inputs]
+
+    roots = [node for node in graph if context.is_output(node) or (context.is_required(node) and node not in cuts)]
+    return set(closure(roots, sources))
+
+
+def _gather(placeholders: dict[int, Node], count: int) -> Node:
+    """Put an IdentityN between placeholders and their consumers, with each at the port that it stands for.
+
+    Nothing reads the other ports. They repeat a placeholder, so that they ask for no feed of their own.
+    """
+    filler = next(iter(placeholders.values()))
+    uses = {port: list(placeholder.outputs[0].uses) for port, placeholder in placeholders.items()}
+    inputs = [placeholders.get(port, filler).outputs[0] for port in range(count)]
+    gathered = filler.graph.add("IdentityN", inputs)
+    for port, readers in uses.items():
+        for use in readers:
+            inputs[port].redirect(use, gathered.outputs[port])
+    return gathered
+
+
+def _cut(value: Value, type: TensorType) -> Node:
+    """Make a value's consumers read a new Placeholder."""
+    node = value.node
+    expected = (dtypes[use.slot] for use in value.uses if use.slot < len(dtypes := use.node.binding.inputs or ()))
+    dtype = value.dtype or next(filter(None, expected), None)
+    if not dtype:
+        raise PassError(f"{value.name!r} cannot be an input: its dtype is not known")
+    # An unknown rank is written out as such, because old producers read an empty shape in another way than new ones.
+    attrs = {"dtype": dtype.base, "shape": type.anonymous().shape}
+    placeholder = node.graph.add("Placeholder", name=node.graph.unique_name(f"{node.name}_{value.port}"), attrs=attrs)
+    value.replace_uses(placeholder)
+    return placeholder
+
+
+def _hand_over(node: Node, successor: Node) -> None:
+    """Give a node's name and control users to another, leaving the node to be pruned."""
+    name = node.name
+    for user in node.control_users:
+        user.remove_control_input(node)
+        user.add_control_input(successor)
+    node.name = node.graph.unique_name(f"{name}/cut")
+    successor.name = name

@@ -1,0 +1,49 @@
+"""remove-unused-functions: drop the part of the library that nothing can call."""
+
+from graphxform.ir.closure import closure
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+
+_INTERFACE = "api_implements"
+
+
+@register_pass
+class RemoveUnusedFunctions(Pass):
+    """Remove the functions that the main graph does not reach.
+
+        before   y = PartitionedCall(x) {f: used}    after   y = PartitionedCall(x) {f: used}
+                 functions: used, unused                     functions: used
+
+    These stay too: what a SavedModel's objects name, registered gradients, the gradient of a function that stays,
+    and other implementations of its `api_implements`, which TensorFlow may choose instead. A file that holds
+    only a library is left alone, and so is a malformed function that has no name.
+    """
+
+    def run(self, module: Module, context: Context) -> None:
+        functions, library = module.functions, module._rest.library
+        if functions and not len(module.graph):
+            context.skipped(module.graph, "it is empty, so the library is all that there is")
+            return
+        gradients = {entry.function_name: entry.gradient_func for entry in library.gradient}
+        interfaces = {name: f.attrs.raw[_INTERFACE].value for name, f in functions.items() if _INTERFACE in f.attrs}
+        implementations: dict[object, list[str]] = {}
+        for name, interface in interfaces.items():
+            implementations.setdefault(interface, []).append(name)
+
+        def kept_by(name: str) -> list[str]:
+            kept = _callees(functions[name].graph) if name in functions else []
+            kept += implementations.pop(interfaces.get(name), [])
+            return [*kept, gradients[name]] if name in gradients else kept
+
+        roots = [*_callees(module.graph), *module.exports.functions, *(gradients.keys() - functions.keys())]
+        used = closure([*roots, *(entry.gradient_func for entry in library.registered_gradients)], kept_by)
+        if unused := [function for name, function in functions.items() if name and name not in used]:
+            module.remove_functions(*unused)
+            context.changed("functions removed", len(unused))
+
+
+def _callees(graph: Graph) -> list[str]:
+    return [name for node in graph for name in node.callees]

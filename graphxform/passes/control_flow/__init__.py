@@ -1,0 +1,1 @@
+"""Passes on calls, branches and loops."""

@@ -1,1 +1,0 @@
-"""What the passes of the `deploy` preset are built from."""

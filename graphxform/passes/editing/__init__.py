@@ -1,0 +1,1 @@
+"""Passes that make the edit which the user spells out."""

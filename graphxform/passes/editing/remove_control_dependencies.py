@@ -1,0 +1,32 @@
+"""remove-control-dependencies: only data orders the nodes."""
+
+from graphxform.analysis.dataflow import Dataflow
+from graphxform.ir.module import Module
+from graphxform.passes.islands.obstacles import Obstacles
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+
+
+@register_pass
+class RemoveControlDependencies(Pass, lossy=True):
+    """Delete control inputs, so that nodes no longer wait for assertions, updates and the like.
+
+        before   y = Identity(x, ^check)        after   y = Identity(x)
+
+    The nodes that were waited for stay, until `prune` removes them. A control input from within a TensorFlow 1 loop or
+    branch stays too, since it may be what puts the node there. A function still runs its control results.
+    """
+
+    def run(self, module: Module, context: Context) -> None:
+        dying = Obstacles(module).dying_functions
+        for graph in module.graphs():
+            flow = Dataflow(graph, dying)
+            for node in graph:
+                controls = node.control_inputs
+                loose = [control for control in controls if not flow.is_confined(control)]
+                for control in loose:
+                    node.remove_control_input(control)
+                context.changed("control inputs removed", len(loose))
+                if len(loose) < len(controls):
+                    context.skipped(node, "it waits for a node of a loop or a branch")

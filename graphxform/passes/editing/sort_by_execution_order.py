@@ -1,0 +1,27 @@
+"""sort-by-execution-order: every node after its producers."""
+
+from graphxform.ir.module import Module
+from graphxform.ir.order import sort_vertices
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+
+
+@register_pass
+class SortByExecutionOrder(Pass):
+    """Write each node after those that it reads or waits for, for readers that go through a file once.
+
+        before   y = Relu(x)                after   x = Placeholder()
+                 x = Placeholder()                  y = Relu(x)
+
+    The Merge of a TensorFlow 1 loop comes before its NextIteration. A graph that is in order stays as it is, and so
+    does one with a cycle that is not a loop.
+    """
+
+    def run(self, module: Module, context: Context) -> None:
+        for graph in module.graphs():
+            if sort_vertices(graph._store)[1]:
+                context.skipped(graph, "it has a cycle that is not a loop")
+            elif (order := graph.topological_order()) != list(graph):
+                graph._store.move_to_end(order)
+                context.changed("graphs sorted")

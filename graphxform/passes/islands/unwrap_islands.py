@@ -1,0 +1,75 @@
+"""unwrap-islands: flat bodies again."""
+
+from graphxform.ir.function import Function
+from graphxform.ir.graph import Graph
+from graphxform.ir.islands import is_of_this_version, island_of
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.verifier import faulty_nodes
+from graphxform.passes.islands.unwrapping import inline
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+
+
+@register_pass
+class UnwrapIslands(Pass):
+    """Move the nodes of each island back into the body that calls it: the inverse of `wrap-islands`.
+
+        before   x = Placeholder()                                  after   x = Placeholder()
+                 island = PartitionedCall(x) {f: island_1c291ca3}           h = Tanh(x)
+                 y = Identity(island)                                       y = Relu(h)
+
+    The nodes get their names and edges back, though not always their place in the file. Other calls
+    are left alone, as is an island that has several callers, is itself an input or output, or is faulty.
+    """
+
+    def run(self, module: Module, context: Context) -> None:
+        callers = module.callers()
+        faulty = faulty_nodes(module)
+        emptied: dict[Function, None] = {}
+        for graph in module.graphs():
+            if graph.function not in emptied:
+                emptied |= _unwrap_graph(graph, callers, faulty, context)
+        if emptied:
+            module.remove_functions(*emptied)
+
+
+def _unwrap_graph(
+    graph: Graph, callers: dict[str, list[Node]], faulty: set[Node], context: Context
+) -> dict[Function, None]:
+    emptied: dict[Function, None] = {}
+    gone: list[str] = []
+    pending = list(graph)[::-1]
+    while pending:
+        call = pending.pop()
+        island = island_of(call) if call in graph else None
+        if island is None:
+            continue
+        if reason := _obstacle(call, island, callers, faulty, context):
+            context.skipped(call, reason)
+            continue
+        pending += filter(island_of, island.graph)
+        gone += inline(call, island)
+        emptied[island] = None
+        context.changed("islands removed")
+    for name in gone:  # only now: the node that a name stood for may have been in a later island
+        if name not in graph and graph.function is None:
+            graph._colocations.retarget(name, None)
+    return emptied
+
+
+def _obstacle(
+    call: Node, island: Function, callers: dict[str, list[Node]], faulty: set[Node], context: Context
+) -> str | None:
+    if not is_of_this_version(island):
+        return "a newer graphxform made this island"
+    if len(callers[island.name]) > 1 or island is call.graph.function:
+        return "the island has several callers"
+    if context.is_preserved(call):
+        return "the call is an input or an output"
+    if call in faulty or not faulty.isdisjoint(island.graph._vertices):
+        return "TensorFlow would refuse it as it is"
+    if call.graph.function is None and any(node.signature is None for node in island.graph):
+        return "it has an unknown op, whose outputs cannot be named outside a function"
+    return None

@@ -1,0 +1,1 @@
+"""Passes that replace ops by those that more runtimes have."""

@@ -1,0 +1,60 @@
+"""legalize-types: from quantized types to plain integers."""
+
+from typing import Literal
+
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.verifier import faulty_nodes
+from graphxform.passes.quantized.legalize import legalize, report_leftovers
+from graphxform.passes.quantized.retyping import is_anything_quantized
+from graphxform.pipeline.base import Pass, option
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+
+
+@register_pass
+class LegalizeTypes(Pass):
+    """Turn quantized types into the plain integers of the same width and sign, bit for bit.
+
+        before   w = Const() {quint8}        after   w = Const() {uint8}
+                 y = Dequantize(w, lo, hi)           w/as_quint8 = Bitcast(w) {quint8}
+                                                     y = Dequantize(w/as_quint8, lo, hi)
+
+    qint8, qint16, qint32, quint8 and quint16 change on edges, in type attributes, constants,
+    function signatures, control-flow bodies, subtypes and ref types. Where an op's signature or
+    kernel needs a quantized type, the op keeps it and a Bitcast bridges the two, so the graph still
+    runs. The report lists those ops, and says which of them `lower-quantized` can replace. No Bitcast can
+    convert the contents of a variable, list or queue, so one that such an op works on stays quantized,
+    as does the signature of a function that it calls.
+    Unknown ops, faulty nodes and generic functions stay as they are, and are bridged too.
+
+    Quantized inputs and outputs become integers, and are reported. Those of a MetaGraph's signatures and
+    functions, and its checkpointed variables, always keep their types.
+
+    `mode=retype` only relabels every node, as XLA's pass does, for compilers that want that. TensorFlow refuses
+    most such graphs, so saving one needs `--allow-invalid`.
+    """
+
+    mode: Literal["bridge", "retype"] = option(
+        default="bridge", help="Keep the graph running with Bitcasts, or only relabel the types."
+    )
+    keep_io: bool = option(default=False, help="Leave inputs and outputs quantized, and bridge them instead.")
+    strict: bool = option(default=False, help="Fail, naming the nodes, if any quantized type is left.")
+
+    def run(self, module: Module, context: Context) -> None:
+        if not is_anything_quantized(module):
+            return
+        if self.mode == "retype":
+            context.expect_faults()
+        retyped, added = legalize(module, context, keep_io=self.keep_io, bridge=self.mode == "bridge")
+        context.changed("nodes retyped", len(retyped))
+        context.changed("Bitcasts added", added)
+        faulty = faulty_nodes(module)
+
+        def advice(node: Node) -> str:
+            from graphxform.passes.quantized.lowerings import LOWERINGS, obstacle  # which bring in numpy
+
+            can_go = node.op in LOWERINGS and not obstacle(node, context, faulty)
+            return " that lower-quantized can remove" if can_go else ""
+
+        report_leftovers(module, context, strict=self.strict, advice=advice)

@@ -1,0 +1,78 @@
+"""lower-quantized: from quantized ops to ordinary ones."""
+
+from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.verifier import faulty_nodes
+from graphxform.passes.quantized.legalize import legalize, report_leftovers
+from graphxform.passes.quantized.lowerings import LOWERINGS, obstacle
+from graphxform.passes.quantized.retyping import has_quantized_type, vertices
+from graphxform.passes.quantized.substitute import drop_bitcast, lower
+from graphxform.pipeline.base import Pass, option
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+
+
+@register_pass
+class LowerQuantized(Pass, lossy=True):
+    """Replace quantized ops by ordinary ones, for converters and runtimes that know no quantized types.
+
+        before   w = Const() {quint8}        after   w = Const() {uint8}
+                 y = Dequantize(w, lo, hi)           y = AddV2(Mul(Cast(w), step), start)
+
+    It lowers Dequantize, QuantizeV2, Requantize, RequantizationRange, QuantizeDownAndShrinkRange,
+    UniformQuantize, UniformDequantize, UniformRequantize, and the Quantized forms of Conv2D, MatMul, BiasAdd,
+    Add, Mul, Relu, Relu6, MaxPool, AvgPool, Reshape, Concat and ResizeBilinear. Then it does what
+    `legalize-types` does, and removes the Bitcasts that are no longer needed. Weights stay eight-bit in the
+    file, unless `fold-constants` follows. Tensors are worked on as float32 and int32, so expect no gain in speed.
+
+    Results are within one level of those of TensorFlow's CPU kernels, and mostly the same. There are two
+    exceptions, where a kernel uses more precision than float32 has. A 32-bit level beyond 2^24 may be right
+    to only seven digits. And where a range is not constant, now and then the level of zero or the
+    size of a step rounds the other way. A sum or product is then off by as much as one level of an operand
+    would make it. The new ops do not check their ranges, as the kernels do.
+
+    Any other op keeps its Bitcasts and is reported. So do faulty nodes, those in generic functions, those that
+    a loader relies on, and those with dtypes for which TensorFlow has no portable kernel. Quantized inputs and
+    outputs become integers, as in `legalize-types`.
+    """
+
+    keep_io: bool = option(default=False, help="Leave inputs and outputs quantized, and bridge them instead.")
+    strict: bool = option(default=False, help="Fail, naming the nodes, if any quantized type is left.")
+
+    def run(self, module: Module, context: Context) -> None:
+        quantized = set(filter(has_quantized_type, vertices(module)))
+        bridges = [node for node in quantized if node.op == "Bitcast"]
+        faulty = faulty_nodes(module)
+        for graph in module.graphs():
+            _lower_graph(graph, context, faulty)
+        if not quantized:
+            return
+        retyped, added = legalize(module, context, keep_io=self.keep_io)
+        for node in retyped:
+            if node.op == "Bitcast" and node.attrs["T"] == node.attrs["type"] and not context.is_pinned(node):
+                drop_bitcast(node, context)
+        context.changed("nodes retyped", sum(node._graph is not None and node in quantized for node in retyped))
+        context.changed("Bitcasts removed", sum(node._graph is None for node in bridges))
+        context.changed("Bitcasts added", added)
+        report_leftovers(module, context, strict=self.strict, advice=lambda _: "")
+
+
+def _lower_graph(graph: Graph, context: Context, faulty: set[Node]) -> None:
+    if not any(node.op in LOWERINGS for node in graph):
+        return
+
+    def is_settled(node: Node) -> bool:
+        return node not in faulty and not context.is_input(node)
+
+    in_dataflow = any(node.op in DATAFLOW for node in graph)
+    # Producers go first, so that a constant range stays one from op to op. A faulty graph may have no order.
+    for node in list(graph) if faulty else graph.topological_order():
+        if node.op not in LOWERINGS or node._graph is None:
+            continue
+        if reason := obstacle(node, context, faulty):
+            context.skipped(node, reason)
+        else:
+            lower(node, context, is_settled, in_dataflow=in_dataflow)
+            context.changed("ops lowered")

@@ -1,0 +1,1 @@
+"""Passes that mend graphs which TensorFlow refuses."""

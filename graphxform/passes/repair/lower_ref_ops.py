@@ -1,0 +1,126 @@
+"""lower-ref-ops: value ops for the ref ops that freezing left behind."""
+
+from graphxform.analysis.dataflow import Dataflow
+from graphxform.dialect.dtypes import DType
+from graphxform.ir.boundary import Boundary
+from graphxform.ir.closure import closure
+from graphxform.ir.derived import OUTPUT_SHAPES
+from graphxform.ir.graph import Graph
+from graphxform.ir.hints import forget_own_shapes
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.order import sort_vertices
+from graphxform.ir.value import Use, Value
+from graphxform.ir.verifier import verify
+from graphxform.passes.repair.formulas import FORWARDERS, READS, WRITES, Formula
+from graphxform.passes.repair.ordering import Ordering
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+from graphxform.rewriting.rewrites import anchor, change_op
+
+_MENDED_HERE = ("input-type", "colocation", "cycle")
+
+
+@register_pass
+class LowerRefOps(Pass):
+    """Turn the ops that still take a frozen variable for a variable into ops on values.
+
+        before   v = Const()                 after   v = Const()
+                 y = AssignAdd(v, x)                 y = Add(v, x)
+
+    Freezing replaces a variable by a constant but leaves the ops that write to it, and TensorFlow then refuses
+    the graph: "was passed float … incompatible with expected float_ref". Each such op becomes the value that it
+    would give on the first run: Assign, AssignAdd and AssignSub; the Scatter and ScatterNd families;
+    StridedSliceAssign and ApplyGradientDescent; RefSwitch, RefEnter and their kin; and the same writes, and the reads,
+    of a resource variable. Nothing carries over between runs.
+
+    A node that waits for a write reads the written value. That value cannot follow it out of a branch, into the next
+    iteration of a loop, into a function, or past another write that runs beside it: the report names each node that
+    reads an older one.
+
+    The ops are found by what they are given, not by name, so those on real variables stay. An op without a formula,
+    such as ApplyAdam, is reported and left alone, with those that pass it the variable.
+    """
+
+    def run(self, module: Module, context: Context) -> None:
+        malformed = {fault.node for fault in verify(module) if fault.rule not in _MENDED_HERE}
+        for graph in module.graphs():
+            if not (graph.function and graph.function.is_generic):
+                _lower_graph(graph, malformed, context)
+
+
+def _lower_graph(graph: Graph, malformed: set[Node], context: Context) -> None:
+    starts = [node for node in graph if _is_given_a_value(node)]
+    if not starts:
+        return
+    affected = closure(starts, _ref_users)
+    stuck = {node for node in affected if node in malformed or not _has_formula(node, affected)}
+    held = closure(stuck, _ref_neighbours)
+    everything = list(sort_vertices(graph._store)[0])
+    order = [node for node in everything if node in affected]
+    for node in filter(held.__contains__, order):
+        context.skipped(
+            node, "it has no form on values" if node in stuck else "its variable reaches an op that has none"
+        )
+    lowered = [node for node in order if node not in held]
+    variables = {value for node in starts for value in _wants_variable(node) if _is_value(value)}
+    ordering = Ordering(everything, set(lowered), variables, Dataflow(graph))
+    for node in ordering.stale:
+        context.note("reads that miss a write from a branch, a loop, or beside another write", node)
+    _rewrite(everything, set(lowered), ordering, context)
+    context.changed("ops lowered", len(lowered))
+
+
+def _rewrite(order: list[Node], lowered: set[Node], ordering: Ordering, context: Context) -> None:
+    written: dict[Node, Value] = {}
+    for node in order:
+        for slot, value in enumerate(node.inputs):
+            if write := ordering.sources.get(Use(node, slot)):
+                value.redirect(Use(node, slot), written[write])
+                if value.node.producers and not isinstance(node, Boundary):  # it may be what puts the node in a branch
+                    node.add_control_input(anchor(value))
+        if node not in lowered:
+            continue
+        if node.op in FORWARDERS:
+            change_op(node, FORWARDERS[node.op])
+        elif node.op in FORWARDERS.values():
+            node.attrs["T"] = next(value.dtype for value in node.inputs if _is_value(value))
+            forget_own_shapes(node)  # they were the handle's
+            node.attrs.pop(OUTPUT_SHAPES, None)
+        else:
+            if node.op in WRITES:
+                context.note("writes that no longer outlast a run", node)
+            written[node] = (WRITES.get(node.op) or READS[node.op])(Formula(node))
+            node.graph.replace(node, written[node].node)
+
+
+def _is_variable(dtype: DType) -> bool:
+    return dtype.is_ref or dtype == DType.resource
+
+
+def _wants_variable(node: Node) -> list[Value]:
+    return [value for value, dtype in zip(node.inputs, node.binding.inputs or (), strict=False) if _is_variable(dtype)]
+
+
+def _is_value(value: Value) -> bool:
+    return bool(value.dtype) and not _is_variable(value.dtype)
+
+
+def _is_given_a_value(node: Node) -> bool:
+    return any(map(_is_value, _wants_variable(node)))
+
+
+def _ref_users(node: Node) -> list[Node]:
+    uses = node.output_uses()
+    return [use.node for value, use in uses if _is_variable(value.dtype) and value in _wants_variable(use.node)]
+
+
+def _ref_neighbours(node: Node) -> list[Node]:
+    return [*_ref_users(node), *(value.node for value in node.inputs if _is_variable(value.dtype))]
+
+
+def _has_formula(node: Node, affected: set[Node]) -> bool:
+    """A RefMerge may also bring a real variable, whose writes must not be lost."""
+    all_frozen = all(_is_value(value) or value.node in affected for value in _wants_variable(node))
+    return all_frozen and any(node.op in ops for ops in (WRITES, READS, FORWARDERS, FORWARDERS.values()))

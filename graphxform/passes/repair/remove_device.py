@@ -1,0 +1,21 @@
+"""remove-device: no more device pins."""
+
+from graphxform.ir.module import Module
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+
+
+@register_pass
+class RemoveDevice(Pass):
+    """Clear the device of every node, so that the graph runs on a machine without those devices.
+
+        before   y = Relu(x) on /job:worker/gpu:3        after   y = Relu(x)
+
+    Colocations stay.
+    """
+
+    def run(self, module: Module, context: Context) -> None:
+        for node in module.nodes():
+            context.changed("devices removed", bool(node.device))
+            node.device = ""

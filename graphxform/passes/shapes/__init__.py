@@ -1,0 +1,1 @@
+"""Passes that infer, set and tie shapes."""

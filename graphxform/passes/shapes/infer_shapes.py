@@ -1,0 +1,42 @@
+"""infer-shapes: a shape on every edge that can have one."""
+
+from graphxform.errors import PassError
+from graphxform.ir.derived import OUTPUT_SHAPES, derive, is_derived
+from graphxform.ir.module import Module
+from graphxform.pipeline.base import Pass, option
+from graphxform.pipeline.context import Context, label
+from graphxform.pipeline.registry import register_pass
+from graphxform.rewriting.shapes import refine_types
+
+
+@register_pass
+class InferShapes(Pass):
+    """Work out the shape of every value, and put it in the edge types.
+
+        before   x: [?,8,8,3]   y = Conv2D(x, w): unknown   z = Reshape(y, [-1, 256]): unknown
+        after    x: [?,8,8,3]   y: [?,8,8,4]                z: [?,256], and all three `?` are one dimension
+
+    Inference follows broadcasting, convolutions, reductions, indexing, arithmetic on partly known
+    shapes, tensor lists and arrays, resources, calls, If, Case, While and TensorFlow 1 loops, to a
+    fixed point. It never guesses: an op without a rule has unknown outputs, and two dimensions are equal
+    only if they come from one, or if `set-input-shape` gave them one name. A function's types hold for
+    all its callers.
+
+    A contradiction is reported with the node and both shapes, and leaves that node's outputs unknown.
+    Hints that the graph already had are written back with what was learnt.
+    """
+
+    annotate: bool = option(default=False, help="Write `_output_shapes` on every node.")
+    trust_hints: bool = option(default=True, help="Believe the hints, as TensorFlow does. If false, replace them.")
+    strict: bool = option(default=False, help="Fail on a contradiction.")
+
+    def run(self, module: Module, context: Context) -> None:
+        shapes = refine_types(module, context, trust_hints=self.trust_hints)
+        if self.strict:
+            for node, message in shapes.contradictions.items():
+                raise PassError(f"contradiction at {label(node)!r} ({node.op}): {message}")
+        for node in module.nodes() if self.annotate else ():
+            typed = node.binding.outputs is not None and all(value in shapes for value in node.outputs)
+            if typed and not is_derived(node, OUTPUT_SHAPES):
+                derive(node, OUTPUT_SHAPES)
+                context.changed("nodes annotated")

@@ -1,0 +1,168 @@
+"""set-input-shape: a new shape for an input."""
+
+from collections.abc import Iterator, Sequence
+
+from graphxform.analysis.reach import upstream
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.sources import PLACEHOLDERS, SOURCES
+from graphxform.dialect.types import Dim, Shape, TensorType, is_given_name, show_shape
+from graphxform.errors import PassError, PipelineError
+from graphxform.ir.closure import closure
+from graphxform.ir.derived import inherit_hint
+from graphxform.ir.hints import forget_own_shapes, forget_shapes_after
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.passes.attributes.consolidate_attrs import absorb_hints
+from graphxform.passes.shapes.ties import QUERY, TIE, role_of
+from graphxform.pipeline.base import Pass, option
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+from graphxform.rewriting.shapes import refine_types
+
+# The inputs through which ops are told a size, by their names in the ops' signatures.
+_SIZE_ARGUMENTS = frozenset(
+    """shape dims size sizes multiples end size_splits input_sizes input_shape output_shape dense_shape
+    element_shape num_elements""".split()
+)
+_BUILDING_SIZES = frozenset({"Identity", "Pack", "ConcatV2", "Cast", "Enter", "ExpandDims"})
+_MAX_SIZE = 2**63 - 1
+
+
+@register_pass
+class SetInputShape(Pass):
+    """Fix, free or name the dimensions of an input, and refresh the shapes after it.
+
+        set-input-shape(name=image, shape="batch,224,224,3")
+
+    A dimension is a number, `?` or `-1` for any size, or a name. Inputs that use one name promise the same
+    size there, and shape inference relies on it. The name is saved in the file, where TensorFlow ignores it.
+    `shape=""` is a scalar, and `shape="*"` any rank.
+
+    Hints downstream are inferred afresh, and ties there that shared a query get their own. Constants and
+    attributes are not changed, but the report points out those that seem to hold the old size, such as the
+    shape of a Reshape or the element shape of a tensor array, and any contradiction that results.
+    """
+
+    name: str = option(help="The placeholder.")
+    shape: str = option(help="Its dimensions, separated by commas.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _parse_shape(self.shape)
+
+    def run(self, module: Module, context: Context) -> None:
+        node, new = module.graph[self.name], _parse_shape(self.shape)
+        if node.op not in PLACEHOLDERS or not node.outputs:
+            raise PassError(f"{node.name!r} is not a placeholder: its op is {node.op}")
+        absorb_hints(module, context)
+        old = node.outputs[0].shape
+        reshaped = "shape" not in node.attrs or node.attrs["shape"] != new
+        if reshaped:
+            node.attrs["shape"] = new
+            context.changed("inputs reshaped")
+        forget_own_shapes(node)
+        affected = forget_shapes_after(module, [node])
+        if reshaped:
+            for tie in [tie for tie in module.nodes() if tie in affected and _shares_query(tie)]:
+                _give_own_query(tie)
+                context.changed("queries added")
+        shapes = refine_types(module, context, trust_hints=True)
+        for default in (shapes[value].type for value in node.inputs):
+            if default.merge(TensorType(default.dtype, new)) is None:
+                raise PassError(f"the default of {node.name!r} has the shape {show_shape(default.shape)}")
+        for axis, size in _lost_sizes(old, new):
+            if stale := _constants_holding(module, size, axis, affected, set(shapes.contradictions)):
+                context.note(f"constants that may still hold the old size {size} of dimension {axis}", *stale)
+            if stale := _attributes_holding(module, size, axis, affected):
+                context.note(f"shape attributes that may still hold the old size {size} of dimension {axis}", *stale)
+
+
+def _shares_query(node: Node) -> bool:
+    """Whether a tie reads the shape of another value, which was proved equal for the old input."""
+    if node.op != "Reshape" or role_of(node) is None or len(node.inputs) != 2:
+        return False
+    value, query = node.inputs
+    return role_of(query.node) != QUERY or query.node.inputs != (value,)
+
+
+def _give_own_query(tie: Node) -> None:
+    graph, value = tie.graph, tie.inputs[0]
+    name = graph.unique_name(f"{value.node.name}/shape")
+    query = graph.add("Shape", [value], name=name, attrs={TIE: QUERY}, device=tie.device)
+    inherit_hint(query, tie)
+    # Rewiring to another type would void the shapes after the tie, once the pass has inferred them.
+    query.outputs[0].type = query.outputs[0].type.with_shape(tie.inputs[1].shape)
+    tie.set_input(1, query)
+    forget_own_shapes(query)
+
+
+def _parse_shape(text: str) -> Shape | None:
+    text = text.strip().removeprefix("[").removesuffix("]")
+    return None if text == "*" else Shape(_parse_dim(part.strip()) for part in text.split(",") if text)
+
+
+def _parse_dim(text: str) -> Dim:
+    if text in ("?", "-1", "None"):
+        return None
+    if text.isascii() and text.isdigit() and len(text) < 20 and int(text) <= _MAX_SIZE:
+        return int(text)
+    if is_given_name(text):
+        return text
+    raise PipelineError(f'{text!r} is not a number, `?` or a name; a shape looks like "batch,224,224,3"')
+
+
+def _lost_sizes(old: Shape | None, new: Shape | None) -> Iterator[tuple[int, int]]:
+    for axis, size in enumerate(old or ()):
+        if isinstance(size, int) and (new is None or new[axis : axis + 1] != (size,)):
+            yield axis, size
+
+
+def _constants_holding(module: Module, size: int, axis: int, affected: set[Node], clashing: set[Node]) -> list[Node]:
+    """Integers that give a size to a node on the input's path, and tensors of that size where shapes now clash."""
+    as_size = closure(
+        (source for node in upstream(affected) for source in _size_sources(node)),
+        lambda node: [value.node for value in node.inputs] if node.op in _BUILDING_SIZES else [],
+    )
+    as_data = closure(
+        (value.node for node in clashing for value in node.inputs),
+        lambda node: [value.node for value in node.inputs] if node.op in ("Identity", "Enter") else [],
+    )
+    return [
+        node
+        for node in module.nodes()
+        if node.op == "Const" and node.outputs
+        if (node in as_size and _holds(node, size, axis)) or (node in as_data and size in (node.outputs[0].shape or ()))
+    ]
+
+
+def _attributes_holding(module: Module, size: int, axis: int, affected: set[Node]) -> list[Node]:
+    """Nodes on the input's path that state a shape with that size. Variables and other inputs have their own."""
+    on_path = upstream(affected)
+    return [
+        node
+        for node in module.nodes()
+        if node in affected or (node in on_path and node.op not in SOURCES)
+        if any(attr.kind == "shape" and _lists(attr.value or (), size, axis) for attr in node.attrs.raw.values())
+    ]
+
+
+def _size_sources(node: Node) -> list[Node]:
+    signature = node.signature
+    if signature is None or any(argument.length_attr for argument in signature.inputs):
+        return []
+    return [
+        value.node for arg, value in zip(signature.inputs, node.inputs, strict=False) if arg.name in _SIZE_ARGUMENTS
+    ]
+
+
+def _holds(constant: Node, size: int, axis: int) -> bool:
+    type = constant.outputs[0].type
+    if type.dtype not in (DType.int32, DType.int64) or not type.is_static or (type.rank or 0) > 1:
+        return False
+    numbers = constant.attrs["value"].ravel().tolist()
+    return _lists(numbers, size, axis if type.rank else 0)
+
+
+def _lists(dims: Sequence[Dim], size: int, axis: int) -> bool:
+    # A 1 is everywhere in shapes, so it counts only in the place of the dimension that changed.
+    return size in (dims[axis : axis + 1] if size == 1 else dims)

@@ -1,0 +1,158 @@
+"""tie-dynamic-shapes: an explicit shape beside every dynamic value."""
+
+from graphxform.analysis.reach import with_callees
+from graphxform.analysis.shapes import Shapes
+from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE, NEXT_ITERATION
+from graphxform.dialect.types import Shape
+from graphxform.ir.boundary import Boundary
+from graphxform.ir.derived import inherit_hint
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.order import sort_vertices
+from graphxform.ir.value import Use, Value
+from graphxform.ir.verifier import faulty_nodes
+from graphxform.passes.shapes.ties import NAMED, PLAIN, QUERY, TIE, role_of
+from graphxform.pipeline.base import Pass, option
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.registry import register_pass
+from graphxform.rewriting.shapes import analyse_shapes
+
+_NEVER_TIED = BRANCHING | ENTER | MERGE | NEXT_ITERATION | {"_Arg"}
+_OTHER_FRAME_OR_BRANCH = ENTER | EXIT | MERGE | NEXT_ITERATION
+_QUERIES_IN_REACH = 32  # remembered for each node, which keeps sharing linear
+
+
+@register_pass
+class TieDynamicShapes(Pass):
+    """Give every dynamic result a shape query and a tie, which its users then read.
+
+        before   h = Tanh(x)         after   h = Tanh(x)
+                 y = Relu(h)                 h/shape = Shape(h)
+                                             h/tie = Reshape(h, h/shape)
+                                             y = Relu(h/tie)
+
+    It goes by the edge types, so run `infer-shapes` first. An output's tie takes the output's name.
+
+    Left alone are static and unranked results, results that nothing reads, function arguments, ties
+    themselves, and results used only by an existing tie and its query. Refs and handles are never tied,
+    nor are the results of Enter, Merge, Switch and NextIteration: other converters recognize loops by
+    that pattern.
+
+    With `share=true`, a value uses the query of one that it is computed from, if the two provably have the
+    same shape. Hints prove nothing.
+    """
+
+    do_not_recurse_op_names: tuple[str, ...] = option(
+        default=(), help="Ops whose function bodies, and all that those call, stay untied."
+    )
+    share: bool = option(default=False, help="Let values of provably the same shape share one query.")
+
+    def run(self, module: Module, context: Context) -> None:
+        barred = {op.removeprefix("tf.") for op in self.do_not_recurse_op_names}
+        untied = with_callees(module, (name for node in module.nodes() if node.op in barred for name in node.callees))
+        proved = analyse_shapes(module, context, trust_hints=False) if self.share else None
+        faulty = faulty_nodes(module)
+        for graph in module.graphs():
+            if graph.function and graph.function.name in untied:
+                context.skipped(graph, "under one of do_not_recurse_op_names")
+            elif graph.function and graph.function.is_generic:
+                context.skipped(graph, "generic function")
+            else:
+                _tie_graph(graph, _Queries(proved, context), faulty, context)
+
+
+class _Queries:
+    """Makes shape queries, and knows which ones a node may share: those that run whenever it does."""
+
+    def __init__(self, proved: Shapes | None, context: Context) -> None:
+        self._proved = proved
+        self._context = context
+        self._in_reach: dict[Node, dict[Shape, Node]] = {}
+
+    def visit(self, node: Node, sources: list[Node]) -> None:
+        """Take note of a node and the producers of its inputs, which have been visited."""
+        if self._proved is None or node.op in _OTHER_FRAME_OR_BRANCH or self._context.is_input(node):
+            return
+        known = [self._in_reach[source] for source in dict.fromkeys(sources) if source in self._in_reach]
+        if known:
+            self._in_reach[node] = known[0] if len(known) == 1 else _newest({k: v for d in known for k, v in d.items()})
+
+    def query_for(self, value: Value) -> Node:
+        """A query that gives the shape of a value of the node last visited."""
+        node = value.node
+        shape = self._proved[value].type.shape if self._proved else None
+        in_reach = self._in_reach.get(node, {})
+        if shape in in_reach and shape is not None:
+            return in_reach[shape]
+        query = _add(node, "Shape", [value], f"{_stem(value)}/shape", QUERY)
+        query.outputs[0].type = query.outputs[0].type.with_shape([value.type.rank])
+        self._context.changed("queries added")
+        fed_apart = self._context.is_input(node) and len(node.outputs) > 1
+        if shape is not None and None not in shape and not fed_apart:
+            self._in_reach[node] = _newest(in_reach | {shape: query})
+        return query
+
+
+def _newest(queries: dict[Shape, Node]) -> dict[Shape, Node]:
+    return queries if len(queries) <= _QUERIES_IN_REACH else dict(list(queries.items())[-_QUERIES_IN_REACH:])
+
+
+def _tie_graph(graph: Graph, queries: _Queries, faulty: set[Node], context: Context) -> None:
+    order = [node for node in sort_vertices(graph._store)[0] if not isinstance(node, Boundary)]
+    for node, sources in [(node, [value.node for value in node.inputs]) for node in order]:
+        queries.visit(node, sources)
+        if node.op not in _NEVER_TIED and node not in faulty and role_of(node) is None:
+            _tie_node(node, queries, context)
+
+
+def _tie_node(node: Node, queries: _Queries, context: Context) -> None:
+    dynamic = [value for value in node.outputs if _is_dynamic(value)]
+    if not dynamic:
+        return
+    uses: dict[Value, list[Use]] = {}
+    for value, use in node.output_uses():
+        uses.setdefault(value, []).append(use)
+    hands_over_name = context.is_output(node) and not context.is_input(node) and not context.is_pinned(node)
+    hands_over_name &= not any(value.dtype.is_ref for value in node.outputs)
+    ties = {}
+    for value in dynamic:
+        readers = [use for use in uses.get(value, ()) if role_of(use.node) is None]
+        if readers or hands_over_name:
+            ties[value] = tie = _add(node, "Reshape", [value, queries.query_for(value)], f"{_stem(value)}/tie", PLAIN)
+            tie.outputs[0].type = value.type
+            for use in readers:
+                value.redirect(use, tie.outputs[0])
+    context.changed("values tied", len(ties))
+    if hands_over_name:
+        _hand_over_name(node, ties)
+
+
+def _hand_over_name(node: Node, ties: dict[Value, Node]) -> None:
+    graph, name = node.graph, node.name
+    if len(node.outputs) == 1:
+        [heir] = ties.values()
+        heir.attrs[TIE] = NAMED
+    else:
+        heir = _add(node, "IdentityN", [ties.get(value, value) for value in node.outputs], f"{name}/tied", NAMED)
+        for output, value in zip(heir.outputs, node.outputs, strict=True):
+            output.type = value.type
+    graph.rename(node, graph.unique_name(f"{name}/untied"))
+    graph.rename(heir, name)
+
+
+def _is_dynamic(value: Value) -> bool:
+    type = value.type
+    is_plain = bool(type.dtype) and not type.dtype.is_ref and not type.dtype.is_handle
+    return is_plain and type.shape is not None and not type.is_static
+
+
+def _stem(value: Value) -> str:
+    return f"{value.node.name}/{value.port}" if value.port else value.node.name
+
+
+def _add(beside: Node, op: str, inputs: list[Value | Node], stem: str, role: str) -> Node:
+    graph = beside.graph
+    node = graph.add(op, inputs, name=graph.unique_name(stem), attrs={TIE: role}, device=beside.device)
+    inherit_hint(node, beside)
+    return node

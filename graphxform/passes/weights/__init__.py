@@ -1,1 +1,0 @@
-"""What the passes that edit weights share."""

@@ -1,0 +1,63 @@
+"""What a pass is: a frozen dataclass whose fields are its options and whose docstring is its manual."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import re
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast, dataclass_transform, get_type_hints
+
+from graphxform.pipeline.options import REQUIRED, Option
+
+if TYPE_CHECKING:
+    from graphxform.ir.module import Module
+    from graphxform.pipeline.context import Context
+
+_Value = TypeVar("_Value")
+
+
+def option(*, default: _Value = REQUIRED, help: str = "") -> _Value:
+    """Declare an option of a pass, with a line of help. Without a default, it is required."""
+    return dataclasses.field(default=default, metadata={"help": help})
+
+
+@dataclasses.dataclass(frozen=True)
+class PassInfo:
+    """What a pass's class declares. The parser, `graphxform passes` and the manual all read this."""
+
+    name: str
+    lossy: bool
+    manual: str
+    options: dict[str, Option]
+
+    @property
+    def summary(self) -> str:
+        """The first line of the manual."""
+        return self.manual.partition("\n")[0]
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(option,))
+class Pass:
+    """The base class of passes. Declare options as typed fields, and define `run`.
+
+    A pass is named after its class, in lower case with hyphens. The class statement may give
+    another `name`, and says `lossy=True` if the pass can change results.
+    """
+
+    info: ClassVar[PassInfo]
+
+    def __init_subclass__(cls, *, name: str = "", lossy: bool = False) -> None:
+        manual = inspect.cleandoc(cls.__doc__ or "")
+        fields = dataclasses.fields(cast(Any, dataclasses.dataclass(frozen=True, kw_only=True)(cls)))
+        hints = get_type_hints(cls)
+        options = {f.name: Option(f.name, hints[f.name], f.default, f.metadata.get("help", "")) for f in fields}
+        words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "-", cls.__name__)
+        cls.info = PassInfo((name or words.lower()).replace("_", "-"), lossy, manual, options)
+
+    def __post_init__(self) -> None:
+        for declared in self.info.options.values():
+            object.__setattr__(self, declared.name, declared.check(getattr(self, declared.name)))
+
+    def run(self, module: Module, context: Context) -> None:
+        """Edit the module in place, and tell the context what was changed or skipped."""
+        raise NotImplementedError(f"{type(self).__name__} does not define run()")

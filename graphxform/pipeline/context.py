@@ -1,0 +1,109 @@
+"""What a pass is told, and what it tells: the preserved names, and its part of the report."""
+
+from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
+from graphxform.ir.boundary import Port
+from graphxform.ir.function import Function
+from graphxform.ir.graph import Graph
+from graphxform.ir.node import Node
+from graphxform.pipeline.interface import Interface
+from graphxform.pipeline.report import PassReport
+
+Subject = Node | Function | Graph | str
+
+
+class Context:
+    """Handed to `Pass.run`, beside the module."""
+
+    def __init__(self, interface: Interface, report: PassReport) -> None:
+        self._interface = interface
+        self._report = report
+        self._expects_faults = False
+        self._successors: dict[str, dict[int, str]] = {}  # of inputs that this pass gave up, by name and port
+
+    @classmethod
+    def _detached(cls, report: PassReport | None = None) -> "Context":
+        """A context outside any pipeline, which preserves nothing but placeholders."""
+        return cls(Interface({}, {}, frozenset(), frozenset()), report or PassReport(""))
+
+    def is_input(self, node: Node) -> bool:
+        """Whether callers may feed this node: a placeholder of the main graph, or one named as an input."""
+        return (node._op in PLACEHOLDERS or node._name in self._interface.inputs) and node.graph.function is None
+
+    def is_output(self, node: Node) -> bool:
+        """Whether callers may fetch this node of the main graph."""
+        return node._name in self._interface.outputs and node.graph.function is None
+
+    def is_preserved(self, node: Node) -> bool:
+        """Whether a node of this name must still be there after the pass, with the same meaning."""
+        return self.is_input(node) or self.is_output(node)
+
+    def is_required(self, node: Node) -> bool:
+        """Whether a node must remain even if no output needs it, which a mere placeholder need not."""
+        return (node._name in self._interface.inputs and node.graph.function is None) or self.is_output(node)
+
+    def _named_in(self, graph: Graph) -> list[Node]:
+        """The nodes that are required, in the order in which they were named."""
+        names = self._interface.inputs | self._interface.outputs if graph.function is None else {}
+        return [node for name in names if (node := graph.get(name))]
+
+    def fed_ports(self, node: Node) -> list[int]:
+        """The outputs of this node that the user named as inputs."""
+        return sorted(self._interface.fed_ports.get(node.name, ())) if node.graph.function is None else []
+
+    def replace_input(self, name: str, successors: dict[int, Node]) -> None:
+        """Declare, for this pass and the later ones, that callers feed these placeholders instead of a node's ports."""
+        self._interface.inputs.pop(name, None)
+        self._interface.fed_ports.pop(name, None)
+        self._interface.inputs.update({node.name: None for node in successors.values()})
+        self._successors[name] = {port: node.name for port, node in successors.items()}
+
+    def is_pinned(self, node: Node) -> bool:
+        """Whether a loader looks at this very node, so that no other can take its name and stand in for it."""
+        return node._name in self._interface.pinned and node.graph.function is None
+
+    def keeps_dtypes(self, node: Node) -> bool:
+        """Whether a signature, an object graph or a checkpoint has recorded this vertex's dtypes."""
+        exports, function = node.graph.module.exports, node.graph.function
+        if exports.has_checkpoint and node.op in (*REF_VARIABLES, "VarHandleOp"):
+            return True
+        if function is None:
+            return node.name in self._interface.typed
+        return function.name in exports.open_functions or (
+            isinstance(node, Port) and function.name in exports.functions
+        )
+
+    def rename(self, node: Node, name: str) -> None:
+        """Rename a node of the main graph at the user's request. If it was preserved, it is under its new name."""
+        old, node.name = node.name, name
+        self._interface.renames.append((old, name))
+        for names in (self._interface.inputs, self._interface.outputs):
+            if old in names:
+                names[name] = names.pop(old)
+        if old in self._interface.fed_ports:
+            self._interface.fed_ports[name] = self._interface.fed_ports.pop(old)
+
+    def changed(self, what: str, count: int = 1) -> None:
+        """Count changes of one kind, such as "nodes removed"."""
+        if count:
+            self._report.changes[what] = self._report.changes.get(what, 0) + count
+
+    def skipped(self, subject: Subject, reason: str) -> None:
+        """Say why something was left alone."""
+        self._report.skipped.setdefault(reason, []).append(label(subject))
+
+    def note(self, text: str, *subjects: Subject) -> None:
+        """Add a remark, or further subjects to a remark already made."""
+        self._report.notes.setdefault(text, []).extend(map(label, subjects))
+
+    def expect_faults(self) -> None:
+        """Declare that this run breaks the graph on purpose. Saving it will still need `allow_invalid`."""
+        self._expects_faults = True
+
+
+def label(subject: Subject) -> str:
+    """How a report names a node, a function or a graph."""
+    if isinstance(subject, Graph):
+        return subject.function.name if subject.function else "main graph"
+    if isinstance(subject, Node) and subject._graph and subject._graph.function:
+        return f"{subject.name}@{subject._graph.function.name}"
+    return subject if isinstance(subject, str) else subject.name

@@ -1,0 +1,76 @@
+"""Passes and presets by name. A built-in pass is imported when it is first asked for."""
+
+from importlib import import_module
+from typing import TypeVar
+
+from graphxform.dialect.plugins import load_plugins
+from graphxform.errors import PipelineError, suggestion
+from graphxform.pipeline.base import Pass
+
+_PassClass = TypeVar("_PassClass", bound=type[Pass])
+
+# By the folder of `passes` that holds them. Each lives in the module of its own name, and registers itself there.
+_SUBJECTS = {
+    "attributes": "consolidate-attrs prepare-for-export strip-default-attrs add-default-attrs",
+    "islands": "wrap-islands unwrap-islands",
+    "shapes": "infer-shapes set-input-shape tie-dynamic-shapes untie-dynamic-shapes",
+    "quantized": "legalize-types lower-quantized quantize-weights round-weights",
+    "cleanup": "prune remove-unused-functions remove-identities merge-duplicate-nodes strip-unused-nodes",
+    "folding": "fold-constants fold-batch-norms",
+    "control_flow": "inline-calls",
+    "lowering": "downgrade-ops flatten-atrous-conv",
+    "repair": "lower-ref-ops remove-stale-attrs remove-device report-retired-ops",
+    "editing": """pin-input obfuscate-names remove-attribute remove-control-dependencies remove-nodes rename-attribute
+        rename-node rename-op set-device sort-by-execution-order""",
+}
+BUILT_IN = {
+    name: f"graphxform.passes.{subject}.{name.replace('-', '_')}"
+    for subject, names in _SUBJECTS.items()
+    for name in names.split()
+}
+PRESETS = {
+    "standard": "consolidate-attrs legalize-types wrap-islands",
+    "repair": "lower-ref-ops remove-stale-attrs remove-device report-retired-ops",
+    "deploy": (
+        "prune remove-unused-functions inline-calls remove-identities fold-constants inline-calls remove-identities "
+        "fold-constants fold-batch-norms merge-duplicate-nodes remove-identities prune remove-unused-functions"
+    ),
+    "none": "",
+}
+
+_registered: dict[str, type[Pass]] = {}
+
+
+def register_pass(cls: _PassClass) -> _PassClass:
+    """Make a pass available to pipelines under its name. Use it as a class decorator."""
+    if not (isinstance(cls, type) and issubclass(cls, Pass)):
+        raise PipelineError(f"{cls!r} is not a subclass of Pass")
+    name = cls.info.name
+    if name in PRESETS or (name in BUILT_IN and cls.__module__ != BUILT_IN[name]):
+        raise PipelineError(f"the name {name!r} is taken by a built-in pass or preset")
+    _registered[name] = cls
+    return cls
+
+
+def pass_names() -> list[str]:
+    """The built-in passes, then those that users registered."""
+    load_plugins()
+    return list(dict.fromkeys([*BUILT_IN, *_registered]))
+
+
+def canonical_name(name: str) -> str:
+    """The one spelling of a pass or preset, since `-` and `_` are the same."""
+    return name.replace("_", "-")
+
+
+def find_pass(name: str) -> type[Pass]:
+    """The class of the pass with this name."""
+    known = canonical_name(name)
+    if known in BUILT_IN:
+        import_module(BUILT_IN[known])
+    elif known not in _registered:
+        load_plugins()
+    if known not in _registered:
+        hint = suggestion(known, [*pass_names(), *PRESETS]) or "; `graphxform passes` lists them"
+        raise PipelineError(f"there is no pass {name!r}{hint}")
+    return _registered[known]

@@ -1,0 +1,69 @@
+"""Running passes, and holding each to account for the graph that it leaves."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from graphxform.errors import Error, PassError, listing
+from graphxform.ir.module import Module
+from graphxform.ir.names import split_port
+from graphxform.ir.node import Node
+from graphxform.ir.verifier import Fault, new_faults
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.interface import Interface
+from graphxform.pipeline.report import PassReport, Report
+
+
+def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, allow_invalid: bool) -> Report:
+    """Run each pass in turn. One that raises, breaks the graph or loses a preserved name is named."""
+    report = Report()
+    known = {fault._key for fault in new_faults(module)}  # from edits made before: not these passes' doing
+    for step in passes:
+        name = step.info.name
+        report.passes.append(PassReport(name))
+        context = Context(interface, report.passes[-1])
+        ports = {kept: len(module.graph[kept].outputs) for kept in (*interface.inputs, *interface.outputs)}
+        inputs, outputs = list(module.inputs), list(module.outputs)
+        earlier = len(interface.renames)  # which the names above already show
+        try:
+            step.run(module, context)
+        except Error as error:
+            raise PassError(f"{name}: {error}") from error
+        except Exception as error:
+            raise PassError(f"{name}: {type(error).__name__}: {error}") from error
+        finally:  # a pass that renames an output hands the name to another node
+            renamed = replace(interface, renames=interface.renames[earlier:]).renamed
+            module.inputs = [*map(renamed, _current_inputs(inputs, context._successors))]
+            module.outputs = [*map(renamed, outputs)]
+        for replaced in context._successors.keys() - interface.outputs.keys():
+            ports.pop(replaced, None)
+        current = ((renamed(kept), count) for kept, count in ports.items())
+        if lost := [kept for kept, count in current if not _has_outputs(module.graph.get(kept), count)]:
+            raise PassError(f"{name} lost {listing(lost)}, which must be preserved")
+        faults = [fault for fault in new_faults(module) if fault._key not in known]
+        if faults and not (allow_invalid or context._expects_faults):
+            raise PassError(f"{name} broke the graph: {describe_faults(faults)}")
+        if faults:
+            context.note("TensorFlow will refuse these nodes", *dict.fromkeys(fault.node for fault in faults))
+        known.update(fault._key for fault in faults)
+    return report
+
+
+def _current_inputs(tensors: list[str], successors: dict[str, dict[int, str]]) -> list[str]:
+    current = []
+    for tensor in tensors:
+        name, port = split_port(tensor)
+        if name not in successors:
+            current.append(tensor)
+        elif port in successors[name]:
+            current.append(f"{successors[name][port]}:0")
+    return current
+
+
+def _has_outputs(node: Node | None, count: int) -> bool:
+    return node is not None and (len(node.outputs) >= count or node.binding.outputs is None)
+
+
+def describe_faults(faults: Sequence[Fault | str]) -> str:
+    """The first fault, and how many follow."""
+    return str(faults[0]) + (f" (and {len(faults) - 1} more)" if len(faults) > 1 else "")
