@@ -50,7 +50,9 @@ if TYPE_CHECKING:
     from graphxform.pipeline.context import Context
     from graphxform.pipeline.registry import register_pass
     from graphxform.pipeline.report import Report
-    from graphxform.rewriting.patterns import apply_patterns
+    from graphxform.rewriting.driver import apply_patterns
+    from graphxform.rewriting.rewriter import Rewriter
+    from graphxform.rewriting.rules import RulePass, rule
 
 # Each name is imported on first use, so that `graphxform --help` loads neither networkx nor protobuf.
 _HOMES = {
@@ -80,7 +82,9 @@ _HOMES = {
     "ir.verifier": "verify",
     "pipeline.base": "Pass option",
     "pipeline.context": "Context",
-    "rewriting.patterns": "apply_patterns",
+    "rewriting.driver": "apply_patterns",
+    "rewriting.rewriter": "Rewriter",
+    "rewriting.rules": "RulePass rule",
     "pipeline.registry": "register_pass",
     "pipeline.report": "Report",
 }
@@ -88,11 +92,11 @@ _HOMES = {
 __all__ = [
     "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Error", "FuncRef", "Function",
     "Graph", "LoadError", "Module", "Node", "NotFoundError", "Operation", "Pass", "PassError", "PipelineError",
-    "Report", "Result", "SaveError", "Shape", "ShapeError", "Tensor", "TensorType", "Value", "apply_patterns",
-    "can_duplicate", "can_have_side_effects", "check", "convert", "diff", "draw", "format_attribute", "freeze",
-    "inspect", "load", "matches", "option", "pack", "parse_attribute", "parse_type", "register_decoder",
-    "register_folder", "register_op", "register_op_list", "register_pass", "register_shape_rule", "save",
-    "to_graph_def", "to_meta_graph_def", "to_mlir", "transform", "verify",
+    "Report", "Result", "Rewriter", "RulePass", "SaveError", "Shape", "ShapeError", "Tensor", "TensorType", "Value",
+    "apply_patterns", "can_duplicate", "can_have_side_effects", "check", "convert", "diff", "draw",
+    "format_attribute", "freeze", "inspect", "load", "matches", "option", "pack", "parse_attribute", "parse_type",
+    "register_decoder", "register_folder", "register_op", "register_op_list", "register_pass", "register_shape_rule",
+    "rule", "save", "to_graph_def", "to_meta_graph_def", "to_mlir", "transform", "verify",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -106,7 +106,7 @@ def freeze(
     with bulk_work():
         frozen, done = serving.bare_copy(module), PassReport("freeze")
         plan, pinning = pin_inputs(frozen, plan, pin) if pin else (plan, [])
-        freezing.freeze(frozen, plan, Context._detached(done))
+        freezing.freeze(frozen, plan, Context(frozen, report=done))
         if faults := new_faults(frozen):
             raise PassError(f"freezing would break the graph: {describe_faults(faults)}")
     if report is not None:

@@ -16,7 +16,7 @@ LAYERS = {
     "analysis": "dialect ir",
     "formats": "dialect ir",
     "pipeline": "dialect ir analysis",
-    "rewriting": "dialect ir analysis pipeline passes",
+    "rewriting": "dialect ir analysis pipeline",
     "passes": "dialect ir analysis pipeline rewriting",
     "freezing": "dialect ir analysis pipeline rewriting passes",
     "api": "dialect ir formats pipeline freezing",

@@ -7,13 +7,14 @@ Such a tensor cannot be fetched, passed to a function or returned from one.
 from collections.abc import Collection
 from typing import NamedTuple
 
-from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER, EXIT, MERGE, SWITCH
+from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH
+from graphxform.dialect.forwarding import FORWARDING
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
-from graphxform.ir.order import is_back_edge, sort_vertices
+from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Value
 
-_FORWARDING = BRANCHING | ENTER | {"Identity", "RefIdentity"}
+_OTHER_TENSOR = EXIT | NEXT_ITERATION | {"IdentityN"}  # than their first input, as it is in this iteration
 
 
 class _Choice(NamedTuple):
@@ -29,18 +30,18 @@ _ALWAYS: _Guard = frozenset()
 
 
 class Dataflow:
-    """Frames and deadness in one graph. `dying_functions` may return dead tensors to their callers."""
+    """Frames and deadness in one graph. The functions in `returning_dead` may return dead tensors to their callers."""
 
-    def __init__(self, graph: Graph, dying_functions: Collection[str] = ()) -> None:
+    def __init__(self, graph: Graph, returning_dead: Collection[str] = ()) -> None:
         self._depth: dict[Node, int] = {}  # the loops around a node's outputs
         self._guard: dict[Node, _Guard] = {}  # when a node runs
         self._origin: dict[Node, Value] = {}  # what a node merely forwards
         self._selector: dict[Node, Value] = {}
-        self._dying = dying_functions
-        if dying_functions or not DATAFLOW.isdisjoint(graph._ops()):
-            for node in sort_vertices(graph._store)[0]:
-                self._visit(node)
-        self._selectors = set(self._selector.values())
+        self._selectors: set[Value] = set()
+        self._returning_dead = returning_dead
+        if returning_dead or not DATAFLOW.isdisjoint(graph.by_op()):
+            for node in graph.execution_order():
+                self.visit(node)
 
     @property
     def is_trivial(self) -> bool:
@@ -65,17 +66,19 @@ class Dataflow:
         """Whether a node only passes a predicate on to a branch, as `switch_t` and `switch_f` do."""
         return (node in self._guard or node in self._selector) and self._origin.get(node) in self._selectors
 
-    def _visit(self, node: Node) -> None:
+    def visit(self, node: Node) -> None:
+        """Analyse a node whose producers have been analysed."""
         inputs, op = node.inputs, node.op
         depth = max((self._depth.get(p, 0) for p in node.producers if not is_back_edge(p, node)), default=0)
         depth += (op in ENTER) - (op in EXIT)
         if depth > 0:
             self._depth[node] = depth
-        if op in _FORWARDING and inputs:
+        if op in FORWARDING and inputs and op not in _OTHER_TENSOR:
             self._origin[node] = self._source(inputs[0])
         # A loop's own Switch adds no condition: its Exit comes once the loop has been entered.
         if op in BRANCHING and len(inputs) == 2 and not (op in SWITCH and inputs[1].node.op == "LoopCond"):
             self._selector[node] = self._source(inputs[1])
+            self._selectors.add(self._selector[node])
         if guard := self._guard_of_node(node, inputs):
             self._guard[node] = guard
 
@@ -91,7 +94,7 @@ class Dataflow:
             *map(self._guard_of_value, inputs),
             *(self._guard.get(c, _ALWAYS) for c in node.control_inputs),
         }
-        if self._dying and any(name in self._dying for name in node.callees):
+        if self._returning_dead and any(name in self._returning_dead for name in node.callees):
             guards.add(frozenset([_Choice(node, 0, 0)]))
         return guards.pop() if len(guards) == 1 else _ALWAYS.union(*guards)
 

@@ -1,18 +1,24 @@
 """Which nodes have effects, looking through calls into the functions that they run."""
 
-from collections.abc import Collection
+from collections.abc import Callable
 
 from graphxform.analysis.reach import CallGraph, with_callees
 from graphxform.dialect import state
-from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
+from graphxform.dialect.control_flow import CALL_FORMS, LOWERED, PARTITIONED_CALL
 from graphxform.dialect.registry import op_names
 from graphxform.ir.boundary import Boundary
+from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 
 
 def is_call(node: Node) -> bool:
     """Whether a node does nothing but run library functions."""
     return node.op in CALL_FORMS or node.op in node.graph.module.functions
+
+
+def is_lowered(node: Node) -> bool:
+    """Whether a node is an If, Case or While of which a session runs only what the wanted outputs need."""
+    return node.op in CALL_FORMS and bool(node.attrs.get(LOWERED))
 
 
 class Effects:
@@ -22,6 +28,7 @@ class Effects:
         self._by_op: dict[str, bool] = {}  # of the ops that are not calls
         self._with_effects = calls.containing(self._has_own_effects)
         self._with_writes = calls.containing(self._has_own_writes)
+        self.with_step_locals = calls.containing(lambda node: state.is_step_local(node.op))
 
     def has_effects(self, node: Node) -> bool:
         """Whether a node touches anything beyond its inputs and outputs, if only to read it."""
@@ -31,16 +38,26 @@ class Effects:
         """Whether it matters that a node runs even when nothing uses its outputs."""
         return self._has_own_writes(node) or _calls_any(node, self._with_writes)
 
-    def among(self, nodes: Collection[Node]) -> list[Node]:
-        """The nodes that have effects, found by asking once for each op that cannot call a function."""
-        examples = {node._op: node for node in nodes}.values()
-        pure = {node.op for node in examples if not (self._with_effects or is_call(node) or self.has_effects(node))}
-        return [node for node in nodes if node._op not in pure and self.has_effects(node)]
+    def uses_step_locals(self, node: Node) -> bool:
+        """Whether a node works on a tensor array or a stack, itself or in a function."""
+        return state.is_step_local(node.op) or _calls_any(node, self.with_step_locals)
+
+    def touches_state(self, node: Node) -> bool:
+        """Whether it can matter when, or how often, a node runs."""
+        if node.op in state.HANDLES:
+            return False
+        return self.has_effects(node) or self.uses_step_locals(node) or node.op in state.IN_PLACE
+
+    def find(self, graph: Graph, holds: Callable[[Node], bool]) -> list[Node]:
+        """The nodes of which one of these tests holds, found by asking once for each op that calls no function."""
+        can_call = bool(graph.module.functions)
+        ops = {op for op, node in graph.by_op().items() if holds(node) or is_call(node) or (can_call and node.callees)}
+        return [node for node in graph.with_ops(ops) if holds(node)]
 
     def _has_own_effects(self, node: Node) -> bool:
-        verdict = self._by_op.get(node._op)
+        verdict = self._by_op.get(node.op)
         if verdict is None:
-            if is_call(node):
+            if isinstance(node, Boundary) or is_call(node):
                 return any(name not in node.graph.module.functions for name in node.callees)
             signature = node.signature
             verdict = signature is None or (state.has_effects(signature) and not state.is_step_local(node.op))

@@ -14,13 +14,16 @@ from math import inf
 
 import numpy as np
 
+from graphxform.analysis.constants import overwritten
 from graphxform.analysis.reach import CallGraph, upstream
-from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, ENTER, EXIT, FOR, MERGE, NEXT_ITERATION, WHILE
+from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, WHILE
 from graphxform.dialect.dims import either
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.evaluation import INDEX_DTYPES, SHAPE_QUERIES, SMALL, evaluate
+from graphxform.dialect.forwarding import FORWARDING, IDENTITIES
 from graphxform.dialect.operation import Fact, Operation
 from graphxform.dialect.sources import REF_VARIABLES, SOURCES
+from graphxform.dialect.state import CHECKPOINT
 from graphxform.dialect.types import Dim, Shape, TensorType, show_shape
 from graphxform.errors import ShapeError, TensorError
 from graphxform.ir.boundary import Argument, Result
@@ -29,11 +32,10 @@ from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.order import is_back_edge, sort_vertices
+from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Value
 from graphxform.ir.verifier import faulty_nodes
 
-_FORWARDING = BRANCHING | ENTER | EXIT | NEXT_ITERATION | {"Identity", "RefIdentity"}
 _INDEX = Fact(TensorType(DType.int32, ()))
 
 
@@ -49,32 +51,60 @@ class Shapes:
         self, module: Module, *, trust_hints: bool, fed: Collection[Node] = (), wanted: Iterable[Node] | None = None
     ) -> None:
         self.contradictions: dict[Node, str] = {}
-        self._module, self._trust_hints, self._fed = module, trust_hints, fed
+        self._module, self._trust_hints, self._fed = module, trust_hints, set(fed)
         self._faulty = faulty_nodes(module)
         self._resizable = _resizable_variables(module)
         self._facts: dict[Value, Fact] = {}
         self._joined: dict[Value, Fact] = {}  # all that has arrived at a join so far
         self._home: dict[str, Graph] = {}  # where each made-up name of a dimension comes from
         self._calls = CallGraph(module)
+        self._overwritten = overwritten(module, self._calls)
         graphs = [graph for graph in module.graphs() if not (graph.function and graph.function.is_generic)]
-        orders = [sort_vertices(graph._store) for graph in graphs]
-        self._order = [vertex for order, _ in orders for vertex in order]
+        self._order = [vertex for graph in graphs for vertex in graph.execution_order()]
+        assignments = [] if trust_hints else [node for graph in graphs for node in graph.with_ops({"AssignVariableOp"})]
         if wanted is not None:
-            needed = upstream([*wanted, *(site for name in module.functions for site in self._calls.sites(name))])
+            sites = (site for name in module.functions for site in self._calls.sites(name))
+            needed = upstream([*wanted, *sites, *assignments])
             self._order = [vertex for vertex in self._order if vertex in needed or vertex._graph is not module.graph]
         self._position = {vertex: index for index, vertex in enumerate(self._order)}
         # No Merge widens the facts that go round an illegal cycle, and so they might never settle.
-        has_cycle = any(cycle for _, cycle in orders)
+        has_cycle = any(graph.has_cycle for graph in graphs)
         self._circular = set(filter(self._leads_back, self._order)) if has_cycle else set()
         self._pending: list[int] = []
         self._waiting: set[Node] = set()
         self._solve(graphs)
+        while resized := self._resized_by(assignments) - self._resizable:
+            self._resizable |= resized
+            self._facts, self._joined = {}, {}
+            self._solve(graphs)
 
     def __getitem__(self, value: Value) -> Fact:
         return self._facts.get(value) or Fact(TensorType(value.dtype))
 
     def __contains__(self, value: Value) -> bool:
         return value in self._facts
+
+    def extend(self, node: Node, *, is_fed: bool) -> None:
+        """Analyse a node that was added since, after its producers."""
+        if is_fed:
+            self._fed.add(node)
+        facts = None if node.op in MERGE else self._evaluate(node)
+        self._update(node, facts or [Fact(TensorType(value.dtype)) for value in node.outputs])
+
+    def _resized_by(self, assignments: list[Node]) -> set[Node]:
+        """The resource variables that may be assigned a shape other than the declared one, which no kernel checks."""
+        doubted: set[TensorType] = set()
+        for node in assignments:
+            if node in self._faulty or node.attrs["validate_shape"] or _is_restored(node.inputs[1]):
+                continue
+            handle, given = (self[value].type.anonymous() for value in node.inputs)
+            held = next(iter(handle.subtypes), TensorType(given.dtype))
+            if held.shape is None or given.with_dtype(held.dtype).merge(held) != given.with_dtype(held.dtype):
+                doubted.add(held)
+        # A handle is not traced back to its variable: any whose type fits may be the one.
+        handles = (node for graph in self._module.graphs() if doubted for node in graph.with_ops({"VarHandleOp"}))
+        declared = ((node, held) for node in handles for type in node.declared_types() or () for held in type.subtypes)
+        return {node for node, held in declared if any(map(held.merge, doubted))}
 
     # The worklist
 
@@ -135,7 +165,7 @@ class Shapes:
             return unknown
         if node.op in SOURCES:
             constant = node.attrs.raw["value"].value if node.op == "Const" else None
-            return [Fact(type, constant) for type in node._declared_types() or ()]
+            return [Fact(type, constant) for type in node.declared_types() or ()]
         facts = [self._facts[value] for value in node.inputs if value in self._facts]
         if node.op in MERGE:
             return [[self._widen(node.outputs[0], fact) for fact in facts][-1], _INDEX] if facts else None
@@ -143,7 +173,7 @@ class Shapes:
             return None
         if node.op == "LoopCond":
             return [Fact(TensorType(DType.bool_, ()))]
-        if node.op in _FORWARDING or node.op == "IdentityN":
+        if node.op in FORWARDING:
             return facts if node.op == "IdentityN" else facts[:1] * len(node.outputs)
         if node.op in CALL_FORMS or node.op in self._module.functions:
             return self._evaluate_call(node, facts) if self._is_transparent(node) else unknown
@@ -160,7 +190,7 @@ class Shapes:
         if node in self._fed and node.op not in SOURCES:
             # TensorFlow checks a feed only against what it infers itself, which may be less than we do.
             type = type.anonymous() if self._trust_hints else TensorType(type.dtype)
-        if node in self._fed or value.dtype.is_ref:
+        if node in self._fed or node in self._overwritten or value.dtype.is_ref:
             elements = None
         if self._trust_hints and node not in self._resizable and (value.shape is not None or value.type.subtypes):
             hint = value.type.anonymous()
@@ -250,13 +280,13 @@ class Shapes:
 def may_be_computed(graph: Graph) -> list[Node]:
     """The nodes, constants aside, of whose outputs inference might know the elements. It knows no others'."""
     known: set[Node] = set()
-    for node in sort_vertices(graph._store)[0]:
+    for node in graph.execution_order():
         op = node._op
         if op in SOURCES:
             is_known = op == "Const"
         elif op in SHAPE_QUERIES or op in CALL_FORMS or op in graph.module.functions:
             is_known = True
-        elif op in _FORWARDING or op in MERGE or op == "IdentityN":
+        elif op in FORWARDING or op in MERGE:
             is_known = op in MERGE or not known.isdisjoint(node.producers)
         else:  # a kernel can work with integers that are only partly known
             is_known = all(value._node in known or value._type.dtype in INDEX_DTYPES for value in node.inputs)
@@ -269,14 +299,21 @@ def _resizable_variables(module: Module) -> set[Node]:
     """The ref variables that an Assign may give a shape other than the declared one."""
     unchecked = (
         node
-        for node in module.nodes()
-        if node._op == "Assign" and (check := node.attrs.raw.get("validate_shape")) and check.value is False
+        for graph in module.graphs()
+        for node in graph.with_ops({"Assign"})
+        if (check := node.attrs.raw.get("validate_shape")) and check.value is False
     )
     aliases = closure(
         (value.node for node in unchecked for value in node.inputs[:1]),
         lambda node: [value.node for value in node.inputs if value.dtype.is_ref],
     )
-    return {node for node in aliases if node.op in REF_VARIABLES}
+    return {node for node in aliases if node.op in REF_VARIABLES or node.op == "TemporaryVariable"}
+
+
+def _is_restored(value: Value) -> bool:
+    """Whether a value comes from a checkpoint, which is taken to fit its model."""
+    sources = closure([value.node], lambda node: [v.node for v in node.inputs] if node.op in IDENTITIES else ())
+    return any(node.op in CHECKPOINT for node in sources)
 
 
 def _equal(a: Fact, b: Fact) -> bool:

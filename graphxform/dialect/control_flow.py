@@ -27,6 +27,9 @@ CASE = CallForm(("branches",), 1, ("Tin", "Tout"), has_output_shapes=True)
 WHILE = CallForm(("body",), 0, ("T",), has_output_shapes=True)
 FOR = CallForm(("body",), 3, ("T",))
 
+# With this attribute a session turns an If, Case or While into Switch and Merge, and then prunes it output by output.
+LOWERED = "_lower_using_switch_merge"
+
 CALL_FORMS = {
     "PartitionedCall": PARTITIONED_CALL,
     "StatefulPartitionedCall": PARTITIONED_CALL,

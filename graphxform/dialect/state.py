@@ -14,12 +14,21 @@ ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 # These overwrite their first input, although their signatures show nothing of it.
 IN_PLACE = frozenset({"InplaceUpdate", "InplaceAdd", "InplaceSub", "_ParallelConcatUpdate"})
 
+# These only name a resource, so it makes no difference when they run.
+HANDLES = frozenset({"VarHandleOp", "HashTableV2"})
+
+# For each op whose state goes by the name of its node, the attribute that gives it a name of its own.
+NAMED_BY_NODE = {
+    "TemporaryVariable": "var_name",
+    **dict.fromkeys(("Variable", "VariableV2", "Stage", "MapStage", "OrderedMapStage"), "shared_name"),
+}
+
 # The attributes by which TensorFlow finds the nodes of a TPU computation.
 TPU_ATTRS = frozenset({"_tpu_replicate", "_replication_info", "_xla_outside_compilation"})
 
 # Stateful, yet nothing can tell whether one ran if its outputs go unused.
-READ_ONLY = RANDOM | frozenset(
-    """ReadVariableOp ResourceGather ResourceGatherNd VariableShape VarIsInitializedOp VarHandleOp HashTableV2
+READ_ONLY = (RANDOM | HANDLES) | frozenset(
+    """ReadVariableOp ResourceGather ResourceGatherNd VariableShape VarIsInitializedOp
     LookupTableFindV2 LookupTableSizeV2 LookupTableExportV2 Timestamp Empty DeepCopy GuaranteeConst""".split()
 )
 

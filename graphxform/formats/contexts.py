@@ -6,7 +6,6 @@ from typing import Any
 from graphxform.formats.messages import message_class
 from graphxform.formats.references import CONTEXT_COLLECTIONS, parsed_entries, resolves
 from graphxform.ir.graph import Graph
-from graphxform.ir.order import sort_vertices
 
 
 def context_names(meta: Any) -> tuple[set[str], set[str]]:
@@ -30,7 +29,7 @@ def update_contexts(meta: Any, graph: Graph, members: Collection[str], old_nodes
     A stale member fails the import, and a missing one fails any gradient that is built through its loop.
     """
     gone = {name for name in members if not resolves(graph, name)}
-    added = [node for node in sort_vertices(graph._store)[0] if node.name not in old_nodes and node.inputs]
+    added = [node for node in graph.execution_order() if node.name not in old_nodes and node.inputs]
     if not gone and not added:
         return
     for key, kind in CONTEXT_COLLECTIONS.items():

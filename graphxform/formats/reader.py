@@ -69,7 +69,7 @@ def _read_nodes(graph: Graph, data: bytes, spans: list[Span], allowance: Allowan
         else:
             width = signature.width(node._attrs) if (signature := node.signature) else 0
             allowance.spend(width, name)
-            types = node._declared_types() or ()
+            types = node.declared_types() or ()
             declared[op, settings] = width, types
         node._outputs = tuple([Value(node, port, type) for port, type in enumerate(types)])
         nodes.append(node)

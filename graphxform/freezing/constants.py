@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, WHILE
+from graphxform.dialect.forwarding import WITHOUT_REF
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType
 from graphxform.freezing.handles import HINTS, READS, Web
@@ -12,7 +13,9 @@ from graphxform.ir.function import Function
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.passes.repair import formulas
-from graphxform.rewriting.rewrites import anchor, change_op
+from graphxform.pipeline.context import Context
+from graphxform.rewriting.editor import Editor
+from graphxform.rewriting.rewriter import Rewriter
 
 _HANDLE_ATTRS = ("_handle_dtypes", "_handle_shapes")
 _RESOURCE_INPUTS = "_read_only_resource_inputs"
@@ -29,6 +32,9 @@ def make_constant(webs: Iterable[Web], tensors: Mapping[Node, Tensor]) -> None:
         shapes = {tensors[variable].shape for variable in web.variables}
         type = TensorType(tensors[web.variables[0]].dtype, shapes.pop() if len(shapes) == 1 else None)
         types |= dict.fromkeys(web.carriers, type)
+    if not variables:
+        return
+    editor = Editor(Context(variables[0].graph.module))
     producers = dict.fromkeys(value.node for value in types)
     users = dict.fromkeys(use.node for node in producers for value, use in node.output_uses() if value in types)
     handles = {value: type for value, type in types.items() if not value.dtype.is_ref}
@@ -41,11 +47,12 @@ def make_constant(webs: Iterable[Web], tensors: Mapping[Node, Tensor]) -> None:
         graph = variable.graph
         graph.replace(variable, graph.constant(tensors[variable], name=graph.unique_name(variable.name)))
     for node in users:
-        if node.op in formulas.FORWARDERS and node in producers:
-            change_op(node, formulas.FORWARDERS[node.op])
+        if node.op in WITHOUT_REF and node in producers:
+            rw = Rewriter(editor, node)
+            rw.commit(rw.add(WITHOUT_REF[node.op], *node.inputs, like=node))
     for node in users:
         if node.op in READS or node.op in HINTS:
-            _lower_read(node)
+            _lower_read(node, Rewriter(editor, node))
 
 
 def _retype(node: Node, types: _Types) -> None:
@@ -79,7 +86,6 @@ def _dtypes(node: Node, name: str, changes: Mapping[int, TensorType]) -> list[ob
 
 def _retype_port(port: Port, type: TensorType) -> None:
     port.dtype, port.handle_data = type.dtype, ()
-    port._arg_def.ClearField("experimental_full_type")
     if isinstance(port, Argument):
         port.resource_id = None
         for name in _HANDLE_ATTRS:
@@ -92,14 +98,10 @@ def _restate_input_shapes(function: Function, types: _Types) -> None:
         function.attrs[INPUT_SHAPES] = [types[a.value].shape if a.value in types else old for a, old in pairs]
 
 
-def _lower_read(node: Node) -> None:
-    graph, source = node.graph, node.inputs[0]
-    if isinstance(source.node, Argument) and node.op == "ReadVariableOp" and not node.control_inputs:
+def _lower_read(node: Node, rw: Rewriter) -> None:
+    if isinstance(node.inputs[0].node, Argument) and node.op == "ReadVariableOp" and not node.control_inputs:
         _drop_ordering(node)
-    if node.op in READS:
-        graph.replace(node, formulas.READS[node.op](formulas.Formula(node)).node)
-    else:
-        graph.replace(node, graph.add("NoOp", name=graph.unique_name(node.name), control_inputs=[anchor(source)]))
+    rw.commit(formulas.READS[node.op](node, rw) if node.op in READS else rw.add("NoOp"))
 
 
 def _drop_ordering(read: Node) -> None:

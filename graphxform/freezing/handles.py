@@ -8,6 +8,7 @@ from networkx.utils import UnionFind
 from graphxform.analysis.effects import is_call
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, PARTITIONED_CALL, WHILE
 from graphxform.dialect.dtypes import DType
+from graphxform.dialect.forwarding import WITHOUT_REF
 from graphxform.ir.boundary import Argument, Result
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -17,7 +18,7 @@ from graphxform.passes.repair import formulas
 
 READS = frozenset(formulas.READS) - {"DestroyTemporaryVariable"}
 HINTS = frozenset({"DisableCopyOnRead"})
-_CARRIERS = frozenset({"Identity", "Switch", "Merge", "Enter", "Exit", "NextIteration", *formulas.FORWARDERS})
+_CARRIERS = frozenset({*WITHOUT_REF, *WITHOUT_REF.values()})
 
 
 @dataclass
@@ -37,7 +38,7 @@ def find_webs(module: Module, variables: Collection[Node]) -> list[Web]:
     faulty = faulty_nodes(module)
     generic = {name for name, function in module.functions.items() if function.is_generic}
     values = [
-        value for graph in module.graphs() for node in graph._vertices for value in node.outputs if _is_handle(value)
+        value for graph in module.graphs() for node in graph.vertices for value in node.outputs if _is_handle(value)
     ]
     for node in module.nodes():
         understood = node not in faulty and generic.isdisjoint(node.callees)

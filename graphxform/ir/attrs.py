@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, MutableMapping
+from dataclasses import replace
 from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
-from graphxform.dialect.attributes import Attr
+from graphxform.dialect.attributes import Attr, FuncRef
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.signatures import Signature
 from graphxform.dialect.tensors import Tensor
@@ -40,6 +41,12 @@ class Attributed:
 
     def _replace_attrs(self, attrs: dict[str, Attr]) -> None:
         self._attrs = attrs
+
+    def _rename_callees(self, names: Mapping[str, str]) -> None:
+        def retarget(item: object) -> object:
+            return replace(item, name=names[item.name]) if isinstance(item, FuncRef) and item.name in names else item
+
+        self._attrs = {key: attr.map(retarget) for key, attr in self._attrs.items()}
 
     def _mark_derived(self, name: str) -> None:
         self._derived = _with(self._derived, name)

@@ -66,6 +66,8 @@ class Port(Boundary):
     @dtype.setter
     def dtype(self, dtype: object) -> None:
         new = DType.of(dtype)
+        if self.dtype.is_handle and not new.is_handle:
+            self._arg_def.ClearField("experimental_full_type")  # which describes what the handle held
         self._arg_def.type, self._arg_def.is_ref = new.base, new.is_ref
         for value in self._outputs:
             value.type = value.type.with_dtype(new)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from graphxform.dialect.attributes import Attr
@@ -18,6 +18,14 @@ def colocated_names(attrs: Mapping[str, Attr]) -> list[str]:
     """The names of the nodes that these attributes refer to."""
     entries = attrs[CLASS].items("string") if CLASS in attrs else ()
     return [entry[len(_PREFIX) :] for entry in entries if isinstance(entry, str) and entry.startswith(_PREFIX)]
+
+
+def colocate(node: Node, names: Iterable[str]) -> None:
+    """Colocate a node with these others, and no more."""
+    if entries := [_PREFIX + name for name in names]:
+        node.attrs[CLASS] = entries
+    else:
+        node.attrs.pop(CLASS, None)
 
 
 class Colocations:

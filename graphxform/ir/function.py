@@ -113,6 +113,10 @@ class Function(Attributed):
             self._signature = Signature(self._op_def())
         return self._signature
 
+    def references(self) -> list[str]:
+        """The names of the functions that the body refers to, and of the gradient."""
+        return [*(name for node in self.graph for name in node.callees), *filter(None, [self.gradient])]
+
     def add_argument(self, name: str, type: TensorType | object) -> Value:
         """Append an argument of a dtype or a tensor type, and return what the body reads."""
         self.graph._check_new_name(name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +10,13 @@ from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import CALL_FORMS
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.signatures import Signature
-from graphxform.dialect.sources import REF_VARIABLES
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType
 from graphxform.errors import EditError, NotFoundError, listing, suggestion
 from graphxform.ir.attrs import encode_attrs
 from graphxform.ir.boundary import Argument, Boundary, ControlResult, Dangling, Result
-from graphxform.ir.colocation import CLASS, Colocations
+from graphxform.ir.colocation import CLASS, Colocations, colocate, colocated_names
+from graphxform.ir.copying import copy_nodes
 from graphxform.ir.derived import inherit_hint
 from graphxform.ir.names import NameMaker, is_legal_device, is_legal_name, legal_name, split_port
 from graphxform.ir.node import Node
@@ -147,6 +147,16 @@ class Graph:
         tensor = Tensor.of_type(value, dtype) if isinstance(dtype, TensorType) else Tensor.of(value, dtype)
         return self.add("Const", name=name, attrs={"value": tensor})
 
+    def copy_nodes(
+        self, nodes: Iterable[Node], *, inputs: Mapping[Any, Value | Node] | None = None, prefix: str = ""
+    ) -> dict[Node, Node]:
+        """Add copies of some nodes of any one graph, with the edges among them, and return the copy of each.
+
+        `inputs` says what the copies read instead of a value, or wait for instead of a node, that is not copied.
+        The functions that the nodes call come along from another module.
+        """
+        return copy_nodes(list(nodes), self, inputs or {}, prefix)
+
     def remove(self, *nodes: Node) -> None:
         """Remove nodes, and other nodes' colocation with them. Refused while any other node uses one."""
         doomed = dict.fromkeys(map(self._own_node, nodes))
@@ -170,8 +180,8 @@ class Graph:
             self.function._rename_result(node, name)
             return
         self._check_new_name(name)
-        if (node.op in REF_VARIABLES or node.attrs.get("use_node_name_sharing")) and not node.attrs.get("shared_name"):
-            node.attrs["shared_name"] = node.name  # which is how the runtime has known it so far
+        if state_name := node.state_name:
+            node.attrs.update(state_name)
         old = node.name
         self._set_name(node, name)
         self._colocations.retarget(old, name)
@@ -183,8 +193,23 @@ class Graph:
         """Put `new` in the place of `old`, which is removed.
 
         `new` takes over its uses, port by port, and inherits its name, its control edges in both
-        directions and, unless it has one, its device.
+        directions and, unless it has its own, its device and colocation.
         """
+        self.redirect(old, new)
+        for control in old.control_inputs:
+            if control is not new:
+                new.add_control_input(control)
+        new._device = new.device or old.device
+        if CLASS in old._attrs and CLASS not in new._attrs and new.device == old.device:
+            colocate(new, (name for name in colocated_names(old._attrs) if name != old.name))
+        inherit_hint(new, old)
+        self._store.unlink_inputs(old)
+        self._evict(old)
+        self._colocations.retarget(new.name, old.name)
+        self._set_name(new, old.name)
+
+    def redirect(self, old: Node, new: Node) -> None:
+        """Make all that reads or waits for `old` use `new` instead, port by port."""
         self._own_node(old)
         if self._own_node(new) is old or old in self._store.pred[new]:
             raise EditError(f"{new.name!r} cannot replace {old.name!r}, which it needs")
@@ -192,32 +217,71 @@ class Graph:
             value.redirect(use, replacement)
         for user in old.control_users:
             self._store.link(new, user, self._store.unlink(old, user, CONTROL))
-        for control in old.control_inputs:
-            if control is not new:
-                new.add_control_input(control)
-        new.device = new.device or old.device
-        inherit_hint(new, old)
-        self._store.unlink_inputs(old)
-        self._evict(old)
-        self._colocations.retarget(new.name, old.name)
-        self._set_name(new, old.name)
 
-    # Bookkeeping
+    def sort(self) -> None:
+        """Put the nodes of the file in topological order."""
+        self._store.move_to_end(self.topological_order())
+
+    def drop_colocations(self, name: str) -> None:
+        """Remove every colocation with a name."""
+        self._colocations.retarget(name, None)
+
+    def colocated_with(self, name: str) -> list[Node]:
+        """The nodes whose `_class` has a name."""
+        return self._colocations.referrers(name)
+
+    # Scans. Each costs far less than asking every node a question.
 
     @property
-    def _vertices(self) -> Collection[Node]:
+    def vertices(self) -> Collection[Node]:
         """The nodes and the boundary, live and in file order."""
         return self._store.vertices
 
-    def _ops(self) -> set[str]:
-        """The ops in use. This scan costs far less than any that asks each node a question."""
-        return {vertex._op for vertex in self._store.vertices}
+    @property
+    def revision(self) -> int:
+        """A number that rises with each edit of a node's op, attributes or edges."""
+        return self._store.revision
 
-    def _producing(self, is_wanted: Callable[[DType], bool]) -> set[Node]:
-        """The vertices with an output of a wanted dtype. As with `_ops`, each distinct dtype is judged once."""
+    def execution_order(self) -> Sequence[Node]:
+        """The vertices, each after its producers as far as cycles allow."""
+        return sort_vertices(self._store)[0]
+
+    @property
+    def has_cycle(self) -> bool:
+        """Whether there is a cycle that is not a TensorFlow 1 loop."""
+        return sort_vertices(self._store)[1] is not None
+
+    def by_op(self) -> dict[str, Node]:
+        """The ops in use, each with one of its vertices."""
+        return {vertex._op: vertex for vertex in self._store.vertices}
+
+    def with_ops(self, ops: Collection[str], *, in_order: bool = False) -> list[Node]:
+        """The nodes of some ops, in file order or in execution order."""
+        return [node for node in (self.execution_order() if in_order else self._store.vertices) if node._op in ops]
+
+    def with_attrs(self, names: Set[str]) -> list[Node]:
+        """The vertices that have any of some attributes."""
+        return [node for node in self._store.vertices if not names.isdisjoint(node._attrs)]
+
+    def with_control_inputs(self) -> set[Node]:
+        """The vertices that a control edge leads to."""
+        return {node for node, edges in self._store.pred.items() for keys in edges.values() if CONTROL in keys}
+
+    def distinct_attrs(self) -> set[Attr]:
+        """The values of all attributes. Nodes share the small ones, so there are few."""
+        return {attr for vertex in self._store.vertices for attr in vertex._attrs.values()}
+
+    def distinct_types(self) -> Collection[TensorType]:
+        """The types of all values, which are shared too."""
+        return {id(value._type): value._type for vertex in self._store.vertices for value in vertex._outputs}.values()
+
+    def producing(self, is_wanted: Callable[[DType], bool]) -> set[Node]:
+        """The vertices with an output of a wanted dtype. Each distinct dtype is judged once."""
         vertices = self._store.vertices
         wanted = set(filter(is_wanted, {value._type.dtype for vertex in vertices for value in vertex._outputs}))
         return {v for v in vertices for value in v._outputs if value._type.dtype in wanted} if wanted else set()
+
+    # Bookkeeping
 
     def _without_boundary(self, vertices: Iterable[Node]) -> list[Node]:
         if self.function is None and not self._dangling:

@@ -11,7 +11,7 @@ from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import SOURCES
 from graphxform.dialect.types import TensorType
 from graphxform.ir.closure import closure
-from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, derive
+from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, SHAPE_HINTS, derive, written_attrs
 
 if TYPE_CHECKING:
     from graphxform.ir.module import Module
@@ -39,7 +39,7 @@ def may_change_shapes(node: Node, old: Mapping[str, Attr], new: Mapping[str, Att
 
 def forget_own_shapes(node: Node) -> None:
     """Leave a vertex with only the shapes that it declares, and have its hints written from those."""
-    declared = node._declared_types() if node._op in SOURCES else None
+    declared = node.declared_types() if node._op in SOURCES else None
     for value in node._outputs:
         value._type = declared[value.port] if declared else _shapeless(value._type)
     if hint := node._attrs.get(OUTPUT_SHAPES):
@@ -50,6 +50,13 @@ def forget_own_shapes(node: Node) -> None:
             derive(node, OUTPUT_SHAPES)
     if node._op in CALL_FORMS and RESULT_SHAPES in node._attrs and node._attrs[RESULT_SHAPES].value:
         derive(node, RESULT_SHAPES)
+
+
+def drop_hint(node: Node) -> None:
+    """Leave a vertex with only the shapes that it declares, and without `_output_shapes`. Its attributes stay."""
+    attrs = {name: attr for name, attr in written_attrs(node).items() if name != OUTPUT_SHAPES}
+    forget_own_shapes(node)
+    node._attrs, node._derived = attrs, node._derived.difference(SHAPE_HINTS, attrs)
 
 
 def _shapeless(type: TensorType) -> TensorType:

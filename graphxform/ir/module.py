@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
-from graphxform.dialect.attributes import FuncRef
 from graphxform.dialect.registry import find_op
 from graphxform.dialect.signatures import Signature
 from graphxform.errors import EditError, NotFoundError, suggestion
+from graphxform.ir.copying import copy_function
 from graphxform.ir.exports import Exports
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
@@ -108,11 +107,17 @@ class Module:
 
     def is_exported(self, function: Function) -> bool:
         """Whether something besides the module's nodes may call a function, with arguments that we cannot see."""
-        return function.name in self.exports.functions or function.name in self._gradient_names()
+        return function.name in self.exports.functions or function.name in self.gradient_functions()
 
-    def _gradient_names(self) -> set[str]:
+    def gradient_functions(self) -> set[str]:
+        """The names of the functions that compute a gradient."""
+        return {name for table in self.gradients() for name in table.values()}
+
+    def gradients(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The names of the gradient functions: by the function that each is for, and by registered op type."""
         library = self._rest.library
-        return {entry.gradient_func for entry in (*library.gradient, *library.registered_gradients)}
+        by_function = {entry.function_name: entry.gradient_func for entry in library.gradient}
+        return by_function, {entry.registered_op_type: entry.gradient_func for entry in library.registered_gradients}
 
     def find_signature(self, op: str) -> Signature | None:
         """The signature of a library function or an op, or None if it is neither."""
@@ -127,6 +132,10 @@ class Module:
         self._check_function_name(name)
         function = self._functions[name] = Function(self, name, {})
         return function
+
+    def copy_function(self, function: Function, name: str | None = None) -> Function:
+        """Add a copy of a function. From another module, the functions that it refers to come along."""
+        return copy_function(function, self, self.unique_function_name(function.name) if name is None else name)
 
     def remove_functions(self, *functions: Function) -> None:
         """Remove functions, with their gradient entries. Refused while anything else refers to one."""
@@ -154,20 +163,14 @@ class Module:
         renamed = {function.name: function for function in self._functions.values()}
         self._functions.clear()
         self._functions.update(renamed)
-
-        def retarget(item: object) -> object:
-            return replace(item, name=name) if isinstance(item, FuncRef) and item.name == old else item
-
-        for node in callers:
-            node._op = name if node._op == old else node._op
         for owner in (*callers, *renamed.values()):
-            owner._attrs = {key: attr.map(retarget) for key, attr in owner._attrs.items()}
+            owner._rename_callees({old: name})
         for entry in (*self._rest.library.gradient, *self._rest.library.registered_gradients):
             for field in ("function_name", "gradient_func"):
                 if getattr(entry, field, None) == old:
                     setattr(entry, field, name)
 
-    def _name_uncalled(self, function: Function, name: str) -> None:
+    def rename_uncalled(self, function: Function, name: str) -> None:
         """Rename a function that was just added, without a search for its callers."""
         self._changed_interfaces.discard(function.name)
         self._functions[name] = self._functions.pop(function.name)

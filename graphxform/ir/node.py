@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING
 
 from graphxform import wire
@@ -10,6 +10,7 @@ from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import CALL_FORMS
 from graphxform.dialect.signatures import MAX_LIST_LENGTH, Binding, Signature
 from graphxform.dialect.sources import DECLARING_ATTRS, SOURCES, declared_type
+from graphxform.dialect.state import NAMED_BY_NODE
 from graphxform.dialect.types import OPAQUE, TensorType
 from graphxform.errors import EditError, NotFoundError
 from graphxform.ir.attrs import Attributed
@@ -53,6 +54,11 @@ class Node(Attributed):
         return self._graph
 
     @property
+    def is_removed(self) -> bool:
+        """Whether this node no longer belongs to a graph."""
+        return self._graph is None
+
+    @property
     def name(self) -> str:
         """Unique in the graph. Assigning it is `Graph.rename`."""
         return self._name
@@ -82,7 +88,7 @@ class Node(Attributed):
             self._op, self._attrs, self._derived, self._outputs = before
             raise
         if op != before[0] and (changes_form or op not in CALL_FORMS):
-            self._doubt_shapes()
+            self.doubt_shapes()
 
     @property
     def device(self) -> str:
@@ -144,6 +150,10 @@ class Node(Attributed):
         """Whether there is any consumer."""
         return bool(self.graph._store.succ[self])
 
+    def is_only_used_by(self, nodes: Set[Node]) -> bool:
+        """Whether every consumer is among some nodes. Unlike `consumers`, this is quick for a node that has many."""
+        return self.graph._store.succ[self].keys() <= nodes
+
     def output_uses(self) -> list[tuple[Value, Use]]:
         """The uses of all outputs, found in one sweep however many outputs there are."""
         return [
@@ -200,7 +210,7 @@ class Node(Attributed):
             self._rewire(new, old)
             raise
         if len(old) != len(new) or any(map(Value._differs_in_shape, old, new)):
-            self._doubt_shapes()
+            self.doubt_shapes()
 
     def _rewire(self, old: Sequence[Value], new: Sequence[Value]) -> None:
         store = self.graph._store
@@ -240,7 +250,8 @@ class Node(Attributed):
         return signature.bind(written_attrs(self, self._derived - SHAPE_HINTS))
 
     @property
-    def _has_known_outputs(self) -> bool:
+    def has_known_outputs(self) -> bool:
+        """Whether the signature says how many outputs there are."""
         signature = self.signature
         return signature is not None and (bool(signature.sole_label) or self.binding.outputs is not None)
 
@@ -253,8 +264,18 @@ class Node(Attributed):
                 names += [reference.name for nested in attr.nested() for reference in nested.items("func")]
         return names
 
+    @property
+    def state_name(self) -> dict[str, str]:
+        """If the runtime finds this node's state by the node's name, the attribute that keeps it under another."""
+        key = "shared_name" if self.attrs.get("use_node_name_sharing") else NAMED_BY_NODE.get(self._op)
+        return {key: self._name} if key and not self.attrs.get(key) else {}
+
     def _attr_signature(self) -> Signature | None:
         return None if self._graph is None else self.signature
+
+    def _rename_callees(self, names: Mapping[str, str]) -> None:
+        super()._rename_callees(names)
+        self._op = names.get(self._op, self._op)
 
     def _replace_attrs(self, attrs: dict[str, Attr]) -> None:
         graph, old, count = self.graph, self._attrs, len(self._outputs)
@@ -266,12 +287,17 @@ class Node(Attributed):
             raise
         graph._colocations.update(self, old, attrs)
         if count != len(self._outputs) or may_change_shapes(self, old, attrs):
-            self._doubt_shapes()
+            self.doubt_shapes()
 
-    def _doubt_shapes(self) -> None:
+    def doubt_shapes(self) -> None:
         """Forget this node's shapes now, and those downstream when the module is next verified."""
         forget_own_shapes(self)
         self.graph.module._reshaped[self] = None
+
+    def label_outputs(self, labels: Sequence[str]) -> None:
+        """Say what a function body calls the outputs of an unknown op."""
+        for value, label in zip(self._outputs, labels, strict=False):
+            value._label = label
 
     def _counterpart(self, value: Value) -> Value:
         """The output that stands for one of another node, or for one that this node had as an unknown op.
@@ -295,7 +321,7 @@ class Node(Attributed):
         for port, value in enumerate(self._outputs):
             value._port, value._label = port, ""
 
-    def _declared_types(self) -> tuple[TensorType, ...] | None:
+    def declared_types(self) -> tuple[TensorType, ...] | None:
         """The types of the outputs as the signature and attributes alone give them."""
         types = self.binding.outputs
         if types and self._op in SOURCES:
@@ -305,7 +331,7 @@ class Node(Attributed):
     def _refresh_outputs(self, *, redeclare: bool) -> None:
         """Bring the outputs in line with the op and its attributes, keeping what is known of their shapes."""
         store = self.graph._store
-        types = self._declared_types()
+        types = self.declared_types()
         if types is not None:
             if any(value._label for value in self._outputs):
                 self._number_outputs(types)
@@ -324,6 +350,7 @@ class Node(Attributed):
             added = [Value(self, port, types[port]) for port in range(len(self._outputs), len(types))]
             self._outputs = (*self._outputs[: len(types)], *added)
         store.edited[self] = None
+        store.revision += 1
         if self.graph.function is not None:  # a function body names outputs after the signature
             for consumer in store.succ[self]:
                 consumer._spelling = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from graphxform.dialect.control_flow import MERGE, NEXT_ITERATION
@@ -23,15 +23,19 @@ def sort_vertices(store: Store) -> tuple[Sequence[Node], Node | None]:
     A graph that is already in order keeps it.
     """
     if store.order is None:
-        store.order = _sort(store)
+        store.order = _sort(store.vertices, store.pred)
     return store.order
 
 
-def _sort(store: Store) -> tuple[Sequence[Node], Node | None]:
-    pred = store.pred
+def in_order(nodes: Collection[Node]) -> Sequence[Node]:
+    """Some vertices of one graph, each after those of its producers that are among them."""
+    return _sort(nodes, {node: {p: None for p in node.producers if p in nodes} for node in nodes})[0]
+
+
+def _sort(vertices: Iterable[Node], pred: Mapping[Node, Mapping[Node, object]]) -> tuple[Sequence[Node], Node | None]:
     done: dict[Node, None] = {}
     on_cycle, placed = None, done.keys()
-    for start in store.vertices:
+    for start in vertices:
         if start in done:
             continue
         if placed >= pred[start].keys():

@@ -68,7 +68,7 @@ class Store:
     and the pattern driver where to look.
     """
 
-    __slots__ = ("_nx", "edited", "order", "pred", "rewired", "succ", "vertices")
+    __slots__ = ("_nx", "edited", "order", "pred", "revision", "rewired", "succ", "vertices")
 
     def __init__(self) -> None:
         self.vertices: dict[Node, dict[str, Any]] = {}
@@ -76,6 +76,7 @@ class Store:
         self.pred: Adjacency = {}
         self.edited: dict[Node, None] = {}
         self.rewired = False
+        self.revision = 0  # rises with each edit, which tells whether an analysis still holds
         self.order: tuple[Sequence[Node], Node | None] | None = None  # from `sort_vertices`, until the next edit
         self._nx: Any = None
 
@@ -99,12 +100,14 @@ class Store:
         self.succ[node] = {}
         self.pred[node] = {}
         self.edited[node] = self.order = None
+        self.revision += 1
 
     def discard(self, node: Node) -> None:
         """Remove a vertex that has no edges left."""
         del self.vertices[node], self.succ[node], self.pred[node]
         self.edited.pop(node, None)
         self.order = node._inputs = None
+        self.revision += 1
 
     def move_to_end(self, nodes: Iterable[Node]) -> None:
         """Put vertices last, in this order. The order of the vertices is that of the file."""
@@ -119,10 +122,7 @@ class Store:
             theirs.update(zip(nodes, map(ours.pop, nodes), strict=True))
         other.edited.update({node: self.edited.pop(node) for node in nodes if node in self.edited})
         self.order = other.order = None
-
-    def with_control_inputs(self) -> set[Node]:
-        """The vertices that a control edge leads to."""
-        return {node for node, edges in self.pred.items() for parallel in edges.values() if CONTROL in parallel}
+        self.revision += 1
 
     def place(self, producer: Node, consumer: Node, edge: Edge) -> None:
         """`link` without the bookkeeping of an edit, for a graph that is still being read."""
@@ -137,6 +137,7 @@ class Store:
         self.place(producer, consumer, edge)
         self.edited[producer] = self.edited[consumer] = None
         self.rewired = True
+        self.revision += 1
         self.order = consumer._spelling = consumer._inputs = None
 
     def unlink(self, producer: Node, consumer: Node, key: Key) -> Edge:
@@ -147,6 +148,7 @@ class Store:
             del self.succ[producer][consumer], self.pred[consumer][producer]
         self.edited[producer] = self.edited[consumer] = None
         self.order = consumer._spelling = consumer._inputs = None
+        self.revision += 1
         return edge
 
     def unlink_inputs(self, consumer: Node) -> None:

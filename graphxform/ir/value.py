@@ -122,4 +122,4 @@ class Value:
         graph._store.unlink(self._node, use.node, use.slot)
         graph._store.link(new._node, use.node, Edge(new, use.slot))
         if self._differs_in_shape(new):
-            use.node._doubt_shapes()
+            use.node.doubt_shapes()

@@ -104,7 +104,7 @@ def _kind(node: Node, graph: Graph) -> Hashable:
     """All that decides a node's faults, if that is little. A large graph has few kinds, and each is checked once."""
     if graph._dangling or isinstance(node, Boundary) or not is_legal_name(node._name):
         return None
-    if graph.function and not node._has_known_outputs:
+    if graph.function and not node.has_known_outputs:
         return None
     dtypes = [value._type.dtype for value in node.inputs + node._outputs]
     return node._op, node._derived, len(node._outputs), *node._attrs, *node._attrs.values(), *dtypes

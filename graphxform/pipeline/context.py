@@ -1,9 +1,11 @@
-"""What a pass is told, and what it tells: the preserved names, and its part of the report."""
+"""What a pass is told, and what it tells: the preserved names, the analyses, and its part of the report."""
 
+from graphxform.analysis.analyses import Analyses
 from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
 from graphxform.ir.boundary import Port
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.pipeline.interface import Interface
 from graphxform.pipeline.report import PassReport
@@ -14,16 +16,21 @@ Subject = Node | Function | Graph | str
 class Context:
     """Handed to `Pass.run`, beside the module."""
 
-    def __init__(self, interface: Interface, report: PassReport) -> None:
-        self._interface = interface
-        self._report = report
+    def __init__(self, module: Module, interface: Interface | None = None, report: PassReport | None = None) -> None:
+        self.module = module
+        self._interface = interface or Interface({}, {}, frozenset(), frozenset())
+        self._report = report or PassReport("")
         self._expects_faults = False
         self._successors: dict[str, dict[int, str]] = {}  # of inputs that this pass gave up, by name and port
+        self._analyses: tuple[object, Analyses] | None = None  # with the state of the module that they describe
 
-    @classmethod
-    def _detached(cls, report: PassReport | None = None) -> "Context":
-        """A context outside any pipeline, which preserves nothing but placeholders."""
-        return cls(Interface({}, {}, frozenset(), frozenset()), report or PassReport(""))
+    @property
+    def analyses(self) -> Analyses:
+        """The analyses of the module as it is now. This looks at every graph, so ask once for many nodes."""
+        state = [(graph, graph.revision) for graph in self.module.graphs()], [*self._interface.inputs]
+        if self._analyses is None or self._analyses[0] != state:
+            self._analyses = state, Analyses(self.module, self.is_input)
+        return self._analyses[1]
 
     def is_input(self, node: Node) -> bool:
         """Whether callers may feed this node: a placeholder of the main graph, or one named as an input."""
@@ -41,7 +48,7 @@ class Context:
         """Whether a node must remain even if no output needs it, which a mere placeholder need not."""
         return (node._name in self._interface.inputs and node.graph.function is None) or self.is_output(node)
 
-    def _named_in(self, graph: Graph) -> list[Node]:
+    def required_in(self, graph: Graph) -> list[Node]:
         """The nodes that are required, in the order in which they were named."""
         names = self._interface.inputs | self._interface.outputs if graph.function is None else {}
         return [node for name in names if (node := graph.get(name))]
@@ -104,6 +111,6 @@ def label(subject: Subject) -> str:
     """How a report names a node, a function or a graph."""
     if isinstance(subject, Graph):
         return subject.function.name if subject.function else "main graph"
-    if isinstance(subject, Node) and subject._graph and subject._graph.function:
-        return f"{subject.name}@{subject._graph.function.name}"
+    if isinstance(subject, Node) and not subject.is_removed and subject.graph.function:
+        return f"{subject.name}@{subject.graph.function.name}"
     return subject if isinstance(subject, str) else subject.name

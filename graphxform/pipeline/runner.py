@@ -16,12 +16,14 @@ from graphxform.pipeline.report import PassReport, Report
 
 def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, allow_invalid: bool) -> Report:
     """Run each pass in turn. One that raises, breaks the graph or loses a preserved name is named."""
-    report = Report()
+    report, context = Report(), Context(module)
     known = {fault._key for fault in new_faults(module)}  # from edits made before: not these passes' doing
     for step in passes:
         name = step.info.name
         report.passes.append(PassReport(name))
-        context = Context(interface, report.passes[-1])
+        earlier_analyses = context._analyses  # which hold on if the last pass changed nothing
+        context = Context(module, interface, report.passes[-1])
+        context._analyses = earlier_analyses
         ports = {kept: len(module.graph[kept].outputs) for kept in (*interface.inputs, *interface.outputs)}
         inputs, outputs = list(module.inputs), list(module.outputs)
         earlier = len(interface.renames)  # which the names above already show

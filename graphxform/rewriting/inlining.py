@@ -1,133 +1,190 @@
-"""Putting a copy of a function's body in the place of a call."""
+"""Putting a copy of a function's body in the place of a call, or of an If or Case whose branch is known."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
+from operator import or_
 
-from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.reach import upstream
-from graphxform.dialect.attributes import Attr
-from graphxform.dialect.control_flow import ENTER
-from graphxform.ir.colocation import CLASS, colocated_names
-from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
+from graphxform.analysis.ancestry import ancestry
+from graphxform.analysis.effects import is_lowered
+from graphxform.analysis.growth import Growth
+from graphxform.analysis.reach import downstream, upstream
+from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
+from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.ir.function import Function
+from graphxform.ir.hints import drop_hint
+from graphxform.ir.islands import is_island
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.pipeline.context import Context
-from graphxform.rewriting.rewrites import anchor, remove_unused, replace_outputs
-from graphxform.rewriting.scope import Scope
+from graphxform.rewriting.editor import Editor, add_beside
+
+MAX_NODES = 200000
+_KEEP_AS_CALL = ("_noinline", "api_implements", "_XlaMustCompile")
 
 
-@dataclass(frozen=True)
-class Body:
-    """What one kind of call runs of a function."""
+class Inliner:
+    """Inlines functions, as long as further copies of each add no more than `max_nodes`."""
 
-    function: Function
-    is_legacy: bool
-    nodes: list[Node]
-    must_run: list[Node]  # whether or not a result needs them
-    flow: Dataflow
-    touches_state: bool
-
-    @classmethod
-    def of(cls, function: Function, scope: Scope, *, is_legacy: bool) -> "Body":
-        """Called as an op, a function runs all its effects. A partitioned call runs only what the function asks for."""
-        graph = function.graph
-        must_run = [node for result in function.control_results for node in result.control_inputs]
-        needed = upstream([*function.results, *must_run])
-        if is_legacy:
-            loose = (node for node in graph if node not in needed)
-            must_run += [node for node in loose if scope.effects.is_observable(node) or scope.uses_step_locals(node)]
-            needed |= upstream(must_run)
-        nodes = [node for node in graph if node in needed]
-        return cls(function, is_legacy, nodes, must_run, Dataflow(graph), any(map(scope.touches_state, nodes)))
+    def __init__(self, editor: Editor, max_nodes: int = MAX_NODES) -> None:
+        self._editor, self._analyses, self._max_nodes = editor, editor.analyses, max_nodes
+        self._bodies: dict[tuple[Function, bool, int], _Body] = {}
 
     @cached_property
-    def always_needed(self) -> set[Node]:
-        """The arguments that every result needs."""
-        arguments: set[Node] = set(self.function.arguments)
-        return arguments.intersection(*(upstream([result]) for result in self.function.results))
+    def growth(self) -> Growth:
+        """The sizes and the order of the functions."""
+        return Growth(self._editor.module)
 
+    def against(self, call: Node, function: Function) -> str | None:
+        """Why a node cannot be replaced by the body of a function that it runs, if so."""
+        context, body = self._editor.context, self._body(call, function)
+        if reason := "the call is an input" if context.is_input(call) else self._editor.against(call):
+            return reason
+        if is_lowered(call):
+            bodies = self._bodies_of(call)
+            if context.is_preserved(call) and any(other.must_run for other in bodies):
+                return "it runs more when it is fetched than when it is read"
+            if self._awaited(call) and any(other.has_lowered for other in bodies if other is not body):
+                return "which effects it runs depends on a branch that is not taken"
+        if function.name in self.growth.recursive:
+            return "the function is recursive"
+        if self.growth.added_by(function.name) > self._max_nodes:
+            return "the copies of the function would exceed max_nodes"
+        return _marked(call) or body.obstacle
 
-def expand(call: Node, body: Body, context: Context, *, is_confined: bool, awaited: list[int]) -> dict[Node, Node]:
-    """Replace a call, which may be in a loop or a branch. Return the copy of each of the body's nodes.
+    def inline(self, call: Node, function: Function) -> list[Node]:
+        """Replace a node by the function that it runs, and return the copies of the body's nodes."""
+        editor, body = self._editor, self._body(call, function)
+        own, inputs = _split_inputs(call)
+        waits = [*call.control_inputs, *(wait for value in own for wait in editor.waits_behind(value))]
+        # A kernel starts once it has all its inputs. That shows only in a loop or a branch, or in the order of effects.
+        is_gated = not is_lowered(call) and (body.touches_state or self._analyses.is_confined(call))
+        waits += [editor.anchor(value) for value in inputs if is_gated and not self._analyses.is_free(value)]
+        gate = [add_beside(call, "NoOp", name="start", after=waits)] if waits else []
+        awaited = {} if is_gated else self._awaited(call)
+        twins = self._copy(call, body, gate)
 
-    The inputs in the `awaited` slots follow effects, which the call runs whichever of its results is asked for.
-    """
-    graph, producers = call.graph, call.producers
-    waits_for_inputs = is_confined or body.touches_state
-    gate = _gate(call, waits_for_inputs=waits_for_inputs)
-    copies = {node: _copy(node, call, body) for node in body.nodes}
-    values = {old: new for node, copy in copies.items() for old, new in zip(node.outputs, copy.outputs, strict=True)}
-    sources = dict(copies)
-    for argument, value in zip(body.function.arguments, call.inputs, strict=True):
-        if gate or value.dtype.is_ref or (argument.control_users and value.node.producers):
-            value = _add(call, argument.name, "Identity", [value], gate).outputs[0]
-        values[argument.value], sources[argument] = value, value.node
-    for node, copy in copies.items():
-        copy._rewire((), [values[value] for value in node.inputs])
-        for control in [sources[control] for control in node.control_inputs] if node.producers else gate:
-            copy.add_control_input(control)
-        if CLASS in node.attrs:
-            _colocate(
-                copy, [sources[n] for name in colocated_names(node.attrs.raw) if (n := node.graph.get(name)) in sources]
+        def finish(slots: int, ends: Sequence[Node | Value]) -> list[Node]:
+            """What to wait for so that these inputs, and these nodes and values of the body, are there."""
+            items = [*(value for slot, value in awaited.items() if slots >> slot & 1), *map(twins.__getitem__, ends)]
+            return [editor.anchor(item) if isinstance(item, Value) else item for item in items]
+
+        # A kernel runs all its effects for any result. Lowered, a result needs only what it reads, in any branch.
+        is_one = len(function.results) == 1 and not call.control_users
+        effects = [] if is_lowered(call) else finish(0, [*body.must_run, *(() if is_one else body.with_effects)])
+        done = [add_beside(call, "NoOp", name="done", after=effects)] if effects else []
+        others = self._bodies_of(call) if is_lowered(call) and awaited else []
+        results = []
+        for port, result in enumerate(function.results):
+            needed = _union(other.needs[other.function.results[port]] for other in others) if others else -1
+            after = [*done, *finish(needed & ~body.needs[result], [])] if awaited else done
+            results.append(add_beside(call, "Identity", [twins[result.inputs[0]]], name=result.name, after=after))
+        end = None
+        if call.control_users or not results:
+            needed = (
+                _union(other.needs[e] for other in others for e in other.function.control_results) if others else -1
             )
-    effects = [sources[node] for node in body.must_run] + ([] if waits_for_inputs else _unimplied(call, body, awaited))
-    done = [_add(call, "done", "NoOp", [], effects)] if effects else []
-    results = [_add(call, r.name, "Identity", [values[r.inputs[0]]], done) for r in body.function.results]
-    _take_over(call, results, [*gate, *done, *(results if body.is_legacy else ())], context)
-    remove_unused([*(node for node in sources.values() if node in graph), *gate, *done, *producers], context)
-    return copies
+            after = [*gate, *done, *finish(needed, body.must_run if is_lowered(call) else [])]
+            end = add_beside(call, "NoOp", name="end", after=after)
+            for user in call.control_users:
+                user.remove_control_input(call)
+                user.add_control_input(end)
+        copies = [twin for node in body.nodes if isinstance(twin := twins[node], Node)]
+        values = [result.outputs[0] for result in results]
+        editor.replace(call, values, results[0] if len(results) == 1 else None if results else end)
+        editor.remove_unused([*copies, *gate, *done, *(twin for twin in twins.values() if isinstance(twin, Node))])
+        return copies
+
+    def _copy(self, call: Node, body: "_Body", gate: list[Node]) -> dict[Node | Value, Node | Value]:
+        """Copy a body, and return the twin of each of its vertices and values."""
+        twins: dict[Node | Value, Node | Value] = {}
+        for argument, value in zip(body.function.arguments, _split_inputs(call)[1], strict=True):
+            is_awaited = argument.control_users and not self._editor.ends_with_its_outputs(value.node)
+            if gate or value.dtype.is_ref or is_awaited:
+                value = add_beside(call, "Identity", [value], name=argument.name, after=gate).outputs[0]
+            twins[argument.value], twins[argument] = value, value.node
+        for node, copy in call.graph.copy_nodes(body.nodes, inputs=twins, prefix=f"{call.name}/").items():
+            twins.update(zip((node, *node.outputs), (copy, *copy.outputs), strict=True))
+            copy.device = call.device if _runs_as_op(call) else node.device or call.device  # an op has one device
+            drop_hint(copy)  # which may have been for another caller
+            for control in () if node.producers else gate:
+                copy.add_control_input(control)
+        return twins
+
+    def _awaited(self, call: Node) -> dict[int, Value]:
+        """The inputs that have effects behind them, by the position of their argument."""
+        inputs = enumerate(_split_inputs(call)[1])
+        return {slot: value for slot, value in inputs if self._analyses.follows_effects(value.node)}
+
+    def _body(self, call: Node, function: Function) -> "_Body":
+        key = function, _runs_as_op(call), function.graph.revision
+        if key not in self._bodies:
+            self._bodies[key] = _Body(function, self._editor, runs_all=key[1])
+        return self._bodies[key]
+
+    def _bodies_of(self, call: Node) -> list["_Body"]:
+        functions = self._editor.module.functions
+        return [self._body(call, functions[name]) for name in call.callees if name in functions]
 
 
-def _add(call: Node, name: str, op: str, inputs: list[Value], controls: list[Node]) -> Node:
-    name = call.graph.unique_name(f"{call.name}/{name}")
-    return call.graph.add(op, inputs, name=name, control_inputs=controls, device=call.device)
+class _Body:
+    """What a call runs of a function: what its results and control results need, or with `runs_all` every effect."""
+
+    def __init__(self, function: Function, editor: Editor, *, runs_all: bool) -> None:
+        self.function, self._editor = function, editor
+        graph, effects = function.graph, editor.analyses.effects
+        self.must_run = [node for result in function.control_results for node in result.control_inputs]
+        needed = upstream([*function.results, *self.must_run])
+        loose = (node for node in graph if runs_all and node not in needed)
+        self.must_run += [node for node in loose if effects.is_observable(node) or effects.uses_step_locals(node)]
+        certain = upstream(self.must_run)
+        self.nodes = [node for node in graph if node in needed or node in certain]
+        self.has_lowered = any(map(is_lowered, self.nodes))
+        touching = [node for node in self.nodes if effects.touches_state(node)]
+        self.touches_state = bool(touching)
+        after = downstream(node for node in touching if node not in certain or is_lowered(node))
+        self.with_effects = [value for result in function.results for value in result.inputs if value.node in after]
+
+    @cached_property
+    def needs(self) -> dict[Node, int]:
+        """For each vertex, a mask of the arguments that it is sure to need."""
+        graph, arguments = self.function.graph, self.function.arguments
+        return ancestry(graph.execution_order(), arguments, lambda node: () if is_lowered(node) else node.producers)
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why the body cannot be copied into any caller, if so."""
+        function, analyses = self.function, self._editor.analyses
+        if function.is_generic:
+            return "the function is generic"
+        if function.gradient:
+            return "the function has a gradient of its own"
+        if not self._editor.faulty.isdisjoint(function.graph.vertices):
+            return "TensorFlow would refuse the function as it is"
+        if any(port.dtype.is_ref for port in (*function.arguments, *function.results)):
+            return "the function takes or returns a ref"
+        if function.name in analyses.returning_dead or any(map(analyses.is_confined, self.must_run)):
+            return "the function may return a dead tensor"
+        for node in self.nodes:
+            if node.signature is None or node.op in PLACEHOLDERS:
+                return "the function has an unknown op or a placeholder"
+            if node.op == "TemporaryVariable" or (node.signature.is_stateful and node.attrs.get("shared_name") == ""):
+                return "the function has a resource of its own, which copies would not share"
+        return None if is_island(function) else _marked(function)
 
 
-def _gate(call: Node, *, waits_for_inputs: bool) -> list[Node]:
-    """A NoOp that runs when and where the call would start, unless the body may start at any time."""
-    waits = list(call.control_inputs)
-    for control in waits:
-        call.remove_control_input(control)
-    if waits_for_inputs:
-        waits += [anchor(value) for value in call.inputs if value.node.producers]
-    return [_add(call, "start", "NoOp", [], waits)] if waits else []
+def _split_inputs(call: Node) -> tuple[Sequence[Value], Sequence[Value]]:
+    """The inputs that a node reads itself, such as a predicate, and those that it passes on."""
+    count = CALL_FORMS.get(call.op, PARTITIONED_CALL).own_inputs
+    return call.inputs[:count], call.inputs[count:]
 
 
-def _unimplied(call: Node, body: Body, slots: list[int]) -> list[Node]:
-    """What to wait for so that these inputs are computed, unless data edges see to it."""
-    is_only_read = bool(slots and call.outputs) and not call.control_users
-    implied = body.always_needed if is_only_read else set()
-    return [anchor(call.inputs[slot]) for slot in slots if body.function.arguments[slot] not in implied]
+def _runs_as_op(call: Node) -> bool:
+    """Whether a node runs its function as an op would: on one device, and with every stateful node."""
+    return CALL_FORMS.get(call.op) is not PARTITIONED_CALL and not is_lowered(call)
 
 
-def _copy(node: Node, call: Node, body: Body) -> Node:
-    """A node like one of the body, as yet without edges. Its shape hint may have been for another caller."""
-    graph = call.graph
-    attrs = {name: attr for name, attr in written_attrs(node).items() if name not in (OUTPUT_SHAPES, CLASS)}
-    if node.op in ENTER:
-        attrs["frame_name"] = Attr.of(f"{call.name}/{node.attrs['frame_name']}")
-    device = call.device if body.is_legacy else node.device or call.device  # a legacy call runs on one device
-    copy = Node(graph.unique_name(f"{call.name}/{node.name}"), node.op, attrs, device)
-    graph._insert(copy)
-    copy._refresh_outputs(redeclare=True)
-    copy._extra = node._extra
-    return copy
+def _union(masks: Iterable[int]) -> int:
+    return reduce(or_, masks, 0)
 
 
-def _colocate(node: Node, others: list[Node]) -> None:
-    if others:
-        node.attrs[CLASS] = [f"loc:@{other.name}" for other in others]
-
-
-def _take_over(call: Node, results: list[Node], ends: list[Node], context: Context) -> None:
-    """Hand the call's uses to the results, and its control users to a NoOp that waits for `ends`."""
-    if not results:
-        call.graph.replace(call, _add(call, "end", "NoOp", [], ends))
-        return
-    if users := call.control_users:
-        end = _add(call, "end", "NoOp", [], ends)
-        for user in users:
-            user.remove_control_input(call)
-            user.add_control_input(end)
-    replace_outputs(call, [result.outputs[0] for result in results], context)
+def _marked(owner: Node | Function) -> str | None:
+    return next((f"it is marked {name}" for name in _KEEP_AS_CALL if owner.attrs.get(name)), None)

@@ -89,7 +89,9 @@ def test_global_normalization(scales, draw):
     """TensorFlow has retired the op, so the reference is the arithmetic that replaced it."""
     gamma, beta, mean, variance = draw(4, 3)
     with building() as graph:
-        convolved = raw.Conv2D(input=placeholder("x"), filter=draw(2, 2, 3, 3), name="c", **STEPS)
+        convolved = raw.Conv2D(
+            input=placeholder("x", shape=[None, 3, 3, 3]), filter=draw(2, 2, 3, 3), name="c", **STEPS
+        )
         finish(tf.nn.batch_normalization(convolved, mean, variance, beta, gamma if scales else None, 0.01), "wanted")
     module = gx.load(graph)
     x, w = module.graph["c"].inputs

@@ -8,7 +8,8 @@ import tensorflow as tf
 from tensorflow.python.framework import meta_graph
 
 import graphxform as gx
-from graphxform.passes.repair.formulas import FORWARDERS, READS, WRITES
+from graphxform.dialect.forwarding import WITHOUT_REF
+from graphxform.passes.repair.formulas import READS, WRITES
 from tests.oracle.support import (
     X,
     assert_equal,
@@ -149,7 +150,7 @@ def test_each_forwarder():
             lambda i, _: i < 3, lambda i, r: (i + 1, raw.AssignAdd(ref=r, value=2.0)), start, parallel_iterations=1
         )
         y = tf.identity(y[1])
-    assert FORWARDERS.keys() <= {op.type for op in graph.get_operations()}
+    assert WITHOUT_REF.keys() <= {op.type for op in graph.get_operations()}
     check(graph, [y])
 
 

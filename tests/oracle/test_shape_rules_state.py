@@ -121,7 +121,8 @@ def test_state_that_takes_a_tensor(build):
 
 @pytest.mark.parametrize("build", [resource_variable, unstacked_list, reserved_list, scattered_list, tensor_array])
 def test_state_that_is_indexed(build):
-    check_shapes(build, ROWS, INDICES)
+    # TensorFlow believes the declared shapes of these two, although no kernel checks them.
+    check_shapes(build, ROWS, INDICES, at_least=build not in (resource_variable, scattered_list))
 
 
 def test_lookups():

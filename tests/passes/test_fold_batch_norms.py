@@ -40,7 +40,8 @@ def test_a_layer_takes_the_name_of_a_lone_scalar_multiplication():
 @pytest.mark.parametrize(("shape", "folds"), [((2, 1, 1), True), ((2,), False)])
 def test_channels_first(shape, folds):
     conv = op("c", "Conv2D", "x", "w", strides=[1] * 4, padding="SAME", data_format="NCHW")
-    module = gx.load(graph_def(X, SCALE, const("w", 0.0), conv, op("m", "Mul", "c", "s"), op("y", "Sub", "m", "s")))
+    x = placeholder("x", sizes=[None, 1, 4, 4])
+    module = gx.load(graph_def(x, SCALE, const("w", 0.0), conv, op("m", "Mul", "c", "s"), op("y", "Sub", "m", "s")))
     module.graph["w"].attrs["value"] = np.ones((1, 1, 1, 2), np.float32)
     module.graph["s"].attrs["value"] = np.float32([2, 3]).reshape(shape)
     assert gx.transform(module, "fold-batch-norms").changed == folds
@@ -56,7 +57,7 @@ def test_control_edges_devices_and_colocations_are_kept():
         op("y", "AddV2", "m", "o", "^r", device="/cpu:1", _class=["loc:@x"]),
         node("after", "NoOp", "^y"),
     )
-    assert {"c/weights = Const(^p)", "c = MatMul(x, c/weights, ^q, ^r)", "after = NoOp(^y)"} <= set(show(graph))
+    assert {"y/ready = NoOp(^q, ^r, ^p)", "c/weights = Const(^y/ready)", "after = NoOp(^y)"} <= set(show(graph))
     assert (graph["c"].device, graph["y"].device, graph["y"].attrs["_class"]) == ("/cpu:0", "/cpu:1", ["loc:@x"])
 
 

@@ -136,11 +136,11 @@ def test_a_dead_name_that_must_be_preserved_keeps_its_conditional():
         (const("p", -3, dtype=I32), "StatelessCase", {}, "g"),
     ],
 )
-def test_if_and_case_become_a_call(selector, kind, attrs, callee):
+def test_if_and_case_give_way_to_their_branch(selector, kind, attrs, callee):
     bodies = {"branches": funcs("f", "g")} if "Case" in kind else {"then_branch": func("f"), "else_branch": func("g")}
     choice = node("y", kind, "p", "x", Tin=[F32], Tout=[F32], **attrs, **bodies)
-    graph, _ = folded(X, selector, choice, functions=[unary("f"), unary("g")])
-    assert (len(graph), graph["y"].op.endswith("PartitionedCall"), graph["y"].attrs["f"].name) == (2, True, callee)
+    graph, _ = folded(X, selector, choice, functions=[unary("f", "Tanh"), unary("g", "Neg")])
+    assert show(graph)[1:] == [f"y/n = {'Tanh' if callee == 'f' else 'Neg'}(x)", "y = Identity(y/n)"]
 
 
 def test_function_bodies_are_folded():

@@ -118,8 +118,8 @@ def test_new_constants_wait_for_their_branch():
     module, _ = lowered(
         graph_def(*RANGE, LEVELS, placeholder("p", BOOL), switch, dequantize("y", "s:1")), outputs=["y"]
     )
-    [gate] = module.graph["y/Const"].control_inputs
-    assert [n.inputs[0].name for n in gate.control_inputs if n.op == "Identity"] == ["s:1"]
+    [anchor] = module.graph["y/Const"].control_inputs
+    assert (anchor.op, anchor.inputs[0].name) == ("Identity", "s:1")
 
 
 def test_a_function_is_lowered_with_its_signature():
@@ -135,7 +135,7 @@ def test_a_generic_function_is_left_alone():
     decode = function("decode", [arg("a", QUINT8), arg("b"), arg("c"), {"name": "d", "type_attr": "T"}], body, [])
     decode.signature.attr.add(name="T", type="type")
     module, report = lowered(graph_def(functions=[decode]))
-    assert ops(module) == {"Dequantize"} and report.skipped == {"it is in a generic function": ["y@decode"]}
+    assert ops(module) == {"Dequantize"} and report.skipped == {"generic function": ["decode"]}
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def repaired(*nodes, pipeline="repair", producer=2474):
 
 def test_ref_ops_on_a_constant_become_value_ops():
     graph, _ = repaired(X, V, op("set", "Assign", "v", "x"), op("y", "AssignSub", "set", "x"))
-    assert (show(graph)[2:], rules(graph.module)) == (["set = Identity(x)", "y = Sub(set, x)"], [])
+    assert (show(graph)[1:], rules(graph.module)) == (["set = Identity(x)", "y = Sub(set, x)"], [])
 
 
 def test_forwarding_ops_follow_and_a_write_stays_in_its_branch():

@@ -154,7 +154,7 @@ def test_removed_nodes_hand_on_their_control_edges():
         op("y", "Identity", "b", _class=["loc:@b"]),
     )
     module = reloaded(source, "remove-nodes(op=Identity, op=CheckNumerics)")
-    assert show(module.graph)[2:] == ["after = NoOp(^c, ^x)", "y = Identity(x, ^c)"]
+    assert show(module.graph)[2:] == ["after = NoOp(^c)", "y = Identity(x, ^c)"]
     assert rules(module) == []
 
 

@@ -5,7 +5,7 @@ against. A name may instead have been seen in the elements, so a write keeps it 
 element has it too.
 """
 
-from graphxform.dialect.dims import Dims, same
+from graphxform.dialect.dims import Dims, either, same
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
@@ -30,9 +30,26 @@ def _element(op: Operation) -> Shape | None:
     return contents(op, op.attr("element_dtype"))
 
 
-@rule("EmptyTensorList TensorListReserve TensorListScatter TensorListScatterV2 TensorListSplit")
+@rule("EmptyTensorList TensorListReserve")
 def _new_list(op: Operation) -> RuleResult:
     return _list_of(op, op.as_shape(op.slot("element_shape")))
+
+
+@rule("TensorListSplit")
+def _split(op: Operation) -> RuleResult:
+    # The kernel does not check the lengths against the first dimension that is declared.
+    declared = op.as_shape(1)
+    return _list_of(op, declared and (None, *declared[1:]))
+
+
+@rule("TensorListScatter TensorListScatterV2")
+def _scattered(op: Operation) -> RuleResult:
+    return _list_of(op, _with_rows(op.as_shape(2), op.shape(0)))
+
+
+def _with_rows(element: Shape | None, tensor: Shape | None) -> Shape | None:
+    """What holds of a list's elements once a tensor's rows are scattered into it, which no kernel checks."""
+    return either(sizes_only(element), tensor[1:] if tensor else None)
 
 
 @rule("TensorListFromTensor")
@@ -55,7 +72,12 @@ def _written(op: Operation) -> RuleResult:
     return _list_of(op, [dim if isinstance(dim, int) or dim == new else None for dim, new in pairs])
 
 
-@rule("TensorListResize TensorListScatterIntoExistingList")
+@rule("TensorListScatterIntoExistingList")
+def _scattered_into(op: Operation) -> RuleResult:
+    return _list_of(op, _with_rows(_element(op), op.shape(1)))
+
+
+@rule("TensorListResize")
 def _refilled(op: Operation) -> RuleResult:
     return op.inputs[0].anonymous().with_shape(())
 

@@ -14,7 +14,6 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.islands import PROXY, is_island, island_of
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.order import sort_vertices
 from graphxform.ir.value import Value
 
 _LIST_MAKERS = frozenset({"EmptyTensorList", "TensorListReserve"})  # the dialect wants their element's dtype stated
@@ -29,7 +28,7 @@ class Operand(NamedTuple):
 
 def inline_islands(module: Module) -> dict[Node, Function]:
     """The islands that can print in the place of their call. Any other stays a function, so nothing prints twice."""
-    gradients = module._gradient_names() | {entry.function_name for entry in module._rest.library.gradient}
+    gradients = module.gradient_functions() | {entry.function_name for entry in module._rest.library.gradient}
     islands = {}
     for name, (call, *others) in module.callers().items():
         if others or name in gradients or is_island(call.graph.function):
@@ -37,7 +36,7 @@ def inline_islands(module: Module) -> dict[Node, Function]:
         island = island_of(call)
         if island and island.name == name and _fits(call, island):
             islands[call] = island
-    cyclic = {graph for graph in {call.graph for call in islands} if sort_vertices(graph._store)[1]}
+    cyclic = {graph for graph in {call.graph for call in islands} if graph.has_cycle}
     return {call: island for call, island in islands.items() if call.graph not in cyclic}
 
 
@@ -92,7 +91,7 @@ class Layout:
 
     def _add_body(self, graph: Graph) -> None:
         self.operations[graph] = []
-        for node in sort_vertices(graph._store)[0]:
+        for node in graph.execution_order():
             if isinstance(node, Port | ControlResult) or self._is_outside(node):
                 continue
             if self._is_outer_proxy(node):
@@ -136,7 +135,7 @@ class Layout:
 
     def _note_expected_dtypes(self, graph: Graph) -> None:
         """The output of an unknown op takes the dtype that its users expect, or no op would accept it."""
-        for node in graph._vertices:
+        for node in graph.vertices:
             inputs = node.inputs
             if not all(value.dtype for value in inputs):
                 expected = (node.dtype,) if isinstance(node, Result) else node.binding.inputs or ()

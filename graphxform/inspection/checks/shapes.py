@@ -26,7 +26,7 @@ def check_shapes(module: Module) -> Iterator[Finding]:
                     remedy = "consolidate-attrs" if name == OUTPUT_SHAPES else None
                     yield Finding(node, "attr-value", f"its attribute {name!r} has a size below -1", remedy=remedy)
         yield from _check_hint(node)
-    ConsolidateAttrs().run(module, Context._detached())
+    ConsolidateAttrs().run(module, Context(module))
     shapes = Shapes(module, trust_hints=True, fed={node for node in module.graph if node.op in PLACEHOLDERS})
     for node, message in shapes.contradictions.items():
         yield Finding(node, "shape", message, remedy=REPAIR)

@@ -113,7 +113,7 @@ def copy_graphs(
     items: list[Item] = []
     for graph in graphs:
         body = Body(graph.function) if graph.function and len(graphs) > 1 else None
-        items += _copy([vertex for vertex in graph._vertices if only is None or vertex in only], body).values()
+        items += _copy([vertex for vertex in graph.vertices if only is None or vertex in only], body).values()
     results = _open_calls(items)
     for item in items:
         item.is_focus, item.is_output = item.node in focus, item.node in outputs
@@ -141,7 +141,7 @@ def _open_calls(items: list[Item]) -> dict[Item, list[Item]]:
         if not functions:
             continue
         active = [call.node.graph.function, *(body.function for body in call.bodies())]
-        cost = sum(len(function.graph._vertices) + 1 for function in functions if function in seen)
+        cost = sum(len(function.graph.vertices) + 1 for function in functions if function in seen)
         if len(active) > _MAX_CALL_DEPTH or any(f in active for f in functions) or repeated + cost > _MAX_REPEATED:
             continue
         repeated += cost
@@ -166,7 +166,7 @@ def _open(call: Item, functions: list[Function], results: dict[Item, list[Item]]
     is_loop = fits and form in (WHILE, FOR)
     fixed = _unchanged_by_loop(node, skipped) if is_loop else {}
     for function in functions:
-        copies = _copy(function.graph._vertices, Body(function, call))
+        copies = _copy(function.graph.vertices, Body(function, call))
         added += copies.values()
         for index, argument in enumerate(function.arguments if fits else (), -skipped):
             copies[argument].links = [passed[index]] if index >= 0 else []

@@ -22,7 +22,6 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.islands import PROXY, island_of
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.order import sort_vertices
 from graphxform.ir.value import Value
 from graphxform.pipeline.interface import default_outputs
 
@@ -108,7 +107,7 @@ class _Roles:
         labels = sources if layers and (training or losses) else []  # an input that reaches no layer is a label
         self._judging = _after(node for node in [*losses, *labels] if node not in self._before_layers)
         self._depth: dict[Node, int] = {}
-        for node in sort_vertices(graph._store)[0]:
+        for node in graph.execution_order():
             self._depth[node] = 1 + max((self._depth.get(value.node, 0) for value in node.inputs), default=0)
 
     def ranked(self) -> list[tuple[Value | Node, str]]:

@@ -66,9 +66,9 @@ def totals(found: list[Weight]) -> dict[str, Total]:
 
 def _variable_types(node: Node) -> Iterator[TensorType]:
     if node.op in REF_VARIABLES:
-        yield from (type.with_dtype(type.dtype.base) for type in node._declared_types() or ())
+        yield from (type.with_dtype(type.dtype.base) for type in node.declared_types() or ())
     elif node.op == "VarHandleOp":
-        yield from (subtype for type in node._declared_types() or () for subtype in type.subtypes)
+        yield from (subtype for type in node.declared_types() or () for subtype in type.subtypes)
     elif node.op == "_Arg":  # a function that was dumped as a graph is handed its variables
         dtypes, shapes = (node.attrs.raw.get(name) for name in ("_handle_dtypes", "_handle_shapes"))
         if dtypes and shapes:

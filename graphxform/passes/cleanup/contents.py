@@ -6,13 +6,11 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
+from graphxform.analysis.constants import elements_of
 from graphxform.dialect.operation import Array
 from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import element_count
-from graphxform.errors import TensorError
 
 _SAMPLE = 16
-_MAX_FILLED = 1 << 22  # a few stored values may stand for many: more than these are not spelt out
 
 
 def content_keys(tensors: Iterable[Tensor]) -> dict[Tensor, Hashable]:
@@ -28,12 +26,12 @@ def content_keys(tensors: Iterable[Tensor]) -> dict[Tensor, Hashable]:
 
 
 def _sample(tensor: Tensor) -> Hashable:
-    array = _elements(tensor)
+    array = elements_of(tensor)
     return None if array is None else _bits(array.flat[:_SAMPLE])
 
 
 def _digest(tensor: Tensor) -> Hashable:
-    array = _elements(tensor)
+    array = elements_of(tensor)
     if array is None:
         return "encoded", hashlib.sha256(b"".join(tensor.chunks)).digest()
     if array.size <= _SAMPLE or array.dtype == object:
@@ -43,13 +41,3 @@ def _digest(tensor: Tensor) -> Hashable:
 
 def _bits(flat: Array) -> Hashable:
     return tuple(flat) if flat.dtype == object else flat.tobytes()
-
-
-def _elements(tensor: Tensor) -> Array | None:
-    size = element_count(tensor.shape) or 0
-    if tensor.dtype.is_handle or size > max(_MAX_FILLED, tensor.stored_bytes):
-        return None
-    try:
-        return tensor.numpy()
-    except TensorError:
-        return None

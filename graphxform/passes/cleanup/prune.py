@@ -1,6 +1,5 @@
 """prune: keep only what the preserved names need."""
 
-from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.reach import upstream
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.types import TensorType
@@ -10,12 +9,12 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.passes.attributes.consolidate_attrs import absorb_hints
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.scope import Scope
-from graphxform.rewriting.shapes import analyse_shapes
+from graphxform.rewriting.editor import Editor
+from graphxform.rewriting.guard import Guard
+from graphxform.rewriting.hints import absorb_hints
 
 
 @register_pass
@@ -41,16 +40,13 @@ class Prune(Pass):
     def run(self, module: Module, context: Context) -> None:
         main = module.graph
         _cut_inputs(module, context)
-        _keep_only(main, context._named_in(main), context)
-        scope = Scope(module, context)
-        for graph in scope.graphs():
-            if function := graph.function:
-                loose = [
-                    node
-                    for node in graph
-                    if scope.effects.is_observable(node) or scope.uses_step_locals(node) or scope.is_off_limits(node)
-                ]
-                _keep_only(graph, [*function.results, *function.control_results, *loose], context)
+        _keep_only(main, context.required_in(main), context)
+        guard = Guard(context)
+        effects = guard.analyses.effects
+        for function in filter(None, (graph.function for graph in guard.graphs())):
+            body = function.graph
+            loose = [n for n in body if effects.is_observable(n) or effects.uses_step_locals(n) or guard.against(n)]
+            _keep_only(body, [*function.results, *function.control_results, *loose], context)
 
 
 def _keep_only(graph: Graph, roots: list[Node], context: Context) -> None:
@@ -62,12 +58,13 @@ def _keep_only(graph: Graph, roots: list[Node], context: Context) -> None:
 
 def _cut_inputs(module: Module, context: Context) -> None:
     graph, exports = module.graph, module.exports
-    named = {node for node in context._named_in(graph) if node.op not in PLACEHOLDERS and context.fed_ports(node)}
+    named = {node for node in context.required_in(graph) if node.op not in PLACEHOLDERS and context.fed_ports(node)}
     if not named:
         return
     fed = [node for node in graph if node in named]
     absorb_hints(module, context)
-    shapes, flow = analyse_shapes(module, context, trust_hints=True), Dataflow(graph)
+    editor = Editor(context)
+    shapes, flow = editor.analyses.infer(trust_hints=True), editor.analyses.flow(graph)
     exported = upstream(filter(None, map(graph.get, (*exports.inputs, *exports.outputs, *exports.pinned))))
     for node in fed:
         if node in exported:
@@ -80,13 +77,16 @@ def _cut_inputs(module: Module, context: Context) -> None:
         if node in needed and not _has_one_output(node):
             context.skipped(node, "this input can be fed, but its node is needed for more than that")
             continue
-        placeholders = {value.port: _cut(value, shapes[value].type) for value in values}
+        placeholders = {value.port: _placeholder(value, shapes[value].type) for value in values}
+        first, name = next(iter(placeholders.values())), node.name
         if list(placeholders) == [0]:
-            _hand_over(node, placeholders[0])
-            context.replace_input(placeholders[0].name, placeholders)
-        else:
-            _hand_over(node, _gather(placeholders, len(node.outputs)))
+            context.replace_input(name, {})
+            editor.replace(node, first.outputs, first)
+            context.replace_input(name, placeholders)
+        else:  # Nothing reads the other ports. They repeat a placeholder, so that they ask for no feed of their own.
+            editor.replace(node, [placeholders.get(value.port, first).outputs[0] for value in node.outputs])
         context.changed("inputs cut", len(placeholders))
+    context.changed("nodes removed", editor.removed)
 
 
 def _has_one_output(node: Node) -> bool:
@@ -94,7 +94,7 @@ def _has_one_output(node: Node) -> bool:
 
 
 def _is_cut_already(node: Node) -> bool:
-    """Whether a node is such as `_gather` makes."""
+    """Whether a node is the IdentityN that an earlier cut made."""
     names = [f"{node.name}_{port}" for port in range(len(node.inputs))]
     is_gathering = node.op == "IdentityN" and len(names) > 1
     return is_gathering and all(source.op == "Placeholder" and source.name in names for source in node.producers)
@@ -113,23 +113,8 @@ def _needed(graph: Graph, cuts: dict[Node, list[Value]], context: Context) -> se
     return set(closure(roots, sources))
 
 
-def _gather(placeholders: dict[int, Node], count: int) -> Node:
-    """Put an IdentityN between placeholders and their consumers, with each at the port that it stands for.
-
-    Nothing reads the other ports. They repeat a placeholder, so that they ask for no feed of their own.
-    """
-    filler = next(iter(placeholders.values()))
-    uses = {port: list(placeholder.outputs[0].uses) for port, placeholder in placeholders.items()}
-    inputs = [placeholders.get(port, filler).outputs[0] for port in range(count)]
-    gathered = filler.graph.add("IdentityN", inputs)
-    for port, readers in uses.items():
-        for use in readers:
-            inputs[port].redirect(use, gathered.outputs[port])
-    return gathered
-
-
-def _cut(value: Value, type: TensorType) -> Node:
-    """Make a value's consumers read a new Placeholder."""
+def _placeholder(value: Value, type: TensorType) -> Node:
+    """A new Placeholder that can stand for a value."""
     node = value.node
     expected = (dtypes[use.slot] for use in value.uses if use.slot < len(dtypes := use.node.binding.inputs or ()))
     dtype = value.dtype or next(filter(None, expected), None)
@@ -137,16 +122,4 @@ def _cut(value: Value, type: TensorType) -> Node:
         raise PassError(f"{value.name!r} cannot be an input: its dtype is not known")
     # An unknown rank is written out as such, because old producers read an empty shape in another way than new ones.
     attrs = {"dtype": dtype.base, "shape": type.anonymous().shape}
-    placeholder = node.graph.add("Placeholder", name=node.graph.unique_name(f"{node.name}_{value.port}"), attrs=attrs)
-    value.replace_uses(placeholder)
-    return placeholder
-
-
-def _hand_over(node: Node, successor: Node) -> None:
-    """Give a node's name and control users to another, leaving the node to be pruned."""
-    name = node.name
-    for user in node.control_users:
-        user.remove_control_input(node)
-        user.add_control_input(successor)
-    node.name = node.graph.unique_name(f"{name}/cut")
-    successor.name = name
+    return node.graph.add("Placeholder", name=node.graph.unique_name(f"{node.name}_{value.port}"), attrs=attrs)

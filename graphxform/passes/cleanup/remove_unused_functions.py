@@ -23,11 +23,10 @@ class RemoveUnusedFunctions(Pass):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        functions, library = module.functions, module._rest.library
+        functions, (gradients, registered) = module.functions, module.gradients()
         if functions and not len(module.graph):
             context.skipped(module.graph, "it is empty, so the library is all that there is")
             return
-        gradients = {entry.function_name: entry.gradient_func for entry in library.gradient}
         interfaces = {name: f.attrs.raw[_INTERFACE].value for name, f in functions.items() if _INTERFACE in f.attrs}
         implementations: dict[object, list[str]] = {}
         for name, interface in interfaces.items():
@@ -39,7 +38,7 @@ class RemoveUnusedFunctions(Pass):
             return [*kept, gradients[name]] if name in gradients else kept
 
         roots = [*_callees(module.graph), *module.exports.functions, *(gradients.keys() - functions.keys())]
-        used = closure([*roots, *(entry.gradient_func for entry in library.registered_gradients)], kept_by)
+        used = closure([*roots, *registered.values()], kept_by)
         if unused := [function for name, function in functions.items() if name and name not in used]:
             module.remove_functions(*unused)
             context.changed("functions removed", len(unused))

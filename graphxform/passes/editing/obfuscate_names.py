@@ -36,7 +36,7 @@ class ObfuscateNames(Pass):
 def _obfuscate(graph: Graph, context: Context) -> int:
     nodes = [node for node in graph if not context.is_preserved(node)]
     # A name that is only referred to is taken too: a node that got it would be wired in by accident.
-    mentioned = {vertex.name.partition(":")[0] for vertex in graph._vertices}
+    mentioned = {vertex.name.partition(":")[0] for vertex in graph.vertices}
     mentioned.update(name for node in graph for name in colocated_names(node.attrs.raw))
     taken = mentioned.difference(node.name for node in nodes)
     free = (name for name in _short_names() if name not in taken)

@@ -16,7 +16,7 @@ from graphxform.ir.module import Module
 from graphxform.pipeline.base import Pass, option
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.rewrites import remove_unused
+from graphxform.rewriting.editor import Editor, add_beside
 
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False}
 
@@ -40,7 +40,7 @@ class PinInput(Pass):
     def run(self, module: Module, context: Context) -> None:
         graph, exports = module.graph, module.exports
         node = graph[self.name]
-        declared = node._declared_types()
+        declared = node.declared_types()
         if node.op not in (*PLACEHOLDERS, "Const") or not declared:
             raise PassError(f"{node.name!r} is not a placeholder: its op is {node.op}")
         for name, place in (*exports.inputs.items(), *exports.pinned.items()):
@@ -48,9 +48,8 @@ class PinInput(Pass):
                 raise PassError(f"{node.name!r} cannot become a constant: {place} relies on it")
         tensor = _tensor(self.value, declared[0], node.name)
         if node.op != "Const":
-            defaults = [value.node for value in node.inputs]
-            graph.replace(node, graph.constant(tensor, name=graph.unique_name(node.name)))
-            remove_unused(defaults, context)
+            constant = add_beside(node, "Const", attrs={"value": tensor}, after=node.control_inputs)
+            Editor(context).replace(node, constant.outputs, constant)
             context.changed("inputs pinned")
         elif not np.array_equal(node.attrs["value"], tensor.numpy()):
             raise PassError(f"{node.name!r} is a constant already, with another value")

@@ -1,8 +1,6 @@
 """remove-control-dependencies: only data orders the nodes."""
 
-from graphxform.analysis.dataflow import Dataflow
 from graphxform.ir.module import Module
-from graphxform.passes.islands.obstacles import Obstacles
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
@@ -19,14 +17,12 @@ class RemoveControlDependencies(Pass, lossy=True):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        dying = Obstacles(module).dying_functions
-        for graph in module.graphs():
-            flow = Dataflow(graph, dying)
-            for node in graph:
-                controls = node.control_inputs
-                loose = [control for control in controls if not flow.is_confined(control)]
-                for control in loose:
-                    node.remove_control_input(control)
-                context.changed("control inputs removed", len(loose))
-                if len(loose) < len(controls):
-                    context.skipped(node, "it waits for a node of a loop or a branch")
+        analyses = context.analyses
+        for node in module.nodes():
+            controls = node.control_inputs
+            loose = [control for control in controls if not analyses.is_confined(control)]
+            for control in loose:
+                node.remove_control_input(control)
+            context.changed("control inputs removed", len(loose))
+            if len(loose) < len(controls):
+                context.skipped(node, "it waits for a node of a loop or a branch")

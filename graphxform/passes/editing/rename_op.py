@@ -2,7 +2,6 @@
 
 from graphxform.errors import PipelineError
 from graphxform.ir.module import Module
-from graphxform.ir.node import Node
 from graphxform.pipeline.base import Pass, option
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
@@ -35,12 +34,7 @@ class RenameOp(Pass, lossy=True):
             labels = node.binding.labels
             node.op = self.new_op_name
             if node.graph.function and not is_known:
-                _name_outputs(node, labels)
+                node.label_outputs(labels)
         context.changed("ops renamed", len(nodes))
         if nodes and not is_known:
             context.note("not a known op, so the runtime has to supply it", self.new_op_name)
-
-
-def _name_outputs(node: Node, labels: tuple[str, ...]) -> None:
-    for value, label in zip(node.outputs, labels, strict=False):
-        value._label = label

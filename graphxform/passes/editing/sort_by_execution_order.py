@@ -1,7 +1,6 @@
 """sort-by-execution-order: every node after its producers."""
 
 from graphxform.ir.module import Module
-from graphxform.ir.order import sort_vertices
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
@@ -20,8 +19,8 @@ class SortByExecutionOrder(Pass):
 
     def run(self, module: Module, context: Context) -> None:
         for graph in module.graphs():
-            if sort_vertices(graph._store)[1]:
+            if graph.has_cycle:
                 context.skipped(graph, "it has a cycle that is not a loop")
-            elif (order := graph.topological_order()) != list(graph):
-                graph._store.move_to_end(order)
+            elif graph.topological_order() != list(graph):
+                graph.sort()
                 context.changed("graphs sorted")

@@ -1,45 +1,50 @@
-"""Finding runs of steps that add up to one scale and one offset."""
+"""Finding runs of steps that add up to one scale and one offset, as far as the float type can hold those."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from graphxform.dialect.dtypes import HALVES
+from graphxform.dialect.operation import Array
 from graphxform.ir.node import Node
+from graphxform.passes.folding.affine import Affine, Precision
 from graphxform.passes.folding.layers import Layer, Layout
-from graphxform.passes.folding.steps import NORMS, Affine, Step, is_per_channel, read_step
-from graphxform.rewriting.constants import Scope
+from graphxform.passes.folding.steps import NORMS, is_per_channel, read_step
+from graphxform.rewriting.guard import Guard
 
 
 @dataclass
 class Chain:
     """Steps of which nothing but the last result is seen, and what they do together."""
 
-    steps: list[Step] = field(default_factory=list)
+    precision: Precision
+    steps: list[Node] = field(default_factory=list)
     affine: Affine = field(default_factory=Affine)
+    is_cut_short: bool = False  # by a step that the type could not hold
 
-    def append(self, step: Step, affine: Affine) -> None:
-        """Add a step, given its map in the shape that the chain uses."""
-        self.steps.append(step)
-        self.affine = self.affine.then(affine)
+    def extend(self, node: Node, affine: Affine, detail: Array) -> bool:
+        """Add a step, unless that would absorb a constant, overflow or underflow. Return whether it was added."""
+        whole, earlier = self.affine.then(affine), self.affine.scale
+        is_scaled = earlier is None or affine.scale is None or self.precision.scales(earlier, affine.scale) is not None
+        self.is_cut_short = not (is_scaled and self.precision.holds(whole, detail))
+        if not self.is_cut_short:
+            self.steps.append(node)
+            self.affine = whole
+        return not self.is_cut_short
 
-    @property
-    def waits(self) -> list[Node]:
-        """What the steps' constants wait for."""
-        return [control for step in self.steps for control in step.waits]
 
-
-def chain_after(layer: Layer, scope: Scope) -> tuple[Chain, Layout]:
+def chain_after(node: Node, layer: Layer, guard: Guard) -> tuple[Chain, Layout]:
     """The steps after a layer, with their map as vectors, and the layout of the last one's result."""
-    chain, node = Chain(), layer.node
+    chain = Chain(Precision(node.outputs[0].dtype))
     layout = final = layer.layout
-    while reader := scope.sole_reader(node):
-        if step := read_step(reader, scope, layout.rank):
-            if not all(layout.fits(np.shape(part), layer.channels) for part in step.affine.parts):
+    while reader := guard.sole_reader(node):
+        if step := read_step(reader, guard, layout.rank):
+            fits = all(layout.fits(np.shape(part), layer.channels) for part in step.affine.parts)
+            # A layer's sums have rounding errors of their own, so one channel's tiny offset is no detail to keep.
+            if not (fits and chain.extend(reader, step.affine.reshaped(-1), step.detail.max())):
                 break
-            chain.append(step, step.affine.reshaped(-1))
             final = layout
-        elif moved := layout.after(reader, scope):
+        elif moved := layout.after(reader, guard):
             layout = moved
         else:
             break
@@ -47,19 +52,18 @@ def chain_after(layer: Layer, scope: Scope) -> tuple[Chain, Layout]:
     return chain, final
 
 
-def chain_from(first: Node, scope: Scope) -> Chain:
+def chain_from(first: Node, guard: Guard) -> Chain:
     """The steps that begin with a node. They broadcast as they did, so the shape of their input does not matter."""
-    chain, shape = Chain(), tuple[int, ...]()
+    chain, shape = Chain(Precision(first.outputs[0].dtype)), tuple[int, ...]()
     node: Node | None = first
-    while node and (step := read_step(node, scope)):
+    while node and (step := read_step(node, guard)):
         if node.op in NORMS and node.outputs[0].dtype in HALVES:  # it computes in single precision
             break
         try:
             shape = np.broadcast_shapes(shape, *map(np.shape, step.affine.parts))
         except (ValueError, RuntimeError):
             break
-        if not is_per_channel(shape):
+        if not (is_per_channel(shape) and chain.extend(node, step.affine, step.detail)):
             break
-        chain.append(step, step.affine)
-        node = scope.sole_reader(node)
+        node = guard.sole_reader(node)
     return chain

@@ -5,46 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphxform.analysis.constants import elements_of
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.operation import Array
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.rewriting.constants import Scope
-
-
-class Affine(NamedTuple):
-    """`x * scale + offset`, in double precision. None stands for a part that is absent."""
-
-    scale: Array | None = None
-    offset: Array | None = None
-
-    @property
-    def parts(self) -> list[Array]:
-        """Those of the two that are present."""
-        return [part for part in self if part is not None]
-
-    def then(self, later: "Affine") -> "Affine":
-        """This map followed by another."""
-        scale, offset = self
-        if later.scale is not None:
-            scale = later.scale if scale is None else scale * later.scale
-            offset = None if offset is None else offset * later.scale
-        if later.offset is not None:
-            offset = later.offset if offset is None else offset + later.offset
-        return Affine(scale, offset)
-
-    def reshaped(self, *shape: int) -> "Affine":
-        """The same numbers along another axis."""
-        return Affine(*(None if part is None else np.reshape(part, shape) for part in self))
+from graphxform.passes.folding.affine import Affine
+from graphxform.rewriting.guard import Guard
 
 
 class Step(NamedTuple):
     """A node that maps `source` by constants, which are shaped to broadcast against it."""
 
-    node: Node
     source: Value
     affine: Affine
-    waits: list[Node]
+    detail: Array  # the size of what the node puts into its result; zero where it only scales
 
 
 # By op and the slot of the operand that varies.
@@ -62,40 +37,49 @@ STEP_OPS = NORMS | _BIASES | {op for op, _ in _ARITHMETIC}
 AXES_AFTER_CHANNELS = {"NHWC": 0, "NDHWC": 0, "NCHW": 2, "NCDHW": 3}
 
 
-def read_step(node: Node, scope: Scope, rank: int | None = None) -> Step | None:
+def read_step(node: Node, guard: Guard, rank: int | None = None) -> Step | None:
     """What a node does to its one varying input, whose rank may be known."""
-    if node.op not in STEP_OPS or not scope.may_replace(node) or node.outputs[0].dtype not in FLOATS:
+    if node.op not in STEP_OPS or node.outputs[0].dtype not in FLOATS:
         return None
-    inputs = node.inputs
-    slot = int((node.op, 1) in _ARITHMETIC and scope.constant(inputs[1]) is None)
-    operands, waits = [], list[Node]()
-    for value in inputs[:slot] + inputs[slot + 1 :]:
-        constant = scope.constant(value)
-        if constant is None or not is_per_channel(constant.shape) or (array := constant.array()) is None:
+    inputs, constant = node.inputs, guard.analyses.constant
+    slot = int((node.op, 1) in _ARITHMETIC and constant(inputs[1]) is None)
+    operands = []
+    for tensor in map(constant, inputs[:slot] + inputs[slot + 1 :]):
+        if tensor is None or not is_per_channel(tensor.shape or ()) or (array := elements_of(tensor)) is None:
             return None
         operands.append(array.astype(np.float64))
-        waits += constant.waits
     if (node.op, slot) in _ARITHMETIC:
-        affine: Affine | None = _ARITHMETIC[node.op, slot](operands[0])
-    elif any(operand.shape != (operands[0].size,) for operand in operands):
+        affine = _ARITHMETIC[node.op, slot](operands[0])
+    elif any(operand.ndim != 1 for operand in operands):
+        return None
+    elif node.op in NORMS:
+        return None if obstacle_to_norm(node, guard) else _norm(node, operands)
+    elif node.attrs.get("data_format") != "NCHW":
+        affine = Affine(offset=operands[0])
+    elif rank is None:
         return None
     else:
-        affine = _bias(node, operands[0], rank) if node.op in _BIASES else _norm(node, operands, scope)
-    return affine and Step(node, inputs[slot], affine, waits)
+        affine = Affine(offset=operands[0]).reshaped(-1, *[1] * (rank - 2))
+    return Step(inputs[slot], affine, np.abs(0 if affine.offset is None else affine.offset))
 
 
-def is_per_channel(shape: tuple[int, ...]) -> bool:
+def is_per_channel(shape: tuple[object, ...]) -> bool:
     """Whether a shape has elements, along one axis at most."""
     return 0 not in shape and sum(size != 1 for size in shape) <= 1
 
 
-def _bias(node: Node, bias: Array, rank: int | None) -> Affine | None:
-    if node.attrs.get("data_format") != "NCHW":
-        return Affine(offset=bias)
-    return None if rank is None else Affine(offset=bias).reshaped(-1, *[1] * (rank - 2))
+def obstacle_to_norm(norm: Node, guard: Guard) -> str | None:
+    """Why a fused batch norm is no step, if that is plain to see. Preserving a node preserves all its outputs."""
+    if norm.attrs.get("is_training"):
+        return "it is in training mode"
+    if not all(map(guard.analyses.constant, norm.inputs[1:])):
+        return "its parameters are not constant"
+    if len(norm.outputs) > 1 and (guard.context.is_preserved(norm) or any(v.is_used for v in norm.outputs[1:])):
+        return "it is preserved, or its other outputs are used"
+    return None
 
 
-def _norm(node: Node, operands: list[Array], scope: Scope) -> Affine | None:
+def _norm(node: Node, operands: list[Array]) -> Step | None:
     if node.op == _GLOBAL_NORM:
         mean, variance, beta, gamma = operands
         gamma = gamma if node.attrs["scale_after_normalization"] else np.ones_like(gamma)
@@ -103,12 +87,8 @@ def _norm(node: Node, operands: list[Array], scope: Scope) -> Affine | None:
     else:
         gamma, beta, mean, variance = operands
         epsilon, layout = node.attrs["epsilon"], node.attrs["data_format"]
-        if node.attrs["is_training"] or layout not in AXES_AFTER_CHANNELS or gives_statistics(node, scope):
-            return None
-    scale = gamma / np.sqrt(variance + epsilon)
-    return Affine(scale, beta - mean * scale).reshaped(-1, *[1] * AXES_AFTER_CHANNELS[layout])
-
-
-def gives_statistics(node: Node, scope: Scope) -> bool:
-    """Whether any output but the first is needed. Preserving a node preserves them all."""
-    return scope.context.is_preserved(node) or any(value.is_used for value in node.outputs[1:])
+    if layout not in AXES_AFTER_CHANNELS or len({operand.size for operand in operands}) > 1:
+        return None
+    shape = (-1, *[1] * AXES_AFTER_CHANNELS[layout])
+    affine = Affine(offset=-mean).then(Affine(gamma / np.sqrt(variance + epsilon), beta))
+    return Step(node.inputs[0], affine.reshaped(*shape), np.maximum(np.abs(beta), np.abs(gamma)).reshape(shape))

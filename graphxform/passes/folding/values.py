@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from graphxform.analysis.effects import is_call
 from graphxform.dialect import state
 from graphxform.dialect.arrays import numpy_dtype
-from graphxform.dialect.control_flow import BRANCHING, DATAFLOW
+from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.evaluation import fold, infer_types
 from graphxform.dialect.operation import Array, Fact, Operation
@@ -15,8 +15,9 @@ from graphxform.dialect.types import TensorType
 from graphxform.errors import ShapeError, TensorError
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
-from graphxform.rewriting.knowledge import Knowledge
-from graphxform.rewriting.rewrites import remove_unused, replace_outputs
+from graphxform.passes.folding.facts import Facts
+from graphxform.rewriting.editor import Editor
+from graphxform.rewriting.rewriter import Rewriter
 
 _VARINT_GAIN = 8  # how many times smaller a list of small integers is in the file than in memory
 _TOO_LARGE = "the result would be large, and larger than the inputs"
@@ -35,48 +36,41 @@ class Budget:
         return max(self.always, min(self.at_most, sum(map(_stored_bytes, distinct))))
 
 
-def fold_values(graph: Graph, known: Knowledge, budget: Budget, declined: dict[Node, str]) -> int:
+def fold_values(graph: Graph, facts: Facts, budget: Budget) -> int:
     """Fold in execution order, so that one sweep goes down a whole chain. Return the number of nodes folded.
 
     Most results only serve to fold the next node. Those are held back, and get a Const only if their reader stays.
     """
-    folded = 0
-    for node in filter(known.is_analysed, graph.topological_order()):
-        if node in graph and _is_candidate(node, known) and (tensors := _evaluate(node, known, budget, declined)):
-            behind = (control for value in node.inputs for control in known.waits_behind(value))
-            controls = list(dict.fromkeys([*node.control_inputs, *behind]))
+    folded, editor = 0, facts.editor
+    for node in [node for node in graph.topological_order() if node.outputs and node.outputs[0] in facts.shapes]:
+        if node in graph and _is_candidate(node, facts) and (tensors := _evaluate(node, facts, budget)):
             for value in node.inputs:
-                known.held.pop(value, None)  # its producer goes with this node
-            if not controls and _has_one_reader(node, known):
-                known.held[node.outputs[0]] = tensors[0]
+                facts.held.pop(value, None)  # its producer goes with this node
+            if not node.control_inputs and _has_one_reader(node, editor) and editor.analyses.is_free(node):
+                facts.held[node.outputs[0]] = tensors[0]
             else:
-                _replace(node, tensors, controls, known)
+                _replace(node, tensors, editor)
             folded += 1
-    for value, tensor in known.held.items():
+    while facts.held:
+        value, tensor = facts.held.popitem()
         if value.node in graph:
-            _replace(value.node, [tensor], [], known)
+            _replace(value.node, [tensor], editor)
     return folded
 
 
-def _has_one_reader(node: Node, known: Knowledge) -> bool:
+def _has_one_reader(node: Node, editor: Editor) -> bool:
     """Whether a node is needed only for its one output, by one node. An IdentityN has to see real constants."""
-    if len(node.outputs) > 1 or known.context.is_preserved(node) or node.control_users:
-        return False
     readers = node.consumers
-    return len(readers) == 1 and readers[0].op != "IdentityN"
+    return len(node.outputs) == len(readers) == 1 and readers[0].op != "IdentityN" and editor.is_hidden(node)
 
 
-def _is_candidate(node: Node, known: Knowledge) -> bool:
-    signature, inputs = node.signature, node.inputs
-    if not inputs or not node.outputs or node.op in DATAFLOW or signature is None or is_call(node):
+def _is_candidate(node: Node, facts: Facts) -> bool:
+    signature, inputs, editor = node.signature, node.inputs, facts.editor
+    if not inputs or node.op in DATAFLOW or signature is None or is_call(node) or state.has_effects(signature):
         return False
-    if state.has_effects(signature) or not known.may_replace(node):
-        return False
-    if node.op == "Identity" and inputs[0].node.op in BRANCHING:  # it anchors a branch
-        return False
-    if node.op == "Identity" and is_call(inputs[0].node) and not known.is_free(inputs[0]):  # or one output of a call
-        return False
-    if node.op == "IdentityN" and all(known.is_literal(value.node) for value in inputs):  # it is folded already
+    if node.op == "Identity" and not (editor.ends_with_its_outputs(inputs[0].node) or editor.analyses.is_free(node)):
+        return False  # it is the anchor that a constant would wait for
+    if node.op == "IdentityN" and all(value.node.op == "Const" for value in inputs):  # it is folded already
         return False
     return not any(value.dtype.is_ref or value.dtype.is_handle or not value.dtype for value in node.outputs)
 
@@ -85,11 +79,13 @@ class _TooLargeError(Exception):
     """A result is over the budget."""
 
 
-def _evaluate(node: Node, known: Knowledge, budget: Budget, declined: dict[Node, str]) -> list[Tensor] | None:
-    inputs = [known.fact(value) for value in node.inputs]
-    outputs = inputs if node.op == "Identity" else [known.fact(value) for value in node.outputs]
+def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Tensor] | None:
+    inputs = [facts[value] for value in node.inputs]
+    outputs = inputs if node.op == "Identity" else [facts[value] for value in node.outputs]
     dtypes = [value.dtype for value in node.outputs]
     try:
+        if not any(fact.is_constant for fact in (*inputs, *outputs)) or not facts.may_fold(node):
+            return None
         if all(fact.is_constant for fact in outputs):  # inference has been here, as it has for shape queries
             results = [fact.elements for fact in outputs if fact.elements is not None]
         elif all(fact.is_constant for fact in inputs) and node.signature and find_folder(node.op):
@@ -100,7 +96,7 @@ def _evaluate(node: Node, known: Knowledge, budget: Budget, declined: dict[Node,
             raise _TooLargeError
         return list(map(_tensor, results, dtypes))
     except _TooLargeError:
-        declined[node] = _TOO_LARGE
+        facts.declined[node] = _TOO_LARGE
     except (ShapeError, TensorError):
         pass  # TensorFlow would fail here, and still will
     return None
@@ -115,15 +111,9 @@ def _compute(op: Operation, allowed: int) -> list[Array]:
     return fold(op, limit=allowed // max(map(_item_bytes, op.output_dtypes))) or []
 
 
-def _replace(node: Node, tensors: list[Tensor], controls: list[Node], known: Knowledge) -> None:
-    graph, producers = node.graph, node.producers
-    constants = []
-    for tensor in tensors:
-        name = graph.unique_name(f"{node.name}/folded")
-        constant = graph.add("Const", name=name, attrs={"value": tensor}, control_inputs=controls, device=node.device)
-        constants.append(constant.outputs[0])
-    replace_outputs(node, constants, known.context)
-    known.context.changed("nodes removed", remove_unused(producers, known.context))
+def _replace(node: Node, tensors: list[Tensor], editor: Editor) -> None:
+    rw = Rewriter(editor, node)
+    rw.commit([rw.op("Const", name="folded", value=tensor) for tensor in tensors])
 
 
 def _tensor(elements: Tensor | Array, dtype: DType) -> Tensor:

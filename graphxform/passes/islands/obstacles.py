@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.effects import Effects, is_call
-from graphxform.analysis.reach import CallGraph, upstream
+from graphxform.analysis.analyses import Analyses
+from graphxform.analysis.effects import is_call, is_lowered
+from graphxform.analysis.reach import upstream
 from graphxform.dialect import state
 from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
 from graphxform.dialect.dtypes import DType
@@ -14,11 +14,10 @@ from graphxform.dialect.signatures import Signature
 from graphxform.ir.function import Function
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.verifier import faulty_nodes
 
 # Stateful ops that are known to act in a function as they do outside. Others create a resource that
 # is known by its node, wait for other steps, or need the session itself.
-_PORTABLE = (state.READ_ONLY - {"VarHandleOp", "HashTableV2"}) | frozenset(
+_PORTABLE = (state.READ_ONLY - state.HANDLES) | frozenset(
     """Assert CheckNumerics CheckNumericsV2 Print PrintV2 PyFunc EagerPyFunc WriteFile XlaCallModule CudnnRNN
     CudnnRNNV2 CudnnRNNV3 AssignVariableOp AssignAddVariableOp AssignSubVariableOp RngReadAndSkip RngSkip
     LookupTableInsertV2 LookupTableRemoveV2 ResourceStridedSliceAssign""".split()
@@ -29,35 +28,34 @@ _ALWAYS_PRESENT_DEVICE = re.compile(r"(/job:localhost)?(/replica:0)?(/task:0)?(/
 # These have no kernel. TensorFlow expands them before it inlines anything, so their island must stay a call.
 EXPANDED_EARLY = frozenset({"AccumulateNV2", "ParallelConcat"})
 
+_RUNS_WHOLE = "its island would stay a call, and run more of an If, Case or While than an output needs"
 _REFS = "it works on a ref variable, which no function can take"
 
 
 class Obstacles:
     """Judges nodes of the main graph, and whole function bodies, as the module was when this was made."""
 
-    def __init__(self, module: Module) -> None:
-        self._module = module
-        self._calls = CallGraph(module)
-        self._faulty = faulty_nodes(module)
+    def __init__(self, module: Module, analyses: Analyses) -> None:
+        self._module, self.analyses = module, analyses
+        self._calls, self._faulty, self.effects = analyses.calls, analyses.faulty, analyses.effects
         self._op_verdicts: dict[str, str | None] = {}
-        self.effects = Effects(self._calls)
-        self.dying_functions = self._calls.with_callers(
-            name for name, function in module.functions.items() if _returns_dead(function)
-        )
+        self._in_tpu_cluster = set(module.graph.with_attrs(state.TPU_ATTRS))
 
     def against_node(self, node: Node) -> str | None:
         """Why a node of the main graph must stay outside, whatever its neighbours do."""
         if node in self._faulty:
             return "TensorFlow would refuse it as it is"
-        op = node._op
+        op = node.op
         if op not in self._op_verdicts:
             self._op_verdicts[op] = None if is_call(node) else _against_op(node.signature)
-        if not state.TPU_ATTRS.isdisjoint(node._attrs):
+        if node in self._in_tpu_cluster:
             return "it belongs to a TPU computation"
         if self._module.exports.is_meta_graph and not _ALWAYS_PRESENT_DEVICE.fullmatch(node.device):
             return "it names a device, which a MetaGraph's clear_devices would not clear inside a function"
         if op in EXPANDED_EARLY and self._draws_seeded_numbers:
             return "its island would stay a call, in which seeded random ops start afresh for each set of fetches"
+        if op in EXPANDED_EARLY and self._has_lowered:
+            return _RUNS_WHOLE
         return self._op_verdicts[op] or (_REFS if node in self._giving_refs else None)
 
     def against_body(self, function: Function) -> str | None:
@@ -68,7 +66,7 @@ class Obstacles:
         ports = (*function.arguments, *function.results)
         if function.is_generic:
             yield "generic function"
-        if not self._faulty.isdisjoint(function.graph._vertices):
+        if not self._faulty.isdisjoint(function.graph.vertices):
             yield "TensorFlow would refuse it as it is"
         if any(port.dtype.is_ref or not port.dtype for port in ports) or any(
             result.value and result.value.dtype.is_ref for result in function.results
@@ -76,14 +74,20 @@ class Obstacles:
             yield "it takes or returns a ref, which a call cannot"
         if function.name in self._module.exports.open_functions:
             yield "the object graph names a tensor inside it"
-        if function.name in self.dying_functions:
+        if function.name in self.analyses.returning_dead:
             yield "it may return a dead tensor, which a call cannot"
-        if function.name in self._using_step_locals and any(p.dtype in (DType.resource, DType.string) for p in ports):
+        if function.name in self.effects.with_step_locals and any(
+            p.dtype in (DType.resource, DType.string) for p in ports
+        ):
             yield "it may share a tensor array or a stack with its caller, which a call cannot"
-        if function.name in self._differentiated:
+        if function.name in self.analyses.differentiated:
             yield "SymbolicGradient cannot see through a call"
         if function.name in self._naming_devices and not all(map(_is_partitioned, self._calls.sites(function.name))):
             yield "it names a device that its caller may ignore, which a call cannot"
+        if function.graph.with_ops(EXPANDED_EARLY) and self._has_lowered:
+            yield _RUNS_WHOLE
+        if any(node.state_name for node in function.graph.with_ops(state.NAMED_BY_NODE)):
+            yield "it has state that is known by a node's name, which a session changes as it inlines a call"
         if self.loose_effects(function) is None:
             yield "it has effects that no result waits for, and whether they run depends on the caller"
 
@@ -103,11 +107,7 @@ class Obstacles:
 
     @cached_property
     def _giving_refs(self) -> set[Node]:
-        return self._module.graph._producing(lambda dtype: dtype.is_ref)
-
-    @cached_property
-    def _using_step_locals(self) -> set[str]:
-        return self._calls.containing(lambda node: state.is_step_local(node.op))
+        return self._module.graph.producing(lambda dtype: dtype.is_ref)
 
     @cached_property
     def _naming_devices(self) -> set[str]:
@@ -119,8 +119,8 @@ class Obstacles:
         return any(node.attrs.get("seed") or node.attrs.get("seed2") for node in drawing)
 
     @cached_property
-    def _differentiated(self) -> set[str]:
-        return self._calls.differentiated()
+    def _has_lowered(self) -> bool:
+        return any(is_lowered(node) for graph in self._module.graphs() for node in graph.with_ops(CALL_FORMS))
 
 
 def _is_partitioned(site: Node) -> bool:
@@ -145,8 +145,3 @@ def _against_op(signature: Signature | None) -> str | None:
     if signature.is_stateful and op not in _PORTABLE and not op.startswith(_PORTABLE_FAMILIES):
         return "it creates or uses state that belongs to the session"
     return None
-
-
-def _returns_dead(function: Function) -> bool:
-    flow = Dataflow(function.graph)
-    return any(flow.is_confined(end) for end in (*function.results, *function.control_results))

@@ -7,17 +7,18 @@ island. Allowances only grow along edges, which keeps the islands free of cycles
 nodes that stay outside. Counting those on the way to the outputs, as a node's *stage*, separates
 what comes before them from what comes after.
 
-Some edges cannot cross into or out of a function. They tie nodes into *units*, which move whole
+Some edges cannot cross into or out of a function. They bind nodes into *units*, which move whole
 or not at all.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from graphxform.analysis.dataflow import Dataflow
-from graphxform.analysis.effects import is_call
+from graphxform.analysis.effects import is_call, is_lowered
 from graphxform.analysis.reach import downstream
 from graphxform.dialect import state
+from graphxform.dialect.control_flow import CALL_FORMS
 from graphxform.dialect.dtypes import DType
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
@@ -34,7 +35,7 @@ _PINNED = "a loader looks it up, for a variable, a saver or an object"
 _UNNEEDED = "no output needs it"
 _UNRETURNABLE = "it is an output that a call cannot return: it may be dead, or is a handle or part of a loop"
 _UNEQUAL = "its loop or conditional has outputs that need different feeds or effects; name yours with --outputs"
-_TIED = "it shares a loop, a conditional, a ref or a handle with a node that stays outside"
+_BOUND = "it shares a loop, a conditional, a ref or a handle with a node that stays outside"
 
 _Unit = Sequence[Node]
 
@@ -49,19 +50,29 @@ class Partition:
 
 def partition(graph: Graph, context: Context, obstacles: Obstacles) -> Partition:
     """Plan the islands of a main graph."""
-    return _Planner(graph, context, obstacles).plan()
+    plan = _Planner(graph, context, obstacles).plan()
+    # A session prunes a lowered op output by output, so needs are then only upper bounds. Data edges are pruned
+    # as before once the islands are inlined, but a control edge to or from a call holds for its whole island.
+    if any(is_lowered(node) and len(node.outputs) > 1 for node in graph.with_ops(CALL_FORMS)):
+        home = {node: index for index, nodes in enumerate(plan.islands) for node in nodes}
+        targets = Counter(home[node] for node in context.required_in(graph) if node in home and not node.outputs)
+        edges = ((node, control) for node in graph.with_control_inputs() for control in node.control_inputs)
+        if max(targets.values(), default=0) > 1 or any(home.get(node) != home.get(control) for node, control in edges):
+            return _Planner(graph, context, obstacles, binds_controls=True).plan()
+    return plan
 
 
 class _Planner:
-    def __init__(self, graph: Graph, context: Context, obstacles: Obstacles) -> None:
-        self.graph, self.store = graph, graph._store
+    def __init__(self, graph: Graph, context: Context, obstacles: Obstacles, *, binds_controls: bool = False) -> None:
+        self.graph = graph
         self.obstacles = obstacles
         self.order = graph.topological_order()
-        self.flow = Dataflow(graph, obstacles.dying_functions)
+        self.flow = obstacles.analyses.flow(graph)
         self.feeds = {node for node in self.order if context.is_input(node)}
-        self.outputs = set(filter(context.is_output, context._named_in(graph)))
+        self.outputs = set(filter(context.is_output, context.required_in(graph)))
         self.pinned = set(filter(context.is_pinned, self.outputs))
-        self.effects = set(obstacles.effects.among(self.order))
+        self.effects = set(obstacles.effects.find(graph, obstacles.effects.has_effects))
+        self.binds_controls = binds_controls
         self.outside = {node: reason for node in self.order if (reason := self._obstacle(node))}
         self.ref_readers = {
             use.node for node in (*self.outside, *self.feeds) for value, use in node.output_uses() if value.dtype.is_ref
@@ -99,6 +110,8 @@ class _Planner:
             return reason
         if node in self.pinned:
             return _PINNED
+        if self.binds_controls and not node.outputs and sum(not output.outputs for output in self.outputs) > 1:
+            return _UNEQUAL
         return None if self._may_cross(node) and all(map(self._may_cross, node.outputs)) else _UNRETURNABLE
 
     # Units
@@ -115,27 +128,31 @@ class _Planner:
             return creates or node in self.feeds
         return not item.dtype.is_ref
 
-    def _is_tying(self, value: Value) -> bool:
-        """Both ends of a ref stay outside anyway. A tie would also hold back all between a read and an update."""
+    def _is_binding(self, value: Value) -> bool:
+        """Both ends of a ref stay outside anyway. A bond would also hold back all between a read and an update."""
         return self.flow.is_confined(value) if value.dtype.is_ref else not self._may_cross(value)
 
     def _units(self) -> list[_Unit]:
         """The units, producers first."""
-        ties: list[tuple[Node, Node]] = []
-        holders = self.graph._producing(lambda dtype: dtype.is_ref or dtype == DType.resource)
+        bonds: list[tuple[Node, Node]] = []
+        holders = self.graph.producing(lambda dtype: dtype.is_ref or dtype == DType.resource)
         for node in filter(holders.__contains__, self.order) if self.flow.is_trivial else self.order:
             if not self._may_cross(node):
-                ties += [(user, node) for user in node.consumers]
+                bonds += [(user, node) for user in node.consumers]
             elif not all(map(self._may_cross, node.outputs)):
-                ties += [(use.node, node) for value, use in node.output_uses() if self._is_tying(value)]
-        if not ties:
+                bonds += [(use.node, node) for value, use in node.output_uses() if self._is_binding(value)]
+        if self.binds_controls:
+            ordering = downstream([*self.feeds, *self.effects])  # the nodes that it means something to wait for
+            waiting = filter(self.graph.with_control_inputs().__contains__, self.order)
+            bonds += [(node, control) for node in waiting for control in node.control_inputs if control in ordering]
+        if not bonds:
             return [(node,) for node in self.order]
-        import networkx  # slow to import, and most graphs have no ties
+        import networkx  # slow to import, and most graphs have no bonds
 
-        tied: networkx.DiGraph[Node] = networkx.DiGraph(ties)
-        tied.add_nodes_from(self.order)
-        tied.add_edges_from((node, user) for node in self.order for user in node.consumers)
-        units = networkx.condensation(tied)
+        bound: networkx.DiGraph[Node] = networkx.DiGraph(bonds)
+        bound.add_nodes_from(self.order)
+        bound.add_edges_from((node, user) for node in self.order for user in node.consumers)
+        units = networkx.condensation(bound)
         position = {node: index for index, node in enumerate(self.order)}
         return [sorted(units.nodes[u]["members"], key=position.__getitem__) for u in networkx.topological_sort(units)]
 
@@ -156,8 +173,8 @@ class _Planner:
 
         Only a Placeholder counts as done when it is fed.
         """
-        need = self.bits.get(node.outputs[0] if node._op in _DONE_WHEN_FED and node.outputs else node, 0)
-        producers: Iterable[Node] = self.store.pred[node]
+        need = self.bits.get(node.outputs[0] if node.op in _DONE_WHEN_FED and node.outputs else node, 0)
+        producers: Iterable[Node] = node.producers
         if not self.feeds.isdisjoint(producers):
             producers = [*node.control_inputs, *(value.node for value in node.inputs if value not in self.bits)]
             for value in node.inputs:
@@ -193,7 +210,7 @@ class _Planner:
 
     def _follow_consumers(self, node: Node) -> bool:
         """Decide on an ordinary node whose consumers all share one island, as most do. Return whether it was one."""
-        users = self.store.succ[node]
+        users = node.consumers
         if not users or not self.inside.issuperset(users):
             return False
         first, *others = users
@@ -235,7 +252,7 @@ class _Planner:
             return _UNNEEDED if allowance == _ANYTHING else _UPKEEP
         for node in unit:
             if node in self.outside or node in self.feeds or node in self.upkeep or node in self.ref_readers:
-                return _UPKEEP if node in self.upkeep and node not in self.outside else _TIED
+                return _UPKEEP if node in self.upkeep and node not in self.outside else _BOUND
         return _UNEQUAL if any(self.need[node] & ~allowance for node in unit) else None
 
 

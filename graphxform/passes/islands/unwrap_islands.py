@@ -5,8 +5,7 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.islands import is_of_this_version, island_of
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.verifier import faulty_nodes
-from graphxform.passes.islands.unwrapping import inline
+from graphxform.passes.islands.unwrapping import unwrap
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
@@ -26,7 +25,7 @@ class UnwrapIslands(Pass):
 
     def run(self, module: Module, context: Context) -> None:
         callers = module.callers()
-        faulty = faulty_nodes(module)
+        faulty = context.analyses.faulty
         emptied: dict[Function, None] = {}
         for graph in module.graphs():
             if graph.function not in emptied:
@@ -50,12 +49,12 @@ def _unwrap_graph(
             context.skipped(call, reason)
             continue
         pending += filter(island_of, island.graph)
-        gone += inline(call, island)
+        gone += unwrap(call, island)
         emptied[island] = None
         context.changed("islands removed")
     for name in gone:  # only now: the node that a name stood for may have been in a later island
         if name not in graph and graph.function is None:
-            graph._colocations.retarget(name, None)
+            graph.drop_colocations(name)
     return emptied
 
 
@@ -68,7 +67,7 @@ def _obstacle(
         return "the island has several callers"
     if context.is_preserved(call):
         return "the call is an input or an output"
-    if call in faulty or not faulty.isdisjoint(island.graph._vertices):
+    if call in faulty or not faulty.isdisjoint(island.graph.vertices):
         return "TensorFlow would refuse it as it is"
     if call.graph.function is None and any(node.signature is None for node in island.graph):
         return "it has an unknown op, whose outputs cannot be named outside a function"

@@ -10,10 +10,10 @@ from graphxform.ir.motion import CutEdge, move_nodes
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
-_Heirs = dict[Value | Node, Value | Node | None]  # what takes the place of each value or vertex that does not survive
+_Instead = dict[Value | Node, Value | Node | None]  # for each value or vertex that goes
 
 
-def inline(call: Node, island: Function) -> list[str]:
+def unwrap(call: Node, island: Function) -> list[str]:
     """Replace a call by the island's nodes. Return the inner names that are gone, which colocations may hold.
 
     Each proxy gives way to the node that it stands for, so an island that was not edited gives back
@@ -27,46 +27,46 @@ def inline(call: Node, island: Function) -> list[str]:
     nodes = [node for node in body if node not in inner_proxies]
     gone = [vertex.name for vertex in (*inner_proxies, *island.arguments)]
 
-    heirs: _Heirs = {node: awaited.pop(node.name, None) for node in inner_proxies}
+    instead: _Instead = {node: awaited.pop(node.name, None) for node in inner_proxies}
     for argument, value in zip(island.arguments, call.inputs, strict=True):
-        heirs[argument.value], heirs[argument] = value, value.node
+        instead[argument.value], instead[argument] = value, value.node
     returned = [result.inputs[0] for result in island.results]
-    heirs.update({output: heirs.get(value, value) for output, value in zip(call.outputs, returned, strict=True)})
+    instead.update({output: instead.get(value, value) for output, value in zip(call.outputs, returned, strict=True)})
     outer_proxies = _outer_proxies(call, returned, set(nodes), body)
     for proxy, node in outer_proxies.items():
-        heirs[proxy] = node
-        heirs.update(zip(proxy.outputs, node.outputs, strict=False))
+        instead[proxy] = node
+        instead.update(zip(proxy.outputs, node.outputs, strict=False))
     must_run = {result.name: result.control_inputs[0] for result in island.control_results}
 
     _, outward = move_nodes([call, *outer_proxies], graph, Graph(graph.module))
     _settle_names(nodes, {node: proxy.name for proxy, node in outer_proxies.items()}, graph)
     inward, _ = move_nodes(nodes, body, graph)
     for edge in inward:
-        if source := heirs[edge.value or edge.producer]:
+        if source := instead[edge.value or edge.producer]:
             edge.reconnect(source)
     _gate(nodes, list(awaited.values()))
 
-    ends = [heirs.get(node, node) for node in (*must_run.values(), *(value.node for value in returned))]
+    ends = [instead.get(node, node) for node in (*must_run.values(), *(value.node for value in returned))]
     finish = [node for node in (*ends, *awaited.values()) if isinstance(node, Node)]
-    _reconnect_users(call, outward, heirs, must_run, finish)
+    _reconnect_users(call, outward, instead, must_run, finish)
     return gone
 
 
 def _reconnect_users(
-    call: Node, outward: list[CutEdge], heirs: _Heirs, must_run: dict[str, Node], finish: list[Node]
+    call: Node, outward: list[CutEdge], instead: _Instead, must_run: dict[str, Node], finish: list[Node]
 ) -> None:
-    """Give the users of a call and its proxies their heirs. Whatever waited for the call waits for all of `finish`."""
+    """Reconnect the users of a call and of its proxies. Whatever waited for the call waits for all of `finish`."""
     for edge in outward:
         if edge.value or edge.producer is not call:
-            source = heirs[edge.value or edge.producer]
+            source = instead[edge.value or edge.producer]
         elif isinstance(edge.consumer, ControlResult) and (kept := must_run.get(edge.consumer.name)):
-            source = heirs.get(kept, kept)
+            source = instead.get(kept, kept)
         else:
             source = None
-        if source is None and call not in heirs:  # one NoOp stands for the end of the call
+        if source is None and call not in instead:  # one NoOp stands for the end of the call
             graph = edge.consumer.graph
-            heirs[call] = graph.add("NoOp", name=graph.unique_name(call.name), control_inputs=finish)
-        edge.reconnect(source or cast(Node, heirs[call]))
+            instead[call] = graph.add("NoOp", name=graph.unique_name(call.name), control_inputs=finish)
+        edge.reconnect(source or cast(Node, instead[call]))
 
 
 def _interpose_identities(island: Function) -> None:

@@ -1,21 +1,25 @@
 """wrap-islands: each body behind one call."""
 
-from collections.abc import Sequence
+from typing import Any
 
+from graphxform.dialect.control_flow import ENTER
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.types import TensorType
 from graphxform.ir.colocation import CLASS, colocated_names
-from graphxform.ir.function import Function
+from graphxform.ir.fingerprint import namer
 from graphxform.ir.graph import Graph
 from graphxform.ir.islands import is_island, island_of
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.order import sort_vertices
-from graphxform.passes.islands.naming import namer
+from graphxform.ir.value import Value
 from graphxform.passes.islands.obstacles import Obstacles
-from graphxform.passes.islands.partition import partition
-from graphxform.passes.islands.wrapping import outline
+from graphxform.passes.islands.partition import Partition, partition
+from graphxform.passes.islands.wrapping import wrap
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
+
+_SIZES = (DType.int32, DType.int64)
 
 
 @register_pass
@@ -42,15 +46,17 @@ class WrapIslands(Pass):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        obstacles = Obstacles(module)
+        obstacles = Obstacles(module, context.analyses)
         bodies = [graph for graph in module.graphs() if _is_candidate(graph, obstacles, context)]
         # Plan everything first: the obstacles describe the module as it was.
         loose = {graph: obstacles.loose_effects(graph.function) for graph in bodies if graph.function}
+        plan = partition(module.graph, context, obstacles) if module.graph in bodies else None
+        shapes = _shapes_to_state(bodies, plan, obstacles)
         for graph in bodies:
             if graph.function:
-                _wrap_function(graph.function, loose[graph] or [], obstacles, context)
-            else:
-                _wrap_main(graph, obstacles, context)
+                _wrap([list(graph)], shapes, obstacles, context, must_run=loose[graph] or [])
+            elif plan:
+                _wrap_main(graph, plan, shapes, obstacles, context)
 
 
 def _is_candidate(graph: Graph, obstacles: Obstacles, context: Context) -> bool:
@@ -58,7 +64,7 @@ def _is_candidate(graph: Graph, obstacles: Obstacles, context: Context) -> bool:
         return False
     if graph.module.functions and any(map(island_of, graph)):
         reason: str | None = "already wrapped"
-    elif sort_vertices(graph._store)[1]:
+    elif graph.has_cycle:
         reason = "it has a cycle that is not a loop"
     else:
         reason = obstacles.against_body(graph.function) if graph.function else None
@@ -67,35 +73,52 @@ def _is_candidate(graph: Graph, obstacles: Obstacles, context: Context) -> bool:
     return reason is None
 
 
-def _wrap_function(function: Function, loose: list[Node], obstacles: Obstacles, context: Context) -> None:
-    nodes, flag = list(function.graph), function.is_stateful
-    outline(nodes, lambda _: f"{function.name}_island", stateful=_is_stateful(nodes, obstacles), must_run=loose)
-    function.is_stateful = flag  # it does what it did, so its callers must see what they saw
-    _count(nodes, context)
+def _shapes_to_state(bodies: list[Graph], plan: Partition | None, obstacles: Obstacles) -> dict[Value, TensorType]:
+    """The types of the values in those islands that TensorFlow's importer must not look into.
+
+    It infers shapes inside a call in an order that can fail on a TensorFlow 1 loop, and without the values of
+    the arguments, so that one which gives a shape is lost or refused.
+    """
+    parts = [list(graph) for graph in bodies if graph.function and graph.with_ops(ENTER)]
+    for nodes in plan.islands if plan else ():
+        inside = set(nodes)
+        outer = {producer for node in nodes for producer in node.producers} - inside
+        may_get_shape = any(v.dtype in _SIZES for node in outer if node.op != "Placeholder" for v in node.outputs)
+        if may_get_shape or (not obstacles.analyses.flow(nodes[0]).is_trivial and any(n.op in ENTER for n in nodes)):
+            parts.append(nodes)
+    if not parts:
+        return {}
+    shapes = obstacles.analyses.infer(trust_hints=True)
+    return {value: shapes[value].type for nodes in parts for node in nodes for value in node.outputs}
 
 
-def _wrap_main(graph: Graph, obstacles: Obstacles, context: Context) -> None:
-    plan = partition(graph, context, obstacles)
+def _wrap_main(
+    graph: Graph, plan: Partition, shapes: dict[Value, TensorType], obstacles: Obstacles, context: Context
+) -> None:
     for node, reason in plan.outside.items():
         context.skipped(node, reason)
     moving = {node for nodes in plan.islands for node in nodes}
-    staying = (node for node in graph if node not in moving and CLASS in node.attrs)
-    colocated = {name for node in staying for name in colocated_names(node.attrs.raw)}
-    anchored = {node for node in moving if node.name in colocated}
-    fetched = {node for node in context._named_in(graph) if node in moving and context.is_output(node)}
-    for nodes in plan.islands:
-        outline(nodes, namer(nodes), stateful=_is_stateful(nodes, obstacles), fetched=fetched, anchored=anchored)
-        _count(nodes, context)
+    staying = (node for node in graph.with_attrs({CLASS}) if node not in moving)
+    anchored = moving.intersection(graph.get(name) for node in staying for name in colocated_names(node.attrs.raw))
+    fetched = {node for node in context.required_in(graph) if node in moving and context.is_output(node)}
+    _wrap(plan.islands, shapes, obstacles, context, fetched=fetched, anchored=anchored)
     if plan.islands:
         context.note("islands hide the names of inner nodes; for a flat graph, use -p deploy")
 
 
-def _is_stateful(nodes: Sequence[Node], obstacles: Obstacles) -> bool:
-    by_op = {node._op: node for node in nodes}
-    flagged = any(node.signature is None or node.signature.is_stateful for node in by_op.values())
-    return flagged or bool(obstacles.effects.among(nodes))
-
-
-def _count(nodes: Sequence[Node], context: Context) -> None:
-    context.changed("islands made")
-    context.changed("nodes moved", len(nodes))
+def _wrap(
+    parts: list[list[Node]], shapes: dict[Value, TensorType], obstacles: Obstacles, context: Context, **ends: Any
+) -> None:
+    """Make an island of each part of one graph."""
+    for nodes in parts:
+        function, by_op = nodes[0].graph.function, {node.op: node for node in nodes}
+        stateful = any(node.signature is None or node.signature.is_stateful for node in by_op.values())
+        stateful = stateful or any(
+            map(obstacles.effects.has_effects, nodes if context.module.functions else by_op.values())
+        )
+        flag = function is not None and function.is_stateful
+        wrap(nodes, namer(nodes), shapes, stateful=stateful, **ends)
+        if function:
+            function.is_stateful = flag  # it does what it did, so its callers must see what they saw
+        context.changed("islands made")
+        context.changed("nodes moved", len(nodes))

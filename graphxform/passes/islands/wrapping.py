@@ -1,14 +1,14 @@
 """Moving nodes into an island, behind one call."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from graphxform.dialect.attributes import FuncRef
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import TensorType
 from graphxform.ir.boundary import Argument, ControlResult, Result
 from graphxform.ir.colocation import CLASS, colocated_names
-from graphxform.ir.derived import OUTPUT_SHAPES, inherit_hint
+from graphxform.ir.derived import OUTPUT_SHAPES, derive, inherit_hint
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.islands import PROXY, mark_as_island
@@ -25,9 +25,10 @@ _INLINE_EARLY = "_lower_as_multi_device_function"
 _NO_OPTIMIZER = b"\x52\x05\x52\x03\x98\x01\x01"
 
 
-def outline(
+def wrap(
     nodes: Sequence[Node],
     name_of: Callable[[Function], str],
+    shapes: Mapping[Value, TensorType],
     *,
     stateful: bool,
     fetched: Collection[Node] = (),
@@ -38,9 +39,12 @@ def outline(
 
     A proxy takes the name of each node that is `fetched`, that a node outside waits for, or that is
     `anchored` because one is colocated with it. Inside, proxies do the same for nodes left outside.
+    If `shapes` has the types of the nodes' values, the call states those, and TensorFlow infers none through it.
     """
     graph = nodes[0].graph
     call_name = graph.unique_name("island")  # while the names of the nodes are still taken
+    while any(f"{call_name}/{node.name}" in graph for node in nodes):  # a session inlines them under these names
+        call_name = graph.unique_name(f"{call_name}_call")
     island = graph.module.add_function(graph.module.unique_function_name("unfinished_island"))
     mark_as_island(island)
     island.is_stateful = stateful
@@ -56,9 +60,11 @@ def outline(
     signalling = [node for node in proxied if node not in with_data and (node in fetched or node in awaited)]
     _add_control_results(island, direct, [*signalling, *must_run])
 
-    graph.module._name_uncalled(island, graph.module.unique_function_name(name_of(island)))
+    graph.module.rename_uncalled(island, graph.module.unique_function_name(name_of(island)))
     call = _add_call(graph, island, call_name, inputs, controls)
     _describe_outputs(call, returned)
+    if shapes and any(value in shapes for node in nodes for value in node.outputs):
+        _state_shapes(call, returned, shapes)
     outside: dict[Value | Node, Value | Node] = dict(zip(returned, call.outputs, strict=True))
     for node in proxied:
         outside[node] = proxy = _add_outer_proxy(node, call, [outside[v] for v in node.outputs if node in with_data])
@@ -72,7 +78,7 @@ def _add_call(graph: Graph, island: Function, name: str, inputs: list[Value], co
     op = "StatefulPartitionedCall" if island.is_stateful else "PartitionedCall"
     dtypes = [argument.dtype for argument in island.arguments]
     attrs = {"f": FuncRef(island.name), "Tin": dtypes, "config_proto": _NO_OPTIMIZER}
-    if EXPANDED_EARLY.isdisjoint(island.graph._ops()):
+    if EXPANDED_EARLY.isdisjoint(island.graph.by_op()):
         attrs[_INLINE_EARLY] = True
     else:
         island.attrs["_noinline"] = True
@@ -82,7 +88,7 @@ def _add_call(graph: Graph, island: Function, name: str, inputs: list[Value], co
 def _connect_inputs(island: Function, inward: list[CutEdge]) -> tuple[list[Value], list[Node]]:
     """Add an argument for each value read from outside, and a proxy for each other node referred to."""
     body = island.graph
-    colocated = dict.fromkeys(name for node in body if CLASS in node._attrs for name in colocated_names(node.attrs.raw))
+    colocated = dict.fromkeys(name for node in body.with_attrs({CLASS}) for name in colocated_names(node.attrs.raw))
     awaited = dict.fromkeys(edge.producer for edge in inward if not edge.value)
     proxies = {node: _add_inner_proxy(body, node.name) for node in awaited}
     arguments: dict[Value, Value] = {}
@@ -148,11 +154,21 @@ def _add_outer_proxy(node: Node, call: Node, values: Sequence[Value | Node]) -> 
 
 
 def _describe_outputs(node: Node, values: Sequence[Value]) -> None:
-    """TensorFlow infers no shapes through a call, so pass on what hints there were."""
+    """Pass on the types, and what hints there were."""
     for output, value in zip(node.outputs, values, strict=True):
         if value.dtype:
             output.type = value.type.with_dtype(output.dtype)
         inherit_hint(node, value.node)
+
+
+def _state_shapes(call: Node, values: Sequence[Value], shapes: Mapping[Value, TensorType]) -> None:
+    call.attrs["_disable_call_shape_inference"] = True
+    for output, value in zip(call.outputs, values, strict=True):
+        hints = value.node.attrs.raw.get(OUTPUT_SHAPES)
+        stated = [output.type.with_shape(shape) for shape in (hints.items("shape") if hints else ())]
+        known = next(iter(stated[value.port :]), output.type)  # which a proxy repeats, so it must not be contradicted
+        output.type = known.merge(known.with_shape(shapes[value].anonymous().shape)) or known
+    derive(call, OUTPUT_SHAPES)
 
 
 def _dtype_read(edge: CutEdge) -> DType:

@@ -1,39 +1,36 @@
 """downgrade-ops: older variants of ops, for older runtimes."""
 
 from collections.abc import Callable
+from typing import Any
 
-from graphxform.analysis.shapes import Shapes
 from graphxform.errors import PipelineError, suggestion
-from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.verifier import faulty_nodes
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
+from graphxform.pipeline.base import option
 from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.rewrites import change_op
-from graphxform.rewriting.shapes import analyse_shapes
+from graphxform.rewriting.rewriter import Rewriter
+from graphxform.rewriting.rules import RulePass, rule
 
 
-def _always(node: Node, shapes: Shapes) -> bool:
+def _always(node: Node, rw: Rewriter) -> bool:
     return True
 
 
-def _one_dtype(node: Node, shapes: Shapes) -> bool:
+def _one_dtype(node: Node, rw: Rewriter) -> bool:
     return bool(node.attrs["Ta"] == node.attrs["Tb"] == node.attrs["Tout"])
 
 
-def _same_batch(node: Node, shapes: Shapes) -> bool:
-    a, b = (shapes[value].type.shape for value in node.inputs)
+def _same_batch(node: Node, rw: Rewriter) -> bool:
+    a, b = map(rw.shape, node.inputs)
     return a is not None and b is not None and len(a) == len(b) and a[:-2] == b[:-2] and None not in a[:-2]
 
 
-def _no_broadcast(node: Node, shapes: Shapes) -> bool:
-    condition, a, b = (shapes[value].type.shape for value in node.inputs)
+def _no_broadcast(node: Node, rw: Rewriter) -> bool:
+    condition, a, b = map(rw.shape, node.inputs)
     return a is not None and None not in a and a == b and condition in (a, ())
 
 
 # Each op's predecessor, and what else must hold besides that it takes the same attributes and has the outputs used.
-_OLDER: dict[str, tuple[str, Callable[[Node, Shapes], bool]]] = {
+_OLDER: dict[str, tuple[str, Callable[[Node, Rewriter], bool]]] = {
     "AddV2": ("Add", _always),
     "FusedBatchNormV3": ("FusedBatchNormV2", _always),
     "FusedBatchNormV2": ("FusedBatchNorm", _always),
@@ -44,7 +41,7 @@ _OLDER: dict[str, tuple[str, Callable[[Node, Shapes], bool]]] = {
 
 
 @register_pass
-class DowngradeOps(Pass):
+class DowngradeOps(RulePass):
     """Replace newer variants of ops by the oldest ones that are exactly equivalent.
 
         before   y = AddV2(a, b)        after   y = Add(a, b)
@@ -61,37 +58,28 @@ class DowngradeOps(Pass):
         if stranger := next((op for op in self.ops if op not in _OLDER), None):
             raise PipelineError(f"{stranger!r} is not one of {', '.join(_OLDER)}{suggestion(stranger, _OLDER)}")
 
-    def run(self, module: Module, context: Context) -> None:
-        wanted = [node for node in module.nodes() if node.op in (self.ops or _OLDER)]
-        if not wanted:
-            return
-        shapes, faulty = analyse_shapes(module, context, trust_hints=False), faulty_nodes(module)
-        chosen = {node: _oldest(node, shapes, context) for node in wanted if node not in faulty}
-        for node, op in chosen.items():
-            if op != node.op:
-                node = change_op(node, op, **({"T": node.attrs["Ta"]} if "Ta" in node.attrs else {}))
-                context.changed("ops downgraded")
-            if op in _OLDER:
-                context.skipped(node, f"no op older than {op} is known to do the same")
+    @rule(*_OLDER, counts="ops downgraded")
+    def downgrade(self, node: Node, rw: Rewriter) -> Node | None:
+        if node.op not in (self.ops or _OLDER):
+            return None
+        op, attrs = node.op, {"T": node.attrs["Ta"]} if "Ta" in node.attrs else {}
+        while op in _OLDER and _fits(node, _OLDER[op][0], attrs, rw) and _OLDER[op][1](node, rw):
+            op = _OLDER[op][0]
+        if op == node.op:
+            rw.decline(f"no op older than {op} is known to do the same")
+        return rw.add(op, *node.inputs, like=node, **attrs)
 
 
-def _oldest(node: Node, shapes: Shapes, context: Context) -> str:
-    op = node.op
-    while op in _OLDER and all(node.binding.inputs or [0]) and not context.is_pinned(node):
-        older, holds = _OLDER[op]
-        if not (_fits(node, older, context) and holds(node, shapes)):
-            break
-        op = older
-    return op
-
-
-def _fits(node: Node, op: str, context: Context) -> bool:
+def _fits(node: Node, op: str, changes: dict[str, Any], rw: Rewriter) -> bool:
+    """Whether an op takes a node's attributes, and has the outputs that are needed."""
     signature = node.graph.module.find_signature(op)
-    if signature is None:
+    if signature is None or not all(node.binding.inputs or [0]):
         return False
-    attrs = dict(node.attrs.raw) | ({"T": node.attrs.raw["Ta"]} if "Ta" in node.attrs else {})
-    allowed = all(
-        not spec.allowed or attrs[name].value in spec.allowed for name, spec in signature.attrs.items() if name in attrs
+    attrs = {name: attr.value for name, attr in node.attrs.raw.items()} | changes
+    if any(
+        spec.allowed and name in attrs and attrs[name] not in spec.allowed for name, spec in signature.attrs.items()
+    ):
+        return False
+    return not any(
+        value.is_used or rw.editor.context.is_preserved(node) for value in node.outputs[len(signature.outputs) :]
     )
-    dropped = node.outputs[len(signature.outputs) :]
-    return allowed and not (dropped and context.is_preserved(node)) and not any(value.is_used for value in dropped)

@@ -9,6 +9,7 @@ from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Use, Value
 from graphxform.passes.quantized.retyping import vertices
+from graphxform.rewriting.editor import add_beside, hand_over_name
 
 Reads = dict[Node, dict[int, DType]]
 
@@ -70,26 +71,16 @@ def put_behind_bridges(node: Node, *, reroute: bool) -> Node:
 
     With `reroute`, the consumers read the new node, as they must if it is to be fed.
     """
-    graph, name, uses = node.graph, node.name, node.output_uses()
-    graph.rename(node, graph.unique_name(f"{name}/quantized"))
+    uses = node.output_uses()
     values = [_bitcast(v, v.dtype, v.dtype.storage) if v.dtype.is_quantized else v for v in node.outputs]
-    if len(values) == 1:
-        front = values[0].node
-        graph.rename(front, name)
-    else:
-        front = graph.add("IdentityN", values, name=name, device=node.device)
-        for output, value in zip(front.outputs, values, strict=True):
-            output.type = value.type
-        inherit_hint(front, node)
+    front = hand_over_name(node, values, "quantized")
     for value, use in uses if reroute else ():
         value.redirect(use, front.outputs[value.port])
     return front
 
 
 def _bitcast(value: Value, given: DType, wanted: DType) -> Value:
-    graph, producer = value.node.graph, value.node
-    name = graph.unique_name(f"{producer.name}/as_{wanted}")
-    node = graph.add("Bitcast", [value], name=name, attrs={"T": given, "type": wanted}, device=producer.device)
+    node = add_beside(value.node, "Bitcast", [value], name=f"as_{wanted}", attrs={"T": given, "type": wanted})
     node.outputs[0].type = value.type.with_dtype(wanted)
-    inherit_hint(node, producer)
+    inherit_hint(node, value.node)
     return node.outputs[0]

@@ -7,7 +7,6 @@ from graphxform.errors import PassError, listing
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.quantized.bridges import add_bridges, existing_bridges, put_behind_bridges, quantized_reads
 from graphxform.passes.quantized.relabel import relabel
 from graphxform.passes.quantized.retyping import has_quantized_type, must_stay_quantized, vertices
@@ -23,7 +22,7 @@ def legalize(module: Module, context: Context, *, keep_io: bool, bridge: bool = 
         if any(value.dtype.is_quantized for value in node.outputs) and not context.keeps_dtypes(node)
     }
     fixed = {*filter(context.keeps_dtypes, vertices(module)), *(exposed if keep_io else ())}
-    faulty = faulty_nodes(module)
+    faulty = context.analyses.faulty
     if bridge:
         fixed = must_stay_quantized(module, fixed | faulty)
     reads = quantized_reads(module)

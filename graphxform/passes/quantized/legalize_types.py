@@ -4,12 +4,12 @@ from typing import Literal
 
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.quantized.legalize import legalize, report_leftovers
 from graphxform.passes.quantized.retyping import is_anything_quantized
 from graphxform.pipeline.base import Pass, option
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
+from graphxform.rewriting.guard import Guard
 
 
 @register_pass
@@ -49,12 +49,16 @@ class LegalizeTypes(Pass):
         retyped, added = legalize(module, context, keep_io=self.keep_io, bridge=self.mode == "bridge")
         context.changed("nodes retyped", len(retyped))
         context.changed("Bitcasts added", added)
-        faulty = faulty_nodes(module)
+        guard = Guard(context)
 
         def advice(node: Node) -> str:
-            from graphxform.passes.quantized.lowerings import LOWERINGS, obstacle  # which bring in numpy
+            from graphxform.passes.quantized.lowerings import LOWERINGS, has_kernel  # which bring in numpy
 
-            can_go = node.op in LOWERINGS and not obstacle(node, context, faulty)
+            can_go = (
+                node.op in LOWERINGS
+                and not (guard.against_graph(node.graph) or guard.against(node))
+                and has_kernel(node)
+            )
             return " that lower-quantized can remove" if can_go else ""
 
         report_leftovers(module, context, strict=self.strict, advice=advice)

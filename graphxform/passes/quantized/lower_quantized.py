@@ -1,17 +1,15 @@
 """lower-quantized: from quantized ops to ordinary ones."""
 
-from graphxform.dialect.control_flow import DATAFLOW
-from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.quantized.legalize import legalize, report_leftovers
-from graphxform.passes.quantized.lowerings import LOWERINGS, obstacle
+from graphxform.passes.quantized.lowerings import lower
 from graphxform.passes.quantized.retyping import has_quantized_type, vertices
-from graphxform.passes.quantized.substitute import drop_bitcast, lower
 from graphxform.pipeline.base import Pass, option
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
+from graphxform.rewriting.editor import Editor
+from graphxform.rewriting.rewriter import Rewriter
 
 
 @register_pass
@@ -44,35 +42,28 @@ class LowerQuantized(Pass, lossy=True):
     def run(self, module: Module, context: Context) -> None:
         quantized = set(filter(has_quantized_type, vertices(module)))
         bridges = [node for node in quantized if node.op == "Bitcast"]
-        faulty = faulty_nodes(module)
-        for graph in module.graphs():
-            _lower_graph(graph, context, faulty)
+        lower.run(module, context)
         if not quantized:
             return
         retyped, added = legalize(module, context, keep_io=self.keep_io)
+        editor = Editor(context)
         for node in retyped:
-            if node.op == "Bitcast" and node.attrs["T"] == node.attrs["type"] and not context.is_pinned(node):
-                drop_bitcast(node, context)
-        context.changed("nodes retyped", sum(node._graph is not None and node in quantized for node in retyped))
-        context.changed("Bitcasts removed", sum(node._graph is None for node in bridges))
+            if node.op == "Bitcast" and node.attrs["T"] == node.attrs["type"] and not editor.against(node):
+                _drop_bitcast(node, editor)
+        context.changed("nodes retyped", sum(not node.is_removed and node in quantized for node in retyped))
+        context.changed("Bitcasts removed", sum(node.is_removed for node in bridges))
         context.changed("Bitcasts added", added)
         report_leftovers(module, context, strict=self.strict, advice=lambda _: "")
 
 
-def _lower_graph(graph: Graph, context: Context, faulty: set[Node]) -> None:
-    if not any(node.op in LOWERINGS for node in graph):
-        return
-
-    def is_settled(node: Node) -> bool:
-        return node not in faulty and not context.is_input(node)
-
-    in_dataflow = any(node.op in DATAFLOW for node in graph)
-    # Producers go first, so that a constant range stays one from op to op. A faulty graph may have no order.
-    for node in list(graph) if faulty else graph.topological_order():
-        if node.op not in LOWERINGS or node._graph is None:
-            continue
-        if reason := obstacle(node, context, faulty):
-            context.skipped(node, reason)
-        else:
-            lower(node, context, is_settled, in_dataflow=in_dataflow)
-            context.changed("ops lowered")
+def _drop_bitcast(node: Node, editor: Editor) -> None:
+    """Take out a Bitcast that converts nothing. If it had a lowered op's name, that goes to the op's last node."""
+    source, graph = node.inputs[0].node, node.graph
+    Rewriter(editor, node).commit(node.inputs)
+    if (
+        source in graph
+        and source.name.startswith(f"{node.name}/")
+        and node.name not in graph
+        and editor.is_hidden(source)
+    ):
+        source.name = node.name

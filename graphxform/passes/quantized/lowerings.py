@@ -3,12 +3,15 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import product
+from typing import cast
 
 from graphxform.dialect.dtypes import QUANTIZED, DType
 from graphxform.ir.node import Node
+from graphxform.ir.value import Value
 from graphxform.passes.quantized import arithmetic, conversions, layers
-from graphxform.passes.quantized.terms import Term
-from graphxform.pipeline.context import Context
+from graphxform.passes.quantized.terms import Builder, Term
+from graphxform.rewriting.rewriter import Rewriter
+from graphxform.rewriting.rules import rule
 
 
 @dataclass(frozen=True)
@@ -50,16 +53,40 @@ LOWERINGS = {
 }
 
 
-def obstacle(node: Node, context: Context, faulty: Collection[Node]) -> str | None:
-    """Why a node of one of these ops cannot be lowered, if it cannot."""
-    function = node.graph.function
-    if function and function.is_generic:
-        return "it is in a generic function"
-    if node in faulty or node.binding.inputs is None:
-        return "it is faulty"
-    if context.is_pinned(node) or (function and context.keeps_dtypes(node)):
-        return "a loader relies on it"
-    operands = QUANTIZED.intersection(node.binding.inputs) or {_F32}
-    if len(operands) > 1 or (*operands, node.outputs[0].dtype) not in LOWERINGS[node.op].kernels:
-        return "TensorFlow has no portable kernel for its dtypes"
-    return None
+def has_kernel(node: Node) -> bool:
+    """Whether TensorFlow gives a sound node of one of these ops a portable meaning, which a formula can follow."""
+    operands = QUANTIZED.intersection(node.binding.inputs or ()) or {_F32}
+    return len(operands) == 1 and (*operands, node.outputs[0].dtype) in LOWERINGS[node.op].kernels
+
+
+@rule(*LOWERINGS, counts="ops lowered")
+def lower(node: Node, rw: Rewriter) -> list[Value]:
+    """The formula works on plain integers. Bitcasts on both sides keep the graph valid until it is legalized."""
+    if not has_kernel(node):
+        rw.decline("TensorFlow has no portable kernel for its dtypes")
+    builder, typed = Builder(rw), zip(node.inputs, node.binding.inputs or (), strict=True)
+    terms = LOWERINGS[node.op].formula(node, *(_operand(value, dtype, builder, rw) for value, dtype in typed))
+    results = []
+    for term, old in zip(terms, node.outputs, strict=True):
+        value = builder.value_of(term if term.dtype == old.dtype.storage else term.to(old.dtype))
+        if value not in node.inputs and old.shape is not None:
+            value.type = old.type.with_dtype(value.dtype)
+        results.append(rw.op("Bitcast", value, type=old.dtype) if old.dtype.is_quantized else value)
+    return results
+
+
+def _operand(value: Value, dtype: DType, builder: Builder, rw: Rewriter) -> Term:
+    source, analyses = value, rw.editor.analyses
+    while source.node.op == "Bitcast" and not analyses.is_opaque(source.node):
+        if source.node.attrs["T"].storage != dtype.storage:
+            break
+        source = source.node.inputs[0]
+    tensor = analyses.constant(source)
+    if dtype.is_quantized:  # never known, so that weights stay as small as they are
+        plain = rw.op("Bitcast", value, T=dtype, type=dtype.storage)
+        plain.type = value.type.with_dtype(dtype.storage)
+        return Term(builder, dtype.storage, plain, shape=cast("tuple[int, ...] | None", tensor and tensor.shape))
+    if tensor and source is value and len(tensor.shape or ()) < 2:
+        return Term(builder, dtype, value, known=rw.constant(value))
+    # An Identity reads a variable once, and gives the output of an unknown op its dtype.
+    return Term(builder, dtype, value if value.dtype == dtype else rw.op("Identity", value, T=dtype))

@@ -6,19 +6,20 @@ from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Array
 from graphxform.dialect.tensors import Tensor
 from graphxform.errors import PipelineError
-from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
+from graphxform.ir.value import Value
+from graphxform.passes.quantized.weights import float32_weights
+from graphxform.pipeline.base import option
 from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.constants import Scope, add_constant, colocation_of
+from graphxform.rewriting.rewriter import Rewriter
+from graphxform.rewriting.rules import RulePass, rule
 
 _TOP_LEVEL = 255
 _BLOCK = 1 << 20  # elements at a time, since the arithmetic is in double precision
 
 
 @register_pass
-class QuantizeWeights(Pass, lossy=True):
+class QuantizeWeights(RulePass, lossy=True):
     """Store large float32 constants in eight bits, which makes them a quarter of the size.
 
         before   w = Const(float32)          after   w_quantized_const = Const(quint8)
@@ -39,27 +40,18 @@ class QuantizeWeights(Pass, lossy=True):
         if self.minimum_size < 0:
             raise PipelineError("option 'minimum_size' cannot be negative")
 
-    def run(self, module: Module, context: Context) -> None:
-        for node, elements in Scope(module, context).float32_constants(self.minimum_size):
-            if not any(use.node.op == "Dequantize" for use in node.outputs[0].uses):  # or it is the end of a range
-                _quantize(node, elements)
-                context.changed("constants quantized")
-
-
-def _quantize(node: Node, elements: Array) -> None:
-    low, high = elements.min(initial=0), elements.max(initial=0)
-    if high - low < np.finfo(np.float32).tiny:  # Dequantize divides by the range
-        high = np.float32(1)
-    tensors = {
-        "_quantized_const": Tensor.of(_levels(elements, float(low), _TOP_LEVEL / float(high - low)), DType.quint8),
-        "_quantized_min": Tensor.of(low, DType.float32),
-        "_quantized_max": Tensor.of(high, DType.float32),
-    }
-    inputs = [add_constant(node, suffix, tensor, node.control_inputs) for suffix, tensor in tensors.items()]
-    graph, attrs = node.graph, {"mode": "MIN_FIRST", **colocation_of(node)}
-    dequantize = graph.add("Dequantize", inputs, name=graph.unique_name(node.name), attrs=attrs)
-    dequantize.outputs[0].type = node.outputs[0].type
-    graph.replace(node, dequantize)
+    @rule("Const", counts="constants quantized")
+    def quantize(self, node: Node, rw: Rewriter) -> Value | None:
+        elements = float32_weights(node, self.minimum_size, rw.editor)
+        if elements is None or any(user.op == "Dequantize" for user in node.consumers):  # it is the end of a range
+            return None
+        low, high = elements.min(initial=0), elements.max(initial=0)
+        if high - low < np.finfo(np.float32).tiny:  # Dequantize divides by the range
+            high = np.float32(1)
+        levels = Tensor.of(_levels(elements, float(low), _TOP_LEVEL / float(high - low)), DType.quint8)
+        parts = {"const": levels, "min": low, "max": high}
+        inputs = (rw.op("Const", name=f"_quantized_{name}", value=part) for name, part in parts.items())
+        return rw.op("Dequantize", *inputs, mode="MIN_FIRST")
 
 
 def _levels(elements: Array, low: float, scale: float) -> Array:

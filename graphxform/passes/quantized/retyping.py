@@ -47,9 +47,8 @@ def has_quantized_type(vertex: Node) -> bool:
 
 def is_anything_quantized(module: Module) -> bool:
     """Whether any vertex has a quantized type. Nodes share few types and attributes, so each is judged once."""
-    every = list(vertices(module))
-    types = {id(value._type): value._type for vertex in every for value in vertex._outputs}.values()
-    attrs = {attr for vertex in every for attr in vertex._attrs.values()}
+    types = (type for graph in module.graphs() for type in graph.distinct_types())
+    attrs = (attr for graph in module.graphs() for attr in graph.distinct_attrs())
     ports = (port for function in module.functions.values() for port in (*function.arguments, *function.results))
     return (
         any(map(is_quantized, types))

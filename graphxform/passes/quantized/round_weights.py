@@ -7,10 +7,11 @@ from graphxform.dialect.operation import Array
 from graphxform.dialect.tensors import Tensor
 from graphxform.errors import PipelineError
 from graphxform.ir.module import Module
+from graphxform.passes.quantized.weights import float32_weights
 from graphxform.pipeline.base import Pass, option
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.constants import Scope
+from graphxform.rewriting.guard import Guard
 
 _MINIMUM_SIZE = 16
 _MAX_STEPS = 1 << 24  # as far as float32 can count
@@ -38,8 +39,10 @@ class RoundWeights(Pass, lossy=True):
             raise PipelineError(f"option 'num_steps' must be between 1 and {_MAX_STEPS}")
 
     def run(self, module: Module, context: Context) -> None:
-        for node, elements in Scope(module, context).float32_constants(_MINIMUM_SIZE):
-            if not _is_rounded(elements, self.num_steps):
+        guard = Guard(context)
+        for node in (node for graph in guard.graphs() for node in graph.with_ops({"Const"})):
+            elements = float32_weights(node, _MINIMUM_SIZE, guard)
+            if elements is not None and not _is_rounded(elements, self.num_steps):
                 node.attrs["value"] = Tensor.of(_rounded(elements, self.num_steps), DType.float32)
                 context.changed("constants rounded")
 

@@ -1,4 +1,4 @@
-"""Writing formulas that become nodes: terms with Python's operators, and the builder that holds them."""
+"""Formulas on tensors, written with Python's operators. What is known is worked out at once; the rest becomes nodes."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphxform.dialect.dtypes import DType
-from graphxform.ir.node import Node
 from graphxform.ir.value import Value
+from graphxform.rewriting.rewriter import Rewriter
 
 # These are worked out at once if their operands are known, which leaves little of a constant range's arithmetic.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
@@ -134,12 +134,10 @@ Operand = Term | float
 
 
 class Builder:
-    """Adds the nodes that stand in for one node, under its name, on its device and after `waits`."""
+    """Makes the terms of one formula, and their nodes through a rewriter."""
 
-    def __init__(self, original: Node, waits: Sequence[Node]) -> None:
-        self.original = original
-        self.made: dict[Node, None] = {}
-        self._waits = waits
+    def __init__(self, rw: Rewriter) -> None:
+        self._rw = rw
         self._constants: dict[object, Value] = {}
 
     def number(self, number: Any, dtype: DType = DType.float32) -> Term:
@@ -149,7 +147,7 @@ class Builder:
         return self.number(numbers, DType.int32)
 
     def add(self, op: str, inputs: Sequence[Term], **attrs: Any) -> Term:
-        value = self.emit(op, [self.value_of(term) for term in inputs], **attrs)
+        value = self._rw.op(op, *map(self.value_of, inputs), **attrs)
         return Term(self, value.dtype, value)
 
     def elementwise(self, op: str, *operands: Operand) -> Term:
@@ -171,27 +169,5 @@ class Builder:
         array = np.asarray(term.known, str(term.dtype))
         key = (term.dtype, array.shape, array.tobytes())
         if key not in self._constants:
-            self._constants[key] = self.emit("Const", [], value=array, dtype=term.dtype)
+            self._constants[key] = self._rw.op("Const", value=array, dtype=term.dtype)
         return self._constants[key]
-
-    def emit(self, op: str, inputs: Sequence[Value], /, **attrs: Any) -> Value:
-        original, graph = self.original, self.original.graph
-        if "_class" in original.attrs:
-            attrs["_class"] = original.attrs.raw["_class"]
-        node = graph.add(
-            op,
-            inputs,
-            name=graph.unique_name(f"{original.name}/{op}"),
-            attrs=attrs,
-            control_inputs=() if any(value.node in self.made for value in inputs) else self._waits,
-            device=original.device,
-        )
-        self.made[node] = None
-        return node.outputs[0]
-
-    def result(self, term: Term, *, own: bool) -> Value:
-        """A term as an output. With `own`, it comes from a new node, which may take the original's name."""
-        value = self.value_of(term)
-        if value.node not in self.made and (own or self._waits):
-            return self.emit("Identity", [value])
-        return value

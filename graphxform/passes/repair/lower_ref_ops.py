@@ -1,23 +1,22 @@
 """lower-ref-ops: value ops for the ref ops that freezing left behind."""
 
-from graphxform.analysis.dataflow import Dataflow
 from graphxform.dialect.dtypes import DType
+from graphxform.dialect.forwarding import WITHOUT_REF
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
-from graphxform.ir.derived import OUTPUT_SHAPES
 from graphxform.ir.graph import Graph
-from graphxform.ir.hints import forget_own_shapes
+from graphxform.ir.hints import drop_hint
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.order import sort_vertices
 from graphxform.ir.value import Use, Value
 from graphxform.ir.verifier import verify
-from graphxform.passes.repair.formulas import FORWARDERS, READS, WRITES, Formula
+from graphxform.passes.repair.formulas import READS, WRITES
 from graphxform.passes.repair.ordering import Ordering
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.rewrites import anchor, change_op
+from graphxform.rewriting.editor import Editor
+from graphxform.rewriting.rewriter import Rewriter
 
 _MENDED_HERE = ("input-type", "colocation", "cycle")
 
@@ -45,19 +44,21 @@ class LowerRefOps(Pass):
 
     def run(self, module: Module, context: Context) -> None:
         malformed = {fault.node for fault in verify(module) if fault.rule not in _MENDED_HERE}
+        editor = Editor(context)  # whose guard does not apply: these nodes are faulty, and that is why they go
         for graph in module.graphs():
             if not (graph.function and graph.function.is_generic):
-                _lower_graph(graph, malformed, context)
+                _lower_graph(graph, malformed, editor)
 
 
-def _lower_graph(graph: Graph, malformed: set[Node], context: Context) -> None:
+def _lower_graph(graph: Graph, malformed: set[Node], editor: Editor) -> None:
+    context = editor.context
     starts = [node for node in graph if _is_given_a_value(node)]
     if not starts:
         return
     affected = closure(starts, _ref_users)
     stuck = {node for node in affected if node in malformed or not _has_formula(node, affected)}
     held = closure(stuck, _ref_neighbours)
-    everything = list(sort_vertices(graph._store)[0])
+    everything = list(graph.execution_order())
     order = [node for node in everything if node in affected]
     for node in filter(held.__contains__, order):
         context.skipped(
@@ -65,34 +66,34 @@ def _lower_graph(graph: Graph, malformed: set[Node], context: Context) -> None:
         )
     lowered = [node for node in order if node not in held]
     variables = {value for node in starts for value in _wants_variable(node) if _is_value(value)}
-    ordering = Ordering(everything, set(lowered), variables, Dataflow(graph))
+    ordering = Ordering(everything, set(lowered), variables, editor.analyses.flow(graph))
     for node in ordering.stale:
         context.note("reads that miss a write from a branch, a loop, or beside another write", node)
-    _rewrite(everything, set(lowered), ordering, context)
+    _rewrite(everything, set(lowered), ordering, editor)
     context.changed("ops lowered", len(lowered))
 
 
-def _rewrite(order: list[Node], lowered: set[Node], ordering: Ordering, context: Context) -> None:
+def _rewrite(order: list[Node], lowered: set[Node], ordering: Ordering, editor: Editor) -> None:
     written: dict[Node, Value] = {}
-    for node in order:
+    for node in (node for node in order if not node.is_removed):
         for slot, value in enumerate(node.inputs):
             if write := ordering.sources.get(Use(node, slot)):
                 value.redirect(Use(node, slot), written[write])
-                if value.node.producers and not isinstance(node, Boundary):  # it may be what puts the node in a branch
-                    node.add_control_input(anchor(value))
+                for wait in () if isinstance(node, Boundary) else editor.waits_behind(value):
+                    node.add_control_input(wait)
         if node not in lowered:
             continue
-        if node.op in FORWARDERS:
-            change_op(node, FORWARDERS[node.op])
-        elif node.op in FORWARDERS.values():
+        rw = Rewriter(editor, node)
+        if node.op in WITHOUT_REF:
+            rw.commit(rw.add(WITHOUT_REF[node.op], *node.inputs, like=node))
+        elif node.op in WITHOUT_REF.values():
             node.attrs["T"] = next(value.dtype for value in node.inputs if _is_value(value))
-            forget_own_shapes(node)  # they were the handle's
-            node.attrs.pop(OUTPUT_SHAPES, None)
+            drop_hint(node)  # which was the handle's
         else:
             if node.op in WRITES:
-                context.note("writes that no longer outlast a run", node)
-            written[node] = (WRITES.get(node.op) or READS[node.op])(Formula(node))
-            node.graph.replace(node, written[node].node)
+                editor.context.note("writes that no longer outlast a run", node)
+            written[node] = (WRITES.get(node.op) or READS[node.op])(node, rw)
+            rw.commit(written[node])
 
 
 def _is_variable(dtype: DType) -> bool:
@@ -123,4 +124,4 @@ def _ref_neighbours(node: Node) -> list[Node]:
 def _has_formula(node: Node, affected: set[Node]) -> bool:
     """A RefMerge may also bring a real variable, whose writes must not be lost."""
     all_frozen = all(_is_value(value) or value.node in affected for value in _wants_variable(node))
-    return all_frozen and any(node.op in ops for ops in (WRITES, READS, FORWARDERS, FORWARDERS.values()))
+    return all_frozen and any(node.op in ops for ops in (WRITES, READS, WITHOUT_REF, WITHOUT_REF.values()))

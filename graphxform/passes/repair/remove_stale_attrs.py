@@ -6,14 +6,13 @@ from graphxform.dialect.types import Shape, merge_shapes
 from graphxform.ir.boundary import Argument
 from graphxform.ir.colocation import colocated_names
 from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
-from graphxform.ir.hints import forget_own_shapes
+from graphxform.ir.hints import drop_hint
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.passes.attributes.consolidate_attrs import absorb_hints
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.shapes import analyse_shapes
+from graphxform.rewriting.hints import absorb_hints
 
 
 @register_pass
@@ -31,8 +30,8 @@ class RemoveStaleAttrs(Pass):
     def run(self, module: Module, context: Context) -> None:
         for graph in module.graphs():
             for name in {name for node in graph for name in colocated_names(node.attrs.raw) if name not in graph}:
-                context.changed("colocations removed", len(graph._colocations.referrers(name)))
-                graph._colocations.retarget(name, None)
+                context.changed("colocations removed", len(graph.colocated_with(name)))
+                graph.drop_colocations(name)
         hinted = {
             vertex: attr.value if attr.kind in ("list(shape)", "list") else None
             for graph in module.graphs()
@@ -45,18 +44,17 @@ class RemoveStaleAttrs(Pass):
 
 
 def _remove_wrong_hints(module: Module, hinted: dict[Node, tuple[Shape | None, ...] | None], context: Context) -> None:
-    proved = analyse_shapes(module, context, trust_hints=False)
+    proved = context.analyses.proved
     inputs = (value for node in module.graph if context.is_input(node) for value in node.outputs)
     free = {dim for value in inputs for dim in proved[value].type.shape or () if isinstance(dim, str)}
     wrong = [node for node, hint in hinted.items() if hint is None or _is_wrong(node, hint, proved, free)]
     absorb_hints(module, context)
-    believed = analyse_shapes(module, context, trust_hints=True)
+    believed = context.analyses.infer(trust_hints=True)
     wrong += [node for node in believed.contradictions if node not in proved.contradictions]
     suspects = upstream(wrong) | downstream(wrong)
     for node, hint in hinted.items():
         if node in suspects and not (hint is not None and _is_proved(node, hint, proved)):
-            forget_own_shapes(node)
-            node.attrs.pop(OUTPUT_SHAPES, None)
+            drop_hint(node)
             context.changed("hints removed")
 
 

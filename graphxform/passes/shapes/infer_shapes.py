@@ -1,12 +1,13 @@
 """infer-shapes: a shape on every edge that can have one."""
 
+from graphxform.analysis.shapes import Shapes
 from graphxform.errors import PassError
 from graphxform.ir.derived import OUTPUT_SHAPES, derive, is_derived
 from graphxform.ir.module import Module
 from graphxform.pipeline.base import Pass, option
 from graphxform.pipeline.context import Context, label
 from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.shapes import refine_types
+from graphxform.rewriting.hints import absorb_hints
 
 
 @register_pass
@@ -40,3 +41,16 @@ class InferShapes(Pass):
             if typed and not is_derived(node, OUTPUT_SHAPES):
                 derive(node, OUTPUT_SHAPES)
                 context.changed("nodes annotated")
+
+
+def refine_types(module: Module, context: Context, *, trust_hints: bool) -> Shapes:
+    """Infer shapes, put them in the edge types, and report the contradictions."""
+    absorb_hints(module, context)
+    shapes = context.analyses.infer(trust_hints=trust_hints)
+    for value in (value for graph in module.graphs() for vertex in graph.vertices for value in vertex.outputs):
+        if value.dtype and value in shapes and (type := shapes[value].type) != value.type:
+            context.changed("shapes refined", type.anonymous() != value.type.anonymous())
+            value.type = type
+    for node, message in shapes.contradictions.items():
+        context.note(f"contradiction in {node.op}: {message}", node)
+    return shapes

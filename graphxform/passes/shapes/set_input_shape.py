@@ -8,16 +8,15 @@ from graphxform.dialect.sources import PLACEHOLDERS, SOURCES
 from graphxform.dialect.types import Dim, Shape, TensorType, is_given_name, show_shape
 from graphxform.errors import PassError, PipelineError
 from graphxform.ir.closure import closure
-from graphxform.ir.derived import inherit_hint
 from graphxform.ir.hints import forget_own_shapes, forget_shapes_after
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.passes.attributes.consolidate_attrs import absorb_hints
-from graphxform.passes.shapes.ties import QUERY, TIE, role_of
+from graphxform.passes.shapes.infer_shapes import refine_types
+from graphxform.passes.shapes.ties import QUERY, add_part, role_of
 from graphxform.pipeline.base import Pass, option
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.shapes import refine_types
+from graphxform.rewriting.hints import absorb_hints
 
 # The inputs through which ops are told a size, by their names in the ops' signatures.
 _SIZE_ARGUMENTS = frozenset(
@@ -86,10 +85,7 @@ def _shares_query(node: Node) -> bool:
 
 
 def _give_own_query(tie: Node) -> None:
-    graph, value = tie.graph, tie.inputs[0]
-    name = graph.unique_name(f"{value.node.name}/shape")
-    query = graph.add("Shape", [value], name=name, attrs={TIE: QUERY}, device=tie.device)
-    inherit_hint(query, tie)
+    query = add_part(tie.inputs[0].node, "Shape", tie.inputs[:1], "shape", QUERY)
     # Rewiring to another type would void the shapes after the tie, once the pass has inferred them.
     query.outputs[0].type = query.outputs[0].type.with_shape(tie.inputs[1].shape)
     tie.set_input(1, query)

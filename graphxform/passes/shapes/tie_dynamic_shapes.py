@@ -5,18 +5,16 @@ from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE, NEXT_ITERATION
 from graphxform.dialect.types import Shape
 from graphxform.ir.boundary import Boundary
-from graphxform.ir.derived import inherit_hint
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.order import sort_vertices
 from graphxform.ir.value import Use, Value
-from graphxform.ir.verifier import faulty_nodes
-from graphxform.passes.shapes.ties import NAMED, PLAIN, QUERY, TIE, role_of
+from graphxform.passes.shapes.ties import NAMED, PLAIN, QUERY, TIE, add_part, role_of
 from graphxform.pipeline.base import Pass, option
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.shapes import analyse_shapes
+from graphxform.rewriting.editor import hand_over_name
+from graphxform.rewriting.guard import Guard
 
 _NEVER_TIED = BRANCHING | ENTER | MERGE | NEXT_ITERATION | {"_Arg"}
 _OTHER_FRAME_OR_BRANCH = ENTER | EXIT | MERGE | NEXT_ITERATION
@@ -51,15 +49,13 @@ class TieDynamicShapes(Pass):
     def run(self, module: Module, context: Context) -> None:
         barred = {op.removeprefix("tf.") for op in self.do_not_recurse_op_names}
         untied = with_callees(module, (name for node in module.nodes() if node.op in barred for name in node.callees))
-        proved = analyse_shapes(module, context, trust_hints=False) if self.share else None
-        faulty = faulty_nodes(module)
-        for graph in module.graphs():
+        guard = Guard(context)
+        proved = guard.analyses.proved if self.share else None
+        for graph in guard.graphs():
             if graph.function and graph.function.name in untied:
                 context.skipped(graph, "under one of do_not_recurse_op_names")
-            elif graph.function and graph.function.is_generic:
-                context.skipped(graph, "generic function")
             else:
-                _tie_graph(graph, _Queries(proved, context), faulty, context)
+                _tie_graph(graph, _Queries(proved, context), guard)
 
 
 class _Queries:
@@ -85,7 +81,7 @@ class _Queries:
         in_reach = self._in_reach.get(node, {})
         if shape in in_reach and shape is not None:
             return in_reach[shape]
-        query = _add(node, "Shape", [value], f"{_stem(value)}/shape", QUERY)
+        query = add_part(node, "Shape", [value], _name(value, "shape"), QUERY)
         query.outputs[0].type = query.outputs[0].type.with_shape([value.type.rank])
         self._context.changed("queries added")
         fed_apart = self._context.is_input(node) and len(node.outputs) > 1
@@ -98,12 +94,12 @@ def _newest(queries: dict[Shape, Node]) -> dict[Shape, Node]:
     return queries if len(queries) <= _QUERIES_IN_REACH else dict(list(queries.items())[-_QUERIES_IN_REACH:])
 
 
-def _tie_graph(graph: Graph, queries: _Queries, faulty: set[Node], context: Context) -> None:
-    order = [node for node in sort_vertices(graph._store)[0] if not isinstance(node, Boundary)]
+def _tie_graph(graph: Graph, queries: _Queries, guard: Guard) -> None:
+    order = [node for node in graph.execution_order() if not isinstance(node, Boundary)]
     for node, sources in [(node, [value.node for value in node.inputs]) for node in order]:
         queries.visit(node, sources)
-        if node.op not in _NEVER_TIED and node not in faulty and role_of(node) is None:
-            _tie_node(node, queries, context)
+        if node.op not in _NEVER_TIED and role_of(node) is None and not guard.against(node):
+            _tie_node(node, queries, guard.context)
 
 
 def _tie_node(node: Node, queries: _Queries, context: Context) -> None:
@@ -113,32 +109,20 @@ def _tie_node(node: Node, queries: _Queries, context: Context) -> None:
     uses: dict[Value, list[Use]] = {}
     for value, use in node.output_uses():
         uses.setdefault(value, []).append(use)
-    hands_over_name = context.is_output(node) and not context.is_input(node) and not context.is_pinned(node)
-    hands_over_name &= not any(value.dtype.is_ref for value in node.outputs)
+    is_fetched = context.is_output(node) and not context.is_input(node)
+    is_fetched &= not any(value.dtype.is_ref for value in node.outputs)
     ties = {}
     for value in dynamic:
         readers = [use for use in uses.get(value, ()) if role_of(use.node) is None]
-        if readers or hands_over_name:
-            ties[value] = tie = _add(node, "Reshape", [value, queries.query_for(value)], f"{_stem(value)}/tie", PLAIN)
+        if readers or is_fetched:
+            ties[value] = tie = add_part(node, "Reshape", [value, queries.query_for(value)], _name(value, "tie"), PLAIN)
             tie.outputs[0].type = value.type
             for use in readers:
                 value.redirect(use, tie.outputs[0])
     context.changed("values tied", len(ties))
-    if hands_over_name:
-        _hand_over_name(node, ties)
-
-
-def _hand_over_name(node: Node, ties: dict[Value, Node]) -> None:
-    graph, name = node.graph, node.name
-    if len(node.outputs) == 1:
-        [heir] = ties.values()
-        heir.attrs[TIE] = NAMED
-    else:
-        heir = _add(node, "IdentityN", [ties.get(value, value) for value in node.outputs], f"{name}/tied", NAMED)
-        for output, value in zip(heir.outputs, node.outputs, strict=True):
-            output.type = value.type
-    graph.rename(node, graph.unique_name(f"{name}/untied"))
-    graph.rename(heir, name)
+    if is_fetched:
+        values = [ties[value].outputs[0] if value in ties else value for value in node.outputs]
+        hand_over_name(node, values, "untied").attrs[TIE] = NAMED
 
 
 def _is_dynamic(value: Value) -> bool:
@@ -147,12 +131,5 @@ def _is_dynamic(value: Value) -> bool:
     return is_plain and type.shape is not None and not type.is_static
 
 
-def _stem(value: Value) -> str:
-    return f"{value.node.name}/{value.port}" if value.port else value.node.name
-
-
-def _add(beside: Node, op: str, inputs: list[Value | Node], stem: str, role: str) -> Node:
-    graph = beside.graph
-    node = graph.add(op, inputs, name=graph.unique_name(stem), attrs={TIE: role}, device=beside.device)
-    inherit_hint(node, beside)
-    return node
+def _name(value: Value, part: str) -> str:
+    return f"{value.port}/{part}" if value.port else part

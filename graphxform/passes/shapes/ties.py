@@ -1,12 +1,24 @@
 """How a file says what is a tie. Saved graphs carry this attribute, so its values never change meaning."""
 
+from collections.abc import Iterable
+
+from graphxform.ir.derived import inherit_hint
 from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+from graphxform.rewriting.editor import add_beside
 
 TIE = "_graphxform_tie"
 
 QUERY = "query"  # Shape(x)
 PLAIN = "tie"  # Reshape(x, query)
 NAMED = "output"  # a tie, or an IdentityN of a node's outputs and their ties, that has taken that node's name
+
+
+def add_part(beside: Node, op: str, inputs: Iterable[Value | Node], name: str, role: str) -> Node:
+    """Add a query or a tie for a value of a node."""
+    node = add_beside(beside, op, inputs, name=name, attrs={TIE: role})
+    inherit_hint(node, beside)
+    return node
 
 
 def role_of(node: Node) -> str | None:

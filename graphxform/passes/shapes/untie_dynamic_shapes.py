@@ -1,17 +1,18 @@
-"""untie-dynamic-shapes: values without their ties again."""
+"""untie-dynamic-shapes: values without tfront ties again."""
 
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.passes.shapes.ties import NAMED, PLAIN, QUERY, role_of
+from graphxform.passes.shapes.ties import NAMED, PLAIN, QUERY, TIE, role_of
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
+from graphxform.rewriting.editor import Editor
 
 
 @register_pass
 class UntieDynamicShapes(Pass):
-    """Remove the ties and queries that `tie-dynamic-shapes` added, and give outputs their names back.
+    """Remove the ties and queries that `tie-dynamic-shapes` added, and give outputs tfront names back.
 
         before   h/shape = Shape(h)                  after   y = Relu(h)
                  h/tie = Reshape(h, h/shape)
@@ -22,36 +23,36 @@ class UntieDynamicShapes(Pass):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        marked = [(role, node) for node in module.nodes() if (role := role_of(node))]
+        marked = [(role_of(node), node) for graph in module.graphs() for node in graph.with_attrs({TIE})]
+        editor = Editor(context)
         for wanted, remove in ((PLAIN, _bypass), (NAMED, _return_name), (QUERY, _drop)):
             for node in (node for role, node in marked if role == wanted):
-                if node.control_inputs or not remove(node, context):
+                if node.control_inputs or not remove(node, editor):
                     context.skipped(node, "it has been edited, or its name must be preserved")
                 else:
                     context.changed("queries removed" if wanted == QUERY else "ties removed")
 
 
-def _bypass(tie: Node, context: Context) -> bool:
-    if context.is_preserved(tie) or tie.control_users or not _is_reshape_by_query(tie):
+def _bypass(tie: Node, editor: Editor) -> bool:
+    if tie.control_users or not _is_reshape_by_query(tie) or editor.against_bypass(tie, tie.inputs[:1]):
         return False
-    tie.outputs[0].replace_uses(tie.inputs[0])
-    tie.graph.remove(tie)
+    editor.bypass(tie, tie.inputs[:1])
     return True
 
 
-def _return_name(heir: Node, context: Context) -> bool:
-    values = heir.inputs[:1] if _is_reshape_by_query(heir) else heir.inputs if heir.op == "IdentityN" else ()
+def _return_name(front: Node, editor: Editor) -> bool:
+    values = front.inputs[:1] if _is_reshape_by_query(front) else front.inputs if front.op == "IdentityN" else ()
     node = values[0].node if values else None
     if node is None or values != node.outputs or isinstance(node, Boundary):
         return False
-    if context.is_preserved(node) or context.is_input(heir):
+    if editor.context.is_preserved(node) or editor.context.is_input(front):
         return False
-    heir.graph.replace(heir, node)
+    front.graph.replace(front, node)
     return True
 
 
-def _drop(query: Node, context: Context) -> bool:
-    if query.is_used or context.is_preserved(query):
+def _drop(query: Node, editor: Editor) -> bool:
+    if query.is_used or editor.context.is_preserved(query):
         return False
     query.graph.remove(query)
     return True

@@ -1,7 +1,7 @@
 """The worklist driver for local rewrites."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from graphxform.errors import PassError
 from graphxform.ir.boundary import Boundary
@@ -23,36 +23,50 @@ def apply_patterns(target: Module | Graph, *rewrites: Rewrite) -> int:
     The nodes that an edit touched, and their consumers, are offered again. Rewrites that undo each
     other end in a PassError.
     """
+    if not all(map(callable, rewrites)):
+        raise TypeError("apply_patterns takes functions of a node; run a rule with `transform`")
     graphs = target.graphs() if isinstance(target, Module) else [target]
     return sum(_rewrite_graph(graph, rewrites) for graph in graphs)
 
 
-def _rewrite_graph(graph: Graph, rewrites: tuple[Rewrite, ...]) -> int:
-    store = graph._store
-    worklist = deque(graph)
+def run_worklist(graph: Graph, nodes: Iterable[Node], offer: Callable[[Node], tuple[str, list[Node]] | None]) -> int:
+    """Offer nodes until none is left, and return how many were rewritten.
+
+    For a node that it rewrites, `offer` returns the name of the rewrite and the nodes to offer again.
+    """
+    worklist = deque(nodes)
     waiting = set(worklist)
-    applied, limit = 0, _REWRITES_PER_NODE * len(worklist) + _SPARE_REWRITES
-    earlier, store.edited = store.edited, {}
-    try:
-        while worklist:
-            node = worklist.popleft()
-            waiting.remove(node)
-            rewrite = next((rewrite for rewrite in rewrites if node in graph and rewrite(node)), None)
-            if rewrite is None:
-                continue
+    applied, limit = 0, _REWRITES_PER_NODE * len(graph) + _SPARE_REWRITES
+    while worklist:
+        node = worklist.popleft()
+        waiting.remove(node)
+        if node in graph and (outcome := offer(node)):
             applied += 1
             if applied > limit:
-                name = getattr(rewrite, "__name__", rewrite)
-                raise PassError(f"the rewrites do not settle in {graph}: {name} still applies to {node.name!r}")
-            edited, store.edited = store.edited, {}
-            earlier |= edited
-            for touched in _affected(graph, node, edited):
+                raise PassError(f"the rewrites do not settle in {graph}: {outcome[0]} still applies to {node.name!r}")
+            for touched in outcome[1]:
                 if touched not in waiting and not isinstance(touched, Boundary):
                     waiting.add(touched)
                     worklist.append(touched)
+    return applied
+
+
+def _rewrite_graph(graph: Graph, rewrites: tuple[Rewrite, ...]) -> int:
+    store = graph._store
+    earlier, store.edited = store.edited, {}
+
+    def offer(node: Node) -> tuple[str, list[Node]] | None:
+        rewrite = next((rewrite for rewrite in rewrites if node in graph and rewrite(node)), None)
+        if rewrite is None:
+            return None
+        edited, store.edited = store.edited, {}
+        earlier.update(edited)
+        return getattr(rewrite, "__name__", str(rewrite)), _affected(graph, node, edited)
+
+    try:
+        return run_worklist(graph, graph, offer)
     finally:
         store.edited = {node: None for node in earlier | store.edited if node in graph}
-    return applied
 
 
 def _affected(graph: Graph, rewritten: Node, edited: dict[Node, None]) -> list[Node]:

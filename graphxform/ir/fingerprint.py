@@ -13,7 +13,9 @@ from graphxform.ir.node import Node
 
 
 def namer(nodes: Sequence[Node]) -> Callable[[Function], str]:
-    """What names the island of these nodes once it has its interface. Until they move, they are quicker to read."""
+    """A function that names the island of these nodes. They are read now, which is quicker than once they move."""
+    if function := nodes[0].graph.function:
+        return lambda _: f"{function.name}_island"
     running = zlib.crc32("\n".join(_contents(nodes)).encode())
 
     def name(island: Function) -> str:

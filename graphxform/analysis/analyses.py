@@ -1,0 +1,157 @@
+"""All the analyses of one module, each computed when it is first asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from graphxform.analysis.constants import constant_path, overwritten
+from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.effects import Effects
+from graphxform.analysis.reach import CallGraph, downstream, with_callees
+from graphxform.dialect.tensors import Tensor
+from graphxform.ir.boundary import Dangling
+from graphxform.ir.closure import closure
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.order import in_order
+from graphxform.ir.value import Value
+from graphxform.ir.verifier import faulty_nodes
+
+if TYPE_CHECKING:
+    from graphxform.analysis.shapes import Shapes
+    from graphxform.dialect.operation import Fact
+
+
+class Analyses:
+    """What is known of a module. `is_fed` tells the nodes whose outputs callers may replace.
+
+    The facts outlast the rewriter's edits, which change no value, frame or effect, and cover the nodes that it adds.
+    """
+
+    def __init__(self, module: Module, is_fed: Callable[[Node], bool]) -> None:
+        self._module, self._is_fed = module, is_fed
+        self._flows: dict[Graph, Dataflow] = {}
+        self._after_effects: dict[Graph, set[Node]] = {}
+        self._seen: set[Node] = set()
+
+    @cached_property
+    def calls(self) -> CallGraph:
+        """Which functions refer to which."""
+        return CallGraph(self._module)
+
+    @cached_property
+    def effects(self) -> Effects:
+        """Which nodes have effects."""
+        return Effects(self.calls)
+
+    @cached_property
+    def faulty(self) -> set[Node]:
+        """The vertices that TensorFlow would refuse."""
+        return faulty_nodes(self._module)
+
+    @cached_property
+    def overwritten(self) -> set[Node]:
+        """The vertices whose outputs an in-place op may change."""
+        return overwritten(self._module, self.calls)
+
+    @cached_property
+    def differentiated(self) -> set[str]:
+        """The functions whose bodies a SymbolicGradient reads."""
+        return self.calls.differentiated()
+
+    @cached_property
+    def returning_dead(self) -> set[str]:
+        """The functions that may return a dead tensor."""
+        flows = ((f, Dataflow(f.graph)) for f in self._module.functions.values())
+        dead = (f.name for f, flow in flows if any(map(flow.is_confined, (*f.results, *f.control_results))))
+        return self.calls.with_callers(dead)
+
+    # When and where nodes run
+
+    def flow(self, node: Node | Graph) -> Dataflow:
+        """The frames and deadness of a graph, or of the one that holds a node."""
+        graph = node if isinstance(node, Graph) else node.graph
+        if graph not in self._flows:
+            self._flows[graph] = Dataflow(graph, self.returning_dead)
+            self._seen.update(graph.vertices)
+        elif isinstance(node, Node) and node not in self._seen:
+            self._add(self._new_behind(node, self._seen.__contains__), graph)
+        return self._flows[graph]
+
+    def is_confined(self, item: Node | Value) -> bool:
+        """Whether a value, or a node's completion, belongs to a TensorFlow 1 loop or branch."""
+        return self.flow(item.node if isinstance(item, Value) else item).is_confined(item)
+
+    def follows_effects(self, node: Node) -> bool:
+        """Whether a node touches state, or cannot run without one that does."""
+        graph = node.graph
+        self.flow(node)
+        if graph not in self._after_effects:
+            # Once a function is inlined, what is behind an argument runs only if the body needs that argument.
+            is_exposed = graph.function and graph.function.name in self._called_after_effects
+            arguments = graph.function.arguments if graph.function and is_exposed else ()
+            self._after_effects[graph] = downstream([*self._sources_of_order(graph), *arguments])
+        return node in self._after_effects[graph]
+
+    def is_free(self, item: Node | Value) -> bool:
+        """Whether a value, or a node's completion, always comes once, with no effect behind it."""
+        node = item.node if isinstance(item, Value) else item
+        return not (self.follows_effects(node) or self._flows[node.graph].is_confined(item))
+
+    def _sources_of_order(self, graph: Graph) -> list[Node]:
+        suspects = [node for node in self.faulty if node in graph]
+        ghosts = [producer for node in suspects for producer in node.producers if isinstance(producer, Dangling)]
+        return [*self.effects.find(graph, self.effects.touches_state), *suspects, *ghosts]
+
+    @cached_property
+    def _called_after_effects(self) -> set[str]:
+        effects = self.effects
+        after = downstream(n for graph in self._module.graphs() for n in effects.find(graph, effects.touches_state))
+        callers = (node for node in after if not after.isdisjoint(node.producers))
+        return with_callees(self._module, (name for node in callers for name in node.callees))
+
+    def _add(self, nodes: Sequence[Node], graph: Graph) -> None:
+        self._seen.update(nodes)
+        for node in nodes:
+            self._flows[graph].visit(node)
+        if (after := self._after_effects.get(graph)) is not None:
+            new = set(nodes)
+            seeds = (node for node in nodes if self.effects.touches_state(node) or not after.isdisjoint(node.producers))
+            after |= closure(seeds, lambda node: new.intersection(node.consumers))
+
+    @staticmethod
+    def _new_behind(node: Node, is_known: Callable[[Node], bool]) -> Sequence[Node]:
+        return in_order(closure([node], lambda new: [p for p in new.producers if not is_known(p)]))
+
+    # Constants and shapes
+
+    def is_opaque(self, node: Node) -> bool:
+        """Whether a node's outputs may be other than its op and its inputs say."""
+        return node in self.faulty or node in self.overwritten or self._is_fed(node)
+
+    def constant(self, value: Value) -> Tensor | None:
+        """The tensor that a Const gives a value, directly or through Identity nodes."""
+        path = constant_path(value, self.is_opaque)
+        return path[-1].attrs.raw["value"].value if path else None
+
+    def infer(self, *, trust_hints: bool, wanted: Iterable[Node] | None = None) -> Shapes:
+        """Infer shapes and constants afresh."""
+        from graphxform.analysis.shapes import Shapes  # which needs numpy
+
+        fed = set(filter(self._is_fed, self._module.graph))
+        return Shapes(self._module, trust_hints=trust_hints, fed=fed, wanted=wanted)
+
+    @cached_property
+    def proved(self) -> Shapes:
+        """What follows from the declared inputs and the constants, without the hints."""
+        return self.infer(trust_hints=False)
+
+    def fact(self, value: Value) -> Fact:
+        """What is proved of a value."""
+        if value not in self.proved:
+            for node in self._new_behind(value.node, lambda old: all(v in self.proved for v in old.outputs)):
+                self.proved.extend(node, is_fed=self._is_fed(node))
+        return self.proved[value]

@@ -1,0 +1,63 @@
+"""Reading constants, and telling which tensors only look constant."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from graphxform.analysis.reach import CallGraph
+from graphxform.dialect.state import IN_PLACE
+from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.types import element_count
+from graphxform.errors import TensorError
+from graphxform.ir.boundary import Argument
+from graphxform.ir.closure import closure
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+
+if TYPE_CHECKING:
+    from graphxform.dialect.operation import Array
+
+_MAX_IDENTITIES = 16  # which bounds the work for each reader of a shared constant
+_MAX_EXPANDED = 1 << 22  # elements that a few stored values may stand for
+
+# These are known to fill a buffer of their own, unless they are its only reader. Others may hand on their input's.
+_COPYING = frozenset(
+    "Add AddV2 Sub Mul RealDiv Neg MatMul Conv2D BiasAdd Fill ZerosLike OnesLike Empty DeepCopy Snapshot Shape".split()
+)
+
+
+def constant_path(value: Value, is_opaque: Callable[[Node], bool]) -> list[Node]:
+    """The Identity nodes behind a value, and last the Const that they read. Empty if there is none."""
+    path = [value.node]
+    while len(path) <= _MAX_IDENTITIES and path[-1].op in ("Const", "Identity") and not is_opaque(path[-1]):
+        if path[-1].op == "Const":
+            return path
+        path.append(path[-1].inputs[0].node)
+    return []
+
+
+def elements_of(tensor: Tensor) -> Array | None:
+    """The elements, or None if they are opaque, malformed, or far more than the file holds."""
+    if tensor.dtype.is_handle or (element_count(tensor.shape) or 0) > max(_MAX_EXPANDED, tensor.stored_bytes):
+        return None
+    try:
+        return tensor.numpy()
+    except TensorError:
+        return None
+
+
+def overwritten(module: Module, calls: CallGraph) -> set[Node]:
+    """The vertices whose outputs an in-place op may change, which must be computed afresh for each run."""
+    functions = module.functions
+
+    def aliases(node: Node) -> Iterator[Node]:
+        if node.op not in _COPYING:
+            yield from (value.node for value in node.inputs)
+        yield from (result for name in node.callees if name in functions for result in functions[name].results)
+        if isinstance(node, Argument) and (function := node.graph.function):
+            yield from calls.sites(function.name)
+
+    writers = (node for graph in module.graphs() for node in graph.with_ops(IN_PLACE))
+    return closure((value.node for node in writers for value in node.inputs[:1]), aliases)

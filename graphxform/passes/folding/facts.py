@@ -1,0 +1,37 @@
+"""What one round of folding knows of the values, and which nodes it may fold."""
+
+from collections.abc import Collection, Iterable
+
+from graphxform.analysis.constants import elements_of
+from graphxform.dialect.operation import Array, Fact
+from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.types import TensorType
+from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+from graphxform.rewriting.editor import Editor
+
+
+class Facts:
+    """What inference found before the round, and the constants made since."""
+
+    def __init__(self, editor: Editor, wanted: Iterable[Node], excluded: Collection[Node], trust_hints: bool) -> None:
+        self.editor, self.context = editor, editor.context
+        self.shapes = editor.analyses.infer(trust_hints=trust_hints, wanted=wanted)
+        self.held: dict[Value, Tensor] = {}  # folded values that wait for nothing, and have no Const yet
+        self.declined: dict[Node, str] = {}
+        self._excluded = excluded
+
+    def __getitem__(self, value: Value) -> Fact:
+        tensor = self.held.get(value) or self.editor.analyses.constant(value)
+        return self.shapes[value] if tensor is None else Fact(TensorType(tensor.dtype, tensor.shape), tensor)
+
+    def scalar(self, value: Value) -> Array | None:
+        """The value of a constant of rank 0."""
+        fact = self[value]
+        if not fact.is_constant or fact.type.rank:
+            return None
+        return elements_of(fact.elements) if isinstance(fact.elements, Tensor) else fact.elements
+
+    def may_fold(self, node: Node) -> bool:
+        """Whether a node may be replaced by what it is known to give."""
+        return node not in self._excluded and self.editor.may_replace(node)

@@ -1,0 +1,178 @@
+"""Adding, replacing, bypassing and removing nodes, so that the graph runs as it did."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any, cast
+
+from graphxform.analysis.constants import constant_path
+from graphxform.analysis.effects import can_have_side_effects, is_call
+from graphxform.dialect.control_flow import BRANCHING, EXIT, MERGE, NEXT_ITERATION
+from graphxform.ir.boundary import Argument, Boundary
+from graphxform.ir.colocation import CLASS, colocate, colocated_names
+from graphxform.ir.derived import OUTPUT_SHAPES, inherit_hint
+from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+from graphxform.pipeline.context import Context
+from graphxform.rewriting.guard import Guard
+
+_PLACEMENT = (CLASS, "_XlaCompile", "_XlaScope", "_XlaSeparateCompiledGradients", "_XlaInternalScope")
+_PARTS_OF_A_LOOP = EXIT | MERGE | NEXT_ITERATION
+_COPIED_CONTROLS = 8  # a node with more is waited for instead, or handing them down a chain would be quadratic
+
+
+def add_beside(
+    beside: Node,
+    op: str,
+    inputs: Iterable[Value | Node] = (),
+    *,
+    name: str = "",
+    attrs: Mapping[str, Any] | None = None,
+    after: Iterable[Node] = (),
+) -> Node:
+    """Add a node that is placed as another is, and named after it and after `name` or else the op."""
+    graph, own = beside.graph, beside.attrs.raw
+    # A session inlines a call `c` under the names `c/NODE`, and aborts if one is taken.
+    joint = "" if name.startswith("_") else "_" if is_call(beside) else "/"
+    name = graph.unique_name(f"{beside.name}{joint}{name or op}")
+    attrs = {**{key: own[key] for key in _PLACEMENT if key in own}, **(attrs or {})}
+    return graph.add(op, inputs, name=name, attrs=attrs, control_inputs=after, device=beside.device)
+
+
+def hand_over_name(node: Node, values: Sequence[Value], suffix: str) -> Node:
+    """Give a node's name to the new node that gives these values, or to an IdentityN of them, and return that."""
+    name, front = node.name, values[0].node
+    if len(values) > 1:
+        front = add_beside(node, "IdentityN", values)
+        inherit_hint(front, node)
+        for output, value in zip(front.outputs, values, strict=True):
+            output.type = value.type
+    node.name = node.graph.unique_name(f"{name}/{suffix}")
+    front.name = name
+    return front
+
+
+class Editor(Guard):
+    """The edits that all passes share. A local rewrite is better written as a rule, which makes them for you."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.removed = 0  # the nodes that went because nothing needed them any more
+        self._anchors: dict[Value, Node] = {}
+
+    def ends_with_its_outputs(self, node: Node) -> bool:
+        """Whether waiting for a node is the same as waiting for any tensor of it.
+
+        A Switch runs whichever branch is taken, a fed node runs its producers all the same, and a call runs whole.
+        """
+        if node.op in BRANCHING or is_call(node) or (node.signature is None and not isinstance(node, Argument)):
+            return False
+        return not (self.context.is_input(node) and node.op not in ("Placeholder", "PlaceholderV2"))
+
+    def anchor(self, value: Value) -> Node:
+        """A node to wait for in order to run only if, where and once a value exists."""
+        if self.ends_with_its_outputs(value.node) or not value.dtype:
+            return value.node
+        known = [self._anchors[value]] if value in self._anchors else (use.node for use in value.uses)
+        for reader in known:
+            is_plain = not reader.is_removed and reader.op == "Identity" and not reader.control_inputs
+            if is_plain and reader.inputs == (value,) and self.may_replace(reader):
+                break
+        else:
+            reader = add_beside(value.node, "Identity", [value], name=f"anchor_{value.port}")
+        self._anchors[value] = reader
+        return reader
+
+    def waits_behind(self, value: Value) -> list[Node]:
+        """What a node must wait for once it no longer reads a value: its effects, its frame and its branch."""
+        if path := constant_path(value, self.analyses.is_opaque):
+            controls = [control for node in path for control in node.control_inputs]
+            return controls if len(controls) <= _COPIED_CONTROLS else [value.node]
+        return [] if self.analyses.is_free(value) else [self.anchor(value)]
+
+    def replace(self, node: Node, values: Sequence[Value | None], stand_in: Node | None = None) -> None:
+        """Replace a node by a value for each output that is needed. They must already wait for all that it did.
+
+        Its name goes to `stand_in`, a new node, or else to one that gathers the values if anything needs the node.
+        """
+        graph, is_fed = node.graph, self.context.is_input(node)
+        producers, given = node.producers, [value for value in values if value]
+        if stand_in and self.context.is_preserved(node) and len(stand_in.outputs) < len(node.outputs):
+            stand_in = None
+        if stand_in is None and (self.context.is_preserved(node) or node.control_users):
+            stand_in = add_beside(node, "IdentityN" if len(given) > 1 else "Identity" if given else "NoOp", given)
+            values = stand_in.outputs if is_fed else values
+        for old, new in chain(zip(node.outputs, values, strict=False), _outputs_in_common(node, stand_in, values)):
+            if new and new.node.op != "Const" and (old.shape is not None or old.type.subtypes):
+                new.type = new.type.merge(old.type) or new.type
+        for old, use in node.output_uses():
+            old.redirect(use, cast(Value, values[old.port]))
+        for control in node.control_inputs:
+            node.remove_control_input(control)
+        if stand_in is None:
+            graph.remove(node)
+        else:
+            hint = node.attrs.raw.get(OUTPUT_SHAPES)
+            if hint and stand_in.op != "Const" and (pairs := _outputs_in_common(node, stand_in, values)):
+                shapes = hint.items("shape")[: len(pairs)]
+                stand_in.attrs.update({OUTPUT_SHAPES: shapes} if len(shapes) == len(stand_in.outputs) else {})
+            graph.replace(node, stand_in)
+        self.remove_unused([*producers, *(value.node for value in given if value.node is not stand_in)])
+
+    def against_bypass(self, node: Node, values: Sequence[Value]) -> str | None:
+        """Why a node's consumers cannot read some other values instead, and take over its control edges."""
+        if reason := "it is preserved" if self.context.is_preserved(node) else self.against(node):
+            return reason
+        users, controls, waiting = node.consumers, len(node.control_inputs), node.control_users
+        if not self.faulty.isdisjoint(users):
+            return "a faulty node uses it"
+        if any(isinstance(user, Boundary) for user in waiting):
+            return "it is a control result"
+        if waiting and not all(self.ends_with_its_outputs(value.node) for value in values):
+            return "it anchors a branch, or one output of a call or of an input"
+        # A result has no control inputs, and a Merge runs even if one of its own is dead.
+        cannot_wait = controls and any(isinstance(user, Boundary) or user.op in MERGE for user in users)
+        if cannot_wait or (controls > _COPIED_CONTROLS and users):
+            return "its consumers cannot take over its control inputs"
+        return None
+
+    def only_forwards(self, node: Node, values: Sequence[Value]) -> bool:
+        """Whether a node that gives these values does nothing else: no reading of a variable, no copy to a device."""
+        return all(v.dtype and not v.dtype.is_ref and node.device in ("", v.node.device) for v in values)
+
+    def bypass(self, node: Node, values: Sequence[Value]) -> None:
+        """Remove a node, and have its consumers read other values. Its producers stay."""
+        controls = node.control_inputs
+        for user in node.consumers:
+            for control in controls:
+                user.add_control_input(control)
+        for old, use in node.output_uses():
+            old.redirect(use, values[old.port])
+        for user in node.control_users:
+            user.remove_control_input(node)
+            for value in values:
+                if not self.analyses.is_free(value):
+                    user.add_control_input(value.node)
+        for other in node.graph.colocated_with(node.name):  # which stays where this node would have put it
+            other.device = other.device or node.device
+            if CLASS in node.attrs:
+                colocate(other, dict.fromkeys(colocated_names(other.attrs.raw) + colocated_names(node.attrs.raw)))
+        node.graph.remove(node)
+
+    def remove_unused(self, nodes: Iterable[Node]) -> None:
+        """Remove those that nothing needs any more, then their producers in turn."""
+        pending = list(nodes)
+        while pending:
+            node = pending.pop()
+            if node.is_removed or node.is_used or isinstance(node, Boundary) or self.context.is_preserved(node):
+                continue
+            if node.op not in _PARTS_OF_A_LOOP and not can_have_side_effects(node):
+                pending += node.producers
+                node.graph.remove(node)
+                self.removed += 1
+
+
+def _outputs_in_common(old: Node, new: Node | None, values: Sequence[Value | None]) -> list[tuple[Value, Value]]:
+    """The outputs of a node and its stand-in, as far as they are the same tensors."""
+    pairs = zip(old.outputs, new.outputs if new else (), values, strict=False)
+    common = [(ours, theirs) for ours, theirs, value in pairs if value and ours.dtype.base == theirs.dtype.base]
+    return common if all(ours.port == port for port, (ours, _) in enumerate(common)) else []

@@ -1,0 +1,207 @@
+"""What a rule works with: it matches nodes, reads constants and builds a result, which the rewriter puts in place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from graphxform.analysis.constants import elements_of
+from graphxform.dialect.attributes import Attr
+from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.dtypes import DType
+from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.types import Shape
+from graphxform.errors import EditError
+from graphxform.ir.closure import closure
+from graphxform.ir.colocation import CLASS
+from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
+from graphxform.ir.node import Node
+from graphxform.ir.value import Value
+from graphxform.rewriting.editor import Editor, add_beside
+
+if TYPE_CHECKING:
+    from graphxform.dialect.operation import Array
+
+# A value for a node's one output, a new node for all of them, or a value for each, with None for any that is not given.
+Replacement = Value | Node | Sequence[Value | None]
+
+
+class DeclinedError(Exception):
+    """Ends a rule that does not apply. Its message, if any, is for the report."""
+
+
+class Rewriter:
+    """Replaces one node. Its methods decline, which ends the rule and undoes all that it has built."""
+
+    def __init__(self, editor: Editor, node: Node) -> None:
+        self.editor = editor
+        self.node = node  # the last of those matched, which the result replaces
+        self._matched = {node: None}
+        self._made: dict[Node, Node | None] = {}  # each with the matched node that it is a new form of
+
+    # Matching
+
+    def decline(self, reason: str = "") -> NoReturn:
+        """Leave the node as it is. The report gives the reason, if there is one."""
+        raise DeclinedError(reason)
+
+    def producer(self, value: Value, *ops: str, shared: bool = False) -> Node:
+        """The node that gives a value, whose inputs the result may then read.
+
+        Declines if it is fed or has effects; and, unless it may be `shared`, if anything but the match needs it.
+        """
+        node, editor = value.node, self.editor
+        if (ops and node.op not in ops) or not editor.may_look_through(node):
+            self.decline()
+        if not (shared or (node.is_only_used_by(self._matched.keys()) and editor.is_hidden(node))):
+            self.decline()
+        self._matched[node] = None
+        return node
+
+    def consumer(self, *ops: str) -> Node:
+        """The only reader of the node being replaced. From here on the result replaces that one."""
+        reader = self.editor.sole_reader(self.node)
+        if reader is None or (ops and reader.op not in ops) or reader.op in DATAFLOW:
+            self.decline()
+        self.node, self._matched[reader] = reader, None
+        return reader
+
+    def constant(self, value: Value) -> Array:
+        """The elements of a value that a Const gives and nobody feeds. Declines for any other."""
+        tensor = self.editor.analyses.constant(value)
+        elements = None if tensor is None else elements_of(tensor)
+        return self.decline() if elements is None else elements
+
+    def shape(self, value: Value) -> Shape | None:
+        """The shape that is proved for a value, or None if not even its rank is. Hints prove nothing."""
+        return self.editor.analyses.fact(value).type.shape
+
+    # Building
+
+    def op(self, op: str, /, *inputs: Any, like: Node | None = None, name: str = "", **attrs: Any) -> Value:
+        """The first output of a new node, which `add` makes."""
+        return self.add(op, *inputs, like=like, name=name, **attrs).output(0)
+
+    def add(self, op: str, /, *inputs: Any, like: Node | None = None, name: str = "", **attrs: Any) -> Node:
+        """A new node. An input that is not a value becomes a constant, of the dtype that the op wants there.
+
+        With `like`, it takes over a matched node's name, its placement and those of its attributes that the op has.
+        """
+        signature = self.editor.module.find_signature(op)
+        if like:
+            kept = written_attrs(like).items()
+            known = signature.attrs if signature else like.attrs
+            attrs = {k: attr for k, attr in kept if k != OUTPUT_SHAPES and (k in known or k[:1] == "_")} | attrs
+        dtypes: Sequence[DType] = ()
+        if signature and not all(isinstance(item, Value | Node) for item in inputs):
+            stated = {k: Attr.of(v, signature.attrs[k].kind) for k, v in attrs.items() if k in signature.type_attrs}
+            given = [item.dtype if isinstance(item, Value | Tensor) else DType.opaque for item in inputs]
+            dtypes = signature.bind(signature.infer(given, stated) | stated).inputs or ()
+        values = [
+            item if isinstance(item, Value | Node) else self.op("Const", value=Tensor.of(item, dtype or None))
+            for item, dtype in zip_longest(inputs, dtypes[: len(inputs)])
+        ]
+        node = add_beside(like or self.node, op, values, name=name, attrs=attrs)
+        self._made[node] = like
+        return node
+
+    # Finishing
+
+    def undo(self) -> None:
+        """Remove all that was built."""
+        self.node.graph.remove(*self._made)
+        self._made.clear()
+
+    def commit(self, result: Replacement) -> list[Node]:
+        """Put a result in the place of the matched nodes. Return the nodes that are new, or that read something new."""
+        node, editor = self.node, self.editor
+        values = list(result.outputs if isinstance(result, Node) else [result] if isinstance(result, Value) else result)
+        ends = [result] if isinstance(result, Node) else [value.node for value in values if value]
+        self._check(values, ends)
+        self.node.graph.remove(*self._drop_all_but(ends))
+        users, old = node.consumers, [value for value in values if value and value.node not in self._made]
+        if len(old) == len(values) and not self._dropped(old) and self._can_bypass(old):
+            loose = node.producers
+            editor.bypass(node, old)
+            editor.remove_unused(loose)
+            return [*users, *(value.node for value in old)]
+        waits = self._waits(values, ends)
+        if (old or not ends) and (waits or len(values) == 1 or not editor.only_forwards(node, old)):
+            pairs = zip_longest(values, (output.dtype.base for output in node.outputs[: len(values)]))
+            values = [self.op("Identity", v, T=v.dtype.base or dtype) if v in old else v for v, dtype in pairs]
+            ends = [value.node for value in values if value] or [self.add("NoOp")]
+        self._gate(waits)
+        names = {new: like.name for new, like in self._made.items() if like}
+        editor.replace(node, values, self._stand_in(values, ends))
+        editor.remove_unused([*waits, *(ends if not node.outputs and not values else ())])
+        for new, name in names.items():
+            if not new.is_removed and name not in new.graph and new.name.startswith(name):
+                new.name = name
+        return [*self._made, *users]
+
+    def _check(self, values: list[Value | None], ends: list[Node]) -> None:
+        node, context = self.node, self.editor.context
+        for old, new in zip_longest(node.outputs, values[: len(node.outputs)]):
+            if new is None and (old.is_used or context.is_preserved(node)):
+                self.decline("it is preserved, or its other outputs are used")
+        if context.is_input(node) and all(end.op == "Const" for end in ends):
+            self.decline("it is an input")  # and a feed must fit the shape of a Const
+        offered = {value for matched in self._matched for value in matched.inputs}
+        for value in (*filter(None, values), *(value for new in self._made for value in new.inputs)):
+            if value not in offered and value.node not in self._made:
+                raise EditError(f"{value.name!r} is no input of a matched node; reach it through `rw.producer`")
+
+    def _drop_all_but(self, ends: list[Node]) -> list[Node]:
+        needed = self._behind(ends)
+        unneeded = [node for node in self._made if node not in needed]
+        for node in unneeded:
+            del self._made[node]
+        return unneeded
+
+    def _behind(self, ends: Iterable[Node]) -> set[Node]:
+        """The new nodes that some nodes need."""
+        return closure(self._made.keys() & ends, lambda node: self._made.keys() & node.producers)
+
+    def _dropped(self, read: Iterable[Value]) -> list[Node]:
+        """What to wait for in place of the matched nodes' inputs that are not among those read."""
+        kept = set(read)
+        inputs = (value for node in self._matched for value in node.inputs)
+        dropped = [value for value in inputs if value not in kept and value.node not in self._matched]
+        return [wait for value in dict.fromkeys(dropped) for wait in self.editor.waits_behind(value)]
+
+    def _can_bypass(self, values: list[Value]) -> bool:
+        node, editor = self.node, self.editor
+        if any(matched.control_inputs for matched in self._matched if matched is not node):
+            return False
+        return len(values) == 1 and editor.only_forwards(node, values) and not editor.against_bypass(node, values)
+
+    def _waits(self, values: list[Value | None], ends: list[Node]) -> list[Node]:
+        """What each result, and each new effect, must wait for to run when, where and only if the node would have."""
+        analyses = self.editor.analyses
+        reads = [{value} for value in values if value and value.node not in self._made]
+        for end in {*ends, *filter(analyses.effects.touches_state, self._made)} & self._made.keys():
+            reads.append({value for node in self._behind([end]) for value in node.inputs})
+        controls = [control for node in self._matched for control in node.control_inputs]
+        return list(dict.fromkeys([*controls, *self._dropped(set.intersection(*reads) if reads else ())]))
+
+    def _gate(self, waits: list[Node]) -> None:
+        """Make the new nodes wait. Those without inputs would otherwise be outside the node's loop and branch."""
+        first = [node for node in self._made if self._made.keys().isdisjoint(node.producers)]
+        if not waits and (first := [node for node in first if not node.inputs]):
+            inputs = (value for node in self._matched for value in node.inputs if value.node not in self._matched)
+            waits = [self.editor.anchor(value) for value in [*filter(self.editor.analyses.is_confined, inputs)][:1]]
+        if len(waits) * len(first) > len(waits) + len(first):
+            waits = [add_beside(self.node, "NoOp", name="ready", after=waits)]
+        for node in first:
+            for wait in waits:
+                node.add_control_input(wait)
+
+    def _stand_in(self, values: list[Value | None], ends: list[Node]) -> Node | None:
+        """The new node that can take the name, because its outputs are the result."""
+        node, first = self.node, ends[0]
+        is_whole = all(value is None or (value.node is first and value.port == i) for i, value in enumerate(values))
+        is_placed = node.device or CLASS in node.attrs or node.graph.colocated_with(node.name)
+        if first not in self._made or (is_placed and first.device not in ("", node.device)):
+            return None
+        return first if is_whole or not (self.editor.context.is_preserved(node) or node.control_users) else None
