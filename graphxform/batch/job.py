@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import graphxform
 from graphxform import api
+from graphxform.analysis.resources import VARIABLES
 from graphxform.dialect.registry import parse_op_list, read_op_list, register_op_list
 from graphxform.errors import Error, PipelineError, listing, printable
 from graphxform.formats.form import Container
 from graphxform.formats.source import open_path, source_of
-from graphxform.freezing.restoring import VARIABLES
 from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import faulty_nodes

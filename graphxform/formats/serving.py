@@ -18,6 +18,7 @@ from graphxform.formats.source import open_message, source_of
 from graphxform.formats.target import serialize
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
+from graphxform.ir.node import Node
 
 DEFAULT_SIGNATURE = "serving_default"
 _INIT_SIGNATURE = "__saved_model_init_op"
@@ -90,9 +91,16 @@ def assets(module: Module) -> dict[str, str]:
 
 
 def as_saved_model(
-    module: Module, tags: Collection[str], signature: str, inputs: Tensors, outputs: Tensors, initializer: str | None
+    module: Module, tags: Collection[str], signature: str, inputs: Tensors, outputs: Tensors, setup: list[str]
 ) -> Module:
-    """A copy of a graph inside a new SavedModel, with one signature."""
+    """A copy of a graph inside a new SavedModel, with one signature. Loaders run the nodes of `setup`."""
+    if len(setup) > 1 or _shared_tables(module):
+        module = bare_copy(module)
+    for table in _shared_tables(module):  # or `tf.saved_model.load` would give each node a table of its own
+        table.attrs["use_node_name_sharing"] = True
+    if len(setup) > 1:  # a loader takes only one
+        name, steps = module.graph.unique_name(_MAIN_OP), [module.graph[step] for step in setup]
+        setup = [module.graph.add("NoOp", name=name, control_inputs=steps).name]
     module, (inputs, outputs) = _with_distinct_names(module, [inputs, outputs])
     head, rest = message_class("MetaGraphDef")(meta_info_def={"tags": tags}), message_class("MetaGraphDef")()
     definition = rest.signature_def[signature]
@@ -101,8 +109,8 @@ def as_saved_model(
         for key, (name, type) in tensors.items():
             infos[key].name, infos[key].dtype = name, int(type.dtype.base)
             infos[key].tensor_shape.MergeFromString(shape_to_proto(type.anonymous().shape).SerializeToString())
-    if initializer:
-        rest.collection_def[_MAIN_OP].node_list.value.append(initializer)
+    if setup:
+        rest.collection_def[_MAIN_OP].node_list.value.extend(setup)
     graph = wire.nest(_GRAPH_TAG, serialize(module, Container.GRAPH))
     meta_graph = [head.SerializeToString(), *graph, rest.SerializeToString(deterministic=True)]
     version = message_class("SavedModel")(saved_model_schema_version=1).SerializeToString()
@@ -110,6 +118,13 @@ def as_saved_model(
     packed._source = replace(source_of(packed), is_packed=True)
     packed._message_classes = module._message_classes
     return packed
+
+
+def _shared_tables(module: Module) -> list[Node]:
+    """The HashTableV2 nodes that have the `shared_name` of another."""
+    names = {node: node.attrs.get("shared_name") for node in module.nodes() if node.op == "HashTableV2"}
+    counts = Counter(names.values())
+    return [node for node, name in names.items() if name and counts[name] > 1]
 
 
 def _with_distinct_names(module: Module, sides: list[Tensors]) -> tuple[Module, list[Tensors]]:

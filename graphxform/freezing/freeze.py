@@ -2,26 +2,20 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from graphxform import wire
 from graphxform.analysis.reach import upstream
+from graphxform.analysis.resources import REQUIRED_FEEDS, VARIABLES, holders, needed_steps, state_of, table_setup
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType
 from graphxform.errors import LoadError, PassError, SaveError, listing
 from graphxform.freezing.constants import make_constant
 from graphxform.freezing.handles import Web, find_webs
-from graphxform.freezing.naming import REQUIRED_FEEDS, as_output, as_placeholder, cut_at, give_names
-from graphxform.freezing.restoring import VARIABLES, Restoring, Saved, by_name, state_of, trace
-from graphxform.freezing.state import (
-    INITIALIZER,
-    add_initializer,
-    assigned_constants,
-    holders,
-    needed_steps,
-    overwritten,
-)
+from graphxform.freezing.naming import as_output, as_placeholder, cut_at, give_names
+from graphxform.freezing.restoring import Restoring, Saved, by_name, trace
+from graphxform.freezing.state import INITIALIZER, add_initializer, assigned_constants, overwritten
 from graphxform.ir.closure import closure
 from graphxform.ir.exports import Exports
 from graphxform.ir.module import Module
@@ -66,6 +60,10 @@ def freeze(module: Module, plan: Plan, context: Context) -> None:
     named = _named(module, plan)
     inputs, outputs, assets = _mark_ends(module, plan)
     ends = [*outputs.values(), *named, *(inputs.values() if plan.every_input else ())]
+    if not plan.init_ops:
+        setup = _table_setup(module, ends)
+        plan = replace(plan, init_ops=[node.name for node in setup if node.op != "NoOp"])
+        named, ends = [*named, *setup], [*ends, *setup]
     steps, preset = _keep_needed(module, plan, ends, restoring, context)
     context.changed("nodes removed", max(count - len(graph), 0))
     inputs = {key: node for key, node in inputs.items() if node in graph}
@@ -81,13 +79,23 @@ def freeze(module: Module, plan: Plan, context: Context) -> None:
     _report_duties(module, initializers, assets, context)
 
 
+def _table_setup(module: Module, ends: Sequence[Node]) -> list[Node]:
+    """The initializers of the tables that the ends read, and their groups, which are relieved of all else."""
+    setup = table_setup(module, [end for end in ends if end.outputs])
+    members, asked_for = {*setup, *(user for step in setup if step.callees for user in step.consumers)}, upstream(ends)
+    for group in (node for node in setup if node.op == "NoOp" and node not in asked_for):
+        for other in set(group.control_inputs) - members:
+            group.remove_control_input(other)
+    return setup
+
+
 def _keep_needed(
     module: Module, plan: Plan, ends: Sequence[Node], restoring: Restoring, context: Context
 ) -> tuple[list[Node], dict[Node, Tensor]]:
     """Prune. Return the initializer's steps that must still run, and the values that the others gave to variables."""
     graph = module.graph
     local = [step for name, step in plan.local_initializers.items() if name in graph and not restoring.of(graph[name])]
-    steps = needed_steps(module, [graph[name] for name in (*plan.init_ops, *local) if name in graph], ends)
+    steps = needed_steps(module, [graph[name] for name in (*plan.init_ops, *local) if name in graph], upstream(ends))
     shared = {state for node, state in holders(module, upstream([*ends, *steps])).items() if node.graph is not graph}
     aliased = [node for node in graph if node.op in VARIABLES and state_of(node) in shared]
     _prune(module, [*ends, *steps, *aliased], context)
@@ -182,17 +190,17 @@ def _freeze_variables(
             context.note("these hold state that the model does not initialize", node)
     tensors = {**_read(saved, weights), **preset}
     sharers = Counter(states.values())
-    webs = find_webs(module, tensors)
-    is_at_risk = any(web.obstacle for web in webs) or any(n.op in VARIABLES and n not in tensors for n in states)
+    groups = find_webs(module, tensors)
+    is_at_risk = any(group.obstacle for group in groups) or any(n.op in VARIABLES and n not in tensors for n in states)
     kept: dict[Node, Tensor] = {}
     frozen = []
-    for web in webs:
-        if reason := _why_not(web, tensors, is_at_risk and any(sharers[states[v]] > 1 for v in web.variables)):
-            for variable in web.variables:
+    for group in groups:
+        if reason := _why_not(group, tensors, is_at_risk and any(sharers[states[v]] > 1 for v in group.variables)):
+            for variable in group.variables:
                 context.skipped(variable, reason)
                 kept[variable] = tensors[variable]
         else:
-            frozen.append(web)
+            frozen.append(group)
     if both := [variable.name for variable in kept if states[variable] in initialized]:
         raise PassError(
             f"the model's initializer uses {listing(both)}, which must first be restored; {_KEEP_THE_MODEL}"
@@ -202,12 +210,12 @@ def _freeze_variables(
     return kept
 
 
-def _why_not(web: Web, tensors: Mapping[Node, Tensor], may_change_elsewhere: bool) -> str | None:
-    if web.obstacle:
-        return f"{web.obstacle.op} needs it to stay a variable"
+def _why_not(group: Web, tensors: Mapping[Node, Tensor], may_change_elsewhere: bool) -> str | None:
+    if group.obstacle:
+        return f"{group.obstacle.op} needs it to stay a variable"
     if may_change_elsewhere:
         return "another node shares its state"
-    if len({tensors[variable].dtype for variable in web.variables}) > 1:
+    if len({tensors[variable].dtype for variable in group.variables}) > 1:
         return "a function takes both it and a variable of another dtype"
     return None
 

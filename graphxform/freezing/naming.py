@@ -10,8 +10,6 @@ from graphxform.ir.names import NameMaker, legal_name
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
-REQUIRED_FEEDS = PLACEHOLDERS - {"PlaceholderWithDefault"}
-
 
 def cut_at(value: Value, stated: TensorType) -> Node:
     """A new Placeholder that is read instead of a tensor, of the type that a signature states."""

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 
 from graphxform.analysis.reach import upstream
+from graphxform.analysis.resources import REQUIRED_FEEDS, VARIABLES, holders, table_initializers, table_setup
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.types import TensorType
 from graphxform.errors import PassError, listing
-from graphxform.freezing.naming import REQUIRED_FEEDS
-from graphxform.freezing.restoring import VARIABLES
-from graphxform.freezing.state import INITIALIZER, holders
+from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -19,8 +18,8 @@ Keyed = Names | Mapping[str, str]
 _Tensors = dict[str, tuple[str, TensorType]]
 
 
-def resolve_signature(module: Module, inputs: Keyed, outputs: Keyed) -> tuple[_Tensors, _Tensors, str | None]:
-    """The inputs and the outputs by key, and the initializer if there is one. Refused if a loader could not run it."""
+def resolve_signature(module: Module, inputs: Keyed, outputs: Keyed) -> tuple[_Tensors, _Tensors, list[str]]:
+    """The inputs and the outputs by key, and the nodes that a loader must run first. Refused if it could not."""
     graph = module.graph
     initializer = [node for node in [graph.get(INITIALIZER)] if node and not node.outputs]
     fetched = _by_key(module, outputs or default_results(module))
@@ -30,11 +29,13 @@ def resolve_signature(module: Module, inputs: Keyed, outputs: Keyed) -> tuple[_T
     needed = _needed(fetched, fed)
     unfed = [node for node in graph if node.op in REQUIRED_FEEDS and node in needed]
     fed |= {node.name: node.outputs[0] for node in unfed if node.name not in fed}
-    setup = upstream(initializer)
+    tables = table_setup(module, [*(v.node for v in fetched.values()), *initializer], {v.node for v in fed.values()})
+    steps = [*initializer, *(node for node in tables if node.op != "NoOp")]
+    setup = upstream(steps)
     if wanting := [node.name for node in graph if node in setup and node.op in REQUIRED_FEEDS]:
         raise PassError(f"cannot pack: the initializer needs {listing(wanting)}, which no loader would feed")
-    ready = set(holders(module, setup).values())
-    states = holders(module, (node for node in graph if node in needed))
+    ready = set(holders(module, upstream(initializer)).values())
+    states = holders(module, (node for node in graph if node in needed or node in setup))
     if loose := [node.name for node, state in states.items() if node.op in VARIABLES and state not in ready]:
         raise PassError(f"cannot pack: {listing(loose)} would have no value; freeze the graph first")
     shapes = Shapes(module, trust_hints=True, fed={value.node for value in fed.values()})
@@ -44,7 +45,7 @@ def resolve_signature(module: Module, inputs: Keyed, outputs: Keyed) -> tuple[_T
             raise PassError(f"cannot pack: the dtype of {listing(unknown)} is not known; give the op's definition")
         return {key: (v.name, shapes[v].type if inferred else v.type) for key, v in values.items()}
 
-    return typed(fed, inferred=False), typed(fetched, inferred=True), INITIALIZER if initializer else None
+    return typed(fed, inferred=False), typed(fetched, inferred=True), [step.name for step in steps]
 
 
 def _by_key(module: Module, names: Keyed) -> dict[str, Value]:
@@ -60,8 +61,9 @@ def _by_key(module: Module, names: Keyed) -> dict[str, Value]:
 
 
 def default_results(module: Module) -> list[str]:
-    """The module's own outputs, or else the tensors of its unconsumed nodes."""
-    values = (value for name in default_outputs(module.graph) for value in module.graph[name].outputs)
+    """The module's own outputs, or else the tensors of its unconsumed nodes that initialize no table."""
+    graph, initializers = module.graph, table_initializers(module)
+    values = (v for name in default_outputs(graph) if graph[name] not in initializers for v in graph[name].outputs)
     return module.outputs or [value.name for value in values if not value.dtype.is_handle]
 
 

@@ -5,15 +5,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from graphxform.analysis.reach import direct_callee, upstream
+from graphxform.analysis.resources import VARIABLES, state_of
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.sources import REF_VARIABLES
 from graphxform.dialect.state import ASSIGNMENTS, READ_ONLY
 from graphxform.dialect.tensors import Tensor
 from graphxform.ir.function import Function
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
-VARIABLES = REF_VARIABLES | {"VarHandleOp"}
 _FORWARDERS = frozenset({"Identity", "IdentityN"})
 
 
@@ -42,15 +41,6 @@ class Restoring:
         for key in (variable, state_of(variable)):
             self.saved.pop(key, None)
         return was_loaded
-
-
-def state_of(node: Node) -> Hashable | None:
-    """What tells apart the variable, table or queue that a node stands for; None if it stands for none."""
-    signature = node.signature
-    if signature is None or not signature.is_stateful or "shared_name" not in signature.attrs:
-        return None
-    shared_name = node.attrs.get("shared_name")
-    return (node.attrs.get("container"), shared_name) if shared_name else node
 
 
 def by_name(nodes: Iterable[Node]) -> Restoring:

@@ -1,40 +1,18 @@
 """The state that a frozen graph keeps, and the one node that sets it up."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from graphxform.analysis.reach import upstream, with_callees
+from graphxform.analysis.reach import upstream
+from graphxform.analysis.resources import VARIABLES, holders, state_of
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.state import ASSIGNMENTS
 from graphxform.dialect.tensors import Tensor
-from graphxform.freezing.restoring import VARIABLES, state_of
-from graphxform.ir.closure import closure
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 
 INITIALIZER = "initialize_state"
-
-
-def holders(module: Module, nodes: Iterable[Node]) -> dict[Node, Hashable]:
-    """Those of some nodes, and of the functions that they call, that stand for state."""
-    outer = list(nodes)
-    called = with_callees(module, (name for node in outer for name in node.callees))
-    inner = [node for name, function in module.functions.items() if name in called for node in function.graph]
-    return {node: state for node in (*outer, *inner) if (state := state_of(node))}
-
-
-def needed_steps(module: Module, init_ops: Iterable[Node], ends: Iterable[Node]) -> list[Node]:
-    """The parts of a model's initializer that touch the state on which some nodes depend."""
-    grouped = closure(init_ops, lambda node: node.producers if node.op == "NoOp" else ())
-    steps = [node for node in module.graph if node in grouped and node.op != "NoOp"]
-    touched = {step: set(holders(module, upstream([step])).values()) for step in steps}
-    by_state: dict[Hashable, set[Hashable]] = {}
-    for states in touched.values():
-        for state in states:
-            by_state.setdefault(state, set()).update(states)
-    needed = closure(holders(module, upstream(ends)).values(), lambda state: by_state.get(state, ()))
-    return [step for step in steps if not needed.isdisjoint(touched[step])]
 
 
 def overwritten(module: Module, steps: Sequence[Node]) -> dict[Node, Node]:

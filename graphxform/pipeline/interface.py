@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.resources import table_setup
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.errors import NotFoundError, suggestion
 from graphxform.ir.graph import Graph
@@ -35,7 +36,7 @@ class Interface:
 
 
 def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names) -> Interface:
-    """Check the names that the user gave, and fill in those that were not given."""
+    """Check the names that the user gave, and fill in the others, such as the initializers of tables."""
     graph = module.graph
     tensors = as_list(inputs) or module.inputs
     fed = _node_names(graph, tensors)
@@ -55,6 +56,8 @@ def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names
     )
     typed = frozenset(loaded + used + pinned)
     fetched += used + pinned
+    cuts = {graph[name] for name in ports}
+    fetched += [node.name for node in table_setup(module, map(graph.__getitem__, fetched), cuts)]
     return Interface(dict.fromkeys(fed + loaded), dict.fromkeys(fetched), frozenset(pinned), typed, fed_ports=ports)
 
 

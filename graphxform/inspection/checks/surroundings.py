@@ -1,9 +1,10 @@
-"""The rules for all that is not a node: versions, the library, and what a MetaGraph refers to."""
+"""The rules for all that is not a node: versions, the library, tables, and what a MetaGraph refers to."""
 
 from collections.abc import Iterator
 from os.path import exists  # which, unlike its twin in pathlib, never raises
 from pathlib import Path
 
+from graphxform.analysis.resources import STATIC_TABLES, holders, table_initializers
 from graphxform.dialect.registry import op_names
 from graphxform.errors import LoadError
 from graphxform.formats import serving
@@ -21,6 +22,7 @@ def check_surroundings(module: Module) -> Iterator[Finding]:
     if versions.min_consumer > PRODUCER or PRODUCER in versions.bad_consumers:
         yield Finding(None, "version", f"its `versions` rule out TensorFlow 2.22, which is version {PRODUCER}")
     yield from _check_library(module)
+    yield from _check_tables(module)
     if module._meta_graph:
         yield from _check_references(module)
 
@@ -60,6 +62,13 @@ def _check_library(module: Module) -> Iterator[Finding]:
         for name in (entry.function_name, entry.gradient_func):
             if name not in module.functions:
                 yield Finding(None, "missing-function", f"the gradients name {name!r}, which does not exist")
+
+
+def _check_tables(module: Module) -> Iterator[Finding]:
+    filled = {state for states in table_initializers(module).values() for state in states}
+    for node, state in holders(module, module.graph).items():
+        if node.op in STATIC_TABLES and state not in filled:
+            yield Finding(node, "table", "nothing initializes this table, so a lookup in it will fail", None)
 
 
 def _check_references(module: Module) -> Iterator[Finding]:

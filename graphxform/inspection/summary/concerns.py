@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.resources import outermost, table_initializers
 from graphxform.dialect.control_flow import CALL_FORMS, IF, SWITCH
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.registry import op_def_bytes
@@ -46,6 +47,7 @@ def concerns(module: Module, weights: list[Weight], outputs: list[End]) -> list[
         *_custom_ops(module, nodes),
         *_quantized(nodes),
         *_variables(module, weights),
+        *_tables(module),
         *_optimizer(nodes, outputs),
         *_flags(module),
         *_batch_statistics(module, nodes),
@@ -82,6 +84,12 @@ def _variables(module: Module, weights: list[Weight]) -> Iterator[Concern]:
         else:
             advice = "--to graphdef --checkpoint PREFIX --outputs NAME freezes them"
         yield Concern("variables", counted(len(names), "variable"), advice, names)
+
+
+def _tables(module: Module) -> Iterator[Concern]:
+    if names := _names(outermost(module, table_initializers(module))):
+        advice = "a loader runs that" if source_of(module).saved_model else "run that first; passes keep it"
+        yield Concern("tables", f"tables are initialized by {first_few(names, 40)}", advice, names)
 
 
 def _optimizer(nodes: list[Node], outputs: list[End]) -> Iterator[Concern]:
@@ -128,9 +136,9 @@ def _batch_statistics(module: Module, nodes: list[Node]) -> Iterator[Concern]:
 
 
 def _devices(nodes: list[Node]) -> Iterator[Concern]:
-    if pinned := [node for node in nodes if node.device]:
-        finding = f"{counted(len(pinned), 'node')} pinned to {_commonest(node.device for node in pinned)}"
-        yield Concern("device pins", finding, "-p remove-device", _names(pinned))
+    if placed := [node for node in nodes if node.device]:
+        finding = f"{counted(len(placed), 'node')} placed on {_commonest(node.device for node in placed)}"
+        yield Concern("device pins", finding, "-p remove-device", _names(placed))
 
 
 def _islands(module: Module) -> Iterator[Concern]:
