@@ -85,6 +85,7 @@ def freeze(
     *,
     signature: str | None = None,
     checkpoint: StrPath | None = None,
+    restore_op: str | None = None,
     outputs: Names = None,
     keep: Names = None,
     pin: Mapping[str, object] | None = None,
@@ -94,19 +95,22 @@ def freeze(
 
     `checkpoint` is a prefix or a folder; by default, the model's own. `outputs` are keys of the signature or
     names of tensors, and `keep` holds globs of further nodes to keep. What was done is added to `report`.
+    `restore_op` names the node that says which tensors the variables get, in a graph that has several savers.
     `pin` gives inputs their values first, as `pin-input` does, so that what only training updates is frozen too.
     If the graph needs state, it has a node `initialize_state`, to be run once before anything else.
     """
     from graphxform.formats import serving
     from graphxform.freezing import freeze as freezing
     from graphxform.freezing.pinning import pin_inputs
+    from graphxform.freezing.restoring import find_restoring
 
     _check_module(module)
     plan = _freezing_plan(module, signature, checkpoint, as_list(outputs), as_list(keep))
     with bulk_work():
         frozen, done = serving.bare_copy(module), PassReport("freeze")
+        restoring = find_restoring(frozen, plan.restore_op, restore_op)  # before pinning prunes the savers
         plan, pinning = pin_inputs(frozen, plan, pin) if pin else (plan, [])
-        freezing.freeze(frozen, plan, Context(frozen, report=done))
+        freezing.freeze(frozen, plan, restoring, Context(frozen, report=done))
         if faults := new_faults(frozen):
             raise PassError(f"freezing would break the graph: {describe_faults(faults)}")
     if report is not None:

@@ -1,5 +1,6 @@
 """Freezing and packing, as far as they can be judged without TensorFlow."""
 
+import hashlib
 import random
 import shutil
 
@@ -8,6 +9,7 @@ from click.testing import CliRunner
 
 import graphxform as gx
 from graphxform import wire
+from graphxform.batch.job import Job
 from graphxform.cli import main
 from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.messages import message_class
@@ -150,6 +152,13 @@ def test_a_tree_changes_its_containers_and_resumes(tmp_path):
     assert list(signature(gx.load(tmp_path / "packed/run/model")).outputs) == ["y"]
 
 
+def test_a_restore_op_is_part_of_the_recipe_only_if_it_is_given():
+    job = Job.of("none")
+    assert "restore_op" not in repr(job)
+    assert job.recipe == hashlib.sha256(repr((gx.__version__, job)).encode()).hexdigest()
+    assert job.recipe != job.with_container(None, None, None, "save/restore_all").recipe
+
+
 def test_two_models_never_share_an_output(tmp_path):
     for name in ("a.pb", "a.graphdef"):
         write(tmp_path / "tree" / name, GRAPH.SerializeToString())
@@ -175,6 +184,8 @@ def test_where_a_frozen_graph_goes(model, tmp_path, target, file):
     [
         ("out.pb", ["--signature", "serving"], "did you mean 'serving_default'"),
         ("out", ["--signature", "serving_default"], "only for freezing or packing"),
+        ("out", ["--restore-op", "save/restore_all"], "only for freezing"),
+        ("out.pb", ["--restore-op", "StatefulPartitionedCal"], "did you mean"),
         ("model", ["--to", "graphdef", "--in-place"], "in place"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -43,6 +43,7 @@ class Job:
     to: str | None = None  # one of CONTAINERS; by default a model keeps its own
     signature: str | None = None
     checkpoint: str | None = None
+    restore_op: str | None = field(default=None, repr=False)  # part of the recipe only if it is given
 
     def __post_init__(self) -> None:
         if self.to not in (None, *CONTAINERS):
@@ -65,14 +66,17 @@ class Job:
         fed, fetched, kept, tag_set = (tuple(as_list(names)) for names in (inputs, outputs, keep, tags))
         return cls(tuple(resolve_pipeline(pipeline)), fed, fetched, kept, tag_set or None, op_lists, allow_invalid)
 
-    def with_container(self, to: str | None, signature: str | None, checkpoint: api.StrPath | None) -> "Job":
+    def with_container(
+        self, to: str | None, signature: str | None, checkpoint: api.StrPath | None, restore_op: str | None = None
+    ) -> "Job":
         """This job with the settings for freezing and packing."""
-        return replace(self, to=to, signature=signature, checkpoint=None if checkpoint is None else str(checkpoint))
+        prefix = None if checkpoint is None else str(checkpoint)
+        return replace(self, to=to, signature=signature, checkpoint=prefix, restore_op=restore_op)
 
     @property
     def recipe(self) -> str:
         """A digest of all that decides the output, besides the source."""
-        return hashlib.sha256(repr((graphxform.__version__, self)).encode()).hexdigest()
+        return hashlib.sha256((repr((graphxform.__version__, self)) + (self.restore_op or "")).encode()).hexdigest()
 
     def freezes(self, container: Container) -> bool:
         """Whether a model in this container is frozen before the pipeline."""
@@ -103,9 +107,11 @@ class Job:
             is_for_packing = self.packs(container) and not module.exports.has_signatures
             signature = None if is_for_packing else self.signature
             pin, passes = _leading_pins(passes)
-            wanted: dict[str, Any] = {"outputs": outputs, "keep": self.keep, "pin": pin}
+            wanted: dict[str, Any] = {"outputs": outputs, "keep": self.keep, "pin": pin, "restore_op": self.restore_op}
             module = api.freeze(module, signature=signature, checkpoint=self.checkpoint, **wanted, report=report)
             inputs, outputs = (*module.inputs, *inputs), tuple(module.outputs)
+        elif self.restore_op:
+            raise PipelineError("a restore op is only for freezing; give --to graphdef, or --checkpoint for a GraphDef")
         elif self.signature and not self.to:
             raise PipelineError("a signature is only for freezing or packing; say which with --to")
         elif self.signature and container is Container.SAVED_MODEL:

@@ -39,6 +39,7 @@ def convert(
     to: str | None = None,
     signature: str | None = None,
     checkpoint: StrPath | None = None,
+    restore_op: str | None = None,
     include: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
     resume: bool = False,
@@ -53,9 +54,8 @@ def convert(
     its outcome has the error. `on_outcome` is told of each as it comes; the list is in the order of the paths.
     """
     names = {"inputs": inputs, "outputs": outputs, "keep": keep, "tags": tags}
-    job = Job.of(pipeline, **names, op_defs=op_defs, allow_invalid=allow_invalid).with_container(
-        to, signature, checkpoint
-    )
+    job = Job.of(pipeline, **names, op_defs=op_defs, allow_invalid=allow_invalid)
+    job = job.with_container(to, signature, checkpoint, restore_op)
     selection = Selection(*([globs] if isinstance(globs, str) else globs for globs in (include, exclude)))
     batch = plan(source, target, job, selection, resume=resume, dry_run=dry_run, in_place=in_place)
     outcomes = []

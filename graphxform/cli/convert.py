@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 @click.option("--to", type=click.Choice(["graphdef", "saved-model"]), help="Freeze into a graph, or pack a graph.")
 @click.option("--signature", metavar="NAME", help="The signature to freeze, or to pack under: 'serving_default'.")
 @click.option("--checkpoint", metavar="PREFIX", help="Freeze with this checkpoint, and not the model's own.")
+@click.option("--restore-op", metavar="NAME", help="Freeze what this node restores, if the graph has several savers.")
 @json_option
 @click.option("--report", metavar="FILE", help="Also write a line of JSON for each file.")
 @click.option("--dry-run", is_flag=True, help="Do everything but write the models.")
@@ -64,7 +65,7 @@ def convert(src: str, dst: str | None, job: Job, **options: Any) -> None:
         raise click.UsageError("give SRC and DST, or SRC and --in-place")
     if options["jobs"] and options["scheduler"]:
         raise click.UsageError("--jobs is for local workers, and cannot go with --scheduler")
-    job = job.with_container(options["to"], options["signature"], options["checkpoint"])
+    job = job.with_container(options["to"], options["signature"], options["checkpoint"], options["restore_op"])
     selection = Selection(options["include"], options["exclude"])
     batch = plan(src, dst, job, selection, **{name: options[name] for name in ("resume", "dry_run", "in_place")})
     with ExitStack() as stack:

@@ -38,6 +38,9 @@ class Checkpoint:
     def __init__(self, location: Path | None) -> None:
         self._location = location
 
+    def __contains__(self, key: str) -> bool:
+        return key.encode() in self._table
+
     def entries(self) -> dict[str, Any]:
         """The BundleEntryProto of each tensor, by key."""
         with _blaming(self._index_path):
@@ -109,7 +112,7 @@ class Checkpoint:
         return [key.decode(errors="replace") for key in self._table if key[:1] > b"\0"]  # not the header, nor slices
 
     def _entry(self, key: str) -> Any:
-        if not key or key.encode() not in self._table:
+        if not key or key not in self:
             known = self._keys()
             raise LoadError(f"{printable(str(self._index_path))}: there is no tensor {key!r}{suggestion(key, known)}")
         return message_class("BundleEntryProto").FromString(self._table[key.encode()])

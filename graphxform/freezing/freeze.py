@@ -14,7 +14,7 @@ from graphxform.errors import LoadError, PassError, SaveError, listing
 from graphxform.freezing.constants import make_constant
 from graphxform.freezing.handles import Web, find_webs
 from graphxform.freezing.naming import as_output, as_placeholder, cut_at, give_names
-from graphxform.freezing.restoring import Restoring, Saved, by_name, trace
+from graphxform.freezing.restoring import Restoring, Saved
 from graphxform.freezing.state import INITIALIZER, add_initializer, assigned_constants, overwritten
 from graphxform.ir.closure import closure
 from graphxform.ir.exports import Exports
@@ -25,10 +25,14 @@ from graphxform.pipeline.context import Context, label
 Tensors = Mapping[str, tuple[str, TensorType]]  # by key: the name of a tensor, and its type
 
 _KEEP_THE_MODEL = "keep this model as a SavedModel"
+_UNUSED_AVERAGES = "moving averages go unused; to freeze them, give --restore-op a Saver of `variables_to_restore()`"
 
 
 class Weights(Protocol):
     """A checkpoint."""
+
+    def __contains__(self, key: str) -> bool:
+        """Whether there is such a tensor."""
 
     def size(self, key: str, part: str) -> int:
         """About how many bytes a tensor takes."""
@@ -53,10 +57,9 @@ class Plan:
     weights: Weights
 
 
-def freeze(module: Module, plan: Plan, context: Context) -> None:
+def freeze(module: Module, plan: Plan, restoring: Restoring, context: Context) -> None:
     """Cut a bare module down to what the plan asks for, with constants for the variables that are only read."""
     graph, count = module.graph, len(module.graph)
-    restoring = trace(graph[plan.restore_op]) if plan.restore_op else by_name(graph)
     named = _named(module, plan)
     inputs, outputs, assets = _mark_ends(module, plan)
     ends = [*outputs.values(), *named, *(inputs.values() if plan.every_input else ())]
@@ -94,7 +97,9 @@ def _keep_needed(
 ) -> tuple[list[Node], dict[Node, Tensor]]:
     """Prune. Return the initializer's steps that must still run, and the values that the others gave to variables."""
     graph = module.graph
-    local = [step for name, step in plan.local_initializers.items() if name in graph and not restoring.of(graph[name])]
+    local = [
+        step for name, step in plan.local_initializers.items() if name in graph and not restoring.covers(graph[name])
+    ]
     steps = needed_steps(module, [graph[name] for name in (*plan.init_ops, *local) if name in graph], upstream(ends))
     shared = {state for node, state in holders(module, upstream([*ends, *steps])).items() if node.graph is not graph}
     aliased = [node for node in graph if node.op in VARIABLES and state_of(node) in shared]
@@ -179,7 +184,7 @@ def _freeze_variables(
     """Make constants of all variables that allow it. Return the values of the rest."""
     states = holders(module, module.graph)
     initialized = set(holders(module, upstream(steps)).values())
-    saved = {node: source for node in states if node in module.graph and (source := restoring.of(node))}
+    saved = {node: restoring.of(node) for node in states if node in module.graph and restoring.covers(node)}
     covered = initialized | {states[node] for node in (*saved, *preset)}
     for node, state in states.items():
         if state in restoring.obscure:
@@ -189,6 +194,10 @@ def _freeze_variables(
         if state not in covered:
             context.note("these hold state that the model does not initialize", node)
     tensors = {**_read(saved, weights), **preset}
+    used = {source.key for source in saved.values()}
+    for variable, source in saved.items():
+        if (average := f"{source.key}/ExponentialMovingAverage") in weights and average not in used:
+            context.note(_UNUSED_AVERAGES, variable)
     sharers = Counter(states.values())
     groups = find_webs(module, tensors)
     is_at_risk = any(group.obstacle for group in groups) or any(n.op in VARIABLES and n not in tensors for n in states)

@@ -1,15 +1,18 @@
 """Which tensor of a checkpoint each variable gets, found by following the graph's own restore op."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from graphxform.analysis.reach import direct_callee, upstream
-from graphxform.analysis.resources import VARIABLES, state_of
+from graphxform.analysis.resources import RESTORES, VARIABLES, nodes_running, outermost, state_of
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.state import ASSIGNMENTS, READ_ONLY
 from graphxform.dialect.tensors import Tensor
+from graphxform.errors import PassError, listing
+from graphxform.ir.closure import closure
 from graphxform.ir.function import Function
+from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
@@ -26,65 +29,102 @@ class Saved:
 
 @dataclass
 class Restoring:
-    """What a restore op does: the variables that it assigns, and the state that it sets in any other way."""
+    """What restore ops do: the variables that they assign, and the state that they set in any other way."""
 
-    saved: dict[Hashable, Saved] = field(default_factory=dict)  # by node, and by `state_of` it
+    # By node, and by `state_of` it: each source, with the restore op that takes it.
+    saved: dict[Hashable, dict[Saved, str]] = field(default_factory=dict)
     obscure: set[Hashable] = field(default_factory=set)
 
-    def of(self, variable: Node) -> Saved | None:
-        """What a variable is loaded from."""
-        return self.saved.get(variable) or self.saved.get(state_of(variable))
+    def covers(self, variable: Node) -> bool:
+        """Whether a variable is loaded."""
+        return variable in self.saved or state_of(variable) in self.saved
+
+    def of(self, variable: Node) -> Saved:
+        """What a variable is loaded from. It is an error if the restore ops disagree."""
+        sources = self.saved.get(variable) or self.saved[state_of(variable)]
+        if len(sources) > 1:
+            ways = ", ".join(f"{op!r} loads {source.key!r}" for source, op in sources.items())
+            raise PassError(f"the restore ops disagree about {variable.name!r}: {ways}; choose one with --restore-op")
+        return next(iter(sources))
 
     def forget(self, variable: Node) -> bool:
         """Take a variable as not loaded. Return whether it was."""
-        was_loaded = self.of(variable) is not None
+        was_loaded = self.covers(variable)
         for key in (variable, state_of(variable)):
             self.saved.pop(key, None)
         return was_loaded
 
 
-def by_name(nodes: Iterable[Node]) -> Restoring:
-    """What a default Saver would do: load each variable from the tensor of its name."""
-    return Restoring({node: Saved(node.name) for node in nodes if node.op in VARIABLES})
+def find_restoring(module: Module, own: str, chosen: str | None) -> Restoring:
+    """What the model's `own` restore op loads, with the `chosen` one taking precedence.
+
+    Without one of its own, all those in the graph count, and any other variable gets the tensor of its name.
+    """
+    graph = module.graph
+    found = _trace([graph[own]] if own else _restore_ops(module))
+    if chosen:
+        if not (preferred := _trace([graph[chosen]])).saved:
+            known = listing([node.name for node in _restore_ops(module)], 10) or "none"
+            raise PassError(f"{chosen!r} restores no variable; the graph's restore ops are: {known}")
+        found = Restoring(found.saved | preferred.saved, found.obscure - preferred.saved.keys() | preferred.obscure)
+    if not own:
+        found.saved |= {n: {Saved(n.name): ""} for n in graph if n.op in VARIABLES and not found.covers(n)}
+    return found
 
 
-def trace(restore: Node) -> Restoring:
-    """Follow a restore op, through the functions that it calls."""
+def _restore_ops(module: Module) -> list[Node]:
+    """The nodes that a caller would run to load a checkpoint."""
+    # `init_from_checkpoint` reads the checkpoint of another model, before training.
+    readers = [node for node in nodes_running(module, RESTORES) if "checkpoint_initializer" not in node.name]
+    loaded = closure(readers, lambda node: [use.node for _, use in node.output_uses() if node.op not in ASSIGNMENTS])
+    return outermost(module, [node for node in loaded if node.op in ASSIGNMENTS or node.callees or not node.outputs])
+
+
+def _trace(restore_ops: Iterable[Node]) -> Restoring:
+    """What restore ops do, also in the functions that they call."""
     found = Restoring()
-    pending: list[tuple[Iterable[Node], dict[Value, Value], frozenset[Function]]]
-    pending = [(upstream([restore]), {}, frozenset())]
-    while pending:
-        nodes, passed, callers = pending.pop()
+    pending: list[tuple[str, Iterable[Node], dict[Value, Value], frozenset[Function]]]
+    pending = [(restore.name, upstream([restore]), {}, frozenset()) for restore in restore_ops]
+    for name, nodes, passed, callers in pending:  # which grows
         for node in nodes:
             if node.op in _FORWARDERS or node.op in READ_ONLY:
                 continue
             inputs = [_origin(value, passed) for value in node.inputs]
             if (callee := direct_callee(node)) and callee not in callers:
-                arguments = dict(zip((argument.value for argument in callee.arguments), inputs, strict=False))
-                pending.append((callee.graph, passed | arguments, callers | {callee}))
+                pending.append((name, callee.graph, passed | _arguments(callee, inputs), callers | {callee}))
             elif node.op in ASSIGNMENTS and len(inputs) == 2 and (saved := _saved(inputs[1], passed)):
-                found.saved[inputs[0].node] = found.saved[state_of(inputs[0].node) or inputs[0].node] = saved
+                for key in (inputs[0].node, state_of(inputs[0].node) or inputs[0].node):
+                    found.saved.setdefault(key, {}).setdefault(saved, name)
             else:
                 found.obscure.update(filter(None, (state_of(value.node) for value in inputs)))
     return found
 
 
-def _origin(value: Value, passed: Mapping[Value, Value]) -> Value:
+def _arguments(callee: Function, inputs: Iterable[Value]) -> dict[Value, Value]:
+    return dict(zip((argument.value for argument in callee.arguments), inputs, strict=False))
+
+
+def _origin(value: Value, passed: dict[Value, Value]) -> Value:
+    """The value that was merely handed on to this one. The arguments of calls on the way are added to `passed`."""
     seen = set()
-    while value.node.op in _FORWARDERS and value not in seen and value.port < len(inputs := value.node.inputs):
+    while value not in seen:
         seen.add(value)
-        value = inputs[value.port]
-    return passed.get(value, value)
+        sources = value.node.inputs if value.node.op in _FORWARDERS else ()
+        if callee := direct_callee(value.node):
+            passed |= _arguments(callee, value.node.inputs)
+            sources = tuple(source for result in callee.results for source in result.inputs)
+        value = sources[value.port] if value.port < len(sources) else passed.get(value, value)
+    return value
 
 
-def _saved(value: Value, passed: Mapping[Value, Value]) -> Saved | None:
-    if value.node.op != "RestoreV2":
-        return None
+def _saved(value: Value, passed: dict[Value, Value]) -> Saved | None:
+    if value.node.op == "Reshape" and value.node.inputs:  # of `Saver(reshape=True)`; the shapes must agree anyway
+        value = _origin(value.node.inputs[0], passed)
     lists = [_origin(source, passed).node for source in value.node.inputs[1:]]
-    if len(lists) != 2 or any(node.op != "Const" for node in lists):
+    if value.node.op not in RESTORES or any(node.op != "Const" for node in lists):
         return None
-    key, part = (_strings(node)[value.port : value.port + 1] for node in lists)
-    return Saved(key[0].decode(errors="replace"), part[0].decode(errors="replace")) if key and part else None
+    texts = [text.decode(errors="replace") for node in lists for text in _strings(node)[value.port : value.port + 1]]
+    return Saved(*texts) if len(texts) == len(lists) == (1 if value.node.op == "Restore" else 2) else None
 
 
 def _strings(constant: Node) -> list[bytes]:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import graphxform as gx
 from graphxform.formats.checkpoint import Checkpoint
-from tests.oracle.support import X, assert_equal, building, placeholder, run, v1, variable
+from tests.oracle.support import X, assert_equal, building, placeholder, run, v1, variable, with_and_without_grappler
 
 SPEC = tf.TensorSpec([3], name="x")
 
@@ -248,3 +248,92 @@ def test_a_flag_that_reaches_nested_functions_is_pinned_before_freezing(tmp_path
     module = frozen(tmp_path, pin={"training": False})[0]
     assert module.inputs == ["x:0"] and "initialize_state" not in module.graph
     assert_equal(run(graph_def(module), [("y:0", {"x:0": X})]), [2 * X])
+
+
+AVERAGE = "w/ExponentialMovingAverage"
+
+
+def averaged(folder, *savers, resource=False):
+    """A graph of `y = x * w + b`, and a checkpoint in which `w` is 2, its average 3, and `b` 1."""
+    with building():
+        stored = {name: variable(name, value) for name, value in {"w": 2.0, AVERAGE: 3.0, "b": 1.0}.items()}
+        save_meta(folder / "model", [], {}, var_list=stored)
+    with building() as graph:
+        w, b = (variable(name, 0.0, resource=resource) for name in "wb")
+        tf.add(placeholder("x", shape=[3]) * w, tf.identity(b, name="bias"), name="y")
+        v1.placeholder_with_default(False, [], "flag")
+        for saver in savers:
+            saver(w)
+    return graph
+
+
+def saver_of(key, **options):
+    return lambda w: v1.train.Saver({key: w}, **options)
+
+
+def assert_weight(model, folder, weight, *, grappler=False, **options):
+    module, report = frozen(model, checkpoint=folder / "model", outputs="y", **options)
+    assert_equal(run(graph_def(module), [("y:0", {"x:0": X})], grappler=grappler)[0], weight * X + 1)
+    assert [names for text, names in report.notes.items() if "moving averages" in text] == [["w"]] * (weight == 2)
+
+
+def old_restore(w):
+    w.assign(tf.raw_ops.Restore(file_pattern="model", tensor_name=AVERAGE, dt=tf.float32))
+
+
+def restore_in_a_call(w):
+    def read():
+        return tf.raw_ops.RestoreV2(prefix="model", tensor_names=[AVERAGE], shape_and_slices=[""], dtypes=[tf.float32])
+
+    w.assign(tf.function(read, autograph=False)()[0])
+
+
+SAVERS = {
+    "plain": saver_of(AVERAGE),
+    "sharded": saver_of(AVERAGE, sharded=True),
+    "reshaping": saver_of(AVERAGE, reshape=True),
+    "Restore": old_restore,
+    "call": restore_in_a_call,
+    "RestoreSlice": lambda w: w.assign(
+        tf.raw_ops.RestoreSlice(file_pattern="model", tensor_name=AVERAGE, shape_and_slice="", dt=tf.float32)
+    ),
+}
+
+
+@with_and_without_grappler
+@pytest.mark.parametrize("resource", [False, True])
+@pytest.mark.parametrize("saver", SAVERS.values(), ids=SAVERS)
+def test_a_graph_def_is_frozen_as_its_restore_op_says(tmp_path, saver, resource, grappler):
+    graph = averaged(tmp_path, saver, resource=resource)
+    assert_weight(graph, tmp_path, 3, grappler=grappler)
+    assert_weight(graph, tmp_path, 3, grappler=grappler, pin={"flag": False})
+    gx.transform(wrapped := gx.load(graph))
+    assert_weight(gx.to_graph_def(wrapped), tmp_path, 3, grappler=grappler)
+
+
+def test_names_decide_without_a_saver_and_a_warm_start_is_none(tmp_path):
+    assert_weight(averaged(tmp_path), tmp_path, 2)
+    graph = averaged(tmp_path, lambda w: v1.train.init_from_checkpoint(str(tmp_path / "model"), {"b": w}))
+    assert_weight(graph, tmp_path, 2)
+
+
+def test_the_user_chooses_among_restore_ops_that_disagree(tmp_path):
+    graph = averaged(tmp_path, saver_of("w"), saver_of(AVERAGE, sharded=True), saver_of("w"))
+    ways = f"'w': 'save/restore_all' loads 'w', 'save_1/restore_all' loads '{AVERAGE}'; .* --restore-op"
+    with pytest.raises(gx.PassError, match=ways):
+        assert_weight(graph, tmp_path, 2)
+    assert frozen(graph, checkpoint=tmp_path / "model", outputs="bias")[1].changes["variables frozen"] == 1
+    assert_weight(graph, tmp_path, 2, restore_op="save/restore_all")
+    assert_weight(graph, tmp_path, 3, restore_op="save_1/restore_all")
+    with pytest.raises(gx.NotFoundError, match="did you mean 'save_1/restore_all'"):
+        assert_weight(graph, tmp_path, 3, restore_op="save_1/restoreall")
+    with pytest.raises(gx.PassError, match=r"'y' restores no variable; .* 'save/restore_all', 'save_1/restore_all'"):
+        assert_weight(graph, tmp_path, 3, restore_op="y")
+
+
+def test_a_meta_graph_follows_its_saver_def_unless_another_restore_op_is_named(tmp_path):
+    with averaged(tmp_path, saver_of(AVERAGE)).as_default():
+        v1.train.Saver().export_meta_graph(str(meta := tmp_path / "model.meta"))
+    assert_weight(meta, tmp_path, 2)
+    gx.convert(meta, tmp_path / "out.pb", to="graphdef", outputs="y", restore_op="save/restore_all")
+    assert_equal(run(graph_def(gx.load(tmp_path / "out.pb")), [("y:0", {"x:0": X})])[0], 3 * X + 1)
