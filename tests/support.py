@@ -80,6 +80,13 @@ def const(name, *values, dtype=F32, inputs=(), **attrs):
     return node(name, "Const", *inputs, dtype=dtype, value=tensor, **attrs)
 
 
+def array(name, values):
+    """A Const that holds a numpy array or scalar."""
+    dtype = gx.DType.of(values.dtype.name)
+    tensor = TensorProto(dtype=dtype, tensor_shape=dims(values.shape), tensor_content=values.tobytes())
+    return node(name, "Const", dtype=dtype, value=tensor)
+
+
 def arg(name, dtype=F32, handle_data=()):
     contents = [{"dtype": element, "shape": dims(sizes)} for element, sizes in handle_data]
     return op_def_pb2.OpDef.ArgDef(name=name, type=dtype.base, is_ref=dtype.is_ref, handle_data=contents)
@@ -143,6 +150,10 @@ def by_name(message):
         head.ClearField("node_def")
         bodies[original.signature.name] = head, {n.name: n for n in original.node_def}
     return {n.name: n for n in message.node}, bodies
+
+
+def islands(message):
+    return [function for function in message.library.function if function.signature.summary == "graphxform island 1"]
 
 
 def rules(module):

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
+from tests.support import islands
 
 v1 = tf.compat.v1
 
@@ -70,13 +71,13 @@ def run(graph: Any, steps: Sequence[Step], **options: bool) -> list[Any]:
         return [running.run(fetches, dict(feeds)) for fetches, feeds in steps]
 
 
-def assert_equal(actual: Any, expected: Any, *, exact: bool = True) -> None:
+def assert_equal(actual: Any, expected: Any, *, exact: bool = True, tolerance: float = 0.0) -> None:
     tf.nest.assert_same_structure(actual, expected)
     for got, wanted in zip(tf.nest.flatten(actual), tf.nest.flatten(expected), strict=True):
         if exact or np.asarray(wanted).dtype.kind != "f":
             np.testing.assert_array_equal(got, wanted, strict=True)
         else:
-            np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-6, strict=True)
+            np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=max(tolerance, 1e-6), strict=True)
 
 
 def assert_same_behaviour(before: Any, after: Any, steps: Sequence[Step], **options: bool) -> list[Any]:
@@ -111,10 +112,6 @@ def wiring(graph_def: Any) -> dict[tuple[str, str], Any]:
         for body, nodes in bodies.items()
         for node in nodes
     }
-
-
-def islands(graph_def: Any) -> list[Any]:
-    return [function for function in graph_def.library.function if function.signature.summary == "graphxform island 1"]
 
 
 def ops_inside(graph_def: Any) -> set[str]:
