@@ -2,12 +2,15 @@
 
 from hypothesis import strategies as st
 
+from tests.specimens import X_SHAPE
 from tests.support import F32, QUINT8, const, graph_def, node, op, placeholder, shapes
 
 
 @st.composite
-def graph_defs(draw):
-    nodes, values = [const("seed", 1.0)], ["seed"]
+def graph_defs(draw, sources=()):
+    """`sources` are nodes that the random ones may use, besides a constant."""
+    nodes = [const("seed", 1.0), *sources]
+    values = [n.name for n in nodes]
     for index in range(draw(st.integers(1, 14))):
         name = f"n{index}"
         a, b = draw(st.sampled_from(values)), draw(st.sampled_from(values))
@@ -31,3 +34,15 @@ def graph_defs(draw):
         nodes += new
         values += [] if kind == "noop" else [name, f"{name}:1"] if kind == "pair" else [name]
     return graph_def(*draw(st.permutations(nodes)))
+
+
+@st.composite
+def graph_defs_around(draw, specimen):
+    """A graph of a specimen and random nodes that use its `x` and `y`, and the outputs, none of them the specimen's."""
+    around = draw(graph_defs([placeholder("x", sizes=X_SHAPE), op("read", "Atan", "y")]))
+    nodes = list(around.node)
+    place = draw(st.integers(0, len(nodes)))
+    nodes[place:place] = [*specimen.outer, *specimen.nodes]
+    used = {name.lstrip("^").partition(":")[0] for n in nodes for name in n.input}
+    outputs = [n.name for n in around.node if n.name not in used or n.name == "read"]
+    return graph_def(*nodes, functions=specimen.functions, producer=specimen.producer), outputs

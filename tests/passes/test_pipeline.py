@@ -2,12 +2,14 @@ from typing import Literal
 
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import graphxform as gx
 from graphxform.pipeline import registry
 from graphxform.pipeline.options import REQUIRED
 from graphxform.pipeline.parser import resolve_pipeline
-from tests.strategies import graph_defs
+from tests.specimens import HINTED, SPECIMENS, Specimen, at
+from tests.strategies import graph_defs_around
 from tests.support import call, graph_def, load, op, placeholder, show, transformed, unary
 
 
@@ -149,6 +151,57 @@ def test_what_a_pattern_breaks_is_still_verified(module):
         gx.to_graph_def(module)
 
 
+# With these options, the passes change the random nodes as well as the specimen.
+WIDER = [
+    Specimen(
+        "remove-attribute(attribute_name=_class)",
+        [op("y", "Sin", "x", _class=["loc:@x"])],
+        at("y", lambda y: "_class" not in y.attrs),
+        label="colocation",
+    ),
+    Specimen(
+        "rename-attribute(old_attribute_name=_output_shapes, new_attribute_name=_old)",
+        HINTED,
+        at("y", lambda y: "_old" in y.attrs),
+        label="hint",
+    ),
+    Specimen(
+        "remove-nodes(op=CheckNumerics)",
+        [op("h", "CheckNumerics", "x", message="m"), op("y", "Sin", "h")],
+        at("y", lambda y: y.inputs[0].node.name == "x"),
+        label="checks",
+    ),
+    Specimen(
+        "rename-op(old_op_name=Tanh, new_op_name=Relu)",
+        [op("y", "Tanh", "x")],
+        at("y", lambda y: y.op == "Relu"),
+        label="tanh",
+    ),
+]
+
+
+@pytest.mark.parametrize("specimen", SPECIMENS + WIDER, ids=str)
+@settings(max_examples=10)
+@given(data=st.data())
+def test_every_pass_run_twice_equals_it_run_once(specimen, data):
+    source, outputs = data.draw(graph_defs_around(specimen))
+    module, report = specimen.apply(source, outputs=outputs)
+    once = gx.to_graph_def(module)
+    if specimen.name == "report-retired-ops":
+        assert report.passes[0].notes and once == source
+    else:
+        assert report.changed and specimen.done(module)
+
+    if specimen.name == "rename-node":  # the old name is gone
+        with pytest.raises(gx.Error, match="no node"):
+            gx.transform(module, [specimen.step], outputs=outputs)
+        assert gx.to_graph_def(module) == once
+    else:
+        twice = transformed(source, [specimen.prepare, specimen.step, specimen.step], outputs=outputs)
+        assert gx.to_graph_def(twice) == once
+        assert gx.to_graph_def(transformed(once, [specimen.step], outputs=outputs)) == once
+
+
 WITH_OPTIONS = [
     "legalize-types(keep_io=true)",
     "infer-shapes(annotate=true)",
@@ -164,15 +217,6 @@ def needs_options(name):
 
 
 PIPELINES = [name for name in registry.BUILT_IN if not needs_options(name)] + WITH_OPTIONS
-
-
-@pytest.mark.parametrize("name", PIPELINES)
-@settings(max_examples=15)
-@given(graph_defs())
-def test_every_pass_run_twice_equals_it_run_once(name, source):
-    once = gx.to_graph_def(transformed(source, name))
-    assert gx.to_graph_def(transformed(source, f"{name} {name}")) == once
-    assert gx.to_graph_def(transformed(once, name)) == once
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
