@@ -14,7 +14,7 @@ def scratch_registries(monkeypatch):
     """Whatever a test registers is gone after it."""
     for name in passes.BUILT_IN:
         passes.find_pass(name)
-    tables = [(passes, "_registered"), (ops, "_added"), (semantics, "_rules"), (semantics, "_folders")]
+    tables = [(passes, "_registered"), (ops, "_added"), (semantics, "_rules"), (semantics, "_kernels")]
     for module, table in [*tables, (tensors, "_decoders")]:
         monkeypatch.setattr(module, table, getattr(module, table).copy())
     yield

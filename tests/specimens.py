@@ -204,7 +204,14 @@ ATTRIBUTES = [
 ]
 
 ISLANDS = [
-    Specimen("wrap-islands", PLAIN, is_wrapped),
+    Specimen(
+        "wrap-islands",
+        PLAIN,
+        is_wrapped,
+        exceptions=dict.fromkeys(
+            ("device", "colocation"), (Instead.MOVES, "`out` is computed in the island; its name goes to a copy")
+        ),
+    ),
     Specimen("unwrap-islands", PLAIN, lambda module: not is_wrapped(module), prepare="wrap-islands"),
 ]
 

@@ -54,7 +54,7 @@ class Analyses:
 
     @cached_property
     def overwritten(self) -> set[Node]:
-        """The vertices whose outputs an in-place op may change."""
+        """The vertices from which comes a tensor that an in-place op changes."""
         return overwritten(self._module, self.calls)
 
     @cached_property

@@ -22,10 +22,7 @@ if TYPE_CHECKING:
 _MAX_IDENTITIES = 16  # which bounds the work for each reader of a shared constant
 _MAX_EXPANDED = 1 << 22  # elements that a few stored values may stand for
 
-# These are known to fill a buffer of their own, unless they are its only reader. Others may hand on their input's.
-_COPYING = frozenset(
-    "Add AddV2 Sub Mul RealDiv Neg MatMul Conv2D BiasAdd Fill ZerosLike OnesLike Empty DeepCopy Snapshot Shape".split()
-)
+_FRESH = frozenset({"Empty", "DeepCopy"})  # which fill a new buffer in each run, and which TensorFlow never folds
 
 
 def constant_path(value: Value, is_opaque: Callable[[Node], bool]) -> list[Node]:
@@ -49,15 +46,18 @@ def elements_of(tensor: Tensor) -> Array | None:
 
 
 def overwritten(module: Module, calls: CallGraph) -> set[Node]:
-    """The vertices whose outputs an in-place op may change, which must be computed afresh for each run."""
+    """The vertices from which comes a tensor that an in-place op changes.
+
+    Many ops hand on their input's buffer, and TensorFlow makes a constant of any op whose inputs have become constant.
+    """
     functions = module.functions
 
-    def aliases(node: Node) -> Iterator[Node]:
-        if node.op not in _COPYING:
+    def sources(node: Node) -> Iterator[Node]:
+        if node.op not in _FRESH:
             yield from (value.node for value in node.inputs)
         yield from (result for name in node.callees if name in functions for result in functions[name].results)
         if isinstance(node, Argument) and (function := node.graph.function):
             yield from calls.sites(function.name)
 
     writers = (node for graph in module.graphs() for node in graph.with_ops(IN_PLACE))
-    return closure((value.node for node in writers for value in node.inputs[:1]), aliases)
+    return closure((value.node for node in writers for value in node.inputs[:1]), sources)

@@ -11,12 +11,12 @@ from graphxform.ir.node import Node
 
 def upstream(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that they depend on through data or control."""
-    return closure(nodes, lambda node: node.graph._store.pred[node])
+    return closure(nodes, lambda node: node.producers)
 
 
 def downstream(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that depend on them through data or control."""
-    return closure(nodes, lambda node: node.graph._store.succ[node])
+    return closure(nodes, lambda node: node.consumers)
 
 
 def direct_callee(node: Node) -> Function | None:

@@ -3,13 +3,11 @@
 from collections.abc import Collection, Hashable, Iterable
 
 from graphxform.analysis.reach import CallGraph, downstream, upstream, with_callees
-from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
+from graphxform.dialect.sources import REQUIRED_FEEDS
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 
-VARIABLES = REF_VARIABLES | {"VarHandleOp"}
-REQUIRED_FEEDS = PLACEHOLDERS - {"PlaceholderWithDefault"}
 RESTORES = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
 STATIC_TABLES = frozenset({"HashTable", "HashTableV2"})
 _TABLE_FILLERS = frozenset(

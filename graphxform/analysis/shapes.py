@@ -65,7 +65,7 @@ class Shapes:
         if wanted is not None:
             sites = (site for name in module.functions for site in self._calls.sites(name))
             needed = upstream([*wanted, *sites, *assignments])
-            self._order = [vertex for vertex in self._order if vertex in needed or vertex._graph is not module.graph]
+            self._order = [vertex for vertex in self._order if vertex in needed or vertex.graph is not module.graph]
         self._position = {vertex: index for index, vertex in enumerate(self._order)}
         # No Merge widens the facts that go round an illegal cycle, and so they might never settle.
         has_cycle = any(graph.has_cycle for graph in graphs)
@@ -281,7 +281,7 @@ def may_be_computed(graph: Graph) -> list[Node]:
     """The nodes, constants aside, of whose outputs inference might know the elements. It knows no others'."""
     known: set[Node] = set()
     for node in graph.execution_order():
-        op = node._op
+        op = node.op
         if op in SOURCES:
             is_known = op == "Const"
         elif op in SHAPE_QUERIES or op in CALL_FORMS or op in graph.module.functions:
@@ -289,7 +289,7 @@ def may_be_computed(graph: Graph) -> list[Node]:
         elif op in FORWARDING or op in MERGE:
             is_known = op in MERGE or not known.isdisjoint(node.producers)
         else:  # a kernel can work with integers that are only partly known
-            is_known = all(value._node in known or value._type.dtype in INDEX_DTYPES for value in node.inputs)
+            is_known = all(value.node in known or value.dtype in INDEX_DTYPES for value in node.inputs)
         if is_known:
             known.add(node)
     return [node for node in known if node.op != "Const"]

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import graphxform
 from graphxform import api
 from graphxform.dialect.registry import parse_op_list, read_op_list, register_op_list
-from graphxform.dialect.sources import REF_VARIABLES
+from graphxform.dialect.sources import VARIABLES
 from graphxform.errors import Error, PipelineError, listing, printable
 from graphxform.formats.form import Container
 from graphxform.formats.source import open_path, source_of
@@ -136,7 +136,7 @@ class Job:
         if faulty := faulty_nodes(module):
             remarks[_STILL_FAULTY] = [node.name for node in module.graph if node in faulty]
         if self.to == GRAPHDEF and not self.freezes(container):
-            remarks[_NOT_FROZEN] = [node.name for node in module.graph if node.op in (*REF_VARIABLES, "VarHandleOp")]
+            remarks[_NOT_FROZEN] = [node.name for node in module.graph if node.op in VARIABLES]
         return {text: names for text, names in remarks.items() if names}
 
 

@@ -1,4 +1,4 @@
-"""Applying an op's shape rule and its constant folder to what is known of its inputs."""
+"""Applying an op's shape rule and its kernel to what is known of its inputs."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dims import product
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import MAX_ELEMENTS, MAX_RANK, Array, Fact, Inferred, Operation
-from graphxform.dialect.semantics import Folder, find_folder, find_shape_rule
+from graphxform.dialect.semantics import Kernel, find_kernel, find_shape_rule
 from graphxform.dialect.types import Shape, TensorType
 from graphxform.errors import ShapeError, TensorError
 
@@ -47,18 +47,18 @@ def infer_types(op: Operation) -> list[TensorType]:
 
 
 def fold(op: Operation, *, partly: bool = False, limit: int = MAX_ELEMENTS) -> list[Array] | None:
-    """The value of each output, or None if the op has no folder or the folder declines.
+    """The value of each output, or None if the op has no kernel or the kernel declines.
 
-    With `partly`, integer inputs may be partly known where the folder allows, and so may the outputs be.
+    With `partly`, integer inputs may be partly known where the kernel allows, and so may the outputs be.
     No output has more than `limit` elements. Outputs may be read-only views of the inputs.
     """
-    folder = find_folder(op.name)
-    if folder is None:
+    kernel = find_kernel(op.name)
+    if kernel is None:
         return None
     try:
-        arrays = _arguments(op.facts, folder, partly)
+        arrays = _arguments(op.facts, kernel, partly)
         with np.errstate(all="ignore"):
-            result = None if arrays is None else folder.kernel(op.limited(limit), *arrays)
+            result = None if arrays is None else kernel.function(op.limited(limit), *arrays)
             if result is None:
                 return None
             results = result if isinstance(result, list) else [result]
@@ -69,8 +69,8 @@ def fold(op: Operation, *, partly: bool = False, limit: int = MAX_ELEMENTS) -> l
         return None
 
 
-def _arguments(facts: Sequence[Fact], folder: Folder, partly: bool) -> list[Array] | None:
-    lenient = range(len(facts))[folder.partial] if partly else range(0)
+def _arguments(facts: Sequence[Fact], kernel: Kernel, partly: bool) -> list[Array] | None:
+    lenient = range(len(facts))[kernel.partial] if partly else range(0)
     if not all(fact.is_constant or slot in lenient for slot, fact in enumerate(facts)):
         return None
     if all(fact.is_constant for fact in facts):

@@ -1,4 +1,4 @@
-"""One op as shape rules and constant folders see it: its attributes, and what is known of its inputs."""
+"""One op as shape rules and kernels see it: its attributes, and what is known of its inputs."""
 
 from __future__ import annotations
 
@@ -52,9 +52,9 @@ class Fact:
 
 
 class Operation:
-    """The argument of a shape rule or a constant folder. Inputs are counted by slot, from either end.
+    """The argument of a shape rule or a kernel. Inputs are counted by slot, from either end.
 
-    `limit` is the most elements that a folder may give one output.
+    `limit` is the most elements that a kernel may give one output.
     """
 
     __slots__ = ("_attrs", "_signature", "facts", "limit", "output_dtypes")
@@ -75,7 +75,7 @@ class Operation:
         return other
 
     def reserve(self, shape: Sequence[int]) -> tuple[int, ...]:
-        """The shape of a result that a folder is about to build. The folder declines here if it is too large."""
+        """The shape of a result that a kernel is about to build. The kernel declines here if it is too large."""
         if min(shape, default=0) < 0 or math.prod(shape) > self.limit:
             raise ValueError(f"a result cannot have the shape {list(shape)}")
         return tuple(shape)

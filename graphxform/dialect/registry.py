@@ -69,7 +69,7 @@ def register_op(
     if getattr(getattr(message, "DESCRIPTOR", None), "name", None) != "OpDef" or not message.name:
         raise EditError("register_op takes an OpDef with a name, as a message or as text")
     if message.name in _table():
-        raise EditError(f"{message.name!r} is one of TensorFlow's ops; only its shape rule and folder can be replaced")
+        raise EditError(f"{message.name!r} is one of TensorFlow's ops; only its shape rule and kernel can be replaced")
     if not claim("op", message.name):
         return
     _added[message.name] = Signature(message, has_side_effects=has_side_effects, can_duplicate=can_duplicate)

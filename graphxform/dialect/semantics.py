@@ -1,4 +1,4 @@
-"""What ops compute, as far as it can be told ahead of a run: the tables of shape rules and constant folders."""
+"""What ops compute, as far as it can be told ahead of a run: the tables of shape rules and kernels."""
 
 from __future__ import annotations
 
@@ -17,24 +17,24 @@ if TYPE_CHECKING:
 ShapeRule = Callable[["Operation"], "RuleResult"]
 
 # Takes the Operation and an array for each input. Gives an array, a list of arrays, or None to decline.
-Kernel = Callable[..., Any]
+_Function = Callable[..., Any]
 
 _Rule = TypeVar("_Rule", bound=ShapeRule)
-_Kernel = TypeVar("_Kernel", bound=Kernel)
+_Kernel = TypeVar("_Kernel", bound=_Function)
 
 
 @dataclass(frozen=True)
-class Folder:
-    """A kernel. `partial` are the inputs in which it accepts integers that are only partly known."""
+class Kernel:
+    """Computes an op on numpy arrays. In the `partial` inputs it accepts integers that are only partly known."""
 
-    kernel: Kernel
+    function: _Function
     partial: slice
 
 
 _rules: dict[str, ShapeRule] = {}
-_folders: dict[str, Folder] = {}
+_kernels: dict[str, Kernel] = {}
 _built_in_rules: dict[str, ShapeRule] = {}
-_built_in_folders: dict[str, Folder] = {}
+_built_in_kernels: dict[str, Kernel] = {}
 
 
 def register_shape_rule(*ops: str) -> Callable[[_Rule], _Rule]:
@@ -43,8 +43,8 @@ def register_shape_rule(*ops: str) -> Callable[[_Rule], _Rule]:
 
 
 def register_folder(*ops: str) -> Callable[[_Kernel], _Kernel]:
-    """Decorate a function that computes these ops on numpy arrays. It replaces any built-in folder."""
-    return _registrar(_folders, ops, lambda function: Folder(function, slice(0)), "folder")
+    """Decorate a function that computes these ops on numpy arrays. It replaces any built-in kernel."""
+    return _registrar(_kernels, ops, lambda function: Kernel(function, slice(0)), "kernel")
 
 
 def rule(ops: str) -> Callable[[_Rule], _Rule]:
@@ -53,8 +53,8 @@ def rule(ops: str) -> Callable[[_Rule], _Rule]:
 
 
 def kernel(ops: str, partial: slice = slice(0)) -> Callable[[_Kernel], _Kernel]:
-    """Decorate the built-in folder of some ops, separated by spaces."""
-    return _registrar(_built_in_folders, ops.split(), lambda function: Folder(function, partial))
+    """Decorate the built-in kernel of some ops, separated by spaces."""
+    return _registrar(_built_in_kernels, ops.split(), lambda function: Kernel(function, partial))
 
 
 def find_shape_rule(op: str) -> ShapeRule | None:
@@ -64,11 +64,11 @@ def find_shape_rule(op: str) -> ShapeRule | None:
     return _rules.get(op) or _built_in_rules.get(op)
 
 
-def find_folder(op: str) -> Folder | None:
-    """The constant folder of an op, if it has one."""
+def find_kernel(op: str) -> Kernel | None:
+    """The kernel of an op, if it has one."""
     _load_tables()
     load_plugins()
-    return _folders.get(op) or _built_in_folders.get(op)
+    return _kernels.get(op) or _built_in_kernels.get(op)
 
 
 def _registrar(

@@ -7,8 +7,10 @@ from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import TensorType
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
+REQUIRED_FEEDS = PLACEHOLDERS - {"PlaceholderWithDefault"}
 REF_VARIABLES = frozenset({"Variable", "VariableV2"})
-SOURCES = PLACEHOLDERS | REF_VARIABLES | {"Const", "VarHandleOp"}
+VARIABLES = REF_VARIABLES | {"VarHandleOp"}
+SOURCES = PLACEHOLDERS | VARIABLES | {"Const"}
 DECLARING_ATTRS = frozenset({"dtype", "shape", "value"})
 
 _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21

@@ -21,7 +21,7 @@ _Reference = tuple[str, str, str]  # the field of Exports, the name, and the pla
 
 def find_exports(meta: Any, module: Module) -> Exports:
     """What a MetaGraphDef relies on in its module."""
-    found: dict[str, dict[str, str]] = {"inputs": {}, "outputs": {}, "pinned": {}, "functions": {}}
+    found: dict[str, dict[str, str]] = {"inputs": {}, "outputs": {}, "looked_up": {}, "functions": {}}
     for role, name, place in _references(meta, module):
         if _exists(module, role, name):
             found[role].setdefault(name, place)
@@ -83,12 +83,12 @@ def _tensor_names(info: Any) -> Iterator[str]:
 def _collections(meta: Any, graph: Graph) -> Iterator[_Reference]:
     for saver in (meta.saver_def, *parsed_entries(meta, "savers", "SaverDef")):
         yield "inputs", saver.filename_tensor_name, "the saver"
-        yield from (("pinned", name, "the saver") for name in (saver.save_tensor_name, saver.restore_op_name))
+        yield from (("looked_up", name, "the saver") for name in (saver.save_tensor_name, saver.restore_op_name))
     for asset in (*meta.asset_file_def, *parsed_entries(meta, "saved_model_assets", "AssetFileDef")):
         yield "inputs", asset.tensor_info.name, f"asset {asset.filename!r}"
     for runner in parsed_entries(meta, "queue_runners", "QueueRunnerDef"):
         names = (runner.queue_name, runner.close_op_name, runner.cancel_op_name, *runner.enqueue_op_name)
-        yield from (("pinned", name, "a queue runner") for name in names)
+        yield from (("looked_up", name, "a queue runner") for name in names)
     for key, collection in sorted(meta.collection_def.items()):
         place = f"collection {key!r}"
         yield from (("inputs" if key in _FED_COLLECTIONS else "outputs", n, place) for n in collection.node_list.value)
@@ -96,7 +96,7 @@ def _collections(meta: Any, graph: Graph) -> Iterator[_Reference]:
         for variable in parsed_entries(meta, key, "VariableDef") if key not in CONTEXT_COLLECTIONS else ():
             is_plausible = key.endswith("variables") or resolves(graph, variable.variable_name)
             if variable.variable_name and variable.initializer_name and is_plausible:
-                yield from (("pinned", name, place) for name in _variable_names(variable, graph))
+                yield from (("looked_up", name, place) for name in _variable_names(variable, graph))
 
 
 def _variable_names(variable: Any, graph: Graph) -> Iterator[str]:
@@ -116,7 +116,7 @@ def _objects(meta: Any) -> Iterator[_Reference]:
     yield from (("functions", name, place) for name in sorted(objects.concrete_functions))
     yield from (("functions", name, "a function alias") for name in sorted(meta.meta_info_def.function_aliases))
     for node in objects.nodes:
-        yield "pinned", node.constant.operation, place
+        yield "looked_up", node.constant.operation, place
         names = (node.bare_concrete_function.concrete_function_name, node.captured_tensor.concrete_function)
         yield from (("functions", name, place) for name in (*node.function.concrete_functions, *names))
 

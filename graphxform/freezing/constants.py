@@ -6,7 +6,7 @@ from graphxform.dialect.control_flow import CALL_FORMS, FOR, WHILE
 from graphxform.dialect.forwarding import WITHOUT_REF
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType
-from graphxform.freezing.handles import HINTS, READS, Web
+from graphxform.freezing.handles import HINTS, READS, Group
 from graphxform.ir.boundary import Argument, ControlResult, Port, Result
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES
 from graphxform.ir.function import Function
@@ -23,18 +23,16 @@ _RESOURCE_INPUTS = "_read_only_resource_inputs"
 _Types = Mapping[Value, TensorType]
 
 
-def make_constant(webs: Iterable[Web], tensors: Mapping[Node, Tensor]) -> None:
-    """Freeze webs that have no obstacle, given the value of each variable."""
+def make_constant(groups: Iterable[Group], tensors: Mapping[Node, Tensor], context: Context) -> None:
+    """Freeze groups that have no obstacle, given the value of each variable."""
     types: dict[Value, TensorType] = {}
     variables: list[Node] = []
-    for web in webs:
-        variables += web.variables
-        shapes = {tensors[variable].shape for variable in web.variables}
-        type = TensorType(tensors[web.variables[0]].dtype, shapes.pop() if len(shapes) == 1 else None)
-        types |= dict.fromkeys(web.carriers, type)
-    if not variables:
-        return
-    editor = Editor(Context(variables[0].graph.module))
+    for group in groups:
+        variables += group.variables
+        shapes = {tensors[variable].shape for variable in group.variables}
+        type = TensorType(tensors[group.variables[0]].dtype, shapes.pop() if len(shapes) == 1 else None)
+        types |= dict.fromkeys(group.carriers, type)
+    editor = Editor(context)
     producers = dict.fromkeys(value.node for value in types)
     users = dict.fromkeys(use.node for node in producers for value, use in node.output_uses() if value in types)
     handles = {value: type for value, type in types.items() if not value.dtype.is_ref}

@@ -7,12 +7,13 @@ from typing import Protocol
 
 from graphxform import wire
 from graphxform.analysis.reach import upstream
-from graphxform.analysis.resources import REQUIRED_FEEDS, VARIABLES, holders, needed_steps, state_of, table_setup
+from graphxform.analysis.resources import holders, needed_steps, state_of, table_setup
+from graphxform.dialect.sources import REQUIRED_FEEDS, VARIABLES
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType
 from graphxform.errors import LoadError, PassError, SaveError, listing
 from graphxform.freezing.constants import make_constant
-from graphxform.freezing.handles import Web, find_webs
+from graphxform.freezing.handles import Group, find_groups
 from graphxform.freezing.naming import as_output, as_placeholder, cut_at, give_names
 from graphxform.freezing.restoring import Restoring, Saved
 from graphxform.freezing.state import INITIALIZER, add_initializer, assigned_constants, overwritten
@@ -73,6 +74,7 @@ def freeze(module: Module, plan: Plan, restoring: Restoring, context: Context) -
     # Freezing replaces nodes, so from here on only their names count.
     keyed = [(key, node.name) for key, node in (*inputs.items(), *outputs.items())]
     step_names, reserved = [step.name for step in steps], [node.name for node in named]
+    context.preserve([*(name for _, name in keyed), *step_names, *reserved])
     values = _freeze_variables(module, restoring, steps, preset, plan.weights, context)
     initializers = [add_initializer(graph, map(graph.__getitem__, step_names), values)] if steps or values else []
     nodes = [(key, graph[name]) for key, name in keyed]
@@ -154,16 +156,9 @@ def _prune(module: Module, ends: Sequence[Node], context: Context) -> None:
     graph, functions = module.graph, module.functions
     needed = upstream(ends)
     graph.remove(*[node for node in graph if node not in needed])
-    if gradients := module._rest.library.registered_gradients:
-        del gradients[:]  # only Python reads them, to build gradients
-
-    def referred_to(name: str) -> list[str]:
-        function = functions.get(name)
-        if function is None:
-            return []
-        return [*(callee for node in function.graph for callee in node.callees), *filter(None, [function.gradient])]
-
-    used = closure((name for node in graph for name in node.callees), referred_to)
+    module.drop_registered_gradients()
+    seeds = (name for node in graph for name in node.callees)
+    used = closure(seeds, lambda name: functions[name].references() if name in functions else ())
     unused = [function for name, function in functions.items() if name not in used]
     module.remove_functions(*unused)
     context.changed("functions removed", len(unused))
@@ -199,7 +194,7 @@ def _freeze_variables(
         if (average := f"{source.key}/ExponentialMovingAverage") in weights and average not in used:
             context.note(_UNUSED_AVERAGES, variable)
     sharers = Counter(states.values())
-    groups = find_webs(module, tensors)
+    groups = find_groups(module, tensors)
     is_at_risk = any(group.obstacle for group in groups) or any(n.op in VARIABLES and n not in tensors for n in states)
     kept: dict[Node, Tensor] = {}
     frozen = []
@@ -214,12 +209,12 @@ def _freeze_variables(
         raise PassError(
             f"the model's initializer uses {listing(both)}, which must first be restored; {_KEEP_THE_MODEL}"
         )
-    make_constant(frozen, tensors)
+    make_constant(frozen, tensors, context)
     context.changed("variables frozen", len(tensors) - len(kept))
     return kept
 
 
-def _why_not(group: Web, tensors: Mapping[Node, Tensor], may_change_elsewhere: bool) -> str | None:
+def _why_not(group: Group, tensors: Mapping[Node, Tensor], may_change_elsewhere: bool) -> str | None:
     if group.obstacle:
         return f"{group.obstacle.op} needs it to stay a variable"
     if may_change_elsewhere:

@@ -22,7 +22,7 @@ _CARRIERS = frozenset({*WITHOUT_REF, *WITHOUT_REF.values()})
 
 
 @dataclass
-class Web:
+class Group:
     """Variables, and all the values that may carry one of them. They are frozen together or not at all."""
 
     variables: list[Node]
@@ -30,8 +30,8 @@ class Web:
     obstacle: Node | None  # which needs a real variable
 
 
-def find_webs(module: Module, variables: Collection[Node]) -> list[Web]:
-    """The webs of some variables of the main graph."""
+def find_groups(module: Module, variables: Collection[Node]) -> list[Group]:
+    """The groups of some variables of the main graph."""
     joined: UnionFind[Value] = UnionFind()
     obstacles: dict[Value, Node] = {}
     explained = {variable.outputs[0] for variable in variables}
@@ -42,23 +42,23 @@ def find_webs(module: Module, variables: Collection[Node]) -> list[Web]:
     ]
     for node in module.nodes():
         understood = node not in faulty and generic.isdisjoint(node.callees)
-        groups = [group for group in _groups(node) if all(map(_is_handle, group))] if understood else []
-        for group in groups:
-            joined.union(*group)
-        carried = {value for group in groups for value in group}
+        aliases = [alike for alike in _aliases(node) if all(map(_is_handle, alike))] if understood else []
+        for alike in aliases:
+            joined.union(*alike)
+        carried = {value for alike in aliases for value in alike}
         explained.update(carried.intersection(node.outputs))
         obstacles |= {value: node for value in _demanded(node, understood) if value not in carried}
         if not (understood and is_call(node)):
             obstacles |= dict.fromkeys(_ports(node), node)
-    webs: dict[Value, Web] = {}
+    groups: dict[Value, Group] = {}
     for variable in variables:
-        webs.setdefault(joined[variable.outputs[0]], Web([], [], None)).variables.append(variable)
+        groups.setdefault(joined[variable.outputs[0]], Group([], [], None)).variables.append(variable)
     for value in values:
-        if web := webs.get(joined[value]):
-            web.carriers.append(value)
+        if group := groups.get(joined[value]):
+            group.carriers.append(value)
             stranger = None if value in explained or isinstance(value.node, Argument) else value.node
-            web.obstacle = web.obstacle or obstacles.get(value) or stranger
-    return list(webs.values())
+            group.obstacle = group.obstacle or obstacles.get(value) or stranger
+    return list(groups.values())
 
 
 def _is_handle(value: Value) -> bool:
@@ -75,8 +75,8 @@ def _demanded(node: Node, understood: bool) -> list[Value]:
     return [value for value, dtype in zip(inputs, wanted, strict=False) if dtype.is_ref or dtype == DType.resource]
 
 
-def _groups(node: Node) -> Iterator[Sequence[Value]]:
-    """The values that a node passes on unchanged, in groups that must have one type."""
+def _aliases(node: Node) -> Iterator[Sequence[Value]]:
+    """The values that a node passes on unchanged, in sets that must have one type."""
     if node.op in _CARRIERS:
         sources = node.inputs if node.op in MERGE else node.inputs[:1]
         yield [*sources, *(node.outputs[:1] if node.op in MERGE else node.outputs)]

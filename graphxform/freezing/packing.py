@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from graphxform.analysis.reach import upstream
-from graphxform.analysis.resources import REQUIRED_FEEDS, VARIABLES, holders, table_initializers, table_setup
+from graphxform.analysis.resources import holders, table_initializers, table_setup
 from graphxform.analysis.shapes import Shapes
+from graphxform.dialect.sources import REQUIRED_FEEDS, VARIABLES
 from graphxform.dialect.types import TensorType
 from graphxform.errors import PassError, listing
 from graphxform.freezing.state import INITIALIZER

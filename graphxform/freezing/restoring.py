@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from graphxform.analysis.reach import direct_callee, upstream
-from graphxform.analysis.resources import RESTORES, VARIABLES, nodes_running, outermost, state_of
+from graphxform.analysis.resources import RESTORES, nodes_running, outermost, state_of
 from graphxform.dialect.dtypes import DType
+from graphxform.dialect.forwarding import IDENTITIES
+from graphxform.dialect.sources import VARIABLES
 from graphxform.dialect.state import ASSIGNMENTS, READ_ONLY
 from graphxform.dialect.tensors import Tensor
 from graphxform.errors import PassError, listing
@@ -15,8 +17,6 @@ from graphxform.ir.function import Function
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-
-_FORWARDERS = frozenset({"Identity", "IdentityN"})
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def _trace(restore_ops: Iterable[Node]) -> Restoring:
     pending = [(restore.name, upstream([restore]), {}, frozenset()) for restore in restore_ops]
     for name, nodes, passed, callers in pending:  # which grows
         for node in nodes:
-            if node.op in _FORWARDERS or node.op in READ_ONLY:
+            if node.op in IDENTITIES or node.op in READ_ONLY:
                 continue
             inputs = [_origin(value, passed) for value in node.inputs]
             if (callee := direct_callee(node)) and callee not in callers:
@@ -109,7 +109,7 @@ def _origin(value: Value, passed: dict[Value, Value]) -> Value:
     seen = set()
     while value not in seen:
         seen.add(value)
-        sources = value.node.inputs if value.node.op in _FORWARDERS else ()
+        sources = value.node.inputs if value.node.op in IDENTITIES else ()
         if callee := direct_callee(value.node):
             passed |= _arguments(callee, value.node.inputs)
             sources = tuple(source for result in callee.results for source in result.inputs)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from graphxform.analysis.reach import upstream
-from graphxform.analysis.resources import VARIABLES, holders, state_of
-from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.analysis.resources import holders, state_of
+from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
 from graphxform.dialect.state import ASSIGNMENTS
 from graphxform.dialect.tensors import Tensor
 from graphxform.ir.graph import Graph

@@ -13,7 +13,7 @@ class Exports:
 
     inputs: Mapping[str, str] = field(default_factory=dict)  # tensors that loaders and signatures feed
     outputs: Mapping[str, str] = field(default_factory=dict)  # tensors and nodes that they fetch or run
-    pinned: Mapping[str, str] = field(default_factory=dict)  # nodes whose op or attributes a loader reads
+    looked_up: Mapping[str, str] = field(default_factory=dict)  # nodes whose op or attributes a loader reads
     functions: Mapping[str, str] = field(default_factory=dict)  # called with a fixed interface
     open_functions: frozenset[str] = frozenset()  # whose inner nodes a loader looks up by name
     captured: frozenset[tuple[str, str]] = frozenset()  # those functions, each with a tensor that is looked up

@@ -119,6 +119,11 @@ class Module:
         by_function = {entry.function_name: entry.gradient_func for entry in library.gradient}
         return by_function, {entry.registered_op_type: entry.gradient_func for entry in library.registered_gradients}
 
+    def drop_registered_gradients(self) -> None:
+        """Forget the gradients that are registered by op type. Only Python reads them, to build gradients."""
+        if entries := self._rest.library.registered_gradients:
+            del entries[:]
+
     def find_signature(self, op: str) -> Signature | None:
         """The signature of a library function or an op, or None if it is neither."""
         return self._signatures[op]

@@ -1,7 +1,9 @@
 """What a pass is told, and what it tells: the preserved names, the analyses, and its part of the report."""
 
+from collections.abc import Iterable
+
 from graphxform.analysis.analyses import Analyses
-from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
+from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
 from graphxform.ir.boundary import Port
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
@@ -64,14 +66,20 @@ class Context:
         self._interface.inputs.update({node.name: None for node in successors.values()})
         self._successors[name] = {port: node.name for port, node in successors.items()}
 
-    def is_pinned(self, node: Node) -> bool:
+    def preserve(self, names: Iterable[str]) -> None:
+        """Declare further outputs."""
+        self._interface.outputs.update(dict.fromkeys(names))
+
+    def is_looked_up(self, node: Node) -> bool:
         """Whether a loader looks at this very node, so that no other can take its name and stand in for it."""
-        return node._name in self._interface.pinned and node.graph.function is None
+        return node._name in self._interface.looked_up and node.graph.function is None
+
+    is_pinned = is_looked_up  # its first name
 
     def keeps_dtypes(self, node: Node) -> bool:
         """Whether a signature, an object graph or a checkpoint has recorded this vertex's dtypes."""
         exports, function = node.graph.module.exports, node.graph.function
-        if exports.has_checkpoint and node.op in (*REF_VARIABLES, "VarHandleOp"):
+        if exports.has_checkpoint and node.op in VARIABLES:
             return True
         if function is None:
             return node.name in self._interface.typed

@@ -22,7 +22,7 @@ class Interface:
 
     inputs: dict[str, None]
     outputs: dict[str, None]
-    pinned: frozenset[str]  # the outputs that must remain the very same nodes
+    looked_up: frozenset[str]  # the outputs that must remain the very same nodes
     typed: frozenset[str]  # the inputs and outputs whose dtypes a MetaGraph has recorded
     renames: list[tuple[str, str]] = field(default_factory=list)  # made on request, in order
     fed_ports: dict[str, set[int]] = field(default_factory=dict)  # of the inputs that the user named
@@ -50,15 +50,15 @@ def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names
         fetched = default_outputs(graph)
     for glob in as_list(keep):
         fetched += _node_names(graph, [glob]) if glob in graph else _matching(graph, glob)
-    loaded, used, pinned = (
+    loaded, used, looked_up = (
         [node.name for name in names if (node := graph.get(name))]
-        for names in (exports.inputs, exports.outputs, exports.pinned)
+        for names in (exports.inputs, exports.outputs, exports.looked_up)
     )
-    typed = frozenset(loaded + used + pinned)
-    fetched += used + pinned
+    typed = frozenset(loaded + used + looked_up)
+    fetched += used + looked_up
     cuts = {graph[name] for name in ports}
     fetched += [node.name for node in table_setup(module, map(graph.__getitem__, fetched), cuts)]
-    return Interface(dict.fromkeys(fed + loaded), dict.fromkeys(fetched), frozenset(pinned), typed, fed_ports=ports)
+    return Interface(dict.fromkeys(fed + loaded), dict.fromkeys(fetched), frozenset(looked_up), typed, fed_ports=ports)
 
 
 def default_outputs(graph: Graph) -> list[str]:

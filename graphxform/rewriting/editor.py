@@ -7,13 +7,14 @@ from typing import Any, cast
 from graphxform.analysis.constants import constant_path
 from graphxform.analysis.effects import can_have_side_effects, is_call
 from graphxform.dialect.control_flow import BRANCHING, EXIT, MERGE, NEXT_ITERATION
+from graphxform.dialect.sources import REQUIRED_FEEDS
 from graphxform.ir.boundary import Argument, Boundary
 from graphxform.ir.colocation import CLASS, colocate, colocated_names
 from graphxform.ir.derived import OUTPUT_SHAPES, inherit_hint
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.pipeline.context import Context
-from graphxform.rewriting.guard import Guard
+from graphxform.rewriting.guard import KEPT_BY_GRAPPLER, Guard
 
 _PLACEMENT = (CLASS, "_XlaCompile", "_XlaScope", "_XlaSeparateCompiledGradients", "_XlaInternalScope")
 _PARTS_OF_A_LOOP = EXIT | MERGE | NEXT_ITERATION
@@ -66,19 +67,25 @@ class Editor(Guard):
         """
         if node.op in BRANCHING or is_call(node) or (node.signature is None and not isinstance(node, Argument)):
             return False
-        return not (self.context.is_input(node) and node.op not in ("Placeholder", "PlaceholderV2"))
+        return not self.is_fed_inside(node)
+
+    def is_fed_inside(self, node: Node) -> bool:
+        """Whether a node may be fed, yet has producers that run if it is not."""
+        return self.context.is_input(node) and node.op not in REQUIRED_FEEDS
 
     def anchor(self, value: Value) -> Node:
         """A node to wait for in order to run only if, where and once a value exists."""
         if self.ends_with_its_outputs(value.node) or not value.dtype:
             return value.node
-        known = [self._anchors[value]] if value in self._anchors else (use.node for use in value.uses)
-        for reader in known:
+        is_fed = self.is_fed_inside(value.node)  # Grappler would remove a plain Identity, and overlook the feed
+        for reader in [self._anchors[value]] if value in self._anchors else (use.node for use in value.uses):
             is_plain = not reader.is_removed and reader.op == "Identity" and not reader.control_inputs
-            if is_plain and reader.inputs == (value,) and self.may_replace(reader):
+            is_fit = is_plain and (KEPT_BY_GRAPPLER in reader.attrs if is_fed else self.may_replace(reader))
+            if is_fit and reader.inputs == (value,):
                 break
         else:
-            reader = add_beside(value.node, "Identity", [value], name=f"anchor_{value.port}")
+            marks = {KEPT_BY_GRAPPLER: True} if is_fed else {}
+            reader = add_beside(value.node, "Identity", [value], name=f"anchor_{value.port}", attrs=marks)
         self._anchors[value] = reader
         return reader
 
@@ -109,7 +116,7 @@ class Editor(Guard):
         for control in node.control_inputs:
             node.remove_control_input(control)
         if stand_in is None:
-            graph.remove(node)
+            _remove(node)
         else:
             hint = node.attrs.raw.get(OUTPUT_SHAPES)
             if hint and stand_in.op != "Const" and (pairs := _outputs_in_common(node, stand_in, values)):
@@ -152,11 +159,7 @@ class Editor(Guard):
             for value in values:
                 if not self.analyses.is_free(value):
                     user.add_control_input(value.node)
-        for other in node.graph.colocated_with(node.name):  # which stays where this node would have put it
-            other.device = other.device or node.device
-            if CLASS in node.attrs:
-                colocate(other, dict.fromkeys(colocated_names(other.attrs.raw) + colocated_names(node.attrs.raw)))
-        node.graph.remove(node)
+        _remove(node)
 
     def remove_unused(self, nodes: Iterable[Node]) -> None:
         """Remove those that nothing needs any more, then their producers in turn."""
@@ -167,8 +170,17 @@ class Editor(Guard):
                 continue
             if node.op not in _PARTS_OF_A_LOOP and not can_have_side_effects(node):
                 pending += node.producers
-                node.graph.remove(node)
+                _remove(node)
                 self.removed += 1
+
+
+def _remove(node: Node) -> None:
+    """Remove a node. Those that were colocated with it stay where it would have put them."""
+    for other in node.graph.colocated_with(node.name):
+        other.device = other.device or node.device
+        if CLASS in node.attrs:
+            colocate(other, dict.fromkeys(colocated_names(other.attrs.raw) + colocated_names(node.attrs.raw)))
+    node.graph.remove(node)
 
 
 def _outputs_in_common(old: Node, new: Node | None, values: Sequence[Value | None]) -> list[tuple[Value, Value]]:

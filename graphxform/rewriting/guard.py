@@ -8,7 +8,8 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 from graphxform.pipeline.context import Context
 
-_CLUSTER_ATTRS = TPU_ATTRS | {"_xla_compile_id"}
+KEPT_BY_GRAPPLER = "_grappler_do_not_remove"
+_COMPILER_MARKS = TPU_ATTRS | {"_xla_compile_id", KEPT_BY_GRAPPLER}
 _GRADIENT_ATTR = "_gradient_op_type"
 
 
@@ -18,7 +19,7 @@ class Guard:
     def __init__(self, context: Context) -> None:
         self.context, self.module, self.analyses = context, context.module, context.analyses
         self.faulty = self.analyses.faulty
-        self._excluded = dict.fromkeys(self.analyses.overwritten, "an in-place op overwrites it")
+        self._excluded = dict.fromkeys(self.analyses.overwritten, "an in-place op overwrites what comes from it")
         self._excluded |= dict.fromkeys(self.faulty, "it is faulty")
         self._with_gradient = self.module.gradients()[1]
 
@@ -45,10 +46,10 @@ class Guard:
         """Why no other node may take this one's place, if so."""
         if node in self._excluded:
             return self._excluded[node]
-        if self.context.is_pinned(node):
+        if self.context.is_looked_up(node):
             return "a loader relies on it"
         attrs = node.attrs.raw
-        if not _CLUSTER_ATTRS.isdisjoint(attrs):
+        if not _COMPILER_MARKS.isdisjoint(attrs):
             return "it is marked for a compiler"
         has_gradient = _GRADIENT_ATTR in attrs and attrs[_GRADIENT_ATTR].value in self._with_gradient
         return "it has a gradient of its own" if has_gradient else None

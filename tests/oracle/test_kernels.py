@@ -467,5 +467,5 @@ def test_long_tensors():
 
 
 def test_every_folder_has_cases():
-    assert semantics.find_folder("Add")  # loads the table
-    assert set(semantics._built_in_folders) == set(GENERATORS)
+    assert semantics.find_kernel("Add")  # loads the table
+    assert set(semantics._built_in_kernels) == set(GENERATORS)

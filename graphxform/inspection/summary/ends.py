@@ -155,7 +155,7 @@ class _Roles:
 
 
 def _after(nodes: Iterable[Node]) -> set[Node]:
-    """The nodes, and all that is computed from them. Control edges would tie everything to the optimizer."""
+    """The nodes, and all that is computed from them. Control edges would link everything to the optimizer."""
     return closure(nodes, lambda node: [use.node for _, use in node.output_uses()])
 
 

@@ -43,7 +43,7 @@ class PinInput(Pass):
         declared = node.declared_types()
         if node.op not in (*PLACEHOLDERS, "Const") or not declared:
             raise PassError(f"{node.name!r} is not a placeholder: its op is {node.op}")
-        for name, place in (*exports.inputs.items(), *exports.pinned.items()):
+        for name, place in (*exports.inputs.items(), *exports.looked_up.items()):
             if graph.get(name) is node:
                 raise PassError(f"{node.name!r} cannot become a constant: {place} relies on it")
         tensor = _tensor(self.value, declared[0], node.name)

@@ -51,7 +51,7 @@ def _takes_a_bias(node: Node, layer: Layer, chain: Chain, rw: Rewriter) -> bool:
     # Grappler fuses a Conv2D and a BiasAdd into a kernel that knows no groups, as it does a fused batch norm.
     if node.op != "Conv2D" or chain.steps[0].op in (*NORMS, "BiasAdd"):
         return True
-    shape, weights = rw.shape(node.inputs[0]) or (), rw.shape(node.inputs[WEIGHTS_SLOT]) or ()
+    shape, weights = (list(rw.shape(value) or ()) for value in node.inputs)
     return len(shape) == len(weights) and shape[layer.layout.axis] == weights[2]
 
 

@@ -9,7 +9,7 @@ from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.evaluation import fold, infer_types
 from graphxform.dialect.operation import Array, Fact, Operation
-from graphxform.dialect.semantics import find_folder
+from graphxform.dialect.semantics import find_kernel
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType
 from graphxform.errors import ShapeError, TensorError
@@ -88,7 +88,7 @@ def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Tensor] | None:
             return None
         if all(fact.is_constant for fact in outputs):  # inference has been here, as it has for shape queries
             results = [fact.elements for fact in outputs if fact.elements is not None]
-        elif all(fact.is_constant for fact in inputs) and node.signature and find_folder(node.op):
+        elif all(fact.is_constant for fact in inputs) and node.signature and find_kernel(node.op):
             results = [*_compute(Operation(node.signature, node.attrs.raw, inputs, dtypes), budget.allows(inputs))]
         else:
             return None

@@ -20,6 +20,7 @@ from graphxform.analysis.reach import downstream
 from graphxform.dialect import state
 from graphxform.dialect.control_flow import CALL_FORMS
 from graphxform.dialect.dtypes import DType
+from graphxform.dialect.sources import REQUIRED_FEEDS
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
@@ -28,10 +29,9 @@ from graphxform.pipeline.context import Context
 
 _ANYTHING = -1  # every bit
 _IDLE_OPS = frozenset({"Const", "Identity", "IdentityN", "NoOp"})
-_DONE_WHEN_FED = frozenset({"Placeholder", "PlaceholderV2"})
 
 _UPKEEP = "only an initializer, a saver, a train op or an input's default needs it"
-_PINNED = "a loader looks it up, for a variable, a saver or an object"
+_LOOKED_UP = "a loader looks it up, for a variable, a saver or an object"
 _UNNEEDED = "no output needs it"
 _UNRETURNABLE = "it is an output that a call cannot return: it may be dead, or is a handle or part of a loop"
 _UNEQUAL = "its loop or conditional has outputs that need different feeds or effects; name yours with --outputs"
@@ -70,7 +70,7 @@ class _Planner:
         self.flow = obstacles.analyses.flow(graph)
         self.feeds = {node for node in self.order if context.is_input(node)}
         self.outputs = set(filter(context.is_output, context.required_in(graph)))
-        self.pinned = set(filter(context.is_pinned, self.outputs))
+        self.looked_up = set(filter(context.is_looked_up, self.outputs))
         self.effects = set(obstacles.effects.find(graph, obstacles.effects.has_effects))
         self.binds_controls = binds_controls
         self.outside = {node: reason for node in self.order if (reason := self._obstacle(node))}
@@ -83,7 +83,7 @@ class _Planner:
         self.stage: dict[Node, int] = {}
         self.inside: set[Node] = set()
         self.wanted: set[Node] = set()  # by an output that is not upkeep
-        self.upkeep = set(self.pinned)
+        self.upkeep = set(self.looked_up)
 
     def plan(self) -> Partition:
         units = self._units()
@@ -108,8 +108,8 @@ class _Planner:
         reason = self.obstacles.against_node(node)
         if reason or node not in self.outputs:
             return reason
-        if node in self.pinned:
-            return _PINNED
+        if node in self.looked_up:
+            return _LOOKED_UP
         if self.binds_controls and not node.outputs and sum(not output.outputs for output in self.outputs) > 1:
             return _UNEQUAL
         return None if self._may_cross(node) and all(map(self._may_cross, node.outputs)) else _UNRETURNABLE
@@ -173,7 +173,7 @@ class _Planner:
 
         Only a Placeholder counts as done when it is fed.
         """
-        need = self.bits.get(node.outputs[0] if node.op in _DONE_WHEN_FED and node.outputs else node, 0)
+        need = self.bits.get(node.outputs[0] if node.op in REQUIRED_FEEDS and node.outputs else node, 0)
         producers: Iterable[Node] = node.producers
         if not self.feeds.isdisjoint(producers):
             producers = [*node.control_inputs, *(value.node for value in node.inputs if value not in self.bits)]

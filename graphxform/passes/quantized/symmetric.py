@@ -19,7 +19,7 @@ def rounds_down(bound: Term, bits: int) -> Term:
     if bits == 32:
         loss = ((m / 8).nearest() * 8 - m) * 2**22 / m - 2**-10
     else:
-        rest = ((m * 16).to(DType.int64) % 255).real() * 2  # even, so that a tie goes the same way
+        rest = ((m * 16).to(DType.int64) % 255).real() * 2  # even, so that a half goes the same way
         loss = (((rest - m / 2**19) / 255).nearest() * 255 - rest) * (255 * 2**9) / m
     # What the quotient has beyond its last place, and so what rounding it gives back.
     remainder = ((carry * 2**44).to(DType.int64) % whole) * (2**32 - (1 << (32 - bits))) % whole

@@ -1,4 +1,4 @@
-"""remove-device: no more device pins."""
+"""remove-device: no more device requests."""
 
 from graphxform.ir.module import Module
 from graphxform.pipeline.base import Pass
