@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.corpus.checks import CHECKS, verdict_of
+from benchmarks.corpus.checks import CHECKS, check_model, verdict_of
 from benchmarks.corpus.finding import find_models, read_cases
 from benchmarks.corpus.verdicts import Verdict
 from benchmarks.corpus.workers import check_all
@@ -38,7 +38,8 @@ def main(folder: Path, checks: str, cases: Path | None, jobs: int, timeout: floa
             click.echo(f"{word} {name} {path.relative_to(folder)}: {verdict.failure or verdict.miss}")
 
     names = [name for name in verdicts if not CHECKS[name].of_folder]
-    for entry, found in zip(entries, check_all(entries, names, jobs, timeout), strict=True):
+    tasks = [(entry, names) for entry in entries]
+    for entry, found in zip(entries, check_all(check_model, tasks, jobs, timeout), strict=True):
         for name, verdict in zip(names, found, strict=True):
             record(name, entry.path, verdict)
     for name in verdicts.keys() - names:

@@ -1,4 +1,4 @@
-"""Running graphs in TensorFlow, with Grappler off, and comparing what they give."""
+"""Running graphs in TensorFlow, with Grappler off unless it is asked for, and comparing what they give."""
 
 import zlib
 from collections.abc import Callable
@@ -34,10 +34,10 @@ def imported(graph_def) -> tf.Graph:
     return graph
 
 
-def session(graph: tf.Graph):
+def session(graph: tf.Graph, *, grappler: bool = False):
     config = v1.ConfigProto(allow_soft_placement=True, operation_timeout_in_ms=RUN_TIMEOUT_MS)
     config.intra_op_parallelism_threads = 1  # so that sums are taken in one order
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.rewrite_options.disable_meta_optimizer = not grappler
     return v1.Session(graph=graph, config=config)
 
 

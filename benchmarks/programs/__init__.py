@@ -1,0 +1,3 @@
+"""Check graphxform against TensorFlow on random programs. See docs/random-programs.md."""
+
+import benchmarks.corpus  # noqa: F401  (for the settings that must precede the import of TensorFlow)

@@ -1,0 +1,3 @@
+from benchmarks.programs.command import main
+
+main(prog_name="python -m benchmarks.programs")

@@ -1,0 +1,145 @@
+"""What TensorFlow makes of a program, and whether a converted one keeps to that."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from benchmarks.corpus import oracle
+from benchmarks.corpus.guard import Crashed, Guard
+from benchmarks.corpus.oracle import attempt, difference, failed, v1
+from benchmarks.corpus.structure import node_of
+from benchmarks.corpus.verdicts import Verdict, brief
+from benchmarks.programs.generator import INIT, Program, generate
+from benchmarks.programs.pipelines import converted
+
+HALF_CLOSE = 2e-2
+
+
+class Step(NamedTuple):
+    """One Session.run, from freshly initialized variables."""
+
+    fetch: str
+    feed_set: int
+    feeds: dict[str, np.ndarray]
+
+
+class Outcome(NamedTuple):
+    value: np.ndarray
+    state: dict[str, np.ndarray] | None  # None if the step's effects are not defined
+
+
+Expected = dict[bool, list[tuple[Step, Outcome]]]  # with Grappler off and on
+
+
+def check_program(seed: int, pipelines: list[str], guard: Guard) -> Iterator[Verdict | None]:
+    """A verdict for each pipeline, or None if TensorFlow cannot run the original.
+
+    `ran` says that the graph changed, and so was run. `share` has the steps that were compared, and all steps.
+    """
+    program = attempt(generate, seed)
+    if failed(program):
+        yield from (Verdict(failure=f"generator: {brief(program)}") for _ in pipelines)
+        return
+    try:
+        expected = guard("running the original", _expected, program)
+    except (Crashed, ValueError):  # the importer's way to refuse
+        expected = {False: []}
+    for pipeline in pipelines:
+        yield _verdict(program, pipeline, expected) if expected[False] else None
+
+
+def _expected(program: Program) -> Expected:
+    """The steps to which a conversion is held, with their outcomes."""
+    graph = oracle.imported(program.graph_def)
+    with oracle.session(graph) as session:
+        steps = [step for fetch in program.fetches for step in _steps(session, program, fetch)]
+        plain = [attempt(_run, session, program, step) for step in steps]
+    with oracle.session(graph, grappler=True) as session:
+        optimized = [attempt(_run, session, program, step) for step in steps]
+    expected = {False: [], True: []}
+    for step, off, on in zip(steps, plain, optimized, strict=True):
+        if failed(off):
+            continue
+        if not failed(on) and _state_difference(program, on, off, grappler=True):
+            off, on = off._replace(state=None), on._replace(state=None)
+        expected[False].append((step, off))
+        if not failed(on) and not _tensor_difference(program, on.value, off.value, grappler=True):
+            expected[True].append((step, on))
+    return expected
+
+
+def _steps(session, program: Program, fetch: str) -> list[Step]:
+    """A step for each set of feeds, with only those that are still arguments once TensorFlow has pruned the graph.
+
+    An inner input is always fed, since `prune` makes it a placeholder, which even a control edge needs fed.
+    """
+    options, metadata = v1.RunOptions(output_partition_graphs=True), v1.RunMetadata()
+    session.run(INIT)
+    if failed(attempt(session.run, fetch, program.feeds[0], options, metadata)):
+        return []
+    nodes = [node for graph in metadata.partition_graphs for node in graph.node]
+    arguments = {node.name.rpartition("_")[0] for node in nodes if node.op == "_Arg"}  # of `_arg_NODE_PORT_INDEX`
+    needed = [name for name in program.feeds[0] if name == program.cut or f"_arg_{name.replace(':', '_')}" in arguments]
+    return [Step(fetch, index, {name: feeds[name] for name in needed}) for index, feeds in enumerate(program.feeds)]
+
+
+def _run(session, program: Program, step: Step) -> Outcome:
+    if not program.state:
+        return Outcome(session.run(step.fetch, step.feeds), {})
+    session.run(INIT)
+    return Outcome(session.run(step.fetch, step.feeds), session.run({name: name for name in program.state}))
+
+
+def _verdict(program: Program, pipeline: str, expected: Expected) -> Verdict:
+    after = attempt(converted, program, pipeline)
+    if failed(after):
+        return Verdict(failure=f"not converted: {brief(after)}")
+    if after == program.graph_def:
+        return Verdict()
+    graph = attempt(oracle.imported, after)
+    if failed(graph):
+        return Verdict(ran=True, failure=f"not imported: {brief(graph)}")
+    compared, steps = 0, len(expected) * len(program.fetches) * len(program.feeds)
+    for grappler, outcomes in expected.items():
+        with oracle.session(graph, grappler=grappler) as session:
+            for step, wanted in outcomes:
+                compared += 1
+                got = attempt(_run, session, program, _without_removed_feeds(step, program, graph))
+                if text := _difference(program, got, wanted, grappler):
+                    where = f"fetching {step.fetch} with feed set {step.feed_set}, Grappler {('off', 'on')[grappler]}"
+                    return Verdict(ran=True, failure=f"{text} ({where})", share=(compared, steps))
+    return Verdict(ran=True, share=(compared, steps))
+
+
+def _without_removed_feeds(step: Step, program: Program, graph: tf.Graph) -> Step:
+    """A placeholder that was not named as an input may go, once nothing reads it."""
+    present = {operation.name for operation in graph.get_operations()}
+    feeds = {name: x for name, x in step.feeds.items() if name in program.inputs or node_of(name) in present}
+    return step._replace(feeds=feeds)
+
+
+def _difference(program: Program, got: Outcome | Exception, wanted: Outcome, grappler: bool) -> str:
+    """The kind of difference and its details; empty if there is none."""
+    if failed(got):
+        _, is_unfed, rest = str(got).partition("You must feed a value for placeholder tensor ")
+        return f"new feed: {rest.split()[0]}" if is_unfed else f"error: {brief(got)}"
+    if text := _tensor_difference(program, got.value, wanted.value, grappler):
+        return f"value: {text}"
+    text = _state_difference(program, got, wanted, grappler)
+    return text and f"effect: {text}"
+
+
+def _state_difference(program: Program, got: Outcome, wanted: Outcome, grappler: bool) -> str:
+    for name, value in (wanted.state or {}).items():
+        if _tensor_difference(program, got.state[name], value, grappler):
+            return f"{name} is {got.state[name]}, not {value}"
+    return ""
+
+
+def _tensor_difference(program: Program, got: np.ndarray, wanted: np.ndarray, grappler: bool) -> str:
+    if grappler and program.is_extreme and wanted.dtype.kind == "f":
+        # Grappler itself regroups constants, wherever a conversion happens to let it. That leaves dtype and shape.
+        got, wanted = np.zeros_like(got), np.zeros_like(wanted)
+    return difference(got, wanted, HALF_CLOSE if wanted.dtype == np.float16 else oracle.CLOSE)

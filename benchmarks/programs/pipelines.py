@@ -1,0 +1,35 @@
+"""The pipelines that a seed's program goes through."""
+
+from random import Random
+
+import graphxform as gx
+from benchmarks.programs.generator import Program
+from graphxform.pipeline.registry import BUILT_IN, find_pass
+
+PRESETS = ("standard", "standard", "deploy", "deploy", "deploy", "repair deploy", "deploy standard", "standard deploy")
+
+
+def exact_passes() -> list[str]:
+    """The built-in passes that are exact and need no options."""
+    infos = [find_pass(name).info for name in sorted(BUILT_IN)]
+    needy = {info.name for info in infos for option in info.options.values() if option.shown_default == "required"}
+    return [info.name for info in infos if not info.lossy and info.name not in needy]
+
+
+def pipelines_of(seed: int) -> list[str]:
+    """Presets, and a random sequence of exact passes."""
+    random = Random(f"pipelines {seed}")
+    return [random.choice(PRESETS), " ".join(random.choices(exact_passes(), k=random.randint(4, 10)))]
+
+
+def prefixes(pipeline: str) -> list[str]:
+    """The first pass, the first two, and so on, with presets spelt out."""
+    module = gx.Module()
+    names = [report.name for report in gx.transform(module, pipeline).passes]
+    return [" ".join(names[: index + 1]) for index in range(len(names))]
+
+
+def converted(program: Program, pipeline: str):
+    module = gx.load(program.graph_def)
+    gx.transform(module, pipeline, inputs=program.inputs or None, outputs=program.outputs)
+    return gx.to_graph_def(module)
