@@ -1,8 +1,11 @@
 """Putting a copy of a function's body in the place of a call, or of an If or Case whose branch is known."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, reduce
 from operator import or_
+
+from google.protobuf.message import DecodeError
 
 from graphxform.analysis.ancestry import ancestry
 from graphxform.analysis.effects import is_lowered
@@ -44,6 +47,9 @@ class Inliner:
                 return "it runs more when it is fetched than when it is read"
             if self._awaited(call) and any(other.has_lowered for other in bodies if other is not body):
                 return "which effects it runs depends on a branch that is not taken"
+        is_loose = body.has_loose_effects and call.graph.function and not _runs_as_op(call)
+        if is_loose or ((body.has_loose_effects or body.calls_effects) and _runs_unpruned(call)):
+            return "it may have effects that no result waits for, which run or not as a call is configured"
         if function.name in self.growth.recursive:
             return "the function is recursive"
         if self.growth.added_by(function.name) > self._max_nodes:
@@ -133,11 +139,13 @@ class _Body:
         graph, effects = function.graph, editor.analyses.effects
         self.must_run = [node for result in function.control_results for node in result.control_inputs]
         needed = upstream([*function.results, *self.must_run])
-        loose = (node for node in graph if runs_all and node not in needed)
-        self.must_run += [node for node in loose if effects.is_observable(node) or effects.uses_step_locals(node)]
+        loose = [node for node in graph if node not in needed]
+        self.has_loose_effects = any(map(effects.is_observable, loose))
+        self.must_run += [n for n in loose if runs_all and (effects.is_observable(n) or effects.uses_step_locals(n))]
         certain = upstream(self.must_run)
         self.nodes = [node for node in graph if node in needed or node in certain]
         self.has_lowered = any(map(is_lowered, self.nodes))
+        self.calls_effects = any(node.callees and effects.is_observable(node) for node in self.nodes)
         touching = [node for node in self.nodes if effects.touches_state(node)]
         self.touches_state = bool(touching)
         after = downstream(node for node in touching if node not in certain or is_lowered(node))
@@ -180,6 +188,17 @@ def _split_inputs(call: Node) -> tuple[Sequence[Value], Sequence[Value]]:
 def _runs_as_op(call: Node) -> bool:
     """Whether a node runs its function as an op would: on one device, and with every stateful node."""
     return CALL_FORMS.get(call.op) is not PARTITIONED_CALL and not is_lowered(call)
+
+
+def _runs_unpruned(call: Node) -> bool:
+    """Whether a call turns Grappler off for its body, which is all that would prune stateful nodes there."""
+    from tensorboard.compat.proto.config_pb2 import ConfigProto
+
+    config = call.attrs.get("config_proto") or b""
+    with suppress(DecodeError):
+        parsed = ConfigProto.FromString(config.encode() if isinstance(config, str) else config)
+        return bool(parsed.graph_options.rewrite_options.disable_meta_optimizer)
+    return True
 
 
 def _union(masks: Iterable[int]) -> int:

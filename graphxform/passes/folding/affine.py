@@ -58,7 +58,7 @@ class Precision:
         """Whether a map keeps details of this size in its result, and does not overflow on the way there."""
         offset = _ZERO if whole.offset is None else np.abs(whole.offset)
         # Where no constant tells the size of what matters, it is taken to be one.
-        kept = np.minimum(np.where(detail == 0, 1, detail), np.maximum(offset, np.maximum(detail, 1)))
+        kept = np.minimum(np.where(detail == 0, 1, detail), np.maximum(offset, 1))
         if not np.all(whole.cancelled <= np.minimum(kept * self._ratio, self._largest / self._ratio)):
             return False
         return all(np.all(np.abs(part) <= self._largest) for part in whole.parts)

@@ -27,11 +27,13 @@ from graphxform.ir.value import Value
 from graphxform.passes.islands.obstacles import Obstacles
 from graphxform.pipeline.context import Context
 
+SIZES = (DType.int32, DType.int64)
 _ANYTHING = -1  # every bit
 _IDLE_OPS = frozenset({"Const", "Identity", "IdentityN", "NoOp"})
 
 _UPKEEP = "only an initializer, a saver, a train op or an input's default needs it"
 _LOOKED_UP = "a loader looks it up, for a variable, a saver or an object"
+_SIZE = "a node that stays outside reads it, and may need its value to infer a shape"
 _UNNEEDED = "no output needs it"
 _UNRETURNABLE = "it is an output that a call cannot return: it may be dead, or is a handle or part of a loop"
 _UNEQUAL = "its loop or conditional has outputs that need different feeds or effects; name yours with --outputs"
@@ -253,6 +255,10 @@ class _Planner:
         for node in unit:
             if node in self.outside or node in self.feeds or node in self.upkeep or node in self.ref_readers:
                 return _UPKEEP if node in self.upkeep and node not in self.outside else _BOUND
+        if not self.need[unit[0]] and any(value.dtype in SIZES for value in unit[0].outputs):
+            read_outside = (use.node for _, use in unit[0].output_uses() if use.node not in self.inside)
+            if any(user not in unit for user in read_outside):
+                return _SIZE
         return _UNEQUAL if any(self.need[node] & ~allowance for node in unit) else None
 
 

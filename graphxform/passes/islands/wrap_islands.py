@@ -3,7 +3,6 @@
 from typing import Any
 
 from graphxform.dialect.control_flow import ENTER
-from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import TensorType
 from graphxform.ir.colocation import CLASS, colocated_names
 from graphxform.ir.fingerprint import namer
@@ -13,13 +12,11 @@ from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.passes.islands.obstacles import Obstacles
-from graphxform.passes.islands.partition import Partition, partition
+from graphxform.passes.islands.partition import SIZES, Partition, partition
 from graphxform.passes.islands.wrapping import wrap
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
-
-_SIZES = (DType.int32, DType.int64)
 
 
 @register_pass
@@ -83,7 +80,7 @@ def _shapes_to_state(bodies: list[Graph], plan: Partition | None, obstacles: Obs
     for nodes in plan.islands if plan else ():
         inside = set(nodes)
         outer = {producer for node in nodes for producer in node.producers} - inside
-        may_get_shape = any(v.dtype in _SIZES for node in outer if node.op != "Placeholder" for v in node.outputs)
+        may_get_shape = any(v.dtype in SIZES for node in outer if node.op != "Placeholder" for v in node.outputs)
         if may_get_shape or (not obstacles.analyses.flow(nodes[0]).is_trivial and any(n.op in ENTER for n in nodes)):
             parts.append(nodes)
     if not parts:
