@@ -1,9 +1,15 @@
-"""Putting a copy of a function's body in the place of a call, or of an If or Case whose branch is known."""
+"""Putting a copy of a function's body in the place of a call, or of an If or Case whose branch is known.
 
-from collections.abc import Iterable, Sequence
+TensorFlow runs a body in one of two ways, and the copy must do the same. As a *kernel*, it takes all its inputs and
+runs all its effects for any result. *Pruned*, a result needs only what it reads, and the control results run only
+for a node that waits for the call: so it is with a lowered If or Case, and with a call inside a partitioned call.
+"""
+
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
 from operator import or_
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -29,6 +35,7 @@ class Inliner:
 
     def __init__(self, editor: Editor, max_nodes: int = MAX_NODES) -> None:
         self._editor, self._analyses, self._max_nodes = editor, editor.analyses, max_nodes
+        self._nested: set[Node] = set()  # the copies that came out of a partitioned call
         self._bodies: dict[tuple[Function, bool, int], _Body] = {}
 
     @cached_property
@@ -47,8 +54,9 @@ class Inliner:
                 return "it runs more when it is fetched than when it is read"
             if self._awaited(call) and any(other.has_lowered for other in bodies if other is not body):
                 return "which effects it runs depends on a branch that is not taken"
-        is_loose = body.has_loose_effects and call.graph.function and not _runs_as_op(call)
-        if is_loose or ((body.has_loose_effects or body.calls_effects) and _runs_unpruned(call)):
+        is_unsure = body.has_loose_effects or (body.has_unlisted_effects and not _has_one_end(call))
+        is_inside = call.graph.function and CALL_FORMS.get(call.op) is PARTITIONED_CALL and call not in self._nested
+        if (is_unsure and is_inside) or ((body.has_loose_effects or body.calls_effects) and _runs_unpruned(call)):
             return "it may have effects that no result waits for, which run or not as a call is configured"
         if function.name in self.growth.recursive:
             return "the function is recursive"
@@ -58,50 +66,47 @@ class Inliner:
 
     def inline(self, call: Node, function: Function) -> list[Node]:
         """Replace a node by the function that it runs, and return the copies of the body's nodes."""
-        editor, body = self._editor, self._body(call, function)
+        editor, body, is_free = self._editor, self._body(call, function), self._analyses.is_free
         own, inputs = _split_inputs(call)
+        is_kernel = not is_lowered(call) and (call not in self._nested or _runs_as_op(call))
+        # That a call starts only once it has all its inputs shows in a loop or a branch, and in the order of effects.
+        is_gated = (is_kernel and body.touches_state) or (not is_lowered(call) and self._analyses.is_confined(call))
         waits = [*call.control_inputs, *(wait for value in own for wait in editor.waits_behind(value))]
-        # A kernel starts once it has all its inputs. That shows only in a loop or a branch, or in the order of effects.
-        is_gated = not is_lowered(call) and (body.touches_state or self._analyses.is_confined(call))
-        waits += [editor.anchor(value) for value in inputs if is_gated and not self._analyses.is_free(value)]
+        waits += [editor.anchor(value) for value in inputs if is_gated and not is_free(value)]
         gate = [add_beside(call, "NoOp", name="start", after=waits)] if waits else []
-        awaited = {} if is_gated else self._awaited(call)
+        awaited = self._awaited(call) if is_lowered(call) or (is_kernel and not is_gated) else {}
         twins = self._copy(call, body, gate)
 
-        def finish(slots: int, ends: Sequence[Node | Value]) -> list[Node]:
-            """What to wait for so that these inputs, and these nodes and values of the body, are there."""
-            items = [*(value for slot, value in awaited.items() if slots >> slot & 1), *map(twins.__getitem__, ends)]
-            return [editor.anchor(item) if isinstance(item, Value) else item for item in items]
+        def inputs_for(port: int | None) -> list[Node]:
+            """What brings the effects behind those inputs that a result, or the end, needed and does not read."""
+            needed = -1 if is_kernel else reduce(or_, (other.needs(port) for other in self._bodies_of(call)))
+            return [editor.anchor(v) for slot, v in awaited.items() if (needed & ~body.needs(port)) >> slot & 1]
 
-        # A kernel runs all its effects for any result. Lowered, a result needs only what it reads, in any branch.
-        is_one = len(function.results) == 1 and not call.control_users
-        effects = [] if is_lowered(call) else finish(0, [*body.must_run, *(() if is_one else body.with_effects)])
+        must_run = [twins[node] for node in body.must_run]
+        unlisted = [] if _has_one_end(call) else body.with_effects
+        effects = [*must_run, *(editor.anchor(twins[value]) for value in unlisted)] if is_kernel else []
         done = [add_beside(call, "NoOp", name="done", after=effects)] if effects else []
-        others = self._bodies_of(call) if is_lowered(call) and awaited else []
         results = []
         for port, result in enumerate(function.results):
-            needed = _union(other.needs[other.function.results[port]] for other in others) if others else -1
-            after = [*done, *finish(needed & ~body.needs[result], [])] if awaited else done
+            after = [*done, *(inputs_for(port) if awaited else ())]
             results.append(add_beside(call, "Identity", [twins[result.inputs[0]]], name=result.name, after=after))
         end = None
         if call.control_users or not results:
-            needed = (
-                _union(other.needs[e] for other in others for e in other.function.control_results) if others else -1
-            )
-            after = [*gate, *done, *finish(needed, body.must_run if is_lowered(call) else [])]
+            after = [*gate, *(done or must_run), *(inputs_for(None) if awaited else ())]
             end = add_beside(call, "NoOp", name="end", after=after)
             for user in call.control_users:
                 user.remove_control_input(call)
                 user.add_control_input(end)
-        copies = [twin for node in body.nodes if isinstance(twin := twins[node], Node)]
-        values = [result.outputs[0] for result in results]
-        editor.replace(call, values, results[0] if len(results) == 1 else None if results else end)
-        editor.remove_unused([*copies, *gate, *done, *(twin for twin in twins.values() if isinstance(twin, Node))])
+        copies = [twins[node] for node in body.nodes]
+        self._nested.update(copies if call in self._nested or CALL_FORMS.get(call.op) is PARTITIONED_CALL else ())
+        stand_in = results[0] if len(results) == 1 else None if results else end
+        editor.replace(call, [result.outputs[0] for result in results], stand_in)
+        editor.remove_unused([*gate, *done, *(twin for twin in twins.values() if isinstance(twin, Node))])
         return copies
 
-    def _copy(self, call: Node, body: "_Body", gate: list[Node]) -> dict[Node | Value, Node | Value]:
+    def _copy(self, call: Node, body: "_Body", gate: list[Node]) -> dict[Any, Any]:
         """Copy a body, and return the twin of each of its vertices and values."""
-        twins: dict[Node | Value, Node | Value] = {}
+        twins: dict[Any, Any] = {}
         for argument, value in zip(body.function.arguments, _split_inputs(call)[1], strict=True):
             is_awaited = argument.control_users and not self._editor.ends_with_its_outputs(value.node)
             if gate or value.dtype.is_ref or is_awaited:
@@ -148,12 +153,17 @@ class _Body:
         self.calls_effects = any(node.callees and effects.is_observable(node) for node in self.nodes)
         touching = [node for node in self.nodes if effects.touches_state(node)]
         self.touches_state = bool(touching)
-        after = downstream(node for node in touching if node not in certain or is_lowered(node))
+        unlisted = [node for node in touching if node not in certain or is_lowered(node)]
+        self.has_unlisted_effects, after = any(map(effects.is_observable, unlisted)), downstream(unlisted)
         self.with_effects = [value for result in function.results for value in result.inputs if value.node in after]
 
+    def needs(self, port: int | None) -> int:
+        """A mask of the arguments that a result is sure to need; without a port, that the control results are."""
+        ends = self.function.control_results if port is None else self.function.results[port : port + 1]
+        return reduce(or_, map(self._arguments_behind.__getitem__, ends), 0)
+
     @cached_property
-    def needs(self) -> dict[Node, int]:
-        """For each vertex, a mask of the arguments that it is sure to need."""
+    def _arguments_behind(self) -> dict[Node, int]:
         graph, arguments = self.function.graph, self.function.arguments
         return ancestry(graph.execution_order(), arguments, lambda node: () if is_lowered(node) else node.producers)
 
@@ -201,8 +211,9 @@ def _runs_unpruned(call: Node) -> bool:
     return True
 
 
-def _union(masks: Iterable[int]) -> int:
-    return reduce(or_, masks, 0)
+def _has_one_end(call: Node) -> bool:
+    """Whether all that can be asked of a call is its one result."""
+    return len(call.outputs) == 1 and not call.control_users
 
 
 def _marked(owner: Node | Function) -> str | None:
