@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from graphxform.analysis.constants import constant_path, overwritten
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.effects import Effects
-from graphxform.analysis.reach import CallGraph, downstream, with_callees
+from graphxform.analysis.reach import CallGraph, downstream
 from graphxform.dialect.tensors import Tensor
 from graphxform.ir.boundary import Dangling
 from graphxform.ir.closure import closure
@@ -108,10 +108,14 @@ class Analyses:
 
     @cached_property
     def _called_after_effects(self) -> set[str]:
-        effects = self.effects
-        after = downstream(n for graph in self._module.graphs() for n in effects.find(graph, effects.touches_state))
-        callers = (node for node in after if not after.isdisjoint(node.producers))
-        return with_callees(self._module, (name for node in callers for name in node.callees))
+        effects, functions = self.effects, self._module.functions
+        sites = [(site, name) for name in functions for site in self.calls.sites(name) if not site.is_removed]
+        callees: dict[Graph, list[str]] = {}
+        for site, name in sites:
+            callees.setdefault(site.graph, []).append(name)
+        after = downstream(node for graph in callees for node in effects.find(graph, effects.touches_state))
+        exposed = (name for site, name in sites if not after.isdisjoint(site.producers))
+        return closure(exposed, lambda name: callees.get(functions[name].graph, ()))
 
     def _add(self, nodes: Sequence[Node], graph: Graph) -> None:
         self._seen.update(nodes)

@@ -11,12 +11,12 @@ from graphxform.ir.node import Node
 
 def upstream(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that they depend on through data or control."""
-    return closure(nodes, lambda node: node.producers)
+    return closure(nodes, lambda node: node.graph._store.pred[node])
 
 
 def downstream(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that depend on them through data or control."""
-    return closure(nodes, lambda node: node.consumers)
+    return closure(nodes, lambda node: node.graph._store.succ[node])
 
 
 def direct_callee(node: Node) -> Function | None:

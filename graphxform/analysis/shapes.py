@@ -75,8 +75,8 @@ class Shapes:
         self._solve(graphs)
         while resized := self._resized_by(assignments) - self._resizable:
             self._resizable |= resized
-            self._facts, self._joined = {}, {}
-            self._solve(graphs)
+            self._schedule(resized)  # facts only widen from here
+            self._drain()
 
     def __getitem__(self, value: Value) -> Fact:
         return self._facts.get(value) or Fact(TensorType(value.dtype))
@@ -281,7 +281,7 @@ def may_be_computed(graph: Graph) -> list[Node]:
     """The nodes, constants aside, of whose outputs inference might know the elements. It knows no others'."""
     known: set[Node] = set()
     for node in graph.execution_order():
-        op = node.op
+        op = node._op
         if op in SOURCES:
             is_known = op == "Const"
         elif op in SHAPE_QUERIES or op in CALL_FORMS or op in graph.module.functions:
@@ -289,7 +289,7 @@ def may_be_computed(graph: Graph) -> list[Node]:
         elif op in FORWARDING or op in MERGE:
             is_known = op in MERGE or not known.isdisjoint(node.producers)
         else:  # a kernel can work with integers that are only partly known
-            is_known = all(value.node in known or value.dtype in INDEX_DTYPES for value in node.inputs)
+            is_known = all(value._node in known or value._type.dtype in INDEX_DTYPES for value in node.inputs)
         if is_known:
             known.add(node)
     return [node for node in known if node.op != "Const"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
@@ -259,9 +259,9 @@ class Graph:
         """The nodes of some ops, in file order or in execution order."""
         return [node for node in (self.execution_order() if in_order else self._store.vertices) if node._op in ops]
 
-    def with_attrs(self, names: Set[str]) -> list[Node]:
-        """The vertices that have any of some attributes."""
-        return [node for node in self._store.vertices if not names.isdisjoint(node._attrs)]
+    def with_attr(self, name: str) -> list[Node]:
+        """The vertices that have an attribute."""
+        return [node for node in self._store.vertices if name in node._attrs]
 
     def with_control_inputs(self) -> set[Node]:
         """The vertices that a control edge leads to."""

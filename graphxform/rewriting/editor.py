@@ -31,7 +31,7 @@ def add_beside(
     after: Iterable[Node] = (),
 ) -> Node:
     """Add a node that is placed as another is, and named after it and after `name` or else the op."""
-    graph, own = beside.graph, beside.attrs.raw
+    graph, own = beside.graph, beside._attrs
     # A session inlines a call `c` under the names `c/NODE`, and aborts if one is taken.
     joint = "" if name.startswith("_") else "_" if is_call(beside) else "/"
     name = graph.unique_name(f"{beside.name}{joint}{name or op}")

@@ -48,7 +48,7 @@ class Guard:
             return self._excluded[node]
         if self.context.is_looked_up(node):
             return "a loader relies on it"
-        attrs = node.attrs.raw
+        attrs = node._attrs
         if not _COMPILER_MARKS.isdisjoint(attrs):
             return "it is marked for a compiler"
         has_gradient = _GRADIENT_ATTR in attrs and attrs[_GRADIENT_ATTR].value in self._with_gradient

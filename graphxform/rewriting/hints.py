@@ -33,10 +33,10 @@ def absorb_hints(module: Module, context: Context) -> list[Graph]:
 
 def _consolidate_nodes(graph: Graph, context: Context) -> None:
     for node in graph.with_ops({op for op, form in CALL_FORMS.items() if form.has_output_shapes}):
-        _absorb_shapes(node, RESULT_SHAPES, node.outputs, context)
-    for node in graph.with_attrs({OUTPUT_SHAPES}):
+        _absorb_shapes(node, RESULT_SHAPES, node._outputs, context)
+    for node in graph.with_attr(OUTPUT_SHAPES):
         if node.has_known_outputs:
-            _absorb_shapes(node, OUTPUT_SHAPES, node.outputs, context)
+            _absorb_shapes(node, OUTPUT_SHAPES, node._outputs, context)
 
 
 def _consolidate_signature(function: Function, context: Context) -> None:

@@ -111,8 +111,9 @@ class Rewriter:
 
     def undo(self) -> None:
         """Remove all that was built."""
-        self.node.graph.remove(*self._made)
-        self._made.clear()
+        if self._made:
+            self.node.graph.remove(*self._made)
+            self._made.clear()
 
     def commit(self, result: Replacement) -> list[Node]:
         """Put a result in the place of the matched nodes. Return the nodes that are new, or that read something new."""

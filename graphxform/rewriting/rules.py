@@ -91,8 +91,9 @@ def apply_rules(context: Context, rules: Iterable[Rule]) -> None:
             except Exception as error:
                 cause = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
                 raise PassError(f"the rule {item.info.name} failed at {label(node)!r}: {cause}") from error
-            context.changed(item.counts)
-            return item.info.name, [near for new in changed if not new.is_removed for near in (new, *new.producers)]
+            if changed is not None:
+                context.changed(item.counts)
+                return item.info.name, [near for new in changed if not new.is_removed for near in (new, *new.producers)]
         return None
 
     for graph in editor.graphs():
@@ -102,15 +103,16 @@ def apply_rules(context: Context, rules: Iterable[Rule]) -> None:
             context.skipped(node, reason)
 
 
-def attempt(editor: Editor, node: Node, function: _Function) -> list[Node]:
-    """Apply one rule to one node, and return the nodes that it changed. Whatever it raises, the graph is as it was."""
+def attempt(editor: Editor, node: Node, function: _Function) -> list[Node] | None:
+    """Apply a rule to a node, and return the nodes that it changed. If it declines or fails, nothing has changed."""
     rewriter = Rewriter(editor, node)
     try:
         if reason := editor.against(node):
             rewriter.decline(reason)
         result: Any = function(node, rewriter)
         if result is None or result is node or result in (node.outputs, *node.outputs[:1]):
-            rewriter.decline()
+            rewriter.undo()
+            return None
         values = result.outputs if isinstance(result, Node) else [result] if isinstance(result, Value) else result
         for old, new in zip(rewriter.node.outputs, values, strict=False):
             if new is not None and old.dtype and new.dtype and old.dtype.base != new.dtype.base:

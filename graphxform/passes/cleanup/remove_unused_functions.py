@@ -24,7 +24,9 @@ class RemoveUnusedFunctions(Pass):
 
     def run(self, module: Module, context: Context) -> None:
         functions, (gradients, registered) = module.functions, module.gradients()
-        if functions and not len(module.graph):
+        if not functions:
+            return
+        if not len(module.graph):
             context.skipped(module.graph, "it is empty, so the library is all that there is")
             return
         interfaces = {name: f.attrs.raw[_INTERFACE].value for name, f in functions.items() if _INTERFACE in f.attrs}

@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
-from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Array
 
@@ -49,8 +47,10 @@ class Precision:
     """What a float type can hold. Regrouping may cost up to half of its digits where terms cancel."""
 
     def __init__(self, dtype: DType) -> None:
-        info = ml_dtypes.finfo(numpy_dtype(dtype))  # type: ignore[no-untyped-call]
-        self._largest, self._ratio = float(info.max), float(info.eps) ** -0.5 / 2
+        is_brain = dtype == DType.bfloat16  # which has the range of float32, and 8 bits
+        info = np.finfo("float32" if is_brain else str(dtype))
+        self._largest = float(info.max) * (1 - is_brain / 256)
+        self._ratio = (2**-7 if is_brain else float(info.eps)) ** -0.5 / 2
         # TensorFlow flushes subnormal numbers to zero, except in float16, whose last few have too few digits.
         self._smallest = float(info.smallest_subnormal) * self._ratio if dtype == DType.float16 else float(info.tiny)
 

@@ -4,11 +4,13 @@ import numpy as np
 
 from graphxform.dialect.dtypes import HALVES
 from graphxform.dialect.tensors import Tensor
+from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.passes.folding.chains import Chain, chain_after, chain_from
 from graphxform.passes.folding.layers import LAYER_OPS, WEIGHTS_SLOT, Layer, read_layer
 from graphxform.passes.folding.steps import NORMS, STEP_OPS, obstacle_to_norm, read_step
+from graphxform.pipeline.context import Context
 from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.rewriter import Rewriter
 from graphxform.rewriting.rules import RulePass, rule
@@ -17,7 +19,6 @@ _INEXACT = "combining its constants would absorb one, overflow or underflow"
 
 
 @rule(*LAYER_OPS, counts="layers folded")
-@np.errstate(all="ignore")
 def fold_into_layer(node: Node, rw: Rewriter) -> Value:
     layer = read_layer(node, rw.editor) or rw.decline()
     chain, layout = chain_after(node, layer, rw.editor)
@@ -56,13 +57,12 @@ def _takes_a_bias(node: Node, layer: Layer, chain: Chain, rw: Rewriter) -> bool:
 
 
 @rule(*STEP_OPS, counts="chains collapsed")
-@np.errstate(all="ignore")
-def collapse_chain(node: Node, rw: Rewriter) -> Value:
+def collapse_chain(node: Node, rw: Rewriter) -> Value | None:
     why_not = ""
     if node.op in NORMS:
         why_not = obstacle_to_norm(node, rw.editor) or "it cannot be folded without changing results"
     elif not any(user.op in STEP_OPS for user in node.consumers):  # one step cannot be shortened
-        rw.decline()
+        return None
     step = read_step(node, rw.editor) or rw.decline(why_not)
     chain = chain_from(node, rw.editor)
     (scale, offset, _), result = chain.affine, step.source
@@ -102,3 +102,7 @@ class FoldBatchNorms(RulePass):
     """
 
     rules = (fold_into_layer, collapse_chain)
+
+    def run(self, module: Module, context: Context) -> None:
+        with np.errstate(all="ignore"):  # the rules look for overflow themselves
+            super().run(module, context)

@@ -39,7 +39,7 @@ class Obstacles:
         self._module, self.analyses = module, analyses
         self._calls, self._faulty, self.effects = analyses.calls, analyses.faulty, analyses.effects
         self._op_verdicts: dict[str, str | None] = {}
-        self._in_tpu_cluster = set(module.graph.with_attrs(state.TPU_ATTRS))
+        self._in_tpu_cluster = {node for name in state.TPU_ATTRS for node in module.graph.with_attr(name)}
 
     def against_node(self, node: Node) -> str | None:
         """Why a node of the main graph must stay outside, whatever its neighbours do."""

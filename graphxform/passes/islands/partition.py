@@ -49,6 +49,10 @@ class Partition:
     islands: list[list[Node]] = field(default_factory=list)
     outside: dict[Node, str] = field(default_factory=dict)
 
+    def homes(self) -> dict[Node, int]:
+        """For each node that moves, the position of its island."""
+        return {node: index for index, nodes in enumerate(self.islands) for node in nodes}
+
 
 def partition(graph: Graph, context: Context, obstacles: Obstacles) -> Partition:
     """Plan the islands of a main graph."""
@@ -56,7 +60,7 @@ def partition(graph: Graph, context: Context, obstacles: Obstacles) -> Partition
     # A session prunes a lowered op output by output, so needs are then only upper bounds. Data edges are pruned
     # as before once the islands are inlined, but a control edge to or from a call holds for its whole island.
     if any(is_lowered(node) and len(node.outputs) > 1 for node in graph.with_ops(CALL_FORMS)):
-        home = {node: index for index, nodes in enumerate(plan.islands) for node in nodes}
+        home = plan.homes()
         targets = Counter(home[node] for node in context.required_in(graph) if node in home and not node.outputs)
         edges = ((node, control) for node in graph.with_control_inputs() for control in node.control_inputs)
         if max(targets.values(), default=0) > 1 or any(home.get(node) != home.get(control) for node, control in edges):

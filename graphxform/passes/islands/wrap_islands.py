@@ -77,12 +77,11 @@ def _shapes_to_state(bodies: list[Graph], plan: Partition | None, obstacles: Obs
     the arguments, so that one which gives a shape is lost or refused.
     """
     parts = [list(graph) for graph in bodies if graph.function and graph.with_ops(ENTER)]
-    for nodes in plan.islands if plan else ():
-        inside = set(nodes)
-        outer = {producer for node in nodes for producer in node.producers} - inside
-        may_get_shape = any(v.dtype in SIZES for node in outer if node.op != "Placeholder" for v in node.outputs)
-        if may_get_shape or (not obstacles.analyses.flow(nodes[0]).is_trivial and any(n.op in ENTER for n in nodes)):
-            parts.append(nodes)
+    if plan and plan.islands:
+        graph, home = plan.islands[0][0].graph, plan.homes()
+        sizes = (node for node in graph.producing(SIZES.__contains__) if node.op != "Placeholder")
+        readers = (user for node in sizes for user in node.consumers if home.get(user) != home.get(node))
+        parts += [plan.islands[i] for i in {home[node] for node in (*readers, *graph.with_ops(ENTER)) if node in home}]
     if not parts:
         return {}
     shapes = obstacles.analyses.infer(trust_hints=True)
@@ -95,7 +94,7 @@ def _wrap_main(
     for node, reason in plan.outside.items():
         context.skipped(node, reason)
     moving = {node for nodes in plan.islands for node in nodes}
-    staying = (node for node in graph.with_attrs({CLASS}) if node not in moving)
+    staying = (node for node in graph.with_attr(CLASS) if node not in moving)
     anchored = moving.intersection(graph.get(name) for node in staying for name in colocated_names(node.attrs.raw))
     fetched = {node for node in context.required_in(graph) if node in moving and context.is_output(node)}
     _wrap(plan.islands, shapes, obstacles, context, fetched=fetched, anchored=anchored)
@@ -107,6 +106,10 @@ def _wrap(
     parts: list[list[Node]], shapes: dict[Value, TensorType], obstacles: Obstacles, context: Context, **ends: Any
 ) -> None:
     """Make an island of each part of one graph."""
+    names = [node.name for node in parts[0][0].graph] if parts else []
+    stem = "island"
+    while any(name.startswith(stem) and "/" in name for name in names):  # a session inlines a call under its name
+        stem += "_call"
     for nodes in parts:
         function, by_op = nodes[0].graph.function, {node.op: node for node in nodes}
         stateful = any(node.signature is None or node.signature.is_stateful for node in by_op.values())
@@ -114,7 +117,7 @@ def _wrap(
             map(obstacles.effects.has_effects, nodes if context.module.functions else by_op.values())
         )
         flag = function is not None and function.is_stateful
-        wrap(nodes, namer(nodes), shapes, stateful=stateful, **ends)
+        wrap(nodes, namer(nodes), shapes, stem=stem, stateful=stateful, **ends)
         if function:
             function.is_stateful = flag  # it does what it did, so its callers must see what they saw
         context.changed("islands made")

@@ -30,6 +30,7 @@ def wrap(
     name_of: Callable[[Function], str],
     shapes: Mapping[Value, TensorType],
     *,
+    stem: str,
     stateful: bool,
     fetched: Collection[Node] = (),
     anchored: Collection[Node] = (),
@@ -42,9 +43,7 @@ def wrap(
     If `shapes` has the types of the nodes' values, the call states those, and TensorFlow infers none through it.
     """
     graph = nodes[0].graph
-    call_name = graph.unique_name("island")  # while the names of the nodes are still taken
-    while any(f"{call_name}/{node.name}" in graph for node in nodes):  # a session inlines them under these names
-        call_name = graph.unique_name(f"{call_name}_call")
+    call_name = graph.unique_name(stem)  # while the names of the nodes are still taken
     island = graph.module.add_function(graph.module.unique_function_name("unfinished_island"))
     mark_as_island(island)
     island.is_stateful = stateful
@@ -88,7 +87,7 @@ def _add_call(graph: Graph, island: Function, name: str, inputs: list[Value], co
 def _connect_inputs(island: Function, inward: list[CutEdge]) -> tuple[list[Value], list[Node]]:
     """Add an argument for each value read from outside, and a proxy for each other node referred to."""
     body = island.graph
-    colocated = dict.fromkeys(name for node in body.with_attrs({CLASS}) for name in colocated_names(node.attrs.raw))
+    colocated = dict.fromkeys(name for node in body.with_attr(CLASS) for name in colocated_names(node.attrs.raw))
     awaited = dict.fromkeys(edge.producer for edge in inward if not edge.value)
     proxies = {node: _add_inner_proxy(body, node.name) for node in awaited}
     arguments: dict[Value, Value] = {}

@@ -23,7 +23,7 @@ class UntieDynamicShapes(Pass):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        marked = [(role_of(node), node) for graph in module.graphs() for node in graph.with_attrs({TIE})]
+        marked = [(role_of(node), node) for graph in module.graphs() for node in graph.with_attr(TIE)]
         editor = Editor(context)
         for wanted, remove in ((PLAIN, _bypass), (NAMED, _return_name), (QUERY, _drop)):
             for node in (node for role, node in marked if role == wanted):
