@@ -2,20 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
+from graphxform import Argument, Context, ControlResult, Function, Node, Result, Rewriter, Tensor, TensorType, Value
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, WHILE
 from graphxform.dialect.forwarding import WITHOUT_REF
-from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import TensorType
 from graphxform.freezing.handles import HINTS, READS, Group
-from graphxform.ir.boundary import Argument, ControlResult, Port, Result
+from graphxform.ir.boundary import Port
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES
-from graphxform.ir.function import Function
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.passes.repair import formulas
-from graphxform.pipeline.context import Context
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.rewriter import Rewriter
 
 _HANDLE_ATTRS = ("_handle_dtypes", "_handle_shapes")
 _RESOURCE_INPUTS = "_read_only_resource_inputs"

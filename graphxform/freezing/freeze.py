@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from graphxform import wire
+from graphxform import Context, LoadError, Module, Node, PassError, SaveError, Tensor, TensorType, wire
 from graphxform.analysis.reach import upstream
 from graphxform.analysis.resources import holders, needed_steps, state_of, table_setup
 from graphxform.dialect.sources import REQUIRED_FEEDS, VARIABLES
-from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import TensorType
-from graphxform.errors import LoadError, PassError, SaveError, listing
+from graphxform.errors import listing
 from graphxform.freezing.constants import make_constant
 from graphxform.freezing.handles import Group, find_groups
 from graphxform.freezing.naming import as_output, as_placeholder, cut_at, give_names
@@ -19,9 +17,7 @@ from graphxform.freezing.restoring import Restoring, Saved
 from graphxform.freezing.state import INITIALIZER, add_initializer, assigned_constants, overwritten
 from graphxform.ir.closure import closure
 from graphxform.ir.exports import Exports
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.pipeline.context import Context, label
+from graphxform.pipeline.context import label
 
 Tensors = Mapping[str, tuple[str, TensorType]]  # by key: the name of a tensor, and its type
 

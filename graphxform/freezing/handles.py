@@ -5,14 +5,10 @@ from dataclasses import dataclass
 
 from networkx.utils import UnionFind
 
+from graphxform import Argument, DType, Module, Node, Result, Value
 from graphxform.analysis.effects import is_call
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, PARTITIONED_CALL, WHILE
-from graphxform.dialect.dtypes import DType
 from graphxform.dialect.forwarding import WITHOUT_REF
-from graphxform.ir.boundary import Argument, Result
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.passes.repair import formulas
 

@@ -2,13 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
+from graphxform import Graph, Node, PassError, TensorType, Value
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.dialect.types import TensorType
-from graphxform.errors import PassError
-from graphxform.ir.graph import Graph
 from graphxform.ir.names import NameMaker, legal_name
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 
 
 def cut_at(value: Value, stated: TensorType) -> Node:

@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 
+from graphxform import Module, Node, PassError, TensorType, Value
 from graphxform.analysis.reach import upstream
 from graphxform.analysis.resources import holders, table_initializers, table_setup
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.sources import REQUIRED_FEEDS, VARIABLES
-from graphxform.dialect.types import TensorType
-from graphxform.errors import PassError, listing
+from graphxform.errors import listing
 from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.closure import closure
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.pipeline.interface import Names, as_list, default_outputs
 
 Keyed = Names | Mapping[str, str]

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from graphxform import Module
 from graphxform.freezing.freeze import Plan
-from graphxform.ir.module import Module
 from graphxform.passes.editing.pin_input import PinInput
 from graphxform.pipeline.interface import resolve_interface
 from graphxform.pipeline.parser import resolve_pipeline

@@ -4,19 +4,14 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from graphxform import DType, Function, Module, Node, PassError, Tensor, Value
 from graphxform.analysis.reach import direct_callee, upstream
 from graphxform.analysis.resources import RESTORES, nodes_running, outermost, state_of
-from graphxform.dialect.dtypes import DType
 from graphxform.dialect.forwarding import IDENTITIES
 from graphxform.dialect.sources import VARIABLES
 from graphxform.dialect.state import ASSIGNMENTS, READ_ONLY
-from graphxform.dialect.tensors import Tensor
-from graphxform.errors import PassError, listing
+from graphxform.errors import listing
 from graphxform.ir.closure import closure
-from graphxform.ir.function import Function
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 
 
 @dataclass(frozen=True)

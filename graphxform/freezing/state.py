@@ -3,14 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from graphxform import Graph, Module, Node, Tensor
 from graphxform.analysis.reach import upstream
 from graphxform.analysis.resources import holders, state_of
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
 from graphxform.dialect.state import ASSIGNMENTS
-from graphxform.dialect.tensors import Tensor
-from graphxform.ir.graph import Graph
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
 
 INITIALIZER = "initialize_state"
 

@@ -3,7 +3,7 @@
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import TensorType
-from graphxform.ir.derived import OUTPUT_SHAPES
+from graphxform.ir.hints import hinted
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 from graphxform.ir.value import Value
@@ -17,11 +17,7 @@ class Types:
         self._shapes = Shapes(module, trust_hints=True) if infer else None
 
     def __getitem__(self, value: Value) -> TensorType:
-        type = self._shapes[value].type if self._shapes and value in self._shapes else value.type
-        hint = value.node.attrs.raw.get(OUTPUT_SHAPES)
-        for shape in hint.items("shape")[value.port : value.port + 1] if hint else ():
-            return type.merge(type.with_shape(shape)) or type
-        return type
+        return hinted(value, self._shapes[value].type if self._shapes and value in self._shapes else value.type)
 
     def named(self, name: str, stated: TensorType | None = None) -> TensorType:
         """The type of a tensor of the main graph, which may be missing. What is `stated` wins a contradiction."""

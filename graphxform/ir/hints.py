@@ -16,8 +16,16 @@ from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, SH
 if TYPE_CHECKING:
     from graphxform.ir.module import Module
     from graphxform.ir.node import Node
+    from graphxform.ir.value import Value
 
 _SHAPE_NEUTRAL_ATTRS = frozenset({RESULT_SHAPES, "container", "shared_name"})
+
+
+def hinted(value: Value, type: TensorType) -> TensorType:
+    """A type of a value, completed by the hint on its node unless that contradicts it."""
+    hint = value.node._attrs.get(OUTPUT_SHAPES)
+    shapes = hint.items("shape")[value.port : value.port + 1] if hint else ()
+    return (type.merge(type.with_shape(shapes[0])) if shapes else None) or type
 
 
 def may_change_shapes(node: Node, old: Mapping[str, Attr], new: Mapping[str, Attr]) -> bool:

@@ -1,10 +1,7 @@
 """add-default-attrs: a graph for readers that know no defaults."""
 
-from graphxform.ir.module import Module
+from graphxform import Context, Module, Pass, register_pass
 from graphxform.passes.attributes.defaults import defaults_of
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 
 
 @register_pass

@@ -1,12 +1,8 @@
 """consolidate-attrs: from attributes to edge types."""
 
+from graphxform import Context, Module, Node, Pass, register_pass
 from graphxform.dialect.control_flow import CALL_FORMS, CallForm
 from graphxform.ir.derived import derive, implied
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.hints import absorb_hints
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from graphxform import Node
 from graphxform.dialect.attributes import Attr
 from graphxform.ir.derived import is_derived
-from graphxform.ir.node import Node
 
 
 def defaults_of(node: Node) -> Iterator[tuple[str, Attr]]:

@@ -1,8 +1,8 @@
 """prepare-for-export: from edge types back to attributes."""
 
+from graphxform import Argument, Context, DType, Function, Module, Node, Pass, Result, register_pass
 from graphxform.dialect.control_flow import CALL_FORMS
-from graphxform.dialect.dtypes import DType
-from graphxform.ir.boundary import HANDLE_DATA, Argument, Result
+from graphxform.ir.boundary import HANDLE_DATA
 from graphxform.ir.derived import (
     INPUT_SHAPES,
     RESULT_SHAPES,
@@ -11,12 +11,6 @@ from graphxform.ir.derived import (
     implied_input_shapes,
     is_derived,
 )
-from graphxform.ir.function import Function
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 
 _WRITTEN = "attributes written from types"
 

@@ -1,10 +1,7 @@
 """strip-default-attrs: a graph that older runtimes can read."""
 
-from graphxform.ir.module import Module
+from graphxform import Context, Module, Pass, register_pass
 from graphxform.passes.attributes.defaults import defaults_of, is_default
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 
 
 @register_pass

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
+from graphxform import Tensor
 from graphxform.analysis.constants import elements_of
 from graphxform.dialect.operation import Array
-from graphxform.dialect.tensors import Tensor
 
 _SAMPLE = 16
 

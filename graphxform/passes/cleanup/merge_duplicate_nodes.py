@@ -2,18 +2,12 @@
 
 from collections.abc import Hashable, Iterator
 
+from graphxform import Context, Graph, Module, Node, Pass, Tensor, register_pass
 from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.dialect.tensors import Tensor
 from graphxform.ir.colocation import CLASS
 from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
-from graphxform.ir.graph import Graph
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
 from graphxform.passes.cleanup.contents import content_keys
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.guard import Guard
 
 _COMMUTATIVE = frozenset("AddV2 Mul Equal NotEqual LogicalAnd LogicalOr BitwiseAnd BitwiseOr BitwiseXor".split())

@@ -1,17 +1,9 @@
 """prune: keep only what the preserved names need."""
 
+from graphxform import Context, Graph, Module, Node, Pass, PassError, TensorType, Value, register_pass
 from graphxform.analysis.reach import upstream
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.dialect.types import TensorType
-from graphxform.errors import PassError
 from graphxform.ir.closure import closure
-from graphxform.ir.graph import Graph
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.guard import Guard
 from graphxform.rewriting.hints import absorb_hints

@@ -1,13 +1,8 @@
 """remove-identities: drop the nodes and control edges that compute nothing and order nothing."""
 
+from graphxform import Context, Graph, Module, Node, Pass, register_pass
 from graphxform.dialect.control_flow import BRANCHING, MERGE
 from graphxform.dialect.forwarding import PASS_THROUGH
-from graphxform.ir.graph import Graph
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.editor import Editor
 
 _IDLE = PASS_THROUGH - {"RefIdentity"} | {"NoOp"}

@@ -1,11 +1,7 @@
 """remove-unused-functions: drop the part of the library that nothing can call."""
 
+from graphxform import Context, Graph, Module, Pass, register_pass
 from graphxform.ir.closure import closure
-from graphxform.ir.graph import Graph
-from graphxform.ir.module import Module
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 
 _INTERFACE = "api_implements"
 

@@ -1,18 +1,23 @@
 """strip-unused-nodes: `prune`, with a say in the new placeholders."""
 
-from graphxform.dialect.dtypes import DType
+from graphxform import (
+    Context,
+    DType,
+    EditError,
+    Module,
+    Node,
+    Pass,
+    PassError,
+    PipelineError,
+    Value,
+    option,
+    register_pass,
+)
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.errors import EditError, PassError, PipelineError
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.passes.cleanup.prune import Prune
 from graphxform.passes.cleanup.remove_unused_functions import RemoveUnusedFunctions
 from graphxform.passes.shapes.set_input_shape import SetInputShape
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
 from graphxform.pipeline.options import Phrase
-from graphxform.pipeline.registry import register_pass
 
 
 @register_pass

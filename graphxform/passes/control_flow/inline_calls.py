@@ -2,14 +2,10 @@
 
 from collections import deque
 
+from graphxform import Context, Module, Pass, PipelineError, option, register_pass
 from graphxform.analysis.reach import direct_callee
-from graphxform.errors import PipelineError
 from graphxform.ir.islands import is_island
-from graphxform.ir.module import Module
 from graphxform.passes.islands.unwrap_islands import UnwrapIslands
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.inlining import MAX_NODES, Inliner
 

@@ -4,12 +4,8 @@ import string
 from collections.abc import Iterator
 from itertools import count, product
 
+from graphxform import Context, Graph, Module, Pass, register_pass
 from graphxform.ir.colocation import colocated_names
-from graphxform.ir.graph import Graph
-from graphxform.ir.module import Module
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 
 _DIGITS = string.digits + string.ascii_lowercase + string.ascii_uppercase
 

@@ -6,16 +6,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from graphxform import Context, DType, Error, Module, Pass, PassError, Tensor, TensorType, option, register_pass
 from graphxform.dialect.arrays import numpy_dtype
-from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import TensorType
-from graphxform.errors import Error, PassError
-from graphxform.ir.module import Module
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.editor import Editor, add_beside
 
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False}

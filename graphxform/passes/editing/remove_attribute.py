@@ -1,10 +1,7 @@
 """remove-attribute: delete an attribute by name."""
 
+from graphxform import Context, Module, Pass, option, register_pass
 from graphxform.ir.derived import is_derived
-from graphxform.ir.module import Module
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 
 
 @register_pass

@@ -1,9 +1,6 @@
 """remove-control-dependencies: only data orders the nodes."""
 
-from graphxform.ir.module import Module
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
+from graphxform import Context, Module, Pass, register_pass
 
 
 @register_pass

@@ -1,14 +1,8 @@
 """remove-nodes: splice out the nodes of some ops."""
 
+from graphxform import Context, Module, Node, Pass, PipelineError, Value, option, register_pass
 from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.forwarding import PASS_THROUGH
-from graphxform.errors import PipelineError
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.editor import Editor
 
 

@@ -1,11 +1,7 @@
 """rename-attribute: the same value under another name."""
 
-from graphxform.errors import PipelineError
+from graphxform import Context, Module, Pass, PipelineError, option, register_pass
 from graphxform.ir.derived import written_attrs
-from graphxform.ir.module import Module
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 
 
 @register_pass

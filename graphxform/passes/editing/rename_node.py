@@ -1,10 +1,6 @@
 """rename-node: another name for one node."""
 
-from graphxform.errors import PassError
-from graphxform.ir.module import Module
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
+from graphxform import Context, Module, Pass, PassError, option, register_pass
 
 
 @register_pass

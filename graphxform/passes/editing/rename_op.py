@@ -1,10 +1,6 @@
 """rename-op: the same nodes with another op."""
 
-from graphxform.errors import PipelineError
-from graphxform.ir.module import Module
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
+from graphxform import Context, Module, Pass, PipelineError, option, register_pass
 
 
 @register_pass

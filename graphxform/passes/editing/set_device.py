@@ -1,11 +1,7 @@
 """set-device: one device for all nodes."""
 
-from graphxform.errors import PipelineError
-from graphxform.ir.module import Module
+from graphxform import Context, Module, Pass, PipelineError, option, register_pass
 from graphxform.ir.names import is_legal_device
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 
 
 @register_pass

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform import DType
 from graphxform.dialect.operation import Array
 
 _ZERO = np.zeros(())

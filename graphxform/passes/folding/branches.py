@@ -1,8 +1,7 @@
 """Replacing an If or a Case whose branch is known by that branch."""
 
+from graphxform import Graph, Node
 from graphxform.dialect.control_flow import CALL_FORMS, CASE, IF
-from graphxform.ir.graph import Graph
-from graphxform.ir.node import Node
 from graphxform.passes.folding.facts import Facts
 from graphxform.rewriting.inlining import Inliner
 

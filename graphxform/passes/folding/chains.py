@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from graphxform import Node
 from graphxform.dialect.dtypes import HALVES
 from graphxform.dialect.operation import Array
-from graphxform.ir.node import Node
 from graphxform.passes.folding.affine import Affine, Precision
 from graphxform.passes.folding.layers import Layer, Layout
 from graphxform.passes.folding.steps import NORMS, is_per_channel, read_step

@@ -2,12 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
+from graphxform import Node, Tensor, TensorType, Value
 from graphxform.analysis.constants import elements_of
 from graphxform.dialect.operation import Array, Fact
-from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import TensorType
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.rewriting.editor import Editor
 
 

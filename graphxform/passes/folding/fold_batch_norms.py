@@ -2,18 +2,12 @@
 
 import numpy as np
 
+from graphxform import Context, Module, Node, Rewriter, RulePass, Shape, Tensor, Value, register_pass, rule
 from graphxform.dialect.dtypes import HALVES
-from graphxform.dialect.tensors import Tensor
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
+from graphxform.ir.hints import hinted
 from graphxform.passes.folding.chains import Chain, chain_after, chain_from
 from graphxform.passes.folding.layers import LAYER_OPS, WEIGHTS_SLOT, Layer, read_layer
 from graphxform.passes.folding.steps import NORMS, STEP_OPS, obstacle_to_norm, read_step
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.rewriter import Rewriter
-from graphxform.rewriting.rules import RulePass, rule
 
 _INEXACT = "combining its constants would absorb one, overflow or underflow"
 
@@ -52,8 +46,12 @@ def _takes_a_bias(node: Node, layer: Layer, chain: Chain, rw: Rewriter) -> bool:
     # Grappler fuses a Conv2D and a BiasAdd into a kernel that knows no groups, as it does a fused batch norm.
     if node.op != "Conv2D" or chain.steps[0].op in (*NORMS, "BiasAdd"):
         return True
-    shape, weights = (list(rw.shape(value) or ()) for value in node.inputs)
-    return len(shape) == len(weights) and shape[layer.layout.axis] == weights[2]
+    image, depth = node.inputs[0], [*(layer.weights.shape or ())][2]
+
+    def has_depth(shape: Shape | None) -> bool:
+        return shape is not None and shape[layer.layout.axis : layer.layout.axis + 1] == (depth,)
+
+    return has_depth(hinted(image, image.type).shape) or has_depth(rw.shape(image))
 
 
 @rule(*STEP_OPS, counts="chains collapsed")

@@ -1,17 +1,11 @@
 """fold-constants: compute now what does not depend on the inputs."""
 
+from graphxform import Context, Graph, Module, Node, Pass, PipelineError, option, register_pass
 from graphxform.analysis.shapes import may_be_computed
-from graphxform.errors import PipelineError
-from graphxform.ir.graph import Graph
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
 from graphxform.passes.folding.branches import resolve_branches
 from graphxform.passes.folding.facts import Facts
 from graphxform.passes.folding.switches import resolve_switches
 from graphxform.passes.folding.values import Budget, fold_values
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.guard import Guard
 from graphxform.rewriting.hints import absorb_hints

@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
+from graphxform import Node, Tensor
 from graphxform.dialect.dtypes import FLOATS
-from graphxform.dialect.tensors import Tensor
-from graphxform.ir.node import Node
 from graphxform.passes.folding.steps import AXES_AFTER_CHANNELS
 from graphxform.rewriting.guard import Guard
 

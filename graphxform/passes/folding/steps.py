@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphxform import Node, Value
 from graphxform.analysis.constants import elements_of
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.operation import Array
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.passes.folding.affine import Affine
 from graphxform.rewriting.guard import Guard
 

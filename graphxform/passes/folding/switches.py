@@ -1,15 +1,13 @@
 """Resolving the conditionals of TensorFlow 1 whose predicates are facts."""
 
+from graphxform import Argument, Graph, Node, Value
 from graphxform.analysis.ancestry import ancestry
 from graphxform.analysis.reach import upstream
 from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, MERGE
 from graphxform.dialect.sources import REF_VARIABLES
-from graphxform.ir.boundary import Argument, Boundary
+from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
-from graphxform.ir.graph import Graph
-from graphxform.ir.node import Node
 from graphxform.ir.order import is_back_edge
-from graphxform.ir.value import Value
 from graphxform.passes.folding.facts import Facts
 from graphxform.rewriting.editor import Editor, add_beside
 

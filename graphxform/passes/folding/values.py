@@ -2,22 +2,17 @@
 
 from dataclasses import dataclass
 
+from graphxform import DType, Graph, Node, Operation, Rewriter, ShapeError, Tensor, TensorType
 from graphxform.analysis.effects import is_call
 from graphxform.dialect import state
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.control_flow import DATAFLOW
-from graphxform.dialect.dtypes import DType
 from graphxform.dialect.evaluation import fold, infer_types
-from graphxform.dialect.operation import Array, Fact, Operation
+from graphxform.dialect.operation import Array, Fact
 from graphxform.dialect.semantics import find_kernel
-from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import TensorType
-from graphxform.errors import ShapeError, TensorError
-from graphxform.ir.graph import Graph
-from graphxform.ir.node import Node
+from graphxform.errors import TensorError
 from graphxform.passes.folding.facts import Facts
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.rewriter import Rewriter
 
 _VARINT_GAIN = 8  # how many times smaller a list of small integers is in the file than in memory
 _TOO_LARGE = "the result would be large, and larger than the inputs"

@@ -4,16 +4,13 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from graphxform import DType, Function, Module, Node
 from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.effects import is_call, is_lowered
 from graphxform.analysis.reach import upstream
 from graphxform.dialect import state
 from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
-from graphxform.dialect.dtypes import DType
 from graphxform.dialect.signatures import Signature
-from graphxform.ir.function import Function
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
 
 # Stateful ops that are known to act in a function as they do outside. Others create a resource that
 # is known by its node, wait for other steps, or need the session itself.

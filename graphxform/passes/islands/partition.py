@@ -15,17 +15,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from graphxform import Context, DType, Graph, Node, Value
 from graphxform.analysis.effects import is_call, is_lowered
 from graphxform.analysis.reach import downstream
 from graphxform.dialect import state
 from graphxform.dialect.control_flow import CALL_FORMS
-from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import REQUIRED_FEEDS
-from graphxform.ir.graph import Graph
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.passes.islands.obstacles import Obstacles
-from graphxform.pipeline.context import Context
 
 SIZES = (DType.int32, DType.int64)
 _ANYTHING = -1  # every bit

@@ -1,14 +1,8 @@
 """unwrap-islands: flat bodies again."""
 
-from graphxform.ir.function import Function
-from graphxform.ir.graph import Graph
+from graphxform import Context, Function, Graph, Module, Node, Pass, register_pass
 from graphxform.ir.islands import is_of_this_version, island_of
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
 from graphxform.passes.islands.unwrapping import unwrap
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 
 
 @register_pass

@@ -2,13 +2,9 @@
 
 from typing import cast
 
-from graphxform.ir.boundary import Argument, ControlResult
-from graphxform.ir.function import Function
-from graphxform.ir.graph import Graph
+from graphxform import Argument, ControlResult, Function, Graph, Node, Value
 from graphxform.ir.islands import PROXY
 from graphxform.ir.motion import CutEdge, move_nodes
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 
 _Instead = dict[Value | Node, Value | Node | None]  # for each value or vertex that goes
 

@@ -2,21 +2,14 @@
 
 from typing import Any
 
+from graphxform import Context, Graph, Module, Node, Pass, TensorType, Value, register_pass
 from graphxform.dialect.control_flow import ENTER
-from graphxform.dialect.types import TensorType
 from graphxform.ir.colocation import CLASS, colocated_names
 from graphxform.ir.fingerprint import namer
-from graphxform.ir.graph import Graph
 from graphxform.ir.islands import is_island, island_of
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.passes.islands.obstacles import Obstacles
 from graphxform.passes.islands.partition import SIZES, Partition, partition
 from graphxform.passes.islands.wrapping import wrap
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 
 
 @register_pass

@@ -3,19 +3,13 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from graphxform.dialect.attributes import FuncRef
-from graphxform.dialect.dtypes import DType
-from graphxform.dialect.types import TensorType
-from graphxform.ir.boundary import Argument, ControlResult, Result
+from graphxform import Argument, ControlResult, DType, FuncRef, Function, Graph, Node, Result, TensorType, Value
 from graphxform.ir.colocation import CLASS, colocated_names
 from graphxform.ir.derived import OUTPUT_SHAPES, derive, inherit_hint
-from graphxform.ir.function import Function
-from graphxform.ir.graph import Graph
+from graphxform.ir.hints import hinted
 from graphxform.ir.islands import PROXY, mark_as_island
 from graphxform.ir.motion import CutEdge, move_nodes
 from graphxform.ir.names import NameMaker, is_legal_name
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.passes.islands.obstacles import EXPANDED_EARLY
 
 # These make an island cost nothing at run time. With the first, a session inlines the call as it builds its
@@ -163,9 +157,7 @@ def _describe_outputs(node: Node, values: Sequence[Value]) -> None:
 def _state_shapes(call: Node, values: Sequence[Value], shapes: Mapping[Value, TensorType]) -> None:
     call.attrs["_disable_call_shape_inference"] = True
     for output, value in zip(call.outputs, values, strict=True):
-        hints = value.node.attrs.raw.get(OUTPUT_SHAPES)
-        stated = [output.type.with_shape(shape) for shape in (hints.items("shape") if hints else ())]
-        known = next(iter(stated[value.port :]), output.type)  # which a proxy repeats, so it must not be contradicted
+        known = hinted(value, output.type)  # which a proxy repeats, so it must not be contradicted
         output.type = known.merge(known.with_shape(shapes[value].anonymous().shape)) or known
     derive(call, OUTPUT_SHAPES)
 

@@ -3,12 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from graphxform.errors import PipelineError, suggestion
-from graphxform.ir.node import Node
-from graphxform.pipeline.base import option
-from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.rewriter import Rewriter
-from graphxform.rewriting.rules import RulePass, rule
+from graphxform import Node, PipelineError, Rewriter, RulePass, option, register_pass, rule
+from graphxform.errors import suggestion
 
 
 def _always(node: Node, rw: Rewriter) -> bool:

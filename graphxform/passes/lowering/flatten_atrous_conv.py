@@ -5,14 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from graphxform import Node, Rewriter, RulePass, Value, register_pass, rule
 from graphxform.dialect.dtypes import FLOATS
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.passes.lowering.paddings import difference, number_at
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.guard import Guard
-from graphxform.rewriting.rewriter import Rewriter
-from graphxform.rewriting.rules import RulePass, rule
 
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 _SPATIAL = (0, 1)  # height and width, as axes of a filter and as rows of paddings

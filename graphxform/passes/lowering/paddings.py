@@ -2,9 +2,8 @@
 
 from collections import Counter
 
+from graphxform import Node, Value
 from graphxform.errors import TensorError
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.rewriting.guard import Guard
 
 _Index = tuple[int, ...]

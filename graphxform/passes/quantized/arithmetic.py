@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from math import prod
 
-from graphxform.dialect.dtypes import DType
-from graphxform.ir.node import Node
+from graphxform import DType, Node
 from graphxform.passes.quantized.ranges import Range, extreme
 from graphxform.passes.quantized.terms import Term
 

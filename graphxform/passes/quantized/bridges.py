@@ -2,12 +2,9 @@
 
 from collections.abc import Collection
 
-from graphxform.dialect.dtypes import DType
-from graphxform.ir.boundary import Result
+from graphxform import DType, Module, Node, Result, Value
 from graphxform.ir.derived import inherit_hint
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.ir.value import Use, Value
+from graphxform.ir.value import Use
 from graphxform.passes.quantized.retyping import vertices
 from graphxform.rewriting.editor import add_beside, hand_over_name
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
-from graphxform.ir.node import Node
+from graphxform import DType, Node
 from graphxform.passes.quantized.ranges import (
     LARGEST_INT32,
     Range,

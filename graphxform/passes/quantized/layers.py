@@ -3,8 +3,7 @@
 from functools import reduce
 from math import prod
 
-from graphxform.dialect.dtypes import DType
-from graphxform.ir.node import Node
+from graphxform import DType, Node
 from graphxform.passes.quantized.ranges import LARGEST_INT32, Range, truncated
 from graphxform.passes.quantized.terms import Term
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 
-from graphxform.dialect.dtypes import DType
-from graphxform.errors import PassError, listing
+from graphxform import Context, DType, Module, Node, PassError
+from graphxform.errors import listing
 from graphxform.ir.boundary import Boundary
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
 from graphxform.passes.quantized.bridges import add_bridges, existing_bridges, put_behind_bridges, quantized_reads
 from graphxform.passes.quantized.relabel import relabel
 from graphxform.passes.quantized.retyping import has_quantized_type, must_stay_quantized, vertices
-from graphxform.pipeline.context import Context, label
+from graphxform.pipeline.context import label
 
 
 def legalize(module: Module, context: Context, *, keep_io: bool, bridge: bool = True) -> tuple[list[Node], int]:

@@ -2,13 +2,9 @@
 
 from typing import Literal
 
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
+from graphxform import Context, Module, Node, Pass, option, register_pass
 from graphxform.passes.quantized.legalize import legalize, report_leftovers
 from graphxform.passes.quantized.retyping import is_anything_quantized
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.guard import Guard
 
 

@@ -1,15 +1,10 @@
 """lower-quantized: from quantized ops to ordinary ones."""
 
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
+from graphxform import Context, Module, Node, Pass, Rewriter, option, register_pass
 from graphxform.passes.quantized.legalize import legalize, report_leftovers
 from graphxform.passes.quantized.lowerings import lower
 from graphxform.passes.quantized.retyping import has_quantized_type, vertices
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.rewriter import Rewriter
 
 
 @register_pass

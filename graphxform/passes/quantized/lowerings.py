@@ -5,13 +5,10 @@ from dataclasses import dataclass
 from itertools import product
 from typing import cast
 
-from graphxform.dialect.dtypes import QUANTIZED, DType
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
+from graphxform import DType, Node, Rewriter, Value, rule
+from graphxform.dialect.dtypes import QUANTIZED
 from graphxform.passes.quantized import arithmetic, conversions, layers
 from graphxform.passes.quantized.terms import Builder, Term
-from graphxform.rewriting.rewriter import Rewriter
-from graphxform.rewriting.rules import rule
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,9 @@
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform import DType, Node, PipelineError, Rewriter, RulePass, Tensor, Value, option, register_pass, rule
 from graphxform.dialect.operation import Array
-from graphxform.dialect.tensors import Tensor
-from graphxform.errors import PipelineError
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.passes.quantized.weights import float32_weights
-from graphxform.pipeline.base import option
-from graphxform.pipeline.registry import register_pass
-from graphxform.rewriting.rewriter import Rewriter
-from graphxform.rewriting.rules import RulePass, rule
 
 _TOP_LEVEL = 255
 _BLOCK = 1 << 20  # elements at a time, since the arithmetic is in double precision

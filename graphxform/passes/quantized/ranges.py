@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform import DType
 from graphxform.passes.quantized.symmetric import rounds_down
 from graphxform.passes.quantized.terms import Operand, Term
 

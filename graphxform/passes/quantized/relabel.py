@@ -1,11 +1,8 @@
 """Relabelling one vertex: each quantized type becomes the plain integer with the same bits."""
 
+from graphxform import DType, Node, Tensor, TensorType
 from graphxform.dialect.attributes import Attr
-from graphxform.dialect.dtypes import DType
-from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import TensorType
 from graphxform.ir.boundary import Port
-from graphxform.ir.node import Node
 
 
 def relabel(vertex: Node) -> bool:

@@ -2,16 +2,13 @@
 
 from collections.abc import Collection, Hashable, Iterator
 
+from graphxform import Module, Node, TensorType, Value
 from graphxform.analysis.effects import is_call
 from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.dtypes import QUANTIZED
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.dialect.types import TensorType
 from graphxform.ir.boundary import Boundary, Port
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
 from graphxform.ir.order import is_back_edge
-from graphxform.ir.value import Value
 
 # Ops that only move, store or compare elements, and that have a CPU kernel for each plain integer
 # wherever they have one for its quantized twin. Any other op is bridged, which is always safe.

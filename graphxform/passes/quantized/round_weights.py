@@ -2,15 +2,9 @@
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform import Context, DType, Module, Pass, PipelineError, Tensor, option, register_pass
 from graphxform.dialect.operation import Array
-from graphxform.dialect.tensors import Tensor
-from graphxform.errors import PipelineError
-from graphxform.ir.module import Module
 from graphxform.passes.quantized.weights import float32_weights
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.guard import Guard
 
 _MINIMUM_SIZE = 16

@@ -5,7 +5,7 @@ double precision it comes out just below for about one m in five, and every leve
 The nodes here have no doubles, so they work out the rounding errors themselves, from remainders.
 """
 
-from graphxform.dialect.dtypes import DType
+from graphxform import DType
 from graphxform.passes.quantized.terms import Term
 
 

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphxform.dialect.dtypes import DType
-from graphxform.ir.value import Value
-from graphxform.rewriting.rewriter import Rewriter
+from graphxform import DType, Rewriter, Value
 
 # These are worked out at once if their operands are known, which leaves little of a constant range's arithmetic.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {

@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from graphxform import DType, Node
 from graphxform.analysis.constants import elements_of
-from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Array
 from graphxform.dialect.types import element_count
-from graphxform.ir.node import Node
 from graphxform.rewriting.guard import Guard
 
 _MAX_FLOAT32 = float(np.finfo(np.float32).max)

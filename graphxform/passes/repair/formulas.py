@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 
-from graphxform.dialect.dtypes import HALVES, DType
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
-from graphxform.rewriting.rewriter import Rewriter
+from graphxform import DType, Node, Rewriter, Value
+from graphxform.dialect.dtypes import HALVES
 
 Formula = Callable[[Node, Rewriter], Value]
 

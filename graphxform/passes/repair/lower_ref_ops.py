@@ -1,22 +1,14 @@
 """lower-ref-ops: value ops for the ref ops that freezing left behind."""
 
-from graphxform.dialect.dtypes import DType
+from graphxform import Context, DType, Graph, Module, Node, Pass, Rewriter, Value, register_pass, verify
 from graphxform.dialect.forwarding import WITHOUT_REF
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
-from graphxform.ir.graph import Graph
 from graphxform.ir.hints import drop_hint
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.ir.value import Use, Value
-from graphxform.ir.verifier import verify
+from graphxform.ir.value import Use
 from graphxform.passes.repair.formulas import READS, WRITES
 from graphxform.passes.repair.ordering import Ordering
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.rewriter import Rewriter
 
 _MENDED_HERE = ("input-type", "colocation", "cycle")
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from graphxform import Node, Value
 from graphxform.analysis.ancestry import ancestry
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, MERGE
-from graphxform.ir.node import Node
 from graphxform.ir.order import is_back_edge
-from graphxform.ir.value import Use, Value
+from graphxform.ir.value import Use
 from graphxform.passes.repair.formulas import OVERWRITES, READS, WRITES
 
 

@@ -1,17 +1,12 @@
 """remove-stale-attrs: no more hints or colocations that the graph has outlived."""
 
+from graphxform import Argument, Context, Module, Node, Pass, Shape, register_pass
 from graphxform.analysis.reach import downstream, upstream
 from graphxform.analysis.shapes import Shapes
-from graphxform.dialect.types import Shape, merge_shapes
-from graphxform.ir.boundary import Argument
+from graphxform.dialect.types import merge_shapes
 from graphxform.ir.colocation import colocated_names
 from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
 from graphxform.ir.hints import drop_hint
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.hints import absorb_hints
 
 

@@ -1,12 +1,9 @@
 """infer-shapes: a shape on every edge that can have one."""
 
+from graphxform import Context, Module, Pass, PassError, option, register_pass
 from graphxform.analysis.shapes import Shapes
-from graphxform.errors import PassError
 from graphxform.ir.derived import OUTPUT_SHAPES, derive, is_derived
-from graphxform.ir.module import Module
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context, label
-from graphxform.pipeline.registry import register_pass
+from graphxform.pipeline.context import label
 from graphxform.rewriting.hints import absorb_hints
 
 

@@ -2,20 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 
+from graphxform import (
+    Context,
+    DType,
+    Module,
+    Node,
+    Pass,
+    PassError,
+    PipelineError,
+    Shape,
+    TensorType,
+    option,
+    register_pass,
+)
 from graphxform.analysis.reach import upstream
-from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS, SOURCES
-from graphxform.dialect.types import Dim, Shape, TensorType, is_given_name, show_shape
-from graphxform.errors import PassError, PipelineError
+from graphxform.dialect.types import Dim, is_given_name, show_shape
 from graphxform.ir.closure import closure
 from graphxform.ir.hints import forget_own_shapes, forget_shapes_after
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
 from graphxform.passes.shapes.infer_shapes import refine_types
 from graphxform.passes.shapes.ties import QUERY, add_part, role_of
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.hints import absorb_hints
 
 # The inputs through which ops are told a size, by their names in the ops' signatures.

@@ -1,18 +1,12 @@
 """tie-dynamic-shapes: an explicit shape beside every dynamic value."""
 
+from graphxform import Context, Graph, Module, Node, Pass, Shape, Value, option, register_pass
 from graphxform.analysis.reach import with_callees
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE, NEXT_ITERATION
-from graphxform.dialect.types import Shape
 from graphxform.ir.boundary import Boundary
-from graphxform.ir.graph import Graph
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
-from graphxform.ir.value import Use, Value
+from graphxform.ir.value import Use
 from graphxform.passes.shapes.ties import NAMED, PLAIN, QUERY, TIE, add_part, role_of
-from graphxform.pipeline.base import Pass, option
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.editor import hand_over_name
 from graphxform.rewriting.guard import Guard
 

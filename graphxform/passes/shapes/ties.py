@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
+from graphxform import Node, Value
 from graphxform.ir.derived import inherit_hint
-from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.rewriting.editor import add_beside
 
 TIE = "_graphxform_tie"

@@ -1,12 +1,8 @@
 """untie-dynamic-shapes: values without tfront ties again."""
 
+from graphxform import Context, Module, Node, Pass, register_pass
 from graphxform.ir.boundary import Boundary
-from graphxform.ir.module import Module
-from graphxform.ir.node import Node
 from graphxform.passes.shapes.ties import NAMED, PLAIN, QUERY, TIE, role_of
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
-from graphxform.pipeline.registry import register_pass
 from graphxform.rewriting.editor import Editor
 
 
