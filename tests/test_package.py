@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import graphxform as gx
+from graphxform.pipeline.registry import BUILT_IN
 from tests.support import ROOT, TESTDATA, graph_def, op, placeholder
 
 # What each layer may import, besides itself and the modules that every layer shares.
@@ -42,6 +43,13 @@ def test_imports_run_one_way(layer):
     used = {s.module.split(".")[1] for s in statements if s.module.startswith("graphxform.")}
     assert paths
     assert used <= {layer, "errors", "wire", *LAYERS[layer].split()}
+
+
+def test_no_subject_of_passes_uses_the_helpers_of_another():
+    for path in (ROOT / "graphxform/passes").glob("*/*.py"):
+        modules = {s.module for s in ast.walk(ast.parse(path.read_text())) if isinstance(s, ast.ImportFrom)}
+        others = {name for name in modules if name.startswith("graphxform.passes.") and path.parent.name not in name}
+        assert others <= set(BUILT_IN.values()), path
 
 
 def test_heavy_modules_wait_until_they_are_needed():

@@ -23,7 +23,6 @@ class Context:
         self._interface = interface or Interface({}, {}, frozenset(), frozenset())
         self._report = report or PassReport("")
         self._expects_faults = False
-        self._successors: dict[str, dict[int, str]] = {}  # of inputs that this pass gave up, by name and port
         self._analyses: tuple[object, Analyses] | None = None  # with the state of the module that they describe
 
     @property
@@ -64,7 +63,7 @@ class Context:
         self._interface.inputs.pop(name, None)
         self._interface.fed_ports.pop(name, None)
         self._interface.inputs.update({node.name: None for node in successors.values()})
-        self._successors[name] = {port: node.name for port, node in successors.items()}
+        self._interface.changes.append((name, {port: node.name for port, node in successors.items()}))
 
     def preserve(self, names: Iterable[str]) -> None:
         """Declare further outputs."""
@@ -90,7 +89,7 @@ class Context:
     def rename(self, node: Node, name: str) -> None:
         """Rename a node of the main graph at the user's request. If it was preserved, it is under its new name."""
         old, node.name = node.name, name
-        self._interface.renames.append((old, name))
+        self._interface.changes.append((old, name))
         for names in (self._interface.inputs, self._interface.outputs):
             if old in names:
                 names[name] = names.pop(old)

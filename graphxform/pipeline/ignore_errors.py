@@ -30,37 +30,13 @@ class IgnoreErrors(Pass):
         return list(vars(self)["_steps"])
 
     def run(self, module: Module, context: Context) -> None:
-        interface = replace(context._interface, renames=[])
-        before = Snapshot(module, *vars(interface).values())
-        watched = [_Watched(step) for step in self.steps]
+        before = Snapshot(module, *vars(context._interface).values())
         try:
-            report = run_passes(module, watched, interface, allow_invalid=False)
+            report = run_passes(module, self.steps, context._interface, allow_invalid=False)
         except PassError as error:
             before.restore()
             context.note(f"{UNDONE}: {error}")
             return
-        context._interface.renames.extend(interface.renames)
-        for step in watched:
-            context._successors.update(step.successors)
         context.expect_faults()  # any that are there now, the inner run has allowed
         for part in report.passes:
-            for what, count in part.changes.items():
-                context.changed(what, count)
-            context._report.skipped.update(part.skipped)
-            context._report.notes.update(part.notes)
-
-
-class _Watched(Pass):
-    """A pass that remembers the inputs which it replaced, since the outer run has to allow for them too."""
-
-    def __init__(self, step: Pass) -> None:
-        vars(self).update(_step=step, _successors={}, info=step.info)
-
-    @property
-    def successors(self) -> dict[str, dict[int, str]]:
-        """The placeholders that took the place of each input's ports."""
-        return dict(vars(self)["_successors"])
-
-    def run(self, module: Module, context: Context) -> None:
-        vars(self)["_step"].run(module, context)
-        vars(self).update(_successors=context._successors)
+            context._report._absorb(part)

@@ -24,15 +24,20 @@ class Interface:
     outputs: dict[str, None]
     looked_up: frozenset[str]  # the outputs that must remain the very same nodes
     typed: frozenset[str]  # the inputs and outputs whose dtypes a MetaGraph has recorded
-    renames: list[tuple[str, str]] = field(default_factory=list)  # made on request, in order
+    # In order, each node that was renamed on request or gave up being an input: its new name, or its ports' names.
+    changes: list[tuple[str, str | dict[int, str]]] = field(default_factory=list)
     fed_ports: dict[str, set[int]] = field(default_factory=dict)  # of the inputs that the user named
 
-    def renamed(self, name: str) -> str:
-        """What a node or tensor is called after those renames."""
-        for old, new in self.renames:
-            if split_port(name)[0] == old:
-                name = new + name[len(old) :]
-        return name
+    def current(self, tensors: Iterable[str], since: int, *, fed: bool) -> list[str]:
+        """What some nodes or tensors are called after the changes from `since` on. An input may be gone."""
+        names = list(tensors)
+        for old, new in self.changes[since:]:
+            parts = [(name, *split_port(name)) for name in names]
+            if isinstance(new, str):
+                names = [new + name[len(old) :] if node == old else name for name, node, _ in parts]
+            elif fed:
+                names = [f"{new[p]}:0" if node == old else name for name, node, p in parts if node != old or p in new]
+        return names
 
 
 def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names) -> Interface:

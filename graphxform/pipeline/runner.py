@@ -1,11 +1,9 @@
 """Running passes, and holding each to account for the graph that it leaves."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from graphxform.errors import Error, PassError, listing
 from graphxform.ir.module import Module
-from graphxform.ir.names import split_port
 from graphxform.ir.node import Node
 from graphxform.ir.verifier import Fault, new_faults
 from graphxform.pipeline.base import Pass
@@ -26,7 +24,7 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
         context._analyses = earlier_analyses
         ports = {kept: len(module.graph[kept].outputs) for kept in (*interface.inputs, *interface.outputs)}
         inputs, outputs = list(module.inputs), list(module.outputs)
-        earlier = len(interface.renames)  # which the names above already show
+        earlier = len(interface.changes)  # which the names above already show
         try:
             step.run(module, context)
         except Error as error:
@@ -34,12 +32,11 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
         except Exception as error:
             raise PassError(f"{name}: {type(error).__name__}: {error}") from error
         finally:  # a pass that renames an output hands the name to another node
-            renamed = replace(interface, renames=interface.renames[earlier:]).renamed
-            module.inputs = [*map(renamed, _current_inputs(inputs, context._successors))]
-            module.outputs = [*map(renamed, outputs)]
-        for replaced in context._successors.keys() - interface.outputs.keys():
-            ports.pop(replaced, None)
-        current = ((renamed(kept), count) for kept, count in ports.items())
+            module.inputs = interface.current(inputs, earlier, fed=True)
+            module.outputs = interface.current(outputs, earlier, fed=False)
+        given_up = {name for name, new in interface.changes[earlier:] if isinstance(new, dict)}
+        ports = {name: count for name, count in ports.items() if name not in given_up or name in interface.outputs}
+        current = zip(interface.current(ports, earlier, fed=False), ports.values(), strict=True)
         if lost := [kept for kept, count in current if not _has_outputs(module.graph.get(kept), count)]:
             raise PassError(f"{name} lost {listing(lost)}, which must be preserved")
         faults = [fault for fault in new_faults(module) if fault._key not in known]
@@ -49,17 +46,6 @@ def run_passes(module: Module, passes: Iterable[Pass], interface: Interface, *, 
             context.note("TensorFlow will refuse these nodes", *dict.fromkeys(fault.node for fault in faults))
         known.update(fault._key for fault in faults)
     return report
-
-
-def _current_inputs(tensors: list[str], successors: dict[str, dict[int, str]]) -> list[str]:
-    current = []
-    for tensor in tensors:
-        name, port = split_port(tensor)
-        if name not in successors:
-            current.append(tensor)
-        elif port in successors[name]:
-            current.append(f"{successors[name][port]}:0")
-    return current
 
 
 def _has_outputs(node: Node | None, count: int) -> bool:

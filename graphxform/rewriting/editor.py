@@ -1,7 +1,6 @@
 """Adding, replacing, bypassing and removing nodes, so that the graph runs as it did."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from typing import Any, cast
 
 from graphxform.analysis.constants import constant_path
@@ -41,12 +40,7 @@ def add_beside(
 
 def hand_over_name(node: Node, values: Sequence[Value], suffix: str) -> Node:
     """Give a node's name to the new node that gives these values, or to an IdentityN of them, and return that."""
-    name, front = node.name, values[0].node
-    if len(values) > 1:
-        front = add_beside(node, "IdentityN", values)
-        inherit_hint(front, node)
-        for output, value in zip(front.outputs, values, strict=True):
-            output.type = value.type
+    name, front = node.name, values[0].node if len(values) == 1 else _gather(node, values)
     node.name = node.graph.unique_name(f"{name}/{suffix}")
     front.name = name
     return front
@@ -101,16 +95,13 @@ class Editor(Guard):
 
         Its name goes to `stand_in`, a new node, or else to one that gathers the values if anything needs the node.
         """
-        graph, is_fed = node.graph, self.context.is_input(node)
         producers, given = node.producers, [value for value in values if value]
-        if stand_in and self.context.is_preserved(node) and len(stand_in.outputs) < len(node.outputs):
-            stand_in = None
-        if stand_in is None and (self.context.is_preserved(node) or node.control_users):
-            stand_in = add_beside(node, "IdentityN" if len(given) > 1 else "Identity" if given else "NoOp", given)
-            values = stand_in.outputs if is_fed else values
-        for old, new in chain(zip(node.outputs, values, strict=False), _outputs_in_common(node, stand_in, values)):
+        for old, new in zip(node.outputs, values, strict=False):
             if new and new.node.op != "Const" and (old.shape is not None or old.type.subtypes):
                 new.type = new.type.merge(old.type) or new.type
+        if stand_in is None and (self.context.is_preserved(node) or node.control_users):
+            stand_in = _gather(node, given)
+            values = stand_in.outputs if self.context.is_input(node) else values
         for old, use in node.output_uses():
             old.redirect(use, cast(Value, values[old.port]))
         for control in node.control_inputs:
@@ -118,11 +109,8 @@ class Editor(Guard):
         if stand_in is None:
             _remove(node)
         else:
-            hint = node.attrs.raw.get(OUTPUT_SHAPES)
-            if hint and stand_in.op != "Const" and (pairs := _outputs_in_common(node, stand_in, values)):
-                shapes = hint.items("shape")[: len(pairs)]
-                stand_in.attrs.update({OUTPUT_SHAPES: shapes} if len(shapes) == len(stand_in.outputs) else {})
-            graph.replace(node, stand_in)
+            _pass_on_hint(node, stand_in, values)
+            node.graph.replace(node, stand_in)
         self.remove_unused([*producers, *(value.node for value in given if value.node is not stand_in)])
 
     def against_bypass(self, node: Node, values: Sequence[Value]) -> str | None:
@@ -183,8 +171,19 @@ def _remove(node: Node) -> None:
     node.graph.remove(node)
 
 
-def _outputs_in_common(old: Node, new: Node | None, values: Sequence[Value | None]) -> list[tuple[Value, Value]]:
-    """The outputs of a node and its stand-in, as far as they are the same tensors."""
-    pairs = zip(old.outputs, new.outputs if new else (), values, strict=False)
-    common = [(ours, theirs) for ours, theirs, value in pairs if value and ours.dtype.base == theirs.dtype.base]
-    return common if all(ours.port == port for port, (ours, _) in enumerate(common)) else []
+def _gather(beside: Node, values: Sequence[Value]) -> Node:
+    """Add a node whose outputs are these values."""
+    node = add_beside(beside, "IdentityN" if len(values) > 1 else "Identity" if values else "NoOp", values)
+    inherit_hint(node, beside)
+    for output, value in zip(node.outputs, values, strict=True):
+        output.type = value.type.with_dtype(output.dtype)
+    return node
+
+
+def _pass_on_hint(old: Node, new: Node, values: Sequence[Value | None]) -> None:
+    """Repeat a node's `_output_shapes` on one whose outputs are its first ones. A Const states its own shape."""
+    hint, count = old._attrs.get(OUTPUT_SHAPES), len(new.outputs)
+    if hint and count and new.op != "Const" and tuple(values[:count]) in (new.outputs, new.inputs):
+        dtypes = [[value.dtype.base for value in node.outputs[:count]] for node in (old, new)]
+        if dtypes[0] == dtypes[1] and len(shapes := hint.items("shape")) >= count:  # not so for a handle's contents
+            new.attrs[OUTPUT_SHAPES] = shapes[:count]

@@ -1,8 +1,8 @@
 """Putting a copy of a function's body in the place of a call, or of an If or Case whose branch is known.
 
 TensorFlow runs a body in one of two ways, and the copy must do the same. As a *kernel*, it takes all its inputs and
-runs all its effects for any result. *Pruned*, a result needs only what it reads, and the control results run only
-for a node that waits for the call: so it is with a lowered If or Case, and with a call inside a partitioned call.
+runs all its effects for any result; inside another call, Grappler first drops the results that nothing reads. In a
+*lowered* If or Case, a result needs only what it reads, and the control results run only for a node that waits.
 """
 
 from collections.abc import Sequence
@@ -54,7 +54,7 @@ class Inliner:
                 return "it runs more when it is fetched than when it is read"
             if self._awaited(call) and any(other.has_lowered for other in bodies if other is not body):
                 return "which effects it runs depends on a branch that is not taken"
-        is_unsure = body.has_loose_effects or (body.has_unlisted_effects and not _has_one_end(call))
+        is_unsure = body.has_loose_effects or (body.has_unlisted_effects and _unread(call) & body.with_effects.keys())
         is_inside = call.graph.function and CALL_FORMS.get(call.op) is PARTITIONED_CALL and call not in self._nested
         if (is_unsure and is_inside) or ((body.has_loose_effects or body.calls_effects) and _runs_unpruned(call)):
             return "it may have effects that no result waits for, which run or not as a call is configured"
@@ -68,13 +68,13 @@ class Inliner:
         """Replace a node by the function that it runs, and return the copies of the body's nodes."""
         editor, body, is_free = self._editor, self._body(call, function), self._analyses.is_free
         own, inputs = _split_inputs(call)
-        is_kernel = not is_lowered(call) and (call not in self._nested or _runs_as_op(call))
+        is_kernel = not is_lowered(call)
         # That a call starts only once it has all its inputs shows in a loop or a branch, and in the order of effects.
-        is_gated = (is_kernel and body.touches_state) or (not is_lowered(call) and self._analyses.is_confined(call))
+        is_gated = is_kernel and (body.touches_state or self._analyses.is_confined(call))
         waits = [*call.control_inputs, *(wait for value in own for wait in editor.waits_behind(value))]
         waits += [editor.anchor(value) for value in inputs if is_gated and not is_free(value)]
         gate = [add_beside(call, "NoOp", name="start", after=waits)] if waits else []
-        awaited = self._awaited(call) if is_lowered(call) or (is_kernel and not is_gated) else {}
+        awaited = {} if is_gated else self._awaited(call)
         twins = self._copy(call, body, gate)
 
         def inputs_for(port: int | None) -> list[Node]:
@@ -83,7 +83,9 @@ class Inliner:
             return [editor.anchor(v) for slot, v in awaited.items() if (needed & ~body.needs(port)) >> slot & 1]
 
         must_run = [twins[node] for node in body.must_run]
-        unlisted = [] if _has_one_end(call) else body.with_effects
+        dropped = _unread(call) if call in self._nested and not _runs_as_op(call) else set()
+        is_only_read = len(call.outputs) == 1 and not call.control_users
+        unlisted = [value for port, value in body.with_effects.items() if not (is_only_read or port in dropped)]
         effects = [*must_run, *(editor.anchor(twins[value]) for value in unlisted)] if is_kernel else []
         done = [add_beside(call, "NoOp", name="done", after=effects)] if effects else []
         results = []
@@ -155,7 +157,9 @@ class _Body:
         self.touches_state = bool(touching)
         unlisted = [node for node in touching if node not in certain or is_lowered(node)]
         self.has_unlisted_effects, after = any(map(effects.is_observable, unlisted)), downstream(unlisted)
-        self.with_effects = [value for result in function.results for value in result.inputs if value.node in after]
+        self.with_effects = {
+            i: v for i, result in enumerate(function.results) for v in result.inputs if v.node in after
+        }
 
     def needs(self, port: int | None) -> int:
         """A mask of the arguments that a result is sure to need; without a port, that the control results are."""
@@ -211,9 +215,8 @@ def _runs_unpruned(call: Node) -> bool:
     return True
 
 
-def _has_one_end(call: Node) -> bool:
-    """Whether all that can be asked of a call is its one result."""
-    return len(call.outputs) == 1 and not call.control_users
+def _unread(call: Node) -> set[int]:
+    return set(range(len(call.outputs))) - {value.port for value, _ in call.output_uses()}
 
 
 def _marked(owner: Node | Function) -> str | None:

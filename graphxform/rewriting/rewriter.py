@@ -211,8 +211,9 @@ class Rewriter:
     def _stand_in(self, values: list[Value | None], ends: list[Node]) -> Node | None:
         """The new node that can take the name, because its outputs are the result."""
         node, first = self.node, ends[0]
-        is_whole = all(value is None or (value.node is first and value.port == i) for i, value in enumerate(values))
         is_placed = node.device or CLASS in node.attrs or node.graph.colocated_with(node.name)
         if first not in self._made or (is_placed and first.device not in ("", node.device)):
             return None
-        return first if is_whole or not (self.editor.context.is_preserved(node) or node.control_users) else None
+        # A name that nothing needs may go to the first output alone.
+        named = values[:1] if self.editor.is_hidden(node) else values
+        return first if all(v is None or (v.node is first and v.port == port) for port, v in enumerate(named)) else None

@@ -110,10 +110,12 @@ def attempt(editor: Editor, node: Node, function: _Function) -> list[Node] | Non
         if reason := editor.against(node):
             rewriter.decline(reason)
         result: Any = function(node, rewriter)
-        if result is None or result is node or result in (node.outputs, *node.outputs[:1]):
+        if result is None or result is node or any(result is value for value in node.outputs[:1]):
             rewriter.undo()
             return None
         values = result.outputs if isinstance(result, Node) else [result] if isinstance(result, Value) else result
+        if not isinstance(values, Sequence) or not all(new is None or isinstance(new, Value) for new in values):
+            raise EditError(f"it returned {result!r}, which is not a value, a node or a list of values")
         for old, new in zip(rewriter.node.outputs, values, strict=False):
             if new is not None and old.dtype and new.dtype and old.dtype.base != new.dtype.base:
                 raise EditError(f"its result is {new.dtype}, but {old.name!r} is {old.dtype}")

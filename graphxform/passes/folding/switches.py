@@ -144,7 +144,7 @@ def _shrink_merge(merge: Node, deaths: _Deaths, editor: Editor) -> None:
     [(slot, value)] = live
     # A Merge waits for its control inputs, but unlike an Identity does not die with them.
     forward = _forward(merge, value, merge.op if merge.control_inputs else "")
-    if merge.outputs[1].is_used or editor.context.is_output(merge):
+    if merge.outputs[1].is_used or editor.context.is_preserved(merge):
         index = add_beside(merge, "Const", name="index", attrs={"value": slot}, after=[forward])
         editor.replace(merge, [forward.outputs[0], index.outputs[0]])
     else:
