@@ -6,7 +6,7 @@ from typing import Any, cast
 from graphxform.analysis.constants import constant_path
 from graphxform.analysis.effects import can_have_side_effects, is_call
 from graphxform.dialect.control_flow import BRANCHING, EXIT, MERGE, NEXT_ITERATION
-from graphxform.dialect.sources import REQUIRED_FEEDS
+from graphxform.dialect.sources import PLACEHOLDERS, REQUIRED_FEEDS
 from graphxform.ir.boundary import Argument, Boundary
 from graphxform.ir.colocation import CLASS, colocate, colocated_names
 from graphxform.ir.derived import OUTPUT_SHAPES, inherit_hint
@@ -53,6 +53,8 @@ class Editor(Guard):
         super().__init__(context)
         self.removed = 0  # the nodes that went because nothing needed them any more
         self._anchors: dict[Value, Node] = {}
+        named = context.required_in(self.module.graph)
+        self._has_inner_feeds = any(context.is_input(node) and node.op not in PLACEHOLDERS for node in named)
 
     def ends_with_its_outputs(self, node: Node) -> bool:
         """Whether waiting for a node is the same as waiting for any tensor of it.
@@ -64,7 +66,9 @@ class Editor(Guard):
         return not self.is_fed_inside(node)
 
     def is_fed_inside(self, node: Node) -> bool:
-        """Whether a node may be fed, yet has producers that run if it is not."""
+        """Whether a node may be fed, yet has producers that run if it is not. An argument may be passed such a one."""
+        if isinstance(node, Argument):
+            return self._has_inner_feeds
         return self.context.is_input(node) and node.op not in REQUIRED_FEEDS
 
     def anchor(self, value: Value) -> Node:

@@ -1,8 +1,8 @@
 """Putting a copy of a function's body in the place of a call, or of an If or Case whose branch is known.
 
 TensorFlow runs a body in one of two ways, and the copy must do the same. As a *kernel*, it takes all its inputs and
-runs all its effects for any result; inside another call, Grappler first drops the results that nothing reads. In a
-*lowered* If or Case, a result needs only what it reads, and the control results run only for a node that waits.
+runs all its effects for any result. In a *lowered* If or Case, a result needs only what it reads, and the control
+results run only for a node that waits.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 from graphxform.analysis.ancestry import ancestry
 from graphxform.analysis.effects import is_lowered
 from graphxform.analysis.growth import Growth
-from graphxform.analysis.reach import downstream, upstream
+from graphxform.analysis.reach import direct_callee, downstream, upstream
 from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.ir.function import Function
@@ -35,7 +35,6 @@ class Inliner:
 
     def __init__(self, editor: Editor, max_nodes: int = MAX_NODES) -> None:
         self._editor, self._analyses, self._max_nodes = editor, editor.analyses, max_nodes
-        self._nested: set[Node] = set()  # the copies that came out of a partitioned call
         self._bodies: dict[tuple[Function, bool, int], _Body] = {}
 
     @cached_property
@@ -54,10 +53,9 @@ class Inliner:
                 return "it runs more when it is fetched than when it is read"
             if self._awaited(call) and any(other.has_lowered for other in bodies if other is not body):
                 return "which effects it runs depends on a branch that is not taken"
-        is_unsure = body.has_loose_effects or (body.has_unlisted_effects and _unread(call) & body.with_effects.keys())
-        is_inside = call.graph.function and CALL_FORMS.get(call.op) is PARTITIONED_CALL and call not in self._nested
-        if (is_unsure and is_inside) or ((body.has_loose_effects or body.calls_effects) and _runs_unpruned(call)):
-            return "it may have effects that no result waits for, which run or not as a call is configured"
+        is_unsure = self._is_unsure(call) or function.name in self._with_unsure_calls
+        if is_unsure or ((body.has_loose_effects or body.calls_effects) and _runs_unpruned(call)):
+            return "it may have effects that no result waits for, which run or not as Grappler decides"
         if function.name in self.growth.recursive:
             return "the function is recursive"
         if self.growth.added_by(function.name) > self._max_nodes:
@@ -83,9 +81,8 @@ class Inliner:
             return [editor.anchor(v) for slot, v in awaited.items() if (needed & ~body.needs(port)) >> slot & 1]
 
         must_run = [twins[node] for node in body.must_run]
-        dropped = _unread(call) if call in self._nested and not _runs_as_op(call) else set()
         is_only_read = len(call.outputs) == 1 and not call.control_users
-        unlisted = [value for port, value in body.with_effects.items() if not (is_only_read or port in dropped)]
+        unlisted = [] if is_only_read else body.with_effects.values()
         effects = [*must_run, *(editor.anchor(twins[value]) for value in unlisted)] if is_kernel else []
         done = [add_beside(call, "NoOp", name="done", after=effects)] if effects else []
         results = []
@@ -100,7 +97,6 @@ class Inliner:
                 user.remove_control_input(call)
                 user.add_control_input(end)
         copies = [twins[node] for node in body.nodes]
-        self._nested.update(copies if call in self._nested or CALL_FORMS.get(call.op) is PARTITIONED_CALL else ())
         stand_in = results[0] if len(results) == 1 else None if results else end
         editor.replace(call, [result.outputs[0] for result in results], stand_in)
         editor.remove_unused([*gate, *done, *(twin for twin in twins.values() if isinstance(twin, Node))])
@@ -121,6 +117,18 @@ class Inliner:
             for control in () if node.producers else gate:
                 copy.add_control_input(control)
         return twins
+
+    def _is_unsure(self, call: Node) -> bool:
+        """Whether a node is a partitioned call inside a function, with an effect that no read result needs."""
+        function = direct_callee(call) if call.graph.function and not _runs_as_op(call) else None
+        if function is None or not self._analyses.effects.is_observable(call):
+            return False
+        body, read = self._body(call, function), {value.port for value, _ in call.output_uses()}
+        return body.has_loose_effects or (body.has_unlisted_effects and not read.issuperset(body.with_effects))
+
+    @cached_property
+    def _with_unsure_calls(self) -> set[str]:
+        return self._analyses.calls.containing(lambda node: node.op in CALL_FORMS and self._is_unsure(node))
 
     def _awaited(self, call: Node) -> dict[int, Value]:
         """The inputs that have effects behind them, by the position of their argument."""
@@ -213,10 +221,6 @@ def _runs_unpruned(call: Node) -> bool:
         parsed = ConfigProto.FromString(config.encode() if isinstance(config, str) else config)
         return bool(parsed.graph_options.rewrite_options.disable_meta_optimizer)
     return True
-
-
-def _unread(call: Node) -> set[int]:
-    return set(range(len(call.outputs))) - {value.port for value, _ in call.output_uses()}
 
 
 def _marked(owner: Node | Function) -> str | None:

@@ -164,7 +164,7 @@ def test_inlining_runs_an_effect_behind_a_result_as_often_as_the_call_did(is_nes
         with tf.control_dependencies([(tf.function(lambda x: inner(x)[0])(x) if is_nested else inner(x)[0]).op]):
             tf.identity(counter.read_value(), "y")
     converted = convert(graph, "inline-calls", outputs=["y", counter.initializer.name])
-    assert not converted.library.function
+    assert bool(converted.library.function) == is_nested  # where Grappler decides whether the effect runs
     steps = [(counter.initializer.name, {}), *[("y:0", {"x:0": 1.0})] * 2]
     assert_equal(run(converted, steps, grappler=grappler), run(graph, steps))
 

@@ -24,7 +24,7 @@ class InlineCalls(Pass):
     A call stays if its function is recursive or generic, has a gradient function of its own, is marked
     `_noinline`, `api_implements` or `_XlaMustCompile`, holds an unknown op or a resource of its own, or may
     return a dead tensor. So does a call that is an input, that a saver runs, or whose function has effects that
-    no result waits for, if whether they run depends on how the call is configured.
+    no result waits for, if whether they run is up to Grappler.
     """
 
     max_nodes: int = option(
