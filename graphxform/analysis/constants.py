@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 _MAX_IDENTITIES = 16  # which bounds the work for each reader of a shared constant
 _MAX_EXPANDED = 1 << 22  # elements that a few stored values may stand for
 
-_FRESH = frozenset({"Empty", "DeepCopy"})  # which fill a new buffer in each run, and which TensorFlow never folds
+# These fill a buffer of their own, or one that nothing else holds. Other ops may hand on their input's.
+_COPYING = frozenset("Add AddV2 Sub Mul RealDiv Neg MatMul Conv2D BiasAdd Relu Tanh Fill ZerosLike Snapshot".split())
+_NEVER_FOLDED = frozenset({"Empty", "DeepCopy"})
 
 
 def constant_path(value: Value, is_opaque: Callable[[Node], bool]) -> list[Node]:
@@ -51,13 +53,18 @@ def overwritten(module: Module, calls: CallGraph) -> set[Node]:
     Many ops hand on their input's buffer, and TensorFlow makes a constant of any op whose inputs have become constant.
     """
     functions = module.functions
+    writers = [node for graph in module.graphs() for node in graph.with_ops(IN_PLACE)]
+    if not writers:
+        return set()
+    from graphxform.analysis.shapes import may_be_computed  # which needs numpy
+
+    foldable = {node for graph in module.graphs() for node in may_be_computed(graph)}
 
     def sources(node: Node) -> Iterator[Node]:
-        if node.op not in _FRESH:
+        if node.op not in _NEVER_FOLDED and (node.op not in _COPYING or node in foldable):
             yield from (value.node for value in node.inputs)
         yield from (result for name in node.callees if name in functions for result in functions[name].results)
         if isinstance(node, Argument) and (function := node.graph.function):
             yield from calls.sites(function.name)
 
-    writers = (node for graph in module.graphs() for node in graph.with_ops(IN_PLACE))
     return closure((value.node for node in writers for value in node.inputs[:1]), sources)

@@ -8,6 +8,7 @@ A dimension that stays unknown is named after the first value that has it, so th
 downstream can be seen to share it.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from math import inf
@@ -16,6 +17,7 @@ import numpy as np
 
 from graphxform.analysis.constants import overwritten
 from graphxform.analysis.reach import CallGraph, upstream
+from graphxform.analysis.resources import state_of
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, WHILE
 from graphxform.dialect.dims import either
 from graphxform.dialect.dtypes import DType
@@ -97,9 +99,9 @@ class Shapes:
         for node in assignments:
             if node in self._faulty or node.attrs["validate_shape"] or _is_restored(node.inputs[1]):
                 continue
-            handle, given = (self[value].type.anonymous() for value in node.inputs)
+            handle, given = (self[value].type for value in node.inputs)
             held = next(iter(handle.subtypes), TensorType(given.dtype))
-            if held.shape is None or given.with_dtype(held.dtype).merge(held) != given.with_dtype(held.dtype):
+            if held.shape is None or not _is_within(given, held):
                 doubted.add(held)
         # A handle is not traced back to its variable: any whose type fits may be the one.
         handles = (node for graph in self._module.graphs() if doubted for node in graph.with_ops({"VarHandleOp"}))
@@ -163,6 +165,10 @@ class Shapes:
         signature = node.signature
         if signature is None or node in self._faulty or node in self._resizable or node in self._circular:
             return unknown
+        if node.op == "PlaceholderWithDefault" and not self._trust_hints:  # nothing checks the default's shape
+            pairs = zip(node.inputs, node.declared_types() or (), strict=False)
+            if not all(_is_within(self[default].type, declared) for default, declared in pairs):
+                return unknown
         if node.op in SOURCES:
             constant = node.attrs.raw["value"].value if node.op == "Const" else None
             return [Fact(type, constant) for type in node.declared_types() or ()]
@@ -296,7 +302,9 @@ def may_be_computed(graph: Graph) -> list[Node]:
 
 
 def _resizable_variables(module: Module) -> set[Node]:
-    """The ref variables that an Assign may give a shape other than the declared one."""
+    """The variables that an Assign may give a shape other than the declared one, or that are declared with two."""
+    handles = [node for graph in module.graphs() for node in graph.with_ops({"VarHandleOp"})]
+    shapes = Counter(state for state, _ in {(state_of(node), node.declared_types()) for node in handles})
     unchecked = (
         node
         for graph in module.graphs()
@@ -307,7 +315,15 @@ def _resizable_variables(module: Module) -> set[Node]:
         (value.node for node in unchecked for value in node.inputs[:1]),
         lambda node: [value.node for value in node.inputs if value.dtype.is_ref],
     )
-    return {node for node in aliases if node.op in REF_VARIABLES or node.op == "TemporaryVariable"}
+    return {node for node in aliases if node.op in REF_VARIABLES or node.op == "TemporaryVariable"}.union(
+        node for node in handles if shapes[state_of(node)] > 1
+    )
+
+
+def _is_within(type: TensorType, declared: TensorType) -> bool:
+    """Whether a type is known to have a declared shape."""
+    known = TensorType(declared.dtype, type.anonymous().shape)
+    return known.merge(TensorType(declared.dtype, declared.anonymous().shape)) == known
 
 
 def _is_restored(value: Value) -> bool:

@@ -88,7 +88,7 @@ def _copy(
     nodes: Sequence[Node], target: Graph, twins: dict[Any, Any], prefix: str, functions: Mapping[str, str]
 ) -> dict[Node, Node]:
     """Copy nodes, given the twin of each value and vertex around them, and the new names of functions."""
-    copies = {}
+    copies, frames = {}, dict[object, str]()
     for node in (node for node in nodes if not isinstance(node, Boundary)):
         copy = copies[node] = Node(target.unique_name(prefix + node.name), node.op, dict(node._attrs), node.device)
         copy._derived, copy._extra = node._derived, node._extra
@@ -98,7 +98,9 @@ def _copy(
         target._insert(copy)
         twins.update(zip((node, *node.outputs), (copy, *copy.outputs), strict=True))
         if node.op in ENTER and "frame_name" in node.attrs:
-            copy._attrs["frame_name"] = node._attrs["frame_name"].map(lambda frame: f"{prefix}{frame}")
+            frame = node.attrs["frame_name"]  # which is likely to be taken if the node's name was
+            free = f"{prefix}{frame}" if copy.name == prefix + node.name else copy.name
+            copy.attrs["frame_name"] = frames.setdefault(frame, free)
         if copy.name != node.name and (state_name := node.state_name):
             copy.attrs.update(state_name)
     for node in nodes:

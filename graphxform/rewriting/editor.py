@@ -56,8 +56,8 @@ class Editor(Guard):
         named = context.required_in(self.module.graph)
         self._has_inner_feeds = any(context.is_input(node) and node.op not in PLACEHOLDERS for node in named)
 
-    def ends_with_its_outputs(self, node: Node) -> bool:
-        """Whether waiting for a node is the same as waiting for any tensor of it.
+    def is_own_anchor(self, node: Node) -> bool:
+        """Whether a control edge from a node means the same as reading one of its outputs. Not so for these:
 
         A Switch runs whichever branch is taken, a fed node runs its producers all the same, and a call runs whole.
         """
@@ -73,7 +73,7 @@ class Editor(Guard):
 
     def anchor(self, value: Value) -> Node:
         """A node to wait for in order to run only if, where and once a value exists."""
-        if self.ends_with_its_outputs(value.node) or not value.dtype:
+        if self.is_own_anchor(value.node) or not value.dtype:
             return value.node
         is_fed = self.is_fed_inside(value.node)  # Grappler would remove a plain Identity, and overlook the feed
         for reader in [self._anchors[value]] if value in self._anchors else (use.node for use in value.uses):
@@ -126,7 +126,7 @@ class Editor(Guard):
             return "a faulty node uses it"
         if any(isinstance(user, Boundary) for user in waiting):
             return "it is a control result"
-        if waiting and not all(self.ends_with_its_outputs(value.node) for value in values):
+        if waiting and not all(self.is_own_anchor(value.node) for value in values):
             return "it anchors a branch, or one output of a call or of an input"
         # A result has no control inputs, and a Merge runs even if one of its own is dead.
         cannot_wait = controls and any(isinstance(user, Boundary) or user.op in MERGE for user in users)

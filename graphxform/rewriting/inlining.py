@@ -76,7 +76,7 @@ class Inliner:
         twins = self._copy(call, body, gate)
 
         def inputs_for(port: int | None) -> list[Node]:
-            """What brings the effects behind those inputs that a result, or the end, needed and does not read."""
+            """The anchors of the inputs with effects that a result, or the end, must wait for but does not read."""
             needed = -1 if is_kernel else reduce(or_, (other.needs(port) for other in self._bodies_of(call)))
             return [editor.anchor(v) for slot, v in awaited.items() if (needed & ~body.needs(port)) >> slot & 1]
 
@@ -106,7 +106,7 @@ class Inliner:
         """Copy a body, and return the twin of each of its vertices and values."""
         twins: dict[Any, Any] = {}
         for argument, value in zip(body.function.arguments, _split_inputs(call)[1], strict=True):
-            is_awaited = argument.control_users and not self._editor.ends_with_its_outputs(value.node)
+            is_awaited = argument.control_users and not self._editor.is_own_anchor(value.node)
             if gate or value.dtype.is_ref or is_awaited:
                 value = add_beside(call, "Identity", [value], name=argument.name, after=gate).outputs[0]
             twins[argument.value], twins[argument] = value, value.node

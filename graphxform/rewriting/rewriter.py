@@ -13,7 +13,7 @@ from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import Shape
-from graphxform.errors import EditError
+from graphxform.errors import EditError, suggestion
 from graphxform.ir.closure import closure
 from graphxform.ir.colocation import CLASS
 from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 # A value for a node's one output, a new node for all of them, or a value for each, with None for any that is not given.
 Replacement = Value | Node | Sequence[Value | None]
+
+
+_UNKNOWN = "it reads an op that is not registered, and so may have effects"
 
 
 class DeclinedError(Exception):
@@ -54,7 +57,7 @@ class Rewriter:
         """
         node, editor = value.node, self.editor
         if (ops and node.op not in ops) or not editor.may_look_through(node):
-            self.decline()
+            self.decline(_UNKNOWN if node.signature is None and node.op in ops else "")
         if not (shared or (node.is_only_used_by(self._matched.keys()) and editor.is_hidden(node))):
             self.decline()
         self._matched[node] = None
@@ -80,30 +83,44 @@ class Rewriter:
 
     # Building
 
-    def op(self, op: str, /, *inputs: Any, like: Node | None = None, name: str = "", **attrs: Any) -> Value:
+    def op(self, op: str, /, *inputs: Any, **settings: Any) -> Value:
         """The first output of a new node, which `add` makes."""
-        return self.add(op, *inputs, like=like, name=name, **attrs).output(0)
+        return self.add(op, *inputs, **settings).output(0)
 
-    def add(self, op: str, /, *inputs: Any, like: Node | None = None, name: str = "", **attrs: Any) -> Node:
-        """A new node. An input that is not a value becomes a constant, of the dtype that the op wants there.
+    def add(
+        self,
+        op: str,
+        /,
+        *inputs: Any,
+        like: Node | None = None,
+        name: str = "",
+        after: Iterable[Node] = (),
+        **attrs: Any,
+    ) -> Node:
+        """A new node, which waits for the new nodes in `after`. An input that is not a value becomes a constant.
 
-        With `like`, it takes over a matched node's name, its placement and those of its attributes that the op has.
+        With `like`, it takes over a matched node's name, its placement, and the attributes that the op has and that
+        the inputs do not imply.
         """
         signature = self.editor.module.find_signature(op)
-        if like:
-            kept = written_attrs(like).items()
-            known = signature.attrs if signature else like.attrs
-            attrs = {k: attr for k, attr in kept if k != OUTPUT_SHAPES and (k in known or k[:1] == "_")} | attrs
+        items = [item.output(0) if isinstance(item, Node) else item for given in inputs for item in _flat(given)]
+        kept = {key: attr for key, attr in written_attrs(like).items() if key != OUTPUT_SHAPES} if like else {}
         dtypes: Sequence[DType] = ()
-        if signature and not all(isinstance(item, Value | Node) for item in inputs):
-            stated = {k: Attr.of(v, signature.attrs[k].kind) for k, v in attrs.items() if k in signature.type_attrs}
-            given = [item.dtype if isinstance(item, Value | Tensor) else DType.opaque for item in inputs]
-            dtypes = signature.bind(signature.infer(given, stated) | stated).inputs or ()
+        if signature:
+            if stranger := next((key for key in attrs if key not in signature.attrs and key[:1] != "_"), None):
+                raise EditError(f"{op} has no attribute {stranger!r}{suggestion(stranger, signature.attrs)}")
+            kept = {key: attr for key, attr in kept.items() if key in signature.attrs or key[:1] == "_"}
+            if like or not all(isinstance(item, Value) for item in items):
+                stated = {k: Attr.of(v, signature.attrs[k].kind) for k, v in attrs.items() if k in signature.type_attrs}
+                known = [item.dtype if isinstance(item, Value | Tensor) else DType.opaque for item in items]
+                is_same = like and tuple(known) == like.binding.inputs  # which may have lists that only it tells apart
+                kept |= signature.infer(known, (kept if is_same else {}) | stated)
+                dtypes = signature.bind(kept | stated).inputs or ()
         values = [
-            item if isinstance(item, Value | Node) else self.op("Const", value=Tensor.of(item, dtype or None))
-            for item, dtype in zip_longest(inputs, dtypes[: len(inputs)])
+            item if isinstance(item, Value) else self.op("Const", value=Tensor.of(item, dtype or None))
+            for item, dtype in zip_longest(items, dtypes[: len(items)])
         ]
-        node = add_beside(like or self.node, op, values, name=name, attrs=attrs)
+        node = add_beside(like or self.node, op, values, name=name, attrs=kept | attrs, after=after)
         self._made[node] = like
         return node
 
@@ -116,51 +133,59 @@ class Rewriter:
             self._made.clear()
 
     def commit(self, result: Replacement) -> list[Node]:
-        """Put a result in the place of the matched nodes. Return the nodes that are new, or that read something new."""
+        """Put a result in the place of the matched nodes. Return the nodes to which a rule may now apply."""
         node, editor = self.node, self.editor
-        values = list(result.outputs if isinstance(result, Node) else [result] if isinstance(result, Value) else result)
-        ends = [result] if isinstance(result, Node) else [value.node for value in values if value]
-        self._check(values, ends)
-        self.node.graph.remove(*self._drop_all_but(ends))
+        values, ends = self._checked(result)
         users, old = node.consumers, [value for value in values if value and value.node not in self._made]
-        if len(old) == len(values) and not self._dropped(old) and self._can_bypass(old):
+        if len(values) == len(old) == 1 and self._can_bypass(old):
             loose = node.producers
             editor.bypass(node, old)
             editor.remove_unused(loose)
-            return [*users, *(value.node for value in old)]
+            return [old[0].node, *users]
         waits = self._waits(values, ends)
-        if (old or not ends) and (waits or len(values) == 1 or not editor.only_forwards(node, old)):
+        if old and (waits or len(values) == 1 or not editor.only_forwards(node, old)):
             pairs = zip_longest(values, (output.dtype.base for output in node.outputs[: len(values)]))
             values = [self.op("Identity", v, T=v.dtype.base or dtype) if v in old else v for v, dtype in pairs]
-            ends = [value.node for value in values if value] or [self.add("NoOp")]
+            ends = [value.node for value in values if value]
+        ends = ends or [self.add("NoOp")]
         self._gate(waits)
         self._shield_feeds()
         names = {new: like.name for new, like in self._made.items() if like}
-        editor.replace(node, values, self._stand_in(values, ends))
-        editor.remove_unused([*waits, *(ends if not node.outputs and not values else ())])
+        editor.replace(node, values, self._stand_in(values, ends[0]))
+        editor.remove_unused([*waits, *(() if values else ends)])
         for new, name in names.items():
             if not new.is_removed and name not in new.graph and new.name.startswith(name):
                 new.name = name
-        return [*self._made, *users]
+        return [near for new in self._made if not new.is_removed for near in (*new.producers, new)] + [*users]
 
-    def _check(self, values: list[Value | None], ends: list[Node]) -> None:
+    def _checked(self, result: Any) -> tuple[list[Value | None], list[Node]]:
+        """A result's values, and the nodes that give them. The new nodes that it does not need are removed."""
         node, context = self.node, self.editor.context
+        values = result.outputs if isinstance(result, Node) else [result] if isinstance(result, Value) else result
+        if not isinstance(values, Sequence) or not all(new is None or isinstance(new, Value) for new in values):
+            raise EditError(f"it returned {result!r}, which is not a value, a node or a list of values")
         for old, new in zip_longest(node.outputs, values[: len(node.outputs)]):
             if new is None and (old.is_used or context.is_preserved(node)):
                 self.decline("it is preserved, or its other outputs are used")
+            if new and old.dtype and new.dtype and old.dtype.base != new.dtype.base:
+                raise EditError(f"its result is {new.dtype}, but {old.name!r} is {old.dtype}")
+        ends = [result] if isinstance(result, Node) else [value.node for value in values if value]
         if context.is_input(node) and all(end.op == "Const" for end in ends):
             self.decline("it is an input")  # and a feed must fit the shape of a Const
-        offered = {value for matched in self._matched for value in matched.inputs}
+        offered, needed = {value for matched in self._matched for value in matched.inputs}, self._behind(ends)
         for value in (*filter(None, values), *(value for new in self._made for value in new.inputs)):
             if value not in offered and value.node not in self._made:
                 raise EditError(f"{value.name!r} is no input of a matched node; reach it through `rw.producer`")
-
-    def _drop_all_but(self, ends: list[Node]) -> list[Node]:
-        needed = self._behind(ends)
-        unneeded = [node for node in self._made if node not in needed]
-        for node in unneeded:
-            del self._made[node]
-        return unneeded
+        for new in self._made:
+            if not self._made.keys() >= set(new.control_inputs):
+                raise EditError("`after` takes only new nodes")
+            if new not in needed and self.editor.analyses.effects.is_observable(new):
+                raise EditError(f"nothing waits for its {new.op}; give that as `after` to the result")
+            if new.signature is None:
+                context.note("not a known op, so the runtime has to supply it", new.op)
+        node.graph.remove(*(new for new in self._made if new not in needed))
+        self._made = {new: like for new, like in self._made.items() if new in needed}
+        return list(values), ends
 
     def _behind(self, ends: Iterable[Node]) -> set[Node]:
         """The new nodes that some nodes need."""
@@ -175,15 +200,16 @@ class Rewriter:
 
     def _can_bypass(self, values: list[Value]) -> bool:
         node, editor = self.node, self.editor
-        if any(matched.control_inputs for matched in self._matched if matched is not node):
+        if self._dropped(values) or any(matched.control_inputs for matched in self._matched if matched is not node):
             return False
-        return len(values) == 1 and editor.only_forwards(node, values) and not editor.against_bypass(node, values)
+        return editor.only_forwards(node, values) and not editor.against_bypass(node, values)
 
     def _waits(self, values: list[Value | None], ends: list[Node]) -> list[Node]:
         """What each result, and each new effect, must wait for to run when, where and only if the node would have."""
-        analyses = self.editor.analyses
+        touches_state = self.editor.analyses.effects.touches_state
+        effects = [new for new in self._made if touches_state(new) or any(v.dtype.is_ref for v in new.inputs)]
         reads = [{value} for value in values if value and value.node not in self._made]
-        for end in {*ends, *filter(analyses.effects.touches_state, self._made)} & self._made.keys():
+        for end in {*ends, *effects} & self._made.keys():
             reads.append({value for node in self._behind([end]) for value in node.inputs})
         controls = [control for node in self._matched for control in node.control_inputs]
         return list(dict.fromkeys([*controls, *self._dropped(set.intersection(*reads) if reads else ())]))
@@ -208,12 +234,17 @@ class Rewriter:
                 if is_fed and value.dtype and not value.dtype.is_ref:
                     value.redirect(Use(node, slot), self.editor.anchor(value).outputs[0])
 
-    def _stand_in(self, values: list[Value | None], ends: list[Node]) -> Node | None:
+    def _stand_in(self, values: list[Value | None], first: Node) -> Node | None:
         """The new node that can take the name, because its outputs are the result."""
-        node, first = self.node, ends[0]
+        node = self.node
         is_placed = node.device or CLASS in node.attrs or node.graph.colocated_with(node.name)
         if first not in self._made or (is_placed and first.device not in ("", node.device)):
             return None
         # A name that nothing needs may go to the first output alone.
         named = values[:1] if self.editor.is_hidden(node) else values
         return first if all(v is None or (v.node is first and v.port == port) for port, v in enumerate(named)) else None
+
+
+def _flat(item: Any) -> Sequence[Any]:
+    """A list of values as the inputs that it holds. Any other list is one constant."""
+    return item if isinstance(item, list | tuple) and any(isinstance(part, Value | Node) for part in item) else [item]

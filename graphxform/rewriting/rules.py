@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from types import MethodType
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.errors import EditError, Error, PassError
+from graphxform.errors import Error, PassError
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context, label
 from graphxform.rewriting.driver import run_worklist
@@ -83,17 +82,20 @@ def apply_rules(context: Context, rules: Iterable[Rule]) -> None:
     def offer(node: Node) -> tuple[str, list[Node]] | None:
         reasons.pop(node, None)
         for item in by_op.get(node.op, ()):
+            rw = Rewriter(editor, node)
             try:
-                changed = attempt(editor, node, item.function)
+                result = rw.decline(reason) if (reason := editor.against(node)) else item.function(node, rw)
+                if result is not None and result is not node and all(result is not value for value in node.outputs):
+                    changed = rw.commit(result)
+                    context.changed(item.counts)
+                    return item.info.name, changed
             except DeclinedError as declined:
                 reasons.update({node: str(declined)} if str(declined) else {})
-                continue
             except Exception as error:
+                rw.undo()
                 cause = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
                 raise PassError(f"the rule {item.info.name} failed at {label(node)!r}: {cause}") from error
-            if changed is not None:
-                context.changed(item.counts)
-                return item.info.name, [near for new in changed if not new.is_removed for near in (new, *new.producers)]
+            rw.undo()
         return None
 
     for graph in editor.graphs():
@@ -101,25 +103,3 @@ def apply_rules(context: Context, rules: Iterable[Rule]) -> None:
     for node, reason in reasons.items():
         if not node.is_removed:
             context.skipped(node, reason)
-
-
-def attempt(editor: Editor, node: Node, function: _Function) -> list[Node] | None:
-    """Apply a rule to a node, and return the nodes that it changed. If it declines or fails, nothing has changed."""
-    rewriter = Rewriter(editor, node)
-    try:
-        if reason := editor.against(node):
-            rewriter.decline(reason)
-        result: Any = function(node, rewriter)
-        if result is None or result is node or any(result is value for value in node.outputs[:1]):
-            rewriter.undo()
-            return None
-        values = result.outputs if isinstance(result, Node) else [result] if isinstance(result, Value) else result
-        if not isinstance(values, Sequence) or not all(new is None or isinstance(new, Value) for new in values):
-            raise EditError(f"it returned {result!r}, which is not a value, a node or a list of values")
-        for old, new in zip(rewriter.node.outputs, values, strict=False):
-            if new is not None and old.dtype and new.dtype and old.dtype.base != new.dtype.base:
-                raise EditError(f"its result is {new.dtype}, but {old.name!r} is {old.dtype}")
-        return rewriter.commit(result)
-    except BaseException:
-        rewriter.undo()
-        raise

@@ -39,9 +39,10 @@ def test_a_whole_module_is_copied_as_it_is(name, pipeline):
     assert by_name(gx.to_graph_def(target)) == by_name(before)
 
 
-def test_a_loop_gets_a_frame_of_its_own():
+@pytest.mark.parametrize("prefix", ["", "two/"])
+def test_a_loop_gets_a_frame_of_its_own(prefix):
     graph = gx.load(TESTDATA / "dataflow.pbtxt").graph
-    graph.copy_nodes(graph, prefix="two/")
+    graph.copy_nodes(graph, prefix=prefix)
     assert len({enter.attrs["frame_name"] for enter in graph.find("Enter")}) == 2
 
 

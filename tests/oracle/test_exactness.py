@@ -41,6 +41,9 @@ DELICATE = {
     "overflow": (lambda x: x * 1e25 * 1e25, 1e-30 * ONES),
     "underflow": (lambda x: x * 1e-25 * 1e-25, 1e30 * ONES),
     "small weights": (lambda x: tf.matmul(x, np.float32([[1e-25, 1], [1e-25, 1]])) * 1e-20, 1e30 * ONES),
+    "one channel": (lambda x: (1 - tf.matmul(x, np.eye(2, dtype="f"))) + [1e-8, 1.0], ONES),
+    "tiny weights": (lambda x: tf.matmul(x, np.full((2, 2), 1e-35, "f")) * 1e-5, 1e36 * ONES),
+    "half subnormal": (lambda x: x / 1000 / 1000, np.float16([[6e4, 5e4]])),
     "half overflow": (lambda x: (x - 250) * 250 + 1, np.float16([[250, 270]])),
     "half weights": (lambda x: tf.matmul(x, np.full((2, 2), 1e-3, "e")) * 1e-4, np.float16([[1e4, 1e4]])),
 }
@@ -65,6 +68,13 @@ def test_a_convolution_in_groups_gets_no_bias_for_grappler_to_fuse(channels, add
     folded = convert(graph, "fold-batch-norms")
     assert adder in ops_of(folded) and "Mul" not in ops_of(folded)
     assert_same_behaviour(graph, folded, [("y:0", {"x:0": np.ones((1, 1, 1, channels or 4))})], grappler=True)
+
+
+def test_deploying_does_not_put_a_bias_next_to_a_convolution_in_groups():
+    with building() as graph:
+        convolved = tf.nn.conv2d(placeholder("x", shape=[1, 1, 1, 4]), np.ones((1, 1, 2, 2), "f"), 1, "SAME")
+        tf.tanh(tf.nn.bias_add(tf.debugging.check_numerics(convolved, ""), [0.3, 0.4]), "y")
+    assert_same_behaviour(graph, convert(graph, "deploy"), [("y:0", {"x:0": np.ones((1, 1, 1, 4))})], grappler=True)
 
 
 @pytest.mark.parametrize(("adder", "products"), [(raw.Add, 2), (raw.AddV2, 1)])
@@ -166,7 +176,7 @@ def test_inlining_runs_an_effect_behind_a_result_as_often_as_the_call_did(is_nes
     converted = convert(graph, "inline-calls", outputs=["y", counter.initializer.name])
     assert bool(converted.library.function) == is_nested  # where Grappler decides whether the effect runs
     steps = [(counter.initializer.name, {}), *[("y:0", {"x:0": 1.0})] * 2]
-    assert_equal(run(converted, steps, grappler=grappler), run(graph, steps))
+    assert_equal(run(converted, steps, grappler=grappler), run(graph, steps, grappler=grappler and is_nested))
 
 
 @with_and_without_grappler
@@ -205,7 +215,23 @@ def reassigned(x):
         return raw.ReadVariableOp(resource=handle, dtype=F32)
 
 
-@pytest.mark.parametrize("through", [list_of, lambda x: list_of(x, placeholder("n", tf.int64, [1])), reassigned])
+def aliased(x):
+    other = raw.VarHandleOp(dtype=F32, shape=[3, 2], shared_name="v")
+    with tf.control_dependencies([raw.AssignVariableOp(resource=other, value=tf.ensure_shape(x, [3, 2]))]):
+        return raw.ReadVariableOp(resource=raw.VarHandleOp(dtype=F32, shape=[1, 2], shared_name="v"), dtype=F32)
+
+
+UNCHECKED = [
+    list_of,
+    lambda x: list_of(x, placeholder("n", tf.int64, [1])),
+    reassigned,
+    aliased,
+    lambda x: raw.AccumulateNV2(inputs=[x, x], shape=[1, 2]),
+    lambda x: v1.placeholder_with_default(x, [1, 2]),
+]
+
+
+@pytest.mark.parametrize("through", UNCHECKED)
 def test_a_shape_that_no_kernel_checks_is_not_folded(through):
     with building() as graph:
         raw.Shape(input=through(placeholder("x")), name="y")
@@ -230,10 +256,11 @@ def test_a_temporary_variable_is_still_found_after_renaming():
     [
         *((dtype, lambda v: v1.assign_add(v, [1, 2]), [101, 102]) for dtype in ("uint8", "uint16", "uint32", "uint64")),
         *((dtype, lambda v: v1.scatter_div(v, [0, 0, 1], [16, 16, 7]), [0, 14]) for dtype in ("int8", "uint8")),
+        ("float32", lambda v: v1.scatter_div(v, [0] * 4, [2.0**100, 2.0**100, 2.0**-100, 2.0**-100]), [100, 100]),
         ("int64", lambda v: v1.scatter_div(v, [0, 0, 1], np.int64([2**32, 2**32, -7])), [0, -14]),
     ],
 )
-def test_lowered_writes_neither_refuse_nor_overflow_integers(dtype, write, wanted):
+def test_lowered_writes_neither_refuse_a_dtype_nor_overflow(dtype, write, wanted):
     with building() as graph:
         tf.identity(write(raw.VariableV2(shape=[2], dtype=dtype, name="v")), "y")
     module = gx.load(graph)

@@ -41,10 +41,12 @@ def test_a_run_that_compares_nothing_fails():
 
 
 def test_a_seed_means_the_same_in_another_process():
-    source = f"import {generate.__module__} as g; print([g.generate(seed) for seed in range(5, 13)])"
-    environment = os.environ | {"PYTHONHASHSEED": "1"}
-    printed = subprocess.check_output([sys.executable, "-c", source], cwd=ROOT, env=environment, text=True)
-    assert printed.strip() == str([generate(seed) for seed in range(5, 13)])
+    def printed(seeds):
+        source = f"import {generate.__module__} as g; print([g.generate(seed) for seed in {seeds}][-8:])"
+        environment = os.environ | {"PYTHONHASHSEED": str(len(seeds))}
+        return subprocess.check_output([sys.executable, "-c", source], cwd=ROOT, env=environment, text=True)
+
+    assert printed(range(5, 13)) == printed(range(13))
     assert pipelines_of(5) == pipelines_of(5) != pipelines_of(6)
 
 

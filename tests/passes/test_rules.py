@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 import graphxform as gx
-from tests.support import BOOL, F32, I32, arg, const, function, graph_def, node, op, placeholder, shapes, show
+from tests.support import BOOL, F32, I32, arg, const, function, graph_def, node, op, placeholder, shape, shapes, show
 
 X = placeholder("x", sizes=[None, 3])
 TWICE = [op("a", "Neg", "x"), op("b", "Neg", "a"), op("y", "Abs", "b")]
@@ -106,6 +106,8 @@ def test_a_rule_that_declines_late_leaves_no_trace():
         (lambda node, rw: rw.op("Shape", node.inputs[0]), "its result is int32, but 'y:0' is float32"),
         (lambda node, rw: rw.op("Tanh", node.inputs[0]) and 1 / 0, "ZeroDivisionError"),
         (lambda node, rw: 0.5, "not a value"),
+        (lambda node, rw: rw.op("LeakyRelu", node.inputs[0], alpah=0.0), "did you mean 'alpha'"),
+        (lambda node, rw: rw.add("Assert", True, node.inputs[0]) and node.inputs[0], "nothing waits for its Assert"),
     ],
 )
 def test_a_faulty_rule_is_named_and_undone(result, message):
@@ -114,6 +116,37 @@ def test_a_faulty_rule_is_named_and_undone(result, message):
     with pytest.raises(gx.PassError, match=f"failed at 'y': .*{message}"):
         gx.transform(module, gx.rule("Erfc")(result))
     assert gx.to_graph_def(module) == source
+
+
+def test_a_new_form_of_a_node_has_the_attributes_of_its_own_inputs():
+    @gx.rule("ConcatV2")
+    def flatten(node, rw):
+        inner = rw.producer(node.inputs[0], "ConcatV2")
+        return rw.op("ConcatV2", inner.inputs[:-1], node.inputs[1:], like=node)
+
+    joined = [const("axis", 0, dtype=I32), op("h", "ConcatV2", "x", "x", "axis", N=2)]
+    assert applied(flatten, *joined, op("y", "ConcatV2", "h", "x", "axis", N=2))[0]["y"].attrs["N"] == 3
+
+
+def test_a_node_without_outputs_can_go_and_an_effect_can_be_added():
+    nodes = [placeholder("p", BOOL), node("check", "Assert", "p", "x", T=[F32]), op("y", "Neg", "x", "^check")]
+    assert "check = NoOp()" in show(applied(gx.rule("Assert")(lambda node, rw: []), *nodes)[0])
+
+    @gx.rule("Erfc")
+    def checked(node, rw):
+        return rw.op("Erf", node.inputs[0], after=[rw.add("Assert", True, node.inputs[0])])
+
+    assert "y = Erf(x, ^y/Assert)" in show(applied(checked, op("y", "Erfc", "x"))[0])
+
+
+def test_a_ref_variable_is_read_no_earlier_than_it_was():
+    @gx.rule("Sub")
+    def negate(node, rw):
+        return rw.op("AddV2", rw.op("Neg", node.inputs[1]), node.inputs[0])
+
+    writes = [node("v", "VariableV2", dtype=F32, shape=shape([])), op("set", "Assign", "v", "x")]
+    graph, _ = applied(negate, *writes, op("later", "Abs", "x", "^set"), op("y", "Sub", "later", "v"))
+    assert "y/Neg = Neg(v, ^later)" in show(graph)
 
 
 def test_an_output_may_be_left_out_only_if_nothing_needs_it():

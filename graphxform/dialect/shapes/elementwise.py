@@ -58,16 +58,11 @@ def _equality(op: Operation) -> RuleResult:
 
 
 @rule("""
-    AddN ApproximateEqual InvGrad ReciprocalGrad SqrtGrad RsqrtGrad TanhGrad SigmoidGrad
+    AccumulateNV2 AddN ApproximateEqual InvGrad ReciprocalGrad SqrtGrad RsqrtGrad TanhGrad SigmoidGrad
     ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad SoftplusGrad SoftsignGrad
 """)
 def _all_alike(op: Operation) -> RuleResult:
-    return same(*(type.shape for type in op.inputs))
-
-
-@rule("AccumulateNV2")
-def _accumulate(op: Operation) -> RuleResult:
-    return same(*(type.shape for type in op.inputs), _declared(op))
+    return same(*(type.shape for type in op.inputs))  # nothing checks AccumulateNV2's `shape` against them
 
 
 @rule("Cross")

@@ -56,7 +56,7 @@ def _drop_idle_controls(node: Node, editor: Editor) -> list[Node]:
     idle = [
         control
         for control in node.control_inputs
-        if editor.analyses.is_free(control) or (control in read and editor.ends_with_its_outputs(control))
+        if editor.analyses.is_free(control) or (control in read and editor.is_own_anchor(control))
     ]
     for control in idle:
         node.remove_control_input(control)

@@ -13,7 +13,8 @@ _ZERO = np.zeros(())
 class Affine(NamedTuple):
     """`x * scale + offset`, in double precision. None stands for a part that is absent.
 
-    `cancelled` is the largest term that went into the offset and that `x` could have cancelled exactly before.
+    `cancelled` is the largest earlier offset, in the units of the result. In `(x - 1e9) + 1` it is 1e9: where `x`
+    cancels that term, the composed map has a rounding error in proportion to it, and the steps had none.
     """
 
     scale: Array | None = None
@@ -51,11 +52,18 @@ class Precision:
         info = np.finfo("float32" if is_brain else str(dtype))
         self._largest = float(info.max) * (1 - is_brain / 256)
         self._ratio = (2**-7 if is_brain else float(info.eps)) ** -0.5 / 2
-        # TensorFlow flushes subnormal numbers to zero, except in float16, whose last few have too few digits.
-        self._smallest = float(info.smallest_subnormal) * self._ratio if dtype == DType.float16 else float(info.tiny)
+        # The most that a small number can lose. TensorFlow flushes subnormal numbers to zero, except in float16.
+        self._tiny, self._loss = (
+            float(info.tiny),
+            float(info.smallest_subnormal if dtype == DType.float16 else info.tiny),
+        )
+
+    def relaxed(self, detail: Array) -> Array:
+        """The detail to keep after a layer, whose sums are rounded anyway: a small offset may lose digits, not all."""
+        return np.where(detail == 0, detail.max(), np.minimum(detail.max(), detail * self._ratio / 4))
 
     def holds(self, whole: Affine, detail: Array) -> bool:
-        """Whether a map keeps details of this size in its result, and does not overflow on the way there."""
+        """Whether a map's rounding errors are small beside its last offset, `detail`, and no part of it overflows."""
         offset = _ZERO if whole.offset is None else np.abs(whole.offset)
         # Where no constant tells the size of what matters, it is taken to be one.
         kept = np.minimum(np.where(detail == 0, 1, detail), np.maximum(offset, 1))
@@ -63,12 +71,19 @@ class Precision:
             return False
         return all(np.all(np.abs(part) <= self._largest) for part in whole.parts)
 
-    def scales(self, numbers: Array, scale: Array) -> Array | None:
-        """Numbers times a scale, or None if one would overflow, or be flushed to zero from well above that."""
+    def scales(self, numbers: Array, scale: Array, *, are_weights: bool = False) -> Array | None:
+        """Numbers times a scale, or None if one would overflow or underflow.
+
+        Weights that were nearly zero may underflow beside others that are not, as in the dead channels of a network.
+        """
         scaled = np.asarray(numbers * scale.astype(numbers.dtype))
         sizes = np.abs(scaled)
         if not sizes.max(initial=0) <= self._largest:
             return None
-        small = sizes < self._smallest
-        lost = small.any() and (small & (np.abs(numbers) >= self._smallest * self._ratio) & (scale != 0)).any()
-        return None if lost else scaled
+        if (small := sizes < self._tiny).any():
+            small &= (numbers != 0) & (scale != 0) & (np.abs(scale) < 1)
+            is_flushed = (sizes < self._loss * self._ratio) & (np.abs(numbers) > self._loss * self._ratio**2)
+            is_coarse = (sizes.max() if are_weights else sizes) < self._loss * 4 * self._ratio**2
+            if (small & (is_flushed | is_coarse)).any():
+                return None
+        return scaled

@@ -40,8 +40,10 @@ def chain_after(node: Node, layer: Layer, guard: Guard) -> tuple[Chain, Layout]:
     while reader := guard.sole_reader(node):
         if step := read_step(reader, guard, layout.rank):
             fits = all(layout.fits(np.shape(part), layer.channels) for part in step.affine.parts)
-            # A layer's sums have rounding errors of their own, so one channel's tiny offset is no detail to keep.
-            if not (fits and chain.extend(reader, step.affine.reshaped(-1), step.detail.max())):
+            if not (
+                fits
+                and chain.extend(reader, step.affine.reshaped(-1), chain.precision.relaxed(step.detail).reshape(-1))
+            ):
                 break
             final = layout
         elif moved := layout.after(reader, guard):

@@ -17,12 +17,16 @@ def fold_into_layer(node: Node, rw: Rewriter) -> Value:
     layer = read_layer(node, rw.editor) or rw.decline()
     chain, layout = chain_after(node, layer, rw.editor)
     dtype, (scale, offset, _), inputs = node.outputs[0].dtype, chain.affine, list(node.inputs)
-    if scale is None and len(chain.steps) < 2:
+    takes_bias = offset is not None and _takes_a_bias(node, layer, chain, rw)
+    is_misfused = node.op == "Conv2D" and not takes_bias and any(step.op == "BiasAdd" for step in chain.steps)
+    if scale is None and len(chain.steps) < 2 and not is_misfused:
         rw.decline(_INEXACT * chain.is_cut_short)
     if scale is not None:
         weights = rw.constant(inputs[WEIGHTS_SLOT])
         scale = np.broadcast_to(scale, layer.channels).reshape(layer.channel_shape)
-        scaled = chain.precision.scales(weights.astype(np.float32) if dtype in HALVES else weights, scale)
+        scaled = chain.precision.scales(
+            weights.astype(np.float32) if dtype in HALVES else weights, scale, are_weights=True
+        )
         tensor = rw.decline(_INEXACT) if scaled is None else Tensor.of(scaled, dtype)
         inputs[WEIGHTS_SLOT] = rw.op("Const", name="weights", value=tensor)
     result, steps = rw.op(node.op, *inputs, like=node), set(chain.steps)
@@ -32,7 +36,7 @@ def fold_into_layer(node: Node, rw: Rewriter) -> Value:
     if offset is None:
         return result
     trailing = layout.rank - 1 - layout.axis
-    if not _takes_a_bias(node, layer, chain, rw):
+    if not takes_bias:
         offset = offset.reshape(-1, *[1] * trailing)
         return rw.op("AddV2", result, rw.op("Const", name="offset", value=Tensor.of(offset, dtype)))
     bias = rw.op("Const", name="offset", value=Tensor.of(np.broadcast_to(offset, layer.channels), dtype))
@@ -40,18 +44,19 @@ def fold_into_layer(node: Node, rw: Rewriter) -> Value:
 
 
 def _takes_a_bias(node: Node, layer: Layer, chain: Chain, rw: Rewriter) -> bool:
-    """Whether a BiasAdd may follow a layer, which it may not if that could be a convolution in groups."""
-    if node.op == "Conv2DBackpropInput":  # which would have a multiple of the channels
+    """Whether the chain's offset can be a BiasAdd. For a convolution in groups it has to be an AddV2."""
+    if node.op == "Conv2DBackpropInput":  # in groups, it has a multiple of the channels
         return chain.affine.parts[-1].size > 1
-    # Grappler fuses a Conv2D and a BiasAdd into a kernel that knows no groups, as it does a fused batch norm.
-    if node.op != "Conv2D" or chain.steps[0].op in (*NORMS, "BiasAdd"):
+    if node.op != "Conv2D":
         return True
-    image, depth = node.inputs[0], [*(layer.weights.shape or ())][2]
+    # Grappler fuses a Conv2D and a BiasAdd, or a fused batch norm, into a kernel that knows no groups.
+    image, axis = node.inputs[0], layer.layout.axis
+    depth = _size(hinted(image, image.type).shape, axis) or _size(rw.shape(image), axis)
+    return chain.steps[0].op in (*NORMS, "BiasAdd") if depth is None else depth == _size(layer.weights.shape, 2)
 
-    def has_depth(shape: Shape | None) -> bool:
-        return shape is not None and shape[layer.layout.axis : layer.layout.axis + 1] == (depth,)
 
-    return has_depth(hinted(image, image.type).shape) or has_depth(rw.shape(image))
+def _size(shape: Shape | None, axis: int) -> int | None:
+    return size if shape and axis < len(shape) and isinstance(size := shape[axis], int) else None
 
 
 @rule(*STEP_OPS, counts="chains collapsed")

@@ -18,7 +18,7 @@ class Step(NamedTuple):
 
     source: Value
     affine: Affine
-    detail: Array  # the size of what the node puts into its result; zero where it only scales
+    detail: Array  # the size of the offset that it adds, or of a batch norm's results; zero if it only scales
 
 
 # By op and the slot of the operand that varies.

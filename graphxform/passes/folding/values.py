@@ -63,7 +63,7 @@ def _is_candidate(node: Node, facts: Facts) -> bool:
     signature, inputs, editor = node.signature, node.inputs, facts.editor
     if not inputs or node.op in DATAFLOW or signature is None or is_call(node) or state.has_effects(signature):
         return False
-    if node.op == "Identity" and not (editor.ends_with_its_outputs(inputs[0].node) or editor.analyses.is_free(node)):
+    if node.op == "Identity" and not (editor.is_own_anchor(inputs[0].node) or editor.analyses.is_free(node)):
         return False  # it is the anchor that a constant would wait for
     if node.op == "IdentityN" and all(value.node.op == "Const" for value in inputs):  # it is folded already
         return False

@@ -32,7 +32,7 @@ def _scale(op: str) -> Formula:
         variable, indices, updates = _rows(node, rw)
         dtype, count = variable.dtype.base, rw.op("Gather", rw.op("Shape", variable), 0)
         product = rw.op("UnsortedSegmentProd", updates, indices, count)
-        if not (dtype in HALVES or (op == "Div" and "int" in dtype.name)):
+        if not (dtype in (*HALVES, DType.float32) or (op == "Div" and "int" in dtype.name)):
             return rw.op(op, variable, product)
         wide = rw.op("UnsortedSegmentProd", rw.op("Cast", updates, DstT=DType.float64), indices, count)
         if dtype not in (DType.int64, DType.uint64):
