@@ -68,8 +68,10 @@ class Dataflow:
 
     def visit(self, node: Node) -> None:
         """Analyse a node whose producers have been analysed."""
-        inputs, op = node.inputs, node.op
-        depth = max((self._depth.get(p, 0) for p in node.producers if not is_back_edge(p, node)), default=0)
+        inputs, op, producers = node.inputs, node._op, node.producers
+        if op in MERGE:
+            producers = tuple(producer for producer in producers if not is_back_edge(producer, node))
+        depth = max([self._depth.get(producer, 0) for producer in producers], default=0)
         depth += (op in ENTER) - (op in EXIT)
         if depth > 0:
             self._depth[node] = depth
@@ -79,7 +81,8 @@ class Dataflow:
         if op in BRANCHING and len(inputs) == 2 and not (op in SWITCH and inputs[1].node.op == "LoopCond"):
             self._selector[node] = self._source(inputs[1])
             self._selectors.add(self._selector[node])
-        if guard := self._guard_of_node(node, inputs):
+        is_guarded = not (self._guard.keys().isdisjoint(producers) and self._selector.keys().isdisjoint(producers))
+        if (is_guarded or self._returning_dead) and (guard := self._guard_of_node(node, inputs)):
             self._guard[node] = guard
 
     def _source(self, value: Value) -> Value:

@@ -10,6 +10,7 @@ downstream can be seen to share it.
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from heapq import heappop, heappush
 from math import inf
 
@@ -81,7 +82,7 @@ class Shapes:
             self._drain()
 
     def __getitem__(self, value: Value) -> Fact:
-        return self._facts.get(value) or Fact(TensorType(value.dtype))
+        return self._facts.get(value) or _unknown(value.dtype)
 
     def __contains__(self, value: Value) -> bool:
         return value in self._facts
@@ -91,7 +92,7 @@ class Shapes:
         if is_fed:
             self._fed.add(node)
         facts = None if node.op in MERGE else self._evaluate(node)
-        self._update(node, facts or [Fact(TensorType(value.dtype)) for value in node.outputs])
+        self._update(node, facts or [_unknown(value.dtype) for value in node.outputs])
 
     def _resized_by(self, assignments: list[Node]) -> set[Node]:
         """The resource variables that may be assigned a shape other than the declared one, which no kernel checks."""
@@ -113,12 +114,12 @@ class Shapes:
     def _solve(self, graphs: list[Graph]) -> None:
         for function in filter(None, (graph.function for graph in graphs)):
             if not self._has_only_known_callers(function):
-                self._pass_arguments(function, [Fact(TensorType(a.dtype)) for a in function.arguments])
+                self._pass_arguments(function, [_unknown(a.dtype) for a in function.arguments])
         self._schedule(self._order)
         self._drain()
         for vertex in self._order:  # what no input leads to: a cycle, or a function that only calls itself
-            if any(value not in self._facts for value in vertex.outputs):
-                self._update(vertex, [self._widen(value, Fact(TensorType(value.dtype))) for value in vertex.outputs])
+            if vertex._outputs and vertex._outputs[0] not in self._facts:
+                self._update(vertex, [self._widen(value, _unknown(value.dtype)) for value in vertex.outputs])
                 self._drain()
 
     def _leads_back(self, node: Node) -> bool:
@@ -148,8 +149,12 @@ class Shapes:
 
     def _update(self, node: Node, facts: Sequence[Fact]) -> None:
         changed = False
-        for value, fact in zip(node.outputs, facts, strict=True):
-            fact = self._named(value, self._with_hint(value, fact))
+        is_plain = not (self._trust_hints or node in self._fed or node in self._overwritten)
+        for value, fact in zip(node._outputs, facts, strict=True):
+            if not is_plain or fact.type.dtype != value._type.dtype or value._type.dtype.is_ref:
+                fact = self._with_hint(value, fact)
+            if fact.type.shape and None in fact.type.shape:
+                fact = self._named(value, fact)
             changed |= value not in self._facts or not _equal(self._facts[value], fact)
             self._facts[value] = fact
         if changed:
@@ -161,30 +166,29 @@ class Shapes:
         """The facts of a vertex's outputs, or None if it is not reached yet."""
         if isinstance(node, Argument):
             return [self._joined.get(v) or Fact(v.type) for v in node.outputs] if node.value in self._joined else None
-        unknown = [Fact(TensorType(value.dtype)) for value in node.outputs]
-        signature = node.signature
+        op, signature, unknown = node._op, node.signature, [_unknown(value._type.dtype) for value in node._outputs]
         if signature is None or node in self._faulty or node in self._resizable or node in self._circular:
             return unknown
-        if node.op == "PlaceholderWithDefault" and not self._trust_hints:  # nothing checks the default's shape
+        if op == "PlaceholderWithDefault" and not self._trust_hints:  # nothing checks the default's shape
             pairs = zip(node.inputs, node.declared_types() or (), strict=False)
             if not all(_is_within(self[default].type, declared) for default, declared in pairs):
                 return unknown
-        if node.op in SOURCES:
-            constant = node.attrs.raw["value"].value if node.op == "Const" else None
+        if op in SOURCES:
+            constant = node._attrs["value"].value if op == "Const" else None
             return [Fact(type, constant) for type in node.declared_types() or ()]
         facts = [self._facts[value] for value in node.inputs if value in self._facts]
-        if node.op in MERGE:
+        if op in MERGE:
             return [[self._widen(node.outputs[0], fact) for fact in facts][-1], _INDEX] if facts else None
         if len(facts) < len(node.inputs):
             return None
-        if node.op == "LoopCond":
+        if op == "LoopCond":
             return [Fact(TensorType(DType.bool_, ()))]
-        if node.op in FORWARDING:
-            return facts if node.op == "IdentityN" else facts[:1] * len(node.outputs)
-        if node.op in CALL_FORMS or node.op in self._module.functions:
+        if op in FORWARDING:
+            return facts if op == "IdentityN" else facts[:1] * len(node.outputs)
+        if op in CALL_FORMS or op in self._module.functions:
             return self._evaluate_call(node, facts) if self._is_transparent(node) else unknown
         try:
-            return evaluate(Operation(signature, node.attrs.raw, facts, [value.dtype for value in node.outputs]))
+            return evaluate(Operation(signature, node._attrs, facts, [value.dtype for value in node.outputs]))
         except ShapeError as error:
             self.contradictions[node] = str(error)
             return unknown
@@ -198,7 +202,8 @@ class Shapes:
             type = type.anonymous() if self._trust_hints else TensorType(type.dtype)
         if node in self._fed or node in self._overwritten or value.dtype.is_ref:
             elements = None
-        if self._trust_hints and node not in self._resizable and (value.shape is not None or value.type.subtypes):
+        is_hinted = (value.shape is not None or value.type.subtypes) and value.type != type
+        if self._trust_hints and is_hinted and node not in self._resizable:
             hint = value.type.anonymous()
             merged = (type if type.subtypes else TensorType(type.dtype, type.shape, hint.subtypes)).merge(hint)
             if merged is None and type.with_shape(hint.shape).merge(type) is None:
@@ -318,6 +323,11 @@ def _resizable_variables(module: Module) -> set[Node]:
     return {node for node in aliases if node.op in REF_VARIABLES or node.op == "TemporaryVariable"}.union(
         node for node in handles if shapes[state_of(node)] > 1
     )
+
+
+@cache
+def _unknown(dtype: DType) -> Fact:
+    return Fact(TensorType(dtype))
 
 
 def _is_within(type: TensorType, declared: TensorType) -> bool:

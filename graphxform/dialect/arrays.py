@@ -68,6 +68,9 @@ def decode(dtype: DType, shape: Shape | None, data: wire.Buffer) -> NDArray[Any]
     return array
 
 
+decode_small = lru_cache(maxsize=4096)(decode)
+
+
 def _from_content(dtype: DType, count: int, content: wire.Buffer) -> NDArray[Any]:
     if dtype == DType.string:
         return _split_strings(count, content)

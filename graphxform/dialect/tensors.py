@@ -11,7 +11,7 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from graphxform import wire
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.plugins import load_plugins
-from graphxform.dialect.types import Shape, TensorType, shape_from_proto
+from graphxform.dialect.types import Shape, TensorType, element_count, shape_from_proto
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _DTYPE_TAG = 1 << 3
 _SHAPE_TAG = wire.tag(2)
 _LISTED = frozenset(DType)
+_SHARED_BYTES = 128  # tensors up to this size are axes and sizes, which recur
 _CHECKED_BYTES = 4096  # protobuf reads a tensor up to this size whole, and so finds any damage at once
 
 
@@ -83,6 +84,8 @@ class Tensor:
                 if (array := decoder(self)) is not None:
                     return array
         data = self.chunks[0] if len(self.chunks) == 1 else b"".join(self.chunks)
+        if len(data) <= _SHARED_BYTES and (element_count(self.shape) or 0) <= _SHARED_BYTES:
+            return arrays.decode_small(self.dtype, self.shape, bytes(data)).view()
         return arrays.decode(self.dtype, self.shape, data)
 
     def to_proto(self) -> Any:

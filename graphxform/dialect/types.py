@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
@@ -33,6 +33,7 @@ def _size(dim: int) -> int | None:
     return size if size >= 0 else None
 
 
+@lru_cache(maxsize=4096)
 def element_count(shape: Shape | None) -> int | None:
     """How many elements a shape has, if it is fully known."""
     dims = [dim for dim in shape or () if isinstance(dim, int)]

@@ -60,7 +60,7 @@ class Precision:
 
     def relaxed(self, detail: Array) -> Array:
         """The detail to keep after a layer, whose sums are rounded anyway: a small offset may lose digits, not all."""
-        return np.where(detail == 0, detail.max(), np.minimum(detail.max(), detail * self._ratio / 4))
+        return np.asarray(np.where(detail, np.minimum(detail.max(), detail * self._ratio / 4), detail.max()))
 
     def holds(self, whole: Affine, detail: Array) -> bool:
         """Whether a map's rounding errors are small beside its last offset, `detail`, and no part of it overflows."""

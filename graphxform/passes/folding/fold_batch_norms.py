@@ -51,7 +51,7 @@ def _takes_a_bias(node: Node, layer: Layer, chain: Chain, rw: Rewriter) -> bool:
         return True
     # Grappler fuses a Conv2D and a BiasAdd, or a fused batch norm, into a kernel that knows no groups.
     image, axis = node.inputs[0], layer.layout.axis
-    depth = _size(hinted(image, image.type).shape, axis) or _size(rw.shape(image), axis)
+    depth = _size(hinted(image, image.type).shape or rw.shape(image), axis)  # a hint spares inferring every shape
     return chain.steps[0].op in (*NORMS, "BiasAdd") if depth is None else depth == _size(layer.weights.shape, 2)
 
 
