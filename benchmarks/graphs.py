@@ -2,7 +2,7 @@
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
-from tests.support import F32, arg, call, const, function, graph_def, op, placeholder, shapes
+from tests.support import BOOL, F32, arg, call, const, function, graph_def, op, placeholder, shapes
 
 _ROWS = [None, 16]
 
@@ -52,3 +52,15 @@ def many_functions(size: int) -> GraphDef:
     body = [op("t", "Tanh", "a"), op("i", "Identity", "t:y:0")]
     functions = [function(f"f{i}", [arg("a")], body, [(arg("r"), "i:output:0")]) for i in range(size)]
     return _between_ends([call(f"n{i}", f"f{i}", f"n{i - 1}" if i else "x") for i in range(size)], functions)
+
+
+def nested_conditionals(size: int) -> GraphDef:
+    """TensorFlow 1 conditionals, each in the true branch of the one before and with a predicate of its own."""
+    nodes, value = [], "x"
+    for i in range(size):
+        nodes += [placeholder(f"p{i}", BOOL), op(f"s{i}", "Switch", value, f"p{i}"), op(f"t{i}", "Tanh", f"s{i}:1")]
+        value = f"t{i}"
+    for i in reversed(range(size)):
+        nodes.append(op(f"m{i}", "Merge", f"s{i}", value, N=2))
+        value = f"m{i}"
+    return _between_ends(nodes)

@@ -24,6 +24,7 @@ SHAPES = {
     "a constant with 100,000 users": (graphs.shared_constant, 100_000, "pb"),
     "a node with 20,000 inputs": (graphs.wide_node, 20_000, "pb"),
     "10,000 functions": (graphs.many_functions, 10_000, "pb"),
+    "conditionals nested 1,000 deep": (graphs.nested_conditionals, 1000, "pb"),
     "a text graph of 20,000 nodes": (graphs.ladder, 20_000, "pbtxt"),
 }
 OPTIONS = {

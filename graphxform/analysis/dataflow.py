@@ -117,7 +117,7 @@ def _any_of(guards: set[_Guard], merge: Node) -> _Guard:
     pending = list(guards)
     while pending and common not in guards:
         guard = pending.pop()
-        for choice in guard:
+        for choice in guard - common:
             rest = guard - {choice}
             siblings = (rest | {choice._replace(branch=branch)} for branch in range(choice.branches))
             if choice.branches and rest not in guards and all(sibling in guards for sibling in siblings):
