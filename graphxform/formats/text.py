@@ -27,6 +27,10 @@ _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 # A line up to its first typographic quote that is in neither a string nor a comment.
 _TYPOGRAPHIC = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^"'#\u2018-\u201f])*+([\u2018-\u201f])""")
 _CLOSING_QUOTE = re.compile(r"([\u2018-\u201f])")
+_LONG = 4096  # characters of a line; and characters or escapes in one piece of a string
+_LONG_LINE = re.compile(f"^.{{{_LONG}}}", re.MULTILINE)
+_COMMENT_OR_STRING = re.compile(r"""#.*|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?""")
+_PIECE = re.compile(rf"""(?:[^\\]|\\.){{1,{_LONG}}}+[0-9a-fA-F]{{0,8}}""")  # which never ends within an escape
 _PRINTED_AS_IS = bytes(range(0x20, 0x7F)) + b"\t\n\r"
 _SNIFFED_CHARACTERS = 256
 _MESSAGE_CHARACTERS = 160
@@ -54,7 +58,7 @@ def text_to_binary(text: str, container: Container) -> bytes:
 
     message = message_class(container.value)()
     try:
-        text_format.Parse(text, message, descriptor_pool=pool())
+        text_format.Parse(_with_short_strings(text), message, descriptor_pool=pool())
         return bytes(message.SerializeToString(deterministic=True))
     except text_format.ParseError as error:
         cause = _explain(error, text)
@@ -65,12 +69,26 @@ def text_to_binary(text: str, container: Container) -> bytes:
     raise LoadError(f"not a valid text {container.value}: {cause}")
 
 
+def _with_short_strings(text: str) -> str:
+    """The text with each long string as several short ones: the parser needs a hundred times a string's size."""
+    return _COMMENT_OR_STRING.sub(_in_pieces, text) if _LONG_LINE.search(text) else text
+
+
+def _in_pieces(match: re.Match[str]) -> str:
+    text, (start, end) = match.string, match.span()
+    quote = text[start]
+    if quote == "#" or end - start <= _LONG:
+        return match[0]
+    pieces = (piece[0] for piece in _PIECE.finditer(text, start, end - 1))
+    return f"{quote} {quote}".join(pieces) + text[end - 1]
+
+
 def _explain(error: Any, text: str) -> str:
     number, column = error.GetLine(), error.GetColumn()
     lines = text.split("\n", number or 0)
     line = lines[number - 1] if number and number <= len(lines) else ""
-    cause = re.sub(r"^\d+(:\d+)? : ", "", str(error)).removeprefix(f"'{line}': ").replace("tensorflow.", "")
-    cause = printable(cause[:_MESSAGE_CHARACTERS])
+    cause = re.sub(r"^\d+(:\d+)? : ", "", str(error)).removeprefix(f"'{_with_short_strings(line)}': ")
+    cause = printable(cause.replace("tensorflow.", "")[:_MESSAGE_CHARACTERS])
     if not number:
         return cause
     is_unclosed = "missing ending quote" in cause
