@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from graphxform.errors import LoadError, PassError, SaveError, printable
 from graphxform.formats.detect import identify
+from graphxform.formats.files import Delivery
 from graphxform.formats.form import Container, Form
 from graphxform.formats.meta_graph import lost_exports, stale_collections
 from graphxform.formats.source import open_message, open_path
@@ -157,15 +158,15 @@ def write(
     text: bool | None = None,
     allow_invalid: bool,
     dry_run: bool = False,
+    delivery: Delivery | None = None,
 ) -> None:
     """Verify a module and write it in a given form, or in the one that the target's name asks for."""
     with _saving(target), bulk_work():
         keep_file, form = form is not None, form or form_for(module, target)
         for written in modules_written_with(module):
             _verify(written, allow_invalid, exports=True)
-        write_target(
-            module, target, form if text is None else replace(form, text=text), keep_file=keep_file, dry_run=dry_run
-        )
+        form = form if text is None else replace(form, text=text)
+        write_target(module, target, form, delivery or Delivery(), keep_file=keep_file, dry_run=dry_run)
 
 
 def to_graph_def(module: Module, *, allow_invalid: bool = False) -> Any:
@@ -201,6 +202,8 @@ def _freezing_plan(
 
     wanted = outputs or ([] if signature or module.exports.has_signatures else module.outputs)
     fed, offered = serving.read_signature(module, signature, required=not wanted)
+    keys = {f"{key}:0": key for key in offered if not module.graph.get(key)}
+    wanted = [name if name in offered else keys.get(name, name) for name in wanted]
     fetched = [name for name in wanted if name not in offered]
     return Plan(
         inputs=fed,

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+OUT_OF_MEMORY = "out of memory; free some, or use a machine that has more"
+
 
 class Error(Exception):
     """The base of every error that graphxform raises on purpose."""
@@ -55,12 +57,15 @@ class PassError(Error):
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a message about a misspelt name: the nearest known one, if any is near."""
+    """The end of a message about a misspelt name: the nearest known one, or else those that contain it."""
     import difflib
 
     by_folded = {candidate.casefold(): candidate for candidate in known}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
-    return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    if nearest:
+        return f"; did you mean {by_folded[nearest[0]]!r}?"
+    around = [candidate for folded, candidate in by_folded.items() if name and name.casefold() in folded]
+    return f"; did you mean {listing(around)}?" if around else ""
 
 
 def listing(names: Sequence[str], limit: int = 3) -> str:

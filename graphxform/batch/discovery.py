@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from fnmatch import fnmatchcase
-from os.path import exists, isdir, isfile, realpath  # unlike their twins in pathlib, these never raise
+from os.path import abspath, exists, isdir, isfile, realpath  # unlike their twins in pathlib, these never raise
 from pathlib import Path, PurePosixPath
 
 from graphxform.errors import Error, LoadError, NotAGraphError, OtherKindError, printable
 from graphxform.formats.detect import peek
 from graphxform.formats.files import OUR_PREFIX
+from graphxform.formats.folders import checkpoint_files
 from graphxform.formats.form import SAVED_MODEL_FILES, Container
 
 # Content decides what a file is. These only decide whether one that is nothing we know is worth an error.
@@ -23,6 +24,22 @@ class Selection:
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
 
+    def within(self, root: Path) -> "Selection":
+        """This selection with every reading of its globs."""
+        include, exclude = ([r for glob in globs for r in _readings(glob, root)] for globs in astuple(self))
+        return Selection(tuple(include), tuple(exclude))
+
+    def idle_globs(self, root: Path, paths: Sequence[Path]) -> list[str]:
+        """The globs that match none of some paths within a tree."""
+        known = [*paths, *(path / name for path in paths for name in SAVED_MODEL_FILES if isfile(root / path / name))]
+
+        def is_idle(glob: str) -> bool:
+            readings = _readings(glob, root)
+            return not any(_matches(path, readings) for path in known)
+
+        globs = (*self.include, *self.exclude)
+        return [part for glob in globs if not exists(root / glob) for part in _parts(glob) if is_idle(part)]
+
     def bars(self, relative: Path) -> bool:
         """Whether a file or folder is excluded."""
         return _matches(relative, self.exclude)
@@ -30,6 +47,18 @@ class Selection:
     def admits(self, relative: Path) -> bool:
         """Whether a model is selected."""
         return not self.include or _matches(relative, self.include)
+
+
+def _parts(glob: str) -> list[str]:
+    return [part.strip() for part in glob.split(",") if part.strip()]
+
+
+def _readings(glob: str, root: Path) -> list[str]:
+    """A glob may also be a list with commas, and may start with the tree's own path, as tab completion gives it."""
+    globs = [glob, *_parts(glob)]
+    inner = [Path(abspath(glob)) for glob in globs if "/" in glob.rstrip("/") or os.sep in glob.rstrip(os.sep)]
+    roots = {abspath(root), realpath(root)}
+    return globs + [path.relative_to(top).as_posix() for path in inner for top in roots if path.is_relative_to(top)]
 
 
 def _matches(relative: Path, globs: Sequence[str]) -> bool:
@@ -77,10 +106,10 @@ def discover(root: Path, target: Path, selection: Selection) -> Iterator[tuple[P
                 continue
             elif not is_saved_model(path):
                 inner.append((relative, above | {realpath(path)}))
-            elif selection.admits(relative) or any(
-                selection.admits(relative / name) and isfile(path / name) for name in SAVED_MODEL_FILES
-            ):
-                yield relative, None
+            else:
+                messages = [relative / name for name in SAVED_MODEL_FILES if isfile(path / name)]
+                if any(map(selection.admits, (relative, *messages))) and not selection.bars(messages[0]):
+                    yield relative, None
         pending += reversed(inner)
 
 
@@ -95,9 +124,6 @@ def _screen(path: Path) -> Error | None:
     return None
 
 
-def checkpoint_files(meta: Path) -> list[Path]:
+def checkpoint_beside(meta: Path) -> list[Path]:
     """The files of the checkpoint that a Saver writes beside `PREFIX.meta`."""
-    if meta.suffix != ".meta" or not isfile(meta.with_suffix(".index")):
-        return []
-    shards = (name for name in os.listdir(meta.parent) if name.startswith(f"{meta.stem}.data-"))
-    return [*(meta.with_name(name) for name in sorted(shards)), meta.with_suffix(".index")]
+    return checkpoint_files(meta.with_suffix("")) if meta.suffix == ".meta" else []

@@ -10,7 +10,7 @@ import graphxform
 from graphxform import api
 from graphxform.dialect.registry import parse_op_list, read_op_list, register_op_list
 from graphxform.dialect.sources import VARIABLES
-from graphxform.errors import Error, PipelineError, listing, printable
+from graphxform.errors import Error, NotFoundError, PipelineError, listing, printable
 from graphxform.formats.form import Container
 from graphxform.formats.source import open_path, source_of
 from graphxform.freezing.state import INITIALIZER
@@ -71,6 +71,7 @@ class Job:
     ) -> "Job":
         """This job with the settings for freezing and packing."""
         prefix = None if checkpoint is None else str(checkpoint)
+        to = next((known for known in CONTAINERS if to and _letters(to) == _letters(known)), to)
         return replace(self, to=to, signature=signature, checkpoint=prefix, restore_op=restore_op)
 
     @property
@@ -108,7 +109,9 @@ class Job:
             signature = None if is_for_packing else self.signature
             pin, passes = _leading_pins(passes)
             wanted: dict[str, Any] = {"outputs": outputs, "keep": self.keep, "pin": pin, "restore_op": self.restore_op}
+            source = module
             module = api.freeze(module, signature=signature, checkpoint=self.checkpoint, **wanted, report=report)
+            _check_read(inputs, source, module)
             inputs, outputs = (*module.inputs, *inputs), tuple(module.outputs)
         elif self.restore_op:
             raise PipelineError("a restore op is only for freezing; give --to graphdef, or --checkpoint for a GraphDef")
@@ -138,6 +141,17 @@ class Job:
         if self.to == GRAPHDEF and not self.freezes(container):
             remarks[_NOT_FROZEN] = [node.name for node in module.graph if node.op in VARIABLES]
         return {text: names for text, names in remarks.items() if names}
+
+
+def _check_read(inputs: Sequence[str], source: Module, frozen: Module) -> None:
+    """Raise for a named input that freezing has dropped."""
+    for name in inputs:
+        if (node := source.graph.get(name)) and node.name not in frozen.graph and not source.exports.has_signatures:
+            raise NotFoundError(f"the outputs do not read {name!r}, so it cannot be an input of the frozen graph")
+
+
+def _letters(word: str) -> str:
+    return word.lower().replace("-", "").replace("_", "")
 
 
 def _leading_pins(passes: tuple[Pass, ...]) -> tuple[dict[str, str], tuple[Pass, ...]]:

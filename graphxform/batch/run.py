@@ -9,15 +9,17 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from graphxform.api import StrPath
-from graphxform.batch.discovery import Selection, discover, is_saved_model
+from graphxform.batch.discovery import Selection, discover, is_bystander, is_saved_model
+from graphxform.batch.footprint import Files, model_files, outputs_of
 from graphxform.batch.job import GRAPHDEF, SAVED_MODEL, Job, Outcome
 from graphxform.batch.naming import output_name
-from graphxform.batch.state import Record, State
+from graphxform.batch.state import STATE_FILE, Record, State
 from graphxform.batch.task import Task, run_task
 from graphxform.errors import Error, LoadError, PipelineError, SaveError, listing, printable
-from graphxform.formats.files import remove_partials
+from graphxform.formats.files import identity, location
 from graphxform.formats.form import SAVED_MODEL_FILES, saved_model_file
 from graphxform.formats.target import names_a_graph_file
+from graphxform.formats.transaction import remove_leftovers
 from graphxform.pipeline.interface import Names
 from graphxform.pipeline.parser import Pipeline
 
@@ -76,6 +78,8 @@ class Batch:
     settled: list[Outcome] = field(default_factory=list)
     state: State | None = None
     dry_run: bool = False
+    models: list[Path] = field(default_factory=list)  # all that the source holds, selected or not
+    idle_globs: list[str] = field(default_factory=list)
 
     def run(self, executor: Executor | None) -> Generator[Outcome, None, None]:
         """Give each outcome as it comes."""
@@ -87,9 +91,22 @@ class Batch:
                     state.add(outcome.source.relative_to(self.source).as_posix(), record)
                 yield outcome
         finally:
-            if state:  # also of what an earlier batch, or a worker of this one, left when it was killed
-                remove_partials({self.target, *(path for t in self.tasks for path in (t.target, t.target.parent))})
-                state.tidy()
+            self.tidy()
+
+    def tidy(self) -> None:
+        """Put the state file in order, and clear what killed workers or earlier batches left."""
+        if self.state and not self.dry_run:
+            remove_leftovers({self.target, *(path for t in self.tasks for path in (t.target, t.target.parent))})
+            self.state.tidy()
+
+    def refuse_as_report(self, report: Path, job: Job) -> None:
+        """Raise if a report there would take the place of an input or an output."""
+        checkpoint = None if job.checkpoint is None else Path(job.checkpoint)
+        if report in Files(file for model in self.models for file in model_files(model, checkpoint)):
+            raise SaveError(f"{printable(str(report))}: this is an input, which the report would overwrite")
+        written = [self.target, self.target / STATE_FILE, *(file for task in self.tasks for file in _written_by(task))]
+        if report in Files(written) and not (report.is_fifo() or report.is_char_device()):
+            raise SaveError(f"{printable(str(report))}: this is an output, so the report needs another name")
 
 
 def plan(
@@ -113,7 +130,7 @@ def plan(
     has_slash = str(target).endswith(("/", os.sep))
     is_for_folder = has_slash or isdir(out)
     if isdir(root) and not _is_one_model(root, out) and names_a_graph_file(out) and not is_for_folder:
-        root = _only_model(root, out, selection)
+        root = _only_model(root, out, selection.within(root))
     batch = Batch(root, root if in_place else out, dry_run=dry_run)
     if isdir(root) and not _is_one_model(root, out):
         _plan_tree(batch, job, selection, resume=resume, in_place=in_place)
@@ -138,7 +155,7 @@ def _only_model(tree: Path, target: Path, selection: Selection) -> Path:
 
 def _plan_model(batch: Batch, job: Job, *, into_folder: bool, in_place: bool) -> None:
     source, target = batch.source, batch.target
-    is_folder = isdir(source) or (source.name in SAVED_MODEL_FILES and is_saved_model(source.parent))
+    is_folder = _is_folder(source)
     if not job.to and not in_place and (job.checkpoint is not None or (is_folder and names_a_graph_file(target))):
         job = replace(job, to=GRAPHDEF)
     gives_file = job.to == GRAPHDEF or not (is_folder or job.to)
@@ -147,13 +164,30 @@ def _plan_model(batch: Batch, job: Job, *, into_folder: bool, in_place: bool) ->
         model = source.parent if is_folder and not isdir(source) else source
         target /= output_name(Path(abspath(model)), job)
     task = Task(source, target, job, Path.cwd(), mirror=into_folder or in_place, dry_run=batch.dry_run)
+    batch.models.append(source)
     ends = [path.parent if is_folder and path.name in SAVED_MODEL_FILES else path for path in (source, target)]
     is_inside = isdir(source) and _is_same(source / target.name, target) and not names_a_graph_file(target)
     is_message = job.to == SAVED_MODEL and source.name in SAVED_MODEL_FILES and _is_same(source.parent, target)
-    if not in_place and (_is_same(*ends) or is_inside or is_message):
+    inputs = Files(model_files(source, None if job.checkpoint is None else Path(job.checkpoint)))
+    if not in_place and (_is_same(*ends) or is_inside or is_message or target in inputs or _replaces(task, inputs)):
         batch.settled.append(task.failure(_would_replace(target)))
     else:
         batch.tasks.append(task)
+
+
+def _written_by(task: Task) -> list[Path]:
+    job = task.job
+    as_folder = job.to == SAVED_MODEL or (not job.to and _is_folder(task.source))
+    has_side_files = as_folder or (task.tree and not job.to)
+    return outputs_of(task.source, task.target, as_folder=as_folder) if has_side_files else [task.target]
+
+
+def _replaces(task: Task, inputs: Files) -> bool:
+    return any(map(inputs.loses_to_rename, _written_by(task)))
+
+
+def _is_folder(model: Path) -> bool:
+    return isdir(model) or (model.name in SAVED_MODEL_FILES and is_saved_model(model.parent))
 
 
 def _plan_tree(batch: Batch, job: Job, selection: Selection, *, resume: bool, in_place: bool) -> None:
@@ -165,25 +199,35 @@ def _plan_tree(batch: Batch, job: Job, selection: Selection, *, resume: bool, in
     if job.checkpoint is not None:
         raise PipelineError("a checkpoint belongs to one model; in a tree, each is frozen with the one beside it")
     state = batch.state = State(out)
-    found = list(discover(root, out, selection))
+    found = list(discover(root, out, selection.within(root)))
     # With no selection: a file that is left out must not be overwritten either.
-    everything = found if selection == Selection() else discover(root, out, Selection())
+    everything = found if selection == Selection() else list(discover(root, out, Selection()))
+    batch.idle_globs = selection.idle_globs(root, [relative for relative, _ in everything])
+    batch.models = [root / path for path, error in everything if not (error and is_bystander(path, error))]
     inputs = {realpath(root / relative) for relative, _ in everything}
-    claimed: dict[str, Path] = {}
+    files = Files(() if in_place else (file for model in batch.models for file in model_files(model)))
+    originals = {location(root / relative) for relative, _ in found} if in_place else set()
+    claimed: dict[Path, Path] = {}
     for relative, error in found:
         earlier = state.records.get(relative.as_posix()) if resume else None
         name = relative.name if error else output_name(root / relative, job)
-        task = Task(root / relative, out / relative.parent / name, job, Path.cwd(), True, True, earlier, batch.dry_run)
+        task = Task(root / relative, out / relative.parent / name, job, Path.cwd(), True, root, earlier, batch.dry_run)
         real = Path(realpath(task.target))
-        if not error and not in_place and not inputs.isdisjoint(map(str, (real, *real.parents))):
+        # A link to a file is replaced, unless it leads to a model that is itself converted in place.
+        place = real if isdir(real) or real in originals else location(task.target)
+        is_input = not in_place and not inputs.isdisjoint(map(str, (real, *real.parents)))
+        if not error and (is_input or _replaces(task, files)):
             error = _would_replace(task.target)
+        if not error and not place.is_relative_to(realpath(out)):
+            error = SaveError(printable(f"{task.target}: a link leads from here out of {out}, so it is not written"))
         if not error and name != relative.name:
-            rival = claimed.get(str(real), task.source.with_name(name))
+            rival = claimed.get(place, task.source.with_name(name))
             error = _would_collide(task, rival) if lexists(rival) else None
+        is_alias = place == real and real != location(task.target) and real in originals and not isdir(real)
         if error:
             batch.settled.append(task.failure(error))
-        elif str(real) not in claimed:  # two links may lead to one model, which is converted in place once
-            claimed[str(real)] = task.source
+        elif place not in claimed and not is_alias:  # two names of one model, which is converted in place once
+            claimed[place] = task.source
             batch.tasks.append(task)
     if not batch.tasks and all(outcome.status == "skipped" for outcome in batch.settled):
         selected = "" if selection == Selection() else " that the globs select"
@@ -226,7 +270,4 @@ def _would_collide(task: Task, rival: Path) -> SaveError:
 
 
 def _is_same(source: Path, target: Path) -> bool:
-    try:
-        return target.samefile(source)
-    except OSError:  # one is missing or out of reach, and reading or writing it will say so
-        return source == target
+    return identity(source) == identity(target)

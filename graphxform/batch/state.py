@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphxform.batch.discovery import checkpoint_files
-from graphxform.formats.files import OUR_PREFIX, write_atomically
+from graphxform.batch.discovery import checkpoint_beside
+from graphxform.formats.files import OUR_PREFIX, Staged, location, write_atomically
 from graphxform.formats.folders import side_files
 from graphxform.formats.form import saved_model_file
 
@@ -30,25 +30,32 @@ class Record:
     output: str
 
 
-def digest(model: Path) -> str:
-    """A digest of a model's files and their names within it. Empty if any cannot be read."""
+def digest(model: Path, staged: Staged | None = None) -> str:
+    """A digest of a model's files and their names within it, once some are replaced. Empty if any cannot be read."""
     try:
         if model.is_dir():
             message = saved_model_file(model)
             files = [model / path for path in side_files(model)]
-            return _digest_files(model, [message, *files]) if message else ""
-        return _digest_files(model.parent, [model, *checkpoint_files(model)])
+            return _digest_files(model, [message, *files], staged or {}) if message else ""
+        return _digest_files(model.parent, [model, *checkpoint_beside(model)], staged or {})
     except OSError:
         return ""
 
 
-def _digest_files(folder: Path, paths: Iterable[Path]) -> str:
+def _digest_files(folder: Path, paths: Iterable[Path], staged: Staged) -> str:
     whole = hashlib.sha256()
     for path in filter(Path.is_file, paths):
-        with path.open("rb") as stream:
-            part = hashlib.file_digest(stream, "sha256").hexdigest()
-        whole.update(json.dumps([path.relative_to(folder).as_posix(), part]).encode())
+        if content := staged.get(location(path), path):
+            with content.open("rb") as stream:
+                part = hashlib.file_digest(stream, "sha256").hexdigest()
+            whole.update(json.dumps([path.relative_to(folder).as_posix(), part]).encode())
     return whole.hexdigest()
+
+
+def append_record(folder: Path, model: str, record: Record) -> None:
+    """Note a conversion at once, in case the batch is killed."""
+    with suppress(OSError), (folder / STATE_FILE).open("ab") as stream:
+        stream.write(b"\n" + _line(model, record))  # the last line may have been cut short
 
 
 class State:
@@ -65,16 +72,15 @@ class State:
                         self.records[str(entry["model"])] = Record(entry["source"], entry["recipe"], entry["output"])
 
     def add(self, model: str, record: Record) -> None:
-        """Note a conversion at once, in case the batch is killed."""
+        """Note a conversion."""
         self.records[model] = record
-        with suppress(OSError), self._path.open("ab") as stream:
-            stream.write(b"\n" + _line(model, record))  # the last line may have been cut short
+        append_record(self._path.parent, model, record)
 
     def tidy(self) -> None:
         """Write each model once and in order, so that the file does not depend on how the batch went."""
         with suppress(OSError):
-            if self.records:
-                write_atomically(self._path, [_line(*item) for item in sorted(self.records.items())])
+            if records := self.records | State(self._path.parent).records:  # workers add to the file too
+                write_atomically(self._path, [_line(*item) for item in sorted(records.items())])
 
 
 def _line(model: str, record: Record) -> bytes:

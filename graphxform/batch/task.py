@@ -6,16 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graphxform import api
-from graphxform.batch.discovery import checkpoint_files, is_bystander
+from graphxform.batch.discovery import checkpoint_beside, is_bystander
+from graphxform.batch.footprint import model_files
 from graphxform.batch.job import Job, Outcome, Status
-from graphxform.batch.state import Record, digest
-from graphxform.errors import Error, LoadError, SaveError, printable
-from graphxform.formats.files import copy_atomically
+from graphxform.batch.state import Record, append_record, digest
+from graphxform.errors import OUT_OF_MEMORY, Error, printable
+from graphxform.formats.files import Delivery, Snapshot, Staged, openness
 from graphxform.formats.form import SAVED_MODEL_FILES
 from graphxform.formats.source import source_of
-from graphxform.pipeline.report import Report
+from graphxform.pipeline.report import PassReport, Report
 
 _COLLECT_ABOVE_BYTES = 1 << 20
+_LINKS_OUT = "copied through links that lead out of the model"
+_NOT_THAT_FORMAT = "the output is still a TensorFlow {}, whatever its name; that format needs its own converter"
+_OTHER_FORMATS = frozenset({".tflite", ".onnx", ".json"})
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Task:
     job: Job
     folder: Path
     mirror: bool = False  # keep the source's form, whatever the target's name
-    tracked: bool = False  # in a tree: give a record, and carry over a MetaGraph's checkpoint
+    tree: Path | None = None  # the root, if it is in one: then give a record, and carry over a MetaGraph's checkpoint
     earlier: Record | None = None  # what an earlier batch recorded, if this one resumes it
     dry_run: bool = False
 
@@ -39,9 +43,11 @@ class Task:
 
     def failure(self, error: BaseException) -> Outcome:
         """The outcome of an error. One that is not ours does not name the model yet."""
-        if not isinstance(error, Error):
+        if isinstance(error, MemoryError):
+            error = Error(f"{printable(str(self.source))}: {OUT_OF_MEMORY}")
+        elif not isinstance(error, Error):
             error = Error(f"{printable(str(self.source))}: {type(error).__name__}: {error}")
-        status: Status = "skipped" if self.tracked and is_bystander(self.source, error) else "failed"
+        status: Status = "skipped" if self.tree and is_bystander(self.source, error) else "failed"
         return Outcome(self.source, self.target, status, error=error.with_traceback(None))
 
 
@@ -50,16 +56,16 @@ def run_task(task: Task) -> tuple[Outcome, Record | None]:
     here = os.getcwd() == str(task.folder)  # then errors can show the paths as the user gave them
     source, target = (path if here else task.folder / path for path in (task.source, task.target))
     try:
-        before = digest(source) if task.tracked else ""
+        before = digest(source) if task.tree else ""
         if _is_up_to_date(task, before, source, target):
             return Outcome(task.source, task.target, "up-to-date"), task.earlier
-        report = _convert(task, source, target)
+        report = _convert(task, source, target, before)
         record = Record(before, task.job.recipe, digest(target)) if before and not task.dry_run else None
         return Outcome(task.source, task.target, "converted", report), record
     except Exception as error:
         return task.failure(error), None
     finally:
-        if task.tracked and task.size > _COLLECT_ABOVE_BYTES:
+        if task.tree and task.size > _COLLECT_ABOVE_BYTES:
             gc.collect()  # a graph is full of cycles, and would otherwise outlive the loading of the next
 
 
@@ -72,15 +78,32 @@ def _is_up_to_date(task: Task, source_digest: str, source: Path, target: Path) -
     return source_digest == earlier.source and digest(target) == earlier.output
 
 
-def _convert(task: Task, source: Path, target: Path) -> Report:
-    module, report = task.job.run(source, every=True)
-    form = source_of(module).form if task.mirror else None
-    if task.tracked and not task.dry_run and source != target and not task.job.to:
-        for file in checkpoint_files(source):  # first, so that no MetaGraph is ever without it
-            try:
-                copy_atomically(file, target.with_name(file.name))
-            except OSError as error:
-                kind = LoadError if error.filename == str(file) else SaveError
-                raise kind(f"{printable(str(file))}: cannot copy: {error.strerror}") from None
-    api.write(module, target, form, allow_invalid=task.job.allow_invalid, dry_run=task.dry_run)
+def _convert(task: Task, source: Path, target: Path, source_digest: str) -> Report:
+    job, in_place = task.job, source == target
+    files = model_files(source, None if job.checkpoint is None else Path(job.checkpoint))
+    snapshot = Snapshot(files)
+    module, report = job.run(source, every=True)
+    origin, within = source_of(module), task.source.relative_to(task.tree) if task.tree else Path()
+
+    def before_commit(staged: Staged) -> None:
+        snapshot.verify()
+        if task.tree and in_place:  # the record comes first, or resuming after a kill would convert the result again
+            record = Record(source_digest, job.recipe, digest(target, staged))
+            append_record(task.folder / task.tree, within.as_posix(), record)
+
+    folders = [task.folder / task.tree / folder for folder in within.parents] if task.tree else []
+    delivery = Delivery(
+        mode=openness([*folders, *(files if job.to else ())]),  # frozen weights are as private as their checkpoint
+        companions=checkpoint_beside(source) if task.tree and not in_place and not job.to else (),
+        replace_link=in_place or task.tree is not None,
+        before_commit=before_commit,
+    )
+    form = origin.form if task.mirror else None
+    api.write(module, target, form, allow_invalid=job.allow_invalid, dry_run=task.dry_run, delivery=delivery)
+    notes: dict[str, list[str]] = {}
+    if origin.beside and origin.saved_model and not in_place and (links := origin.beside.links_out()):
+        notes[_LINKS_OUT] = links
+    if not task.mirror and target.suffix.lower() in _OTHER_FORMATS:
+        notes[_NOT_THAT_FORMAT.format(origin.form.container.value)] = [target.name]
+    report.passes += [PassReport("write", notes=notes)] if notes else ()
     return report

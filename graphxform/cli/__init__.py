@@ -1,6 +1,9 @@
 """The `graphxform` command. Each subcommand imports the library only once it runs."""
 
 import gc
+import io
+import signal
+import sys
 
 import click
 
@@ -40,7 +43,15 @@ def run() -> None:
     One model lives until the process ends, so the cyclic collector could only waste time on it, even at exit.
     """
     gc.disable()
+    signal.signal(signal.SIGTERM, _terminate)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr is, for a name that the terminal cannot spell
     try:
         main(prog_name="graphxform")
     finally:
         gc.freeze()
+
+
+def _terminate(number: int, _frame: object) -> None:
+    """Leave as an interrupt does, so that what is half written is undone."""
+    raise SystemExit(128 + number)

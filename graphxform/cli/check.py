@@ -3,12 +3,12 @@
 import click
 
 from graphxform.cli.failures import INPUT_FAILED
-from graphxform.cli.options import json_option, reading_options
+from graphxform.cli.options import json_option, model_argument, reading_options
 from graphxform.cli.terminal import show
 
 
 @click.command()
-@click.argument("model")
+@model_argument("model")
 @reading_options
 @json_option
 def check(model: str, tags: list[str] | None, as_json: bool) -> None:

@@ -7,7 +7,8 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ import click
 
 from graphxform.cli.executors import open_executor
 from graphxform.cli.failures import INPUT_FAILED, show_error
-from graphxform.cli.options import json_option, pipeline_options
+from graphxform.cli.options import STANDARD_STREAM, as_typed, json_option, model_argument, pipeline_options
 from graphxform.errors import SaveError, counted, printable
 
 if TYPE_CHECKING:
@@ -24,15 +25,15 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("src")
-@click.argument("dst", required=False)
+@model_argument("src")
+@click.argument("dst", required=False, callback=as_typed)
 @pipeline_options(default="standard")
-@click.option("--to", type=click.Choice(["graphdef", "saved-model"]), help="Freeze into a graph, or pack a graph.")
+@click.option("--to", metavar="[graphdef|saved-model]", help="Freeze into a graph, or pack a graph.")
 @click.option("--signature", metavar="NAME", help="The signature to freeze, or to pack under: 'serving_default'.")
-@click.option("--checkpoint", metavar="PREFIX", help="Freeze with this checkpoint, and not the model's own.")
+@click.option("--checkpoint", metavar="PREFIX", callback=as_typed, help="Freeze with this checkpoint instead.")
 @click.option("--restore-op", metavar="NAME", help="Freeze what this node restores, if the graph has several savers.")
 @json_option
-@click.option("--report", metavar="FILE", help="Also write a line of JSON for each file.")
+@click.option("--report", metavar="FILE", callback=as_typed, help="Also write a line of JSON for each file.")
 @click.option("--dry-run", is_flag=True, help="Do everything but write the models.")
 @click.option("--in-place", is_flag=True, help="Replace the models of SRC. Leave out DST.")
 @click.option("--include", multiple=True, metavar="GLOB", help="In a tree, take only these paths. May be repeated.")
@@ -58,19 +59,52 @@ def convert(src: str, dst: str | None, job: Job, **options: Any) -> None:
       graphxform convert frozen.pb served/1 --to saved-model
       graphxform convert models/ converted/ --exclude 'old*' --resume
     """
-    from graphxform.batch.discovery import Selection
-    from graphxform.batch.run import plan
-
     if not src or dst == "" or (dst is None and not options["in_place"]):
         raise click.UsageError("give SRC and DST, or SRC and --in-place")
     if options["jobs"] and options["scheduler"]:
         raise click.UsageError("--jobs is for local workers, and cannot go with --scheduler")
     job = job.with_container(options["to"], options["signature"], options["checkpoint"], options["restore_op"])
+    if dst == STANDARD_STREAM:
+        _to_stdout(src, job, options)
+    else:
+        _convert(src, dst, job, options)
+
+
+def _to_stdout(src: str, job: Job, options: dict[str, Any]) -> None:
+    """Convert into a file first, so that nothing is printed unless all is."""
+    import shutil
+    import tempfile
+
+    from graphxform.batch.footprint import model_folder
+    from graphxform.batch.job import SAVED_MODEL
+
+    if job.to == SAVED_MODEL or options["in_place"]:
+        raise click.UsageError("only a single file can go to standard output")
+    is_folder = model_folder(Path(src)) is not None
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "stdout.pb" if is_folder else "stdout.model")  # a folder is frozen; a file keeps its form
+        with redirect_stdout(sys.stderr):
+            _convert(src, str(file), job, options, shown=STANDARD_STREAM)
+        if not options["dry_run"]:
+            with file.open("rb") as stream:
+                shutil.copyfileobj(stream, sys.stdout.buffer)
+
+
+def _convert(src: str, dst: str | None, job: Job, options: dict[str, Any], shown: str | None = None) -> None:
+    from graphxform.batch.discovery import Selection
+    from graphxform.batch.run import plan
+
     selection = Selection(options["include"], options["exclude"])
     batch = plan(src, dst, job, selection, **{name: options[name] for name in ("resume", "dry_run", "in_place")})
+    if options["report"] is not None:
+        batch.refuse_as_report(Path(options["report"]), job)
+    for glob in batch.idle_globs:
+        click.echo(f"Warning: nothing in {printable(src)} matches {glob!r}", err=True)
     with ExitStack() as stack:
+        stack.callback(batch.tidy)  # once the workers have ended
         executor = stack.enter_context(open_executor(options["jobs"], options["scheduler"])) if batch.state else None
-        outcomes = _logged(stack.enter_context(closing(batch.run(executor))), options["report"], batch)
+        coming = stack.enter_context(closing(batch.run(executor)))
+        outcomes = _logged((replace(o, target=Path(shown)) if shown else o for o in coming), options["report"])
         if batch.state:
             gc.enable()  # a tree may take hours
             _show_tree(batch, outcomes, options["as_json"])
@@ -79,14 +113,12 @@ def convert(src: str, dst: str | None, job: Job, **options: Any) -> None:
             _show_model(outcome, batch.dry_run, options["as_json"])
 
 
-def _logged(outcomes: Iterable[Outcome], report: str | None, batch: Batch) -> Iterator[Outcome]:
+def _logged(outcomes: Iterable[Outcome], report: str | None) -> Iterator[Outcome]:
     """The outcomes, each written to the report as it passes."""
     if report is None:
         yield from outcomes
         return
     path = Path(report)
-    if path.exists() and any(task.source.exists() and path.samefile(task.source) for task in batch.tasks):
-        raise SaveError(f"{printable(report)}: this is an input, which the report would overwrite")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w", encoding="utf-8", buffering=1) as stream:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from graphxform.cli.options import json_option, reading_options
+from graphxform.cli.options import json_option, model_argument, reading_options
 from graphxform.cli.terminal import show
 
 _DIFFERENT, _TROUBLE = 1, 2
@@ -21,8 +21,8 @@ class _LikeDiff(click.Command):
 
 
 @click.command(cls=_LikeDiff)
-@click.argument("old")
-@click.argument("new")
+@model_argument("old")
+@model_argument("new")
 @json_option
 @reading_options
 def diff(old: str, new: str, as_json: bool, tags: list[str] | None) -> None:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from graphxform.cli.options import pipeline_options
+from graphxform.cli.options import as_typed, model_argument, pipeline_options
 
 if TYPE_CHECKING:
     from graphxform.batch.job import Job
 
 
 @click.command()
-@click.argument("model")
-@click.argument("out", required=False)
+@model_argument("model")
+@click.argument("out", required=False, callback=as_typed)
 @click.option("--around", metavar="NODE", help="Draw the neighbourhood of a node, a node@function or a name scope.")
 @click.option("--depth", type=click.IntRange(0), metavar="N", help="How many edges --around reaches. The default is 2.")
 @click.option("--function", metavar="NAME", help="Draw one function.")

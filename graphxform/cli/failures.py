@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import click
 
-from graphxform.errors import Error, NotFoundError, PipelineError, printable
+from graphxform.errors import OUT_OF_MEMORY, Error, NotFoundError, PipelineError, printable
 
 INPUT_FAILED, WRONG_USAGE = 1, 2
 
@@ -23,6 +23,9 @@ def exit_on_error() -> Iterator[None]:
     except Error as error:
         show_error(error)
         raise SystemExit(WRONG_USAGE if isinstance(error, PipelineError | NotFoundError) else INPUT_FAILED) from None
+    except MemoryError:
+        show_error(Error(OUT_OF_MEMORY))
+        raise SystemExit(INPUT_FAILED) from None
     except OSError as error:  # from printing; the library turns its own into errors that name the file
         if isinstance(error, BrokenPipeError):
             raise

@@ -2,13 +2,13 @@
 
 import click
 
-from graphxform.cli.options import json_option, reading_options
+from graphxform.cli.options import json_option, model_argument, reading_options
 from graphxform.cli.terminal import show
 
 
 @click.command()
-@click.argument("model")
-@click.option("--node", metavar="NAME", help="Show one node. One inside a function is NAME@FUNCTION.")
+@model_argument("model")
+@click.option("--node", metavar="NAME", help="Show one node, which may be NAME@FUNCTION, or list a glob's.")
 @click.option("--op", metavar="TYPE", help="Find the nodes of an op, or of any in 'A|B', and the calls to them.")
 @json_option
 @reading_options

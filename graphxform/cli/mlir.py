@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from graphxform.cli.options import pipeline_options
+from graphxform.cli.options import model_argument, pipeline_options
 
 if TYPE_CHECKING:
     from graphxform.batch.job import Job
 
 
 @click.command()
-@click.argument("model")
+@model_argument("model")
 @pipeline_options(default="none")
 @click.option("--elide", is_flag=True, help="Leave out the elements of large constants.")
 def mlir(model: str, job: Job, elide: bool) -> None:

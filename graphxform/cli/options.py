@@ -2,11 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from os.path import expanduser, lexists
 from typing import Any
 
 import click
 
 from graphxform.cli.failures import exit_on_error
+
+STANDARD_STREAM = "-"
 
 _Command = Callable[..., None]
 
@@ -18,6 +21,20 @@ def split_at_commas(_context: click.Context, _option: click.Parameter, given: tu
     return [name.strip() for names in given for name in names.split(",") if name.strip()]
 
 
+def as_typed(_context: click.Context, _parameter: click.Parameter, path: str | None) -> str | None:
+    """The callback of a path, which may start with a `~` that the shell has not expanded."""
+    return expanduser(path) if path and not lexists(path) else path
+
+
+def model_argument(name: str) -> Callable[[_Command], _Command]:
+    """An argument that names a model to read, or standard input as `-`."""
+
+    def resolve(context: click.Context, parameter: click.Parameter, path: str) -> str | None:
+        return "/dev/stdin" if path == STANDARD_STREAM else as_typed(context, parameter, path)
+
+    return click.argument(name, callback=resolve)
+
+
 def names_option(flag: str, metavar: str, help: str) -> Callable[[_Command], _Command]:
     """An option that takes names."""
     return click.option(flag, metavar=metavar, multiple=True, callback=split_at_commas, help=help)
@@ -26,7 +43,7 @@ def names_option(flag: str, metavar: str, help: str) -> Callable[[_Command], _Co
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 _tags_option = names_option("--tags", "A,B", "In a SavedModel, take only the MetaGraph with these tags.")
 _op_defs_option = click.option(
-    "--op-defs", multiple=True, metavar="FILE", help="An OpList of custom ops. May be repeated."
+    "--op-defs", multiple=True, metavar="FILE", type=expanduser, help="An OpList of custom ops. May be repeated."
 )
 
 

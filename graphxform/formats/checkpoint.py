@@ -85,7 +85,7 @@ class Checkpoint:
         if self._location is None:
             raise LoadError("the graph has variables, and there is no checkpoint beside it; give one")
         with _blaming(self._location):
-            return _find_prefix(self._location)
+            return find_prefix(self._location)
 
     @property
     def _index_path(self) -> Path:
@@ -165,7 +165,7 @@ def _blaming(file: Path, key: str | None = None) -> Iterator[None]:
         raise LoadError(f"{printable(str(file))}: cannot read {what}: {cause}") from None
 
 
-def _find_prefix(location: Path) -> Path:
+def find_prefix(location: Path) -> Path:
     """The prefix that is meant by itself, by one of its files, or by a folder."""
     candidates = [location, Path(_FILE_SUFFIX.sub("", str(location)))]
     if location.is_dir():

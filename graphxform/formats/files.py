@@ -1,56 +1,107 @@
-"""Writing a file whole or not at all."""
+"""Writing one file whole or not at all, and telling files apart."""
 
 import os
-import re
-import shutil
-from collections.abc import Iterable
+import stat
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from os.path import realpath
 from pathlib import Path
 
 from graphxform import wire
+from graphxform.errors import SaveError, printable
 
 OUR_PREFIX = ".graphxform-"  # of what we keep in an output folder besides models
+OPEN_TO_ALL = 0o777
 
-_PARTIAL_NAME = re.compile(rf"{re.escape(OUR_PREFIX)}[0-9a-f]{{12}}\.partial")
+Staged = Mapping[Path, Path | None]  # for each file that is about to change, its new content, or None if it goes
 _BUFFER_BYTES = 1 << 20
 
 
-def partial_path(folder: Path) -> Path:
-    """A fresh name in a folder, for a file or folder that is not complete yet."""
-    return folder / f"{OUR_PREFIX}{os.urandom(6).hex()}.partial"
+@dataclass(frozen=True)
+class Delivery:
+    """How a model is put in place."""
+
+    mode: int = OPEN_TO_ALL  # the most that its permissions may allow
+    companions: Sequence[Path] = ()  # files that are copied to lie beside it, in the same transaction
+    replace_link: bool = False  # if the target is a link to a file, replace the link and not the file
+    before_commit: Callable[[Staged], object] = lambda _: None  # an error here leaves the target as it was
 
 
-def write_atomically(path: Path, chunks: Iterable[wire.Buffer]) -> None:
+def write_atomically(path: Path, chunks: Iterable[wire.Buffer], delivery: Delivery | None = None) -> None:
     """Write beside `path` and rename into place, making any folders that are missing."""
+    delivery = delivery or Delivery()
     if path.exists() and not path.is_file():  # a pipe or a device, which a rename would destroy
+        delivery.before_commit({})
         with path.open("wb") as special:
             special.writelines(chunks)
         return
-    path = Path(os.path.realpath(path))
+    path = location(path) if delivery.replace_link else Path(realpath(path))
     if not path.parent.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-    partial = partial_path(path.parent)
-    stream = partial.open("xb", buffering=_BUFFER_BYTES)
+    partial = path.with_name(f"{OUR_PREFIX}{os.urandom(6).hex()}.partial")
     try:
-        with stream:
-            stream.writelines(chunks)
-        if path.exists():
-            shutil.copymode(path, partial)
+        write_new(partial, chunks, delivery.mode, replaces=path)
+        delivery.before_commit({path: partial})
         partial.replace(path)
     except BaseException:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
         raise
 
 
-def copy_atomically(source: Path, target: Path) -> None:
-    """Copy a file of any size, whole or not at all."""
-    with source.open("rb") as stream:
-        write_atomically(target, iter(lambda: stream.read(_BUFFER_BYTES), b""))
+def write_new(path: Path, chunks: Iterable[wire.Buffer], mode: int, *, replaces: Path) -> None:
+    """Make a file with the permissions of the one that it will replace, or the usual ones, cut down to `mode`."""
+    is_first = not replaces.is_file()
+    mode = (0o666 if is_first else stat.S_IMODE(replaces.stat().st_mode)) & (mode | stat.S_IRWXU)
+    with open(path, "xb", _BUFFER_BYTES, opener=lambda name, flags: os.open(name, flags, mode)) as stream:
+        stream.writelines(chunks)
+    if not is_first:
+        path.chmod(mode)  # which the umask may have cut further
 
 
-def remove_partials(folders: Iterable[Path]) -> None:
-    """Remove what a killed writer left in some folders."""
-    for folder in folders:
+def openness(paths: Iterable[Path]) -> int:
+    """The permissions that all of some files and folders grant. A folder grants all or nothing: to enter it."""
+    mode = OPEN_TO_ALL
+    for path in paths:
         with suppress(OSError):
-            for name in filter(_PARTIAL_NAME.fullmatch, os.listdir(folder)):
-                (shutil.rmtree if (folder / name).is_dir() else os.unlink)(folder / name)
+            found = path.stat().st_mode
+            if stat.S_ISDIR(found) or stat.S_ISREG(found):
+                mode &= (found & 0o111) * 7 if stat.S_ISDIR(found) else found | (found & 0o444) >> 2
+    return mode
+
+
+def location(path: Path) -> Path:
+    """Where a name is, with the links above it followed, but not the name itself if it is one."""
+    return Path(realpath(path.parent), path.name)
+
+
+def identity(path: Path) -> tuple[int, int] | str:
+    """What is equal for all names of one file or folder, whether or not it exists yet."""
+    real = realpath(path)  # which, as writing does, also sees through `missing/..`
+    try:
+        found = os.stat(real)
+    except OSError:
+        return real
+    return found.st_dev, found.st_ino
+
+
+class Snapshot:
+    """Some files as they are now, so that a change to them can be noticed."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self._stamps = {file: _stamp(file) for file in files}
+
+    def verify(self) -> None:
+        """Raise if one has been written, replaced or removed since."""
+        for file, stamp in self._stamps.items():
+            if _stamp(file) != stamp:
+                raise SaveError(f"{printable(str(file))} has changed since the model was read; read it again")
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    try:
+        found = file.stat()
+    except OSError:
+        return ()
+    return found.st_ino, found.st_size, found.st_mtime_ns

@@ -1,16 +1,17 @@
-"""Writing a SavedModel's folder whole or not at all, with the files that lie beside its message."""
+"""The files that belong to a model besides its message, and writing a SavedModel's folder with them."""
 
 import os
-import shutil
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from os.path import realpath
+from dataclasses import dataclass, field, replace
+from os.path import isfile, realpath
 from pathlib import Path
 
 from graphxform import wire
 from graphxform.errors import SaveError
-from graphxform.formats.files import OUR_PREFIX, partial_path, write_atomically
+from graphxform.formats.files import OUR_PREFIX, Delivery, Snapshot, Staged, identity
 from graphxform.formats.form import SAVED_MODEL_FILES
+from graphxform.formats.transaction import Transaction
 
 FINGERPRINT = "fingerprint.pb"
 _USUAL_NAMES = frozenset(
@@ -25,6 +26,7 @@ _USUAL_NAMES = frozenset(
         FINGERPRINT,
     }
 )
+_MAX_VISITS = 8  # of one folder, through links
 
 
 @dataclass(frozen=True)
@@ -33,19 +35,34 @@ class Beside:
 
     folder: Path
     whole: bool
+    name: str = SAVED_MODEL_FILES[0]  # of the message
+    weights: Snapshot = field(default=Snapshot(()), compare=False)  # as they were when the message was read
 
-    def files(self, skip: Path) -> list[Path]:
+    @classmethod
+    def of(cls, message: Path, *, whole: bool) -> "Beside":
+        """What lies beside a message now."""
+        folder = message.parent.absolute()
+        return cls(folder, whole, message.name, Snapshot(checkpoint_files(folder / "variables" / "variables")))
+
+    def files(self, skip: Path | None = None) -> list[Path]:
         """What belongs to the model."""
         return list(side_files(self.folder, skip=skip, only=None if self.whole else _USUAL_NAMES))
+
+    def links_out(self) -> list[str]:
+        """The links among those that lead out of the folder."""
+        real, links = realpath(self.folder), (path for path in self.files() if (self.folder / path).is_symlink())
+        return [path.as_posix() for path in links if not (self.folder / path).resolve().is_relative_to(real)]
 
 
 def side_files(folder: Path, *, skip: Path | None = None, only: Collection[str] | None = None) -> Iterator[Path]:
     """All that a SavedModel's folder holds besides the message, relative to it, and each folder before its contents.
 
-    Links are followed, but never back into a folder that the walk is inside, nor into `skip`.
+    Links are followed, but never to a folder above the walk, nor into `skip`.
     """
+    real_folder = Path(realpath(folder))
     barred = {realpath(skip)} if skip else set()
-    pending = [(Path(), barred | {realpath(folder)})]
+    pending = [(Path(), barred | set(map(str, (real_folder, *real_folder.parents))))]
+    visits: Counter[str] = Counter()
     while pending:
         relative, above = pending.pop()
         for name in sorted(os.listdir(folder / relative)):
@@ -55,65 +72,56 @@ def side_files(folder: Path, *, skip: Path | None = None, only: Collection[str] 
             if (folder / path).is_file():
                 yield path
             elif (folder / path).is_dir() and (real := realpath(folder / path)) not in above:
+                visits[real] += 1
+                if visits[real] > _MAX_VISITS:
+                    raise OSError(0, f"links in the source lead to {str(path)!r} in more than {_MAX_VISITS} ways")
                 yield path
                 pending.append((path, above | {real}))
             elif not (folder / path).exists():
                 raise FileNotFoundError(0, f"{str(path)!r} in the source is a broken link")
 
 
+def checkpoint_files(prefix: Path) -> list[Path]:
+    """The shards and the index of the checkpoint under a prefix, if there is one."""
+    if not isfile(index := f"{prefix}.index"):
+        return []
+    shards = (name for name in os.listdir(prefix.parent) if name.startswith(f"{prefix.name}.data-"))
+    return [*(prefix.with_name(name) for name in sorted(shards)), Path(index)]
+
+
 def write_saved_model_folder(
-    target: Path, name: str, message: Iterable[wire.Buffer], source: Beside | None, *, changed: bool
+    target: Path, name: str, message: Iterable[wire.Buffer], source: Beside | None, delivery: Delivery, *, changed: bool
 ) -> None:
     """Write the message under `name`, and carry over the source's other files. A stale fingerprint is dropped.
 
     Files that the target already has, and that the model does not, stay.
     """
+    target = Path(realpath(target))
     if target.exists() and not target.is_dir():
         raise SaveError("a SavedModel is a folder, and this is a file")
-    target = Path(realpath(target))
-    if source and target.exists() and target.samefile(source.folder):
-        _replace_message(target, name, message, changed=changed)
-        return
-    copies = {path: source.folder / path for path in source.files(skip=target)} if source else {}
+    stale = [*SAVED_MODEL_FILES, FINGERPRINT]
+    copies: dict[Path, Path | None]
+    if source is None:
+        copies = {Path("variables"): None}  # which some servers look for, even if it is empty
+    elif identity(target) == identity(source.folder):
+        copies, stale = {}, _stale_in_place(source, name, changed=changed)
+    else:
+        copies = {path: source.folder / path for path in source.files(skip=target)}
     if changed:
         copies.pop(Path(FINGERPRINT), None)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    stage = partial_path(target if target.exists() else target.parent)
-    stage.mkdir()
-    try:
-        with (stage / name).open("wb") as stream:
-            stream.writelines(message)
-        for path, original in copies.items():
-            _copy(original, stage / path)
-        if stage.parent == target:
-            _move_in(stage, target, list(copies), name)
-        else:
-            stage.rename(target)
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
+    stale = [old for old in stale if Path(old) not in copies]
+
+    def before_commit(staged: Staged) -> None:
+        if source:
+            source.weights.verify()
+        delivery.before_commit(staged)
+
+    Transaction(target, name, message, copies, stale, replace(delivery, before_commit=before_commit)).commit()
 
 
-def _copy(source: Path, target: Path) -> None:
-    if source.is_dir():
-        target.mkdir()
-    else:
-        shutil.copyfile(source, target)
-
-
-def _replace_message(folder: Path, name: str, message: Iterable[wire.Buffer], *, changed: bool) -> None:
-    write_atomically(folder / name, message)
-    if name != SAVED_MODEL_FILES[0]:  # which TensorFlow would read instead
-        (folder / SAVED_MODEL_FILES[0]).unlink(missing_ok=True)
-    if changed:
-        (folder / FINGERPRINT).unlink(missing_ok=True)
-
-
-def _move_in(stage: Path, target: Path, files: list[Path], name: str) -> None:
-    """Replace a model in an existing folder. Its message goes first and comes last, so no mixture ever loads."""
-    for old in (*SAVED_MODEL_FILES, FINGERPRINT):
-        (target / old).unlink(missing_ok=True)
-    for path in (*files, Path(name)):
-        if (stage / path).is_dir():
-            (target / path).mkdir(exist_ok=True)
-        else:
-            (stage / path).replace(target / path)
+def _stale_in_place(source: Beside, name: str, *, changed: bool) -> list[str]:
+    """What must go when a model's message is rewritten in its own folder."""
+    binary, text = SAVED_MODEL_FILES
+    if source.name == name == text and isfile(source.folder / binary):
+        return []  # another message, and the fingerprint is that one's
+    return [binary] * (name == text) + [FINGERPRINT] * changed  # TensorFlow would read the binary one instead

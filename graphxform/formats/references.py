@@ -31,6 +31,7 @@ def find_exports(meta: Any, module: Module) -> Exports:
         **found,
         captured=frozenset(pair for pair in captured if resolves_inside(module, *pair)),
         open_functions=frozenset(function for function, _ in captured if function),
+        keys=_signature_keys(meta),
         is_meta_graph=True,
         has_signatures=any(not key.startswith("__") for key in meta.signature_def) or bool(nodes),
         has_checkpoint=meta.HasField("saver_def") or bool(nodes) or "savers" in meta.collection_def,
@@ -70,6 +71,14 @@ def _signatures(meta: Any) -> Iterator[_Reference]:
         for role in ("inputs", "outputs"):
             for _, info in sorted(getattr(signature, role).items()):
                 yield from ((role, name, f"signature {key!r}") for name in _tensor_names(info))
+
+
+def _signature_keys(meta: Any) -> dict[str, frozenset[str]]:
+    keys: dict[str, frozenset[str]] = {}
+    for signature in meta.signature_def.values():
+        for key, info in (*signature.inputs.items(), *signature.outputs.items()):
+            keys[key] = keys.get(key, frozenset()).union(_tensor_names(info))
+    return keys
 
 
 def _tensor_names(info: Any) -> Iterator[str]:

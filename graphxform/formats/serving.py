@@ -34,6 +34,7 @@ def bare_copy(module: Module) -> Module:
     data = b"".join(serialize(module, Container.GRAPH))
     copy = read_module(data, [(0, len(data))], module._custom_ops)
     copy._message_classes = module._message_classes
+    copy._source = replace(source_of(copy), mode=source_of(module).mode)
     return copy
 
 
@@ -115,7 +116,7 @@ def as_saved_model(
     meta_graph = [head.SerializeToString(), *graph, rest.SerializeToString(deterministic=True)]
     version = message_class("SavedModel")(saved_model_schema_version=1).SerializeToString()
     [packed] = open_message(Form(Container.SAVED_MODEL), b"".join([version, *wire.nest(_META_GRAPH_TAG, meta_graph)]))
-    packed._source = replace(source_of(packed), is_packed=True)
+    packed._source = replace(source_of(packed), is_packed=True, mode=source_of(module).mode)
     packed._message_classes = module._message_classes
     return packed
 

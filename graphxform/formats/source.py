@@ -13,6 +13,7 @@ from graphxform.dialect.attributes import NestingError
 from graphxform.errors import Error, LoadError, NotAGraphError, listing, printable
 from graphxform.formats import kinds, limits
 from graphxform.formats.detect import HEAD_BYTES, identify, judge, judge_file
+from graphxform.formats.files import OPEN_TO_ALL, openness
 from graphxform.formats.folders import Beside
 from graphxform.formats.form import SAVED_MODEL_FILES, Container, Form, saved_model_file
 from graphxform.formats.meta_graph import read_meta_graph
@@ -32,6 +33,7 @@ class Source:
     beside: Beside | None = None
     file: Path | None = None
     is_packed: bool = False  # a SavedModel that was made from a bare graph
+    mode: int = OPEN_TO_ALL  # the permissions that its files grant, which no output exceeds
 
     @property
     def is_folder(self) -> bool:
@@ -52,9 +54,8 @@ def open_path(path: Path, tags: Tags = None, *, every: bool = False) -> list[Mod
             inner = sorted(child.name for child in path.iterdir() if os.path.isfile(child / SAVED_MODEL_FILES[0]))
             hint = f"; within it, try {listing(inner)}" if inner else ""
             raise NotAGraphError(f"this folder is not a SavedModel: it has no {SAVED_MODEL_FILES[0]}{hint}")
-        form, data = _read(file)
-        beside = Beside(file.parent.absolute(), whole=file != path) if file.name in SAVED_MODEL_FILES else None
-        return open_message(form, data, tags, every=every, beside=beside, file=file.absolute())
+        beside = Beside.of(file, whole=file != path) if file.name in SAVED_MODEL_FILES else None
+        return open_message(*_read(file), tags, every=every, beside=beside, file=file.absolute())
     except Error as error:
         raise type(error)(f"{printable(str(path))}: {error}") from None
     except OSError as error:
@@ -98,14 +99,15 @@ def open_message(
     file: Path | None = None,
 ) -> list[Module]:
     """The modules of a message in binary, whose form is known."""
+    mode = openness(filter(None, [file, beside.folder if beside else None]))
     with _decoding(form.container):
         if form.container is Container.SAVED_MODEL:
             model = SavedModel.parse(data)
-            source = Source(form, model, beside, file)
+            source = Source(form, model, beside, file, mode=mode)
             chosen = range(len(model.spans)) if every and tags is None else [model.select(tags)]
             modules = [model.open(index) for index in chosen]
         else:
-            source, whole = Source(form, file=file), (0, len(data))
+            source, whole = Source(form, file=file, mode=mode), (0, len(data))
             modules = [
                 read_module(data, [whole]) if form.container is Container.GRAPH else read_meta_graph(data, whole)
             ]

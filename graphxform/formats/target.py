@@ -3,16 +3,18 @@
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from os.path import realpath
 from pathlib import Path
 
 from graphxform import wire
 from graphxform.errors import SaveError
-from graphxform.formats.files import write_atomically
+from graphxform.formats.files import Delivery, write_atomically
 from graphxform.formats.folders import write_saved_model_folder
 from graphxform.formats.form import SAVED_MODEL_FILES, Container, Form
 from graphxform.formats.meta_graph import write_meta_graph
 from graphxform.formats.source import source_of
 from graphxform.formats.text import binary_to_text
+from graphxform.formats.transaction import Transaction
 from graphxform.formats.writer import write_module
 from graphxform.ir.module import Module
 
@@ -55,22 +57,29 @@ def serialize(module: Module, container: Container) -> list[wire.Buffer]:
     return chunks
 
 
-def write_target(module: Module, target: Path, form: Form, *, keep_file: bool = False, dry_run: bool = False) -> None:
+def write_target(
+    module: Module, target: Path, form: Form, delivery: Delivery, *, keep_file: bool = False, dry_run: bool = False
+) -> None:
     """Write a file, or a SavedModel's folder, whole or not at all. A dry run does all but touch the disk."""
     binary = serialize(module, form.container)
     chunks = [binary_to_text(b"".join(binary), form.container)] if form.text else binary
     source = source_of(module)
+    delivery = replace(delivery, mode=delivery.mode & source.mode)
     if dry_run:
         return
     # The message of a SavedModel that came without its folder stays a file, unless the target has no suffix.
     if source.saved_model and (source.is_folder or not (target.suffix or keep_file)):
         folder = target.parent if target.name in SAVED_MODEL_FILES else target
         changed = not _spells(binary, source.saved_model.data)
-        write_saved_model_folder(folder, SAVED_MODEL_FILES[form.text], chunks, source.beside, changed=changed)
-        if source.is_packed:
-            (folder / "variables").mkdir(exist_ok=True)  # which some servers look for, even if it is empty
+        write_saved_model_folder(folder, SAVED_MODEL_FILES[form.text], chunks, source.beside, delivery, changed=changed)
+        return
+    content = _compressed(chunks) if form.gzip else chunks
+    if delivery.companions:
+        folder, copies = Path(realpath(target.parent)), {Path(file.name): file for file in delivery.companions}
+        folder.mkdir(parents=True, exist_ok=True)  # other models may go there too
+        Transaction(folder, target.name, content, copies, [target.name], delivery).commit()
     else:
-        write_atomically(target, _compressed(chunks) if form.gzip else chunks)
+        write_atomically(target, content, delivery)
 
 
 def _spells(chunks: Iterable[wire.Buffer], data: bytes) -> bool:

@@ -17,6 +17,11 @@ class Exports:
     functions: Mapping[str, str] = field(default_factory=dict)  # called with a fixed interface
     open_functions: frozenset[str] = frozenset()  # whose inner nodes a loader looks up by name
     captured: frozenset[tuple[str, str]] = frozenset()  # those functions, each with a tensor that is looked up
+    keys: Mapping[str, frozenset[str]] = field(default_factory=dict)  # the tensors that each signature key stands for
     is_meta_graph: bool = False
     has_signatures: bool = False
     has_checkpoint: bool = False
+
+    def tensors_of(self, key: str) -> list[str]:
+        """The tensors that the key of a signature stands for, with or without `:0`."""
+        return sorted(self.keys.get(key) or self.keys.get(key.removesuffix(":0")) or ())

@@ -43,17 +43,17 @@ class Interface:
 def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names) -> Interface:
     """Check the names that the user gave, and fill in the others, such as the initializers of tables."""
     graph = module.graph
-    tensors = as_list(inputs) or module.inputs
+    tensors = _without_keys(module, as_list(inputs)) or module.inputs
     fed = _node_names(graph, tensors)
     ports: dict[str, set[int]] = {}
     for name, tensor in zip(fed, tensors, strict=True):
         ports.setdefault(name, set()).add(0 if tensor == name else split_port(tensor)[1])
-    fetched = _node_names(graph, as_list(outputs) or module.outputs)
+    fetched = _node_names(graph, _without_keys(module, as_list(outputs)) or module.outputs)
     exports = module.exports
     if not fetched and not exports.has_signatures:
         fed += [node.name for node in graph if node._op in PLACEHOLDERS]
         fetched = default_outputs(graph)
-    for glob in as_list(keep):
+    for glob in _without_keys(module, as_list(keep)):
         fetched += _node_names(graph, [glob]) if glob in graph else _matching(graph, glob)
     loaded, used, looked_up = (
         [node.name for name in names if (node := graph.get(name))]
@@ -80,16 +80,29 @@ def as_list(names: Names) -> list[str]:
     return [getattr(name, "name", name) for name in names or ()]
 
 
+def _without_keys(module: Module, names: list[str]) -> list[str]:
+    """The names, with its tensors in place of each that is no node but the key of a signature."""
+    graph, exports = module.graph, module.exports
+    return [tensor for name in names for tensor in (not graph.get(name) and exports.tensors_of(name)) or [name]]
+
+
 def _node_names(graph: Graph, names: Iterable[str]) -> list[str]:
     found = []
     for name in names:
         if name not in graph and any(name in f.graph for f in graph.module.functions.values() if is_island(f)):
             raise NotFoundError(f"{name!r} is inside an island; first convert the model with only -p unwrap-islands")
+        if graph.get(name) is None and (home := _function_with(graph.module, split_port(name)[0])):
+            advice = "first convert the model with -p inline-calls, or freeze it"
+            raise NotFoundError(f"{name!r} is inside the function {home!r}; {advice}")
         node = graph[name]
         if name not in (node.name, f"{node.name}:0"):
             graph.value(name)  # the port must exist
         found.append(node.name)
     return found
+
+
+def _function_with(module: Module, node: str) -> str | None:
+    return next((name for name, function in module.functions.items() if node in function.graph), None)
 
 
 def _matching(graph: Graph, glob: str) -> list[str]:

@@ -14,7 +14,8 @@ Pipeline = str | Pass | Iterable[str | Pass]
 _NAME = re.compile(r"\s*([\w-]+)")
 _OPEN = re.compile(r"\s*\(")
 _CLOSE = re.compile(r"\s*\)")
-_OPTION = re.compile(r"""\s*([\w-]+)\s*=\s*(?:"([^"]*)"|([^\s,()"'=]+))(?:\s*,)?""")
+_BRACKETED = r"\([\w\s,?-]*\)|\[[\w\s,?-]*\](?=[\s,)])"  # a shape, which needs no quotes
+_OPTION = re.compile(rf"""\s*([\w-]+)\s*=\s*(?:"([^"]*)"|({_BRACKETED}|[^\s,()"'=]+))(?:\s*,)?""")
 
 
 def resolve_pipeline(pipeline: Pipeline, *, old_defaults: bool = False) -> list[Pass]:

@@ -1,5 +1,6 @@
 """What a pipeline did, for people and for programs."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -73,12 +74,13 @@ def _distinct(names: list[str]) -> str:
 
 def merge_reports(reports: Iterable[Report]) -> Report:
     """The reports of one pipeline on several graphs, as one."""
-    total = Report()
+    merged: dict[tuple[str, int], PassReport] = {}  # by the pass, and which of its runs
     for report in reports:
-        total.passes = total.passes or [PassReport(part.name) for part in report.passes]
-        for whole, part in zip(total.passes, report.passes, strict=True):
-            whole._absorb(part)
-    return total
+        runs: Counter[str] = Counter()
+        for part in report.passes:
+            runs[part.name] += 1
+            merged.setdefault((part.name, runs[part.name]), PassReport(part.name))._absorb(part)
+    return Report(list(merged.values()))
 
 
 def summarize_reports(by_file: Mapping[str, Report]) -> Report:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from os.path import exists  # which, unlike its twin in pathlib, never raises
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from graphxform.analysis.resources import STATIC_TABLES, holders, table_initializers
 from graphxform.dialect.registry import op_names
@@ -35,7 +35,9 @@ def check_side_files(module: Module) -> Iterator[Finding]:
     if serving.restore_op(module):
         yield from _check_checkpoint(checkpoint)
     for name in sorted(set(serving.assets(module).values())):
-        if not exists(beside.folder / "assets" / name):
+        if (path := PureWindowsPath(name)).anchor or ".." in path.parts:  # which knows both kinds of slash
+            yield Finding(None, "asset-path", f"the asset {name!r} lies outside the model's folder", None)
+        elif not exists(beside.folder / "assets" / name):
             yield Finding(None, "missing-file", f"the asset {name!r} is missing", None)
 
 

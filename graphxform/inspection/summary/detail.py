@@ -110,8 +110,10 @@ def describe(module: Module, name: str) -> Detail:
 
 
 def _find(module: Module, name: str) -> Node:
-    """The node in the main graph, or `node@function`, or the only node of that name in any function."""
+    """A node of the main graph, by name or signature key; `node@function`; or a function's, if only one has it."""
     if node := module.graph.get(name):
+        return node
+    if len(tensors := module.exports.tensors_of(name)) == 1 and (node := module.graph.get(tensors[0])):
         return node
     found = [node for function in module.functions.values() if (node := function.graph.get(name))]
     found = [node for node in found if PROXY not in node.attrs] or found

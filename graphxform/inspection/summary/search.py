@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 from graphxform.dialect.registry import op_names
@@ -52,7 +53,7 @@ class Match:
 
 @dataclass(frozen=True)
 class Matches:
-    """The nodes of an op, in the main graph and in every function."""
+    """The nodes of an op, or those that fit a glob, in the main graph and in every function."""
 
     op: str
     nodes: list[Match]
@@ -82,7 +83,22 @@ def find_ops(module: Module, op: str) -> Matches:
     for name in wanted:
         if name not in present and module.find_signature(name) is None:
             raise NotFoundError(f"there is no op {name!r}{suggestion(name, present) or suggestion(name, op_names())}")
+    return _matches(module, op, [node for node in module.nodes() if node.op in wanted])
+
+
+def find_names(module: Module, glob: str) -> Matches:
+    """The nodes whose name, or whose `name@function`, fits a glob."""
+    pattern = glob.removesuffix(":0")
+    nodes = [
+        node for node in module.nodes() if any(fnmatchcase(name, pattern) for name in (node.name, full_name(node)))
+    ]
+    if not nodes:
+        raise NotFoundError(f"no node matches {glob!r}")
+    return _matches(module, glob, nodes)
+
+
+def _matches(module: Module, title: str, nodes: list[Node]) -> Matches:
     paths = CallPaths(module)
-    found = [(node, node.graph.function) for node in module.nodes() if node.op in wanted]
+    found = [(node, node.graph.function) for node in nodes]
     found.sort(key=lambda pair: paths.to(pair[0]) is None)
-    return Matches(op, [Match(full_name(n), n.op, f.name if f else None, paths.to(n)) for n, f in found])
+    return Matches(title, [Match(full_name(n), n.op, f.name if f else None, paths.to(n)) for n, f in found])

@@ -1,5 +1,6 @@
 """set-input-shape: a new shape for an input."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from graphxform import (
@@ -31,6 +32,7 @@ _SIZE_ARGUMENTS = frozenset(
 )
 _BUILDING_SIZES = frozenset({"Identity", "Pack", "ConcatV2", "Cast", "Enter", "ExpandDims"})
 _MAX_SIZE = 2**63 - 1
+_WITH_TIMES = re.compile(r"(\d+|\?|-1|None)(\s*[xX]\s*(\d+|\?|-1|None))+")
 
 
 @register_pass
@@ -39,7 +41,8 @@ class SetInputShape(Pass):
 
         set-input-shape(name=image, shape="batch,224,224,3")
 
-    A dimension is a number, `?` or `-1` for any size, or a name. Inputs that use one name promise the same
+    A shape may also be written `1x8x8x3`, `(1, 8, 8, 3)` or `[1,8,8,3]`.
+    A dimension is a number; `?`, `None` or `-1` for any size; or a name. Inputs that use one name promise the same
     size there, and shape inference relies on it. The name is saved in the file, where TensorFlow ignores it.
     `shape=""` is a scalar, and `shape="*"` any rank.
 
@@ -99,8 +102,12 @@ def _give_own_query(tie: Node) -> None:
 
 
 def _parse_shape(text: str) -> Shape | None:
-    text = text.strip().removeprefix("[").removesuffix("]")
-    return None if text == "*" else Shape(_parse_dim(part.strip()) for part in text.split(",") if text)
+    text = text.strip()
+    text = text[1:-1].strip() if text[:1] + text[-1:] in ("[]", "()") else text
+    if text == "*":
+        return None
+    dims = re.split("[xX]", text) if _WITH_TIMES.fullmatch(text) else text.removesuffix(",").split(",")
+    return Shape(_parse_dim(dim.strip()) for dim in dims if text)
 
 
 def _parse_dim(text: str) -> Dim:

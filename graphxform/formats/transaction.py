@@ -1,0 +1,203 @@
+"""Putting the files of a model in place together, so that the folder holds all of the old one or all of the new.
+
+The new files are first written to a *stage*, a hidden folder that is locked while it is in use. Then a journal of
+the renames is written there, and they are made. The old message leaves first and the new one arrives last, so no
+mixture ever loads. Until that last rename, the journal can undo the others: at once, or in a later run after a kill.
+"""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from os.path import isdir, islink, lexists, realpath
+from pathlib import Path
+
+from graphxform import wire
+from graphxform.errors import LoadError, SaveError, printable
+from graphxform.formats.files import OUR_PREFIX, Delivery, location, openness, write_new
+
+_LEFTOVER = re.compile(rf"{re.escape(OUR_PREFIX)}[0-9a-f]{{12}}\.(partial|lock)")
+_WAIT_SECONDS = 3600
+_COPY_BYTES = 1 << 20
+_MAKE, _OUT, _IN = "make", "out", "in"
+
+
+@dataclass(frozen=True)
+class Transaction:
+    """A model's files, by their paths within `folder`, in which no link is left."""
+
+    folder: Path
+    name: str  # of the message
+    message: Iterable[wire.Buffer]
+    copies: Mapping[Path, Path | None]  # each other entry's source, or None for an empty folder; folders come first
+    stale: Sequence[str]  # files to remove, the old messages first
+    delivery: Delivery
+
+    def commit(self) -> None:
+        """Write all or nothing. A folder that is new appears in one rename."""
+        outside = _stage_for(self.folder.parent, self.folder.name)
+        if not self.folder.exists():
+            self.folder.parent.mkdir(parents=True, exist_ok=True)
+            with _staging(outside):
+                if not self.folder.exists():  # or another run made it while we waited
+                    self._prepare(outside / "new")
+                    (outside / "new").rename(self.folder)
+                    return
+        _recover(outside)
+        stage = _stage_for(self.folder, Path(self.name).stem)
+        with _staging(stage):
+            steps = list(self._steps())
+            self._prepare(stage / "new")
+            (stage / "journal").write_text(json.dumps(steps))
+            for index, (action, path) in enumerate(steps):
+                if action == _MAKE:
+                    (self.folder / path).mkdir((stage / "new" / path).stat().st_mode)
+                else:
+                    _move(self.folder, *_ends(stage, index, action, path))
+
+    def _steps(self) -> Iterator[tuple[str, str]]:
+        for name in (*self.stale, self.name):
+            self._refuse_folder(Path(name))
+        yield from ((_OUT, name) for name in self.stale if lexists(self.folder / name))
+        for path, source in self.copies.items():
+            if source and not source.is_dir():
+                self._refuse_folder(path)
+                yield from [(_OUT, str(path))] if lexists(self.folder / path) else ()
+                yield _IN, str(path)
+            elif not lexists(self.folder / path):
+                yield _MAKE, str(path)
+            elif not Path(realpath(self.folder / path)).is_relative_to(self.folder):
+                raise SaveError(f"{str(path)!r} in it is a link that leads out of it; remove the link")
+            elif not isdir(self.folder / path):
+                raise SaveError(f"{str(path)!r} in it is a file, where the model has a folder")
+        yield _IN, self.name
+
+    def _refuse_folder(self, path: Path) -> None:
+        if isdir(self.folder / path):
+            raise SaveError(f"{str(path)!r} in it is a folder, where the model has a file")
+
+    def _prepare(self, new: Path) -> None:
+        mode = self.delivery.mode
+        new.mkdir(mode | 0o700)
+        write_new(new / self.name, self.message, mode, replaces=self.folder / self.name)
+        for path, source in self.copies.items():
+            if source is None or source.is_dir():
+                (new / path).mkdir(mode & openness([source] if source else ()) | 0o700)
+            else:
+                write_new(new / path, _read(source), mode & openness([source]), replaces=self.folder / path)
+        staged: dict[Path, Path | None] = {self.folder / name: None for name in self.stale}
+        self.delivery.before_commit(staged | {self.folder / p: new / p for p in (Path(self.name), *self.copies)})
+
+
+def remove_leftovers(folders: Iterable[Path]) -> None:
+    """Undo and remove what killed writers left in some folders. The stage of a live one is left alone."""
+    for folder in folders:
+        with suppress(OSError):
+            for name in filter(_LEFTOVER.fullmatch, os.listdir(folder)):
+                _recover(Path(realpath(folder), name).with_suffix(".partial"))
+
+
+def _read(file: Path) -> Iterator[bytes]:
+    try:
+        with file.open("rb") as stream:
+            yield from iter(partial(stream.read, _COPY_BYTES), b"")
+    except OSError as error:
+        raise LoadError(f"{printable(str(file))}: cannot copy: {error.strerror}") from None
+
+
+def _stage_for(folder: Path, name: str) -> Path:
+    return folder / f"{OUR_PREFIX}{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}.partial"
+
+
+def _recover(stage: Path) -> None:
+    if lexists(stage) or lexists(stage.with_suffix(".lock")):
+        with suppress(SaveError, OSError), _locked(stage, 0):
+            _clear(stage)
+
+
+@contextmanager
+def _staging(stage: Path) -> Iterator[None]:
+    with _locked(stage, _WAIT_SECONDS):
+        _clear(stage)
+        try:
+            stage.mkdir(0o700)
+            yield
+        finally:
+            _insist(partial(_clear, stage))
+
+
+@contextmanager
+def _locked(stage: Path, seconds: float) -> Iterator[None]:
+    import portalocker  # which takes as long to import as a small graph takes to convert
+
+    lock = portalocker.TemporaryFileLock(stage.with_suffix(".lock"), seconds, 0.02, fail_when_locked=False)
+    try:
+        lock.acquire()
+    except portalocker.AlreadyLocked:
+        raise SaveError("another run is writing it") from None
+    except portalocker.LockException as error:
+        raise SaveError(f"it cannot be locked: {error}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _insist(action: Callable[[], None]) -> None:
+    """Clean up, even if an interrupt arrives meanwhile."""
+    try:
+        action()
+    except OSError:
+        action()
+    except BaseException:
+        action()
+        raise
+
+
+def _clear(stage: Path) -> None:
+    """Undo a stage's renames, unless all were made, and remove it. This can be cut off and run again."""
+    if islink(stage) or not isdir(stage):
+        stage.unlink(missing_ok=True)
+        return
+    for index, (action, path) in reversed(list(enumerate(_unfinished_steps(stage)))):
+        before, after = _ends(stage, index, action, path)
+        if action == _MAKE:
+            with suppress(OSError):
+                _within(stage.parent, after).rmdir()
+        elif lexists(after) and not lexists(before):
+            _move(stage.parent, after, before)
+    (stage / "journal").unlink(missing_ok=True)
+    shutil.rmtree(stage)
+
+
+def _unfinished_steps(stage: Path) -> list[tuple[str, str]]:
+    try:
+        steps = [(str(action), str(path)) for action, path in json.loads((stage / "journal").read_bytes())]
+    except (FileNotFoundError, ValueError, TypeError):  # nothing moves before the journal is whole
+        return []
+    if not steps or not lexists(stage / "new" / steps[-1][1]):
+        return []
+    is_superseded = steps[0][0] == _OUT and all(map(lexists, _ends(stage, 0, *steps[0])))  # by someone else's export
+    return [] if is_superseded else steps
+
+
+def _ends(stage: Path, index: int, action: str, path: str) -> tuple[Path, Path]:
+    """Where a file is before a step, and after it."""
+    placed = stage.parent / path
+    return (placed, stage / f"old-{index}") if action == _OUT else (stage / "new" / path, placed)
+
+
+def _move(folder: Path, source: Path, target: Path) -> None:
+    _within(folder, source).replace(_within(folder, target))
+
+
+def _within(folder: Path, path: Path) -> Path:
+    """A journal may have come with a downloaded folder, so its paths are not trusted."""
+    if path.name == ".." or not location(path).is_relative_to(folder):
+        raise SaveError(f"{printable(str(path))} leads out of it")
+    return path
