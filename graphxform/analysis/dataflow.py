@@ -4,7 +4,9 @@ Inside a loop a node has one output for each iteration, and on the branch not ta
 Such a tensor cannot be fetched, passed to a function or returned from one.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from functools import reduce
+from operator import and_, or_
 from typing import NamedTuple
 
 from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH
@@ -25,8 +27,8 @@ class _Choice(NamedTuple):
     branches: int
 
 
-_Guard = frozenset[_Choice]  # all of these must hold
-_ALWAYS: _Guard = frozenset()
+_Guard = int  # a bit for each choice that must hold; sets would make deep nesting quadratic
+_ALWAYS: _Guard = 0
 
 
 class Dataflow:
@@ -38,6 +40,8 @@ class Dataflow:
         self._origin: dict[Node, Value] = {}  # what a node merely forwards
         self._selector: dict[Node, Value] = {}
         self._selectors: set[Value] = set()
+        self._choices: list[_Choice] = []  # by bit
+        self._bits: dict[_Choice, int] = {}
         self._returning_dead = returning_dead
         if returning_dead or not DATAFLOW.isdisjoint(graph.by_op()):
             for node in graph.execution_order():
@@ -92,36 +96,45 @@ class Dataflow:
         if node.op == "ControlTrigger":
             return _ALWAYS
         if node.op in MERGE:
-            return _any_of({self._guard_of_value(v) for v in inputs if not is_back_edge(v.node, node)}, node)
+            return self._any_of({self._guard_of_value(v) for v in inputs if not is_back_edge(v.node, node)}, node)
         guards = {
             *map(self._guard_of_value, inputs),
             *(self._guard.get(c, _ALWAYS) for c in node.control_inputs),
         }
         if self._returning_dead and any(name in self._returning_dead for name in node.callees):
-            guards.add(frozenset([_Choice(node, 0, 0)]))
-        return guards.pop() if len(guards) == 1 else _ALWAYS.union(*guards)
+            guards.add(self._only_if(_Choice(node, 0, 0)))
+        return reduce(or_, guards, _ALWAYS)
 
     def _guard_of_value(self, value: Value) -> _Guard:
         node = value.node
         guard = self._guard.get(node, _ALWAYS)
         if node in self._selector:
-            return guard | {_Choice(self._selector[node], value.port, len(node.outputs))}
+            return guard | self._only_if(_Choice(self._selector[node], value.port, len(node.outputs)))
         return guard
 
+    def _only_if(self, choice: _Choice) -> _Guard:
+        if choice not in self._bits:
+            self._bits[choice] = len(self._choices)
+            self._choices.append(choice)
+        return 1 << self._bits[choice]
 
-def _any_of(guards: set[_Guard], merge: Node) -> _Guard:
-    """When a Merge runs. Guards that differ only in covering all branches of one selector cancel it."""
-    if not guards:
-        return _ALWAYS
-    common = frozenset.intersection(*guards)
-    pending = list(guards)
-    while pending and common not in guards:
-        guard = pending.pop()
-        for choice in guard - common:
-            rest = guard - {choice}
-            siblings = (rest | {choice._replace(branch=branch)} for branch in range(choice.branches))
-            if choice.branches and rest not in guards and all(sibling in guards for sibling in siblings):
-                guards.add(rest)
-                pending.append(rest)
-    covering = min((guard for guard in guards if guard <= common), key=len, default=None)
-    return common | {_Choice(merge, 0, 0)} if covering is None else covering
+    def _choices_in(self, guard: _Guard) -> Iterator[_Choice]:
+        while guard:
+            yield self._choices[bit := guard.bit_length() - 1]
+            guard ^= 1 << bit
+
+    def _any_of(self, guards: set[_Guard], merge: Node) -> _Guard:
+        """When a Merge runs. Guards that differ only in covering all branches of one selector cancel it."""
+        if not guards:
+            return _ALWAYS
+        common = reduce(and_, guards)
+        pending = list(guards)
+        while pending and common not in guards:
+            guard = pending.pop()
+            for choice in self._choices_in(guard ^ common):
+                rest = guard ^ self._only_if(choice)
+                siblings = (rest | self._only_if(choice._replace(branch=branch)) for branch in range(choice.branches))
+                if choice.branches and rest not in guards and all(sibling in guards for sibling in siblings):
+                    guards.add(rest)
+                    pending.append(rest)
+        return common if common in guards else common | self._only_if(_Choice(merge, 0, 0))
