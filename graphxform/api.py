@@ -95,18 +95,26 @@ def freeze(
     """A new module, a bare graph, that computes one signature with constants for its variables.
 
     `checkpoint` is a prefix or a folder; by default, the model's own. `outputs` are keys of the signature or
-    names of tensors, and `keep` holds globs of further nodes to keep. What was done is added to `report`.
+    names of tensors, also of those inside a function that the signature calls.
+    `keep` holds globs of further nodes to keep. What was done is added to `report`.
     `restore_op` names the node that says which tensors the variables get, in a graph that has several savers.
     `pin` gives inputs their values first, as `pin-input` does, so that what only training updates is frozen too.
     If the graph needs state, it has a node `initialize_state`, to be run once before anything else.
     """
     from graphxform.formats import serving
     from graphxform.freezing import freeze as freezing
+    from graphxform.freezing.inner import inner_names
     from graphxform.freezing.pinning import pin_inputs
     from graphxform.freezing.restoring import find_restoring
 
     _check_module(module)
-    plan = _freezing_plan(module, signature, checkpoint, as_list(outputs), as_list(keep))
+    if inner := inner_names(module, wanted := as_list(outputs)):
+        kept = [*as_list(keep), *(name for name in wanted if name not in inner and module.graph.get(name))]
+        settings: dict[str, Any] = {"signature": signature, "checkpoint": checkpoint, "restore_op": restore_op}
+        frozen = freeze(module, **settings, keep=kept, pin=pin, report=report)
+        _cut_inside(frozen, wanted, inner, as_list(keep), report or Report())
+        return frozen
+    plan = _freezing_plan(module, signature, checkpoint, wanted, as_list(keep))
     with bulk_work():
         frozen, done = serving.bare_copy(module), PassReport("freeze")
         restoring = find_restoring(frozen, plan.restore_op, restore_op)  # before pinning prunes the savers
@@ -191,6 +199,17 @@ def to_mlir(module: Module, *, elide: bool = False) -> str:
     with bulk_work():
         module._settle()
         return mlir.to_mlir(module, elide=elide, default_outputs=list(resolve_interface(module, (), (), ()).outputs))
+
+
+def _cut_inside(frozen: Module, outputs: list[str], inner: list[str], keep: list[str], report: Report) -> None:
+    """Prune a frozen signature to some outputs, of which the `inner` ones lie in functions and keep their names."""
+    from graphxform.freezing.inner import set_outputs
+    from graphxform.freezing.state import INITIALIZER
+
+    keep = [*keep, INITIALIZER] if INITIALIZER in frozen.graph else keep
+    report.passes += transform(frozen, "inline-calls", keep=[*keep, *(set(outputs) - set(inner))]).passes
+    set_outputs(frozen, outputs, inner)
+    report.passes += transform(frozen, "prune remove-unused-functions", keep=keep).passes
 
 
 def _freezing_plan(

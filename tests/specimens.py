@@ -477,6 +477,13 @@ EDITING = [
         some("Sin", lambda y: y.name == "renamed"),
         exceptions={"function": (Instead.REFUSES, "it names a node of the main graph")},
     ),
+    Specimen(
+        "legalize-names",
+        _after_erf(op("not legal", "Identity", "h"), op("y", "Sin", "not legal")),
+        at("y", lambda y: y.inputs[0].node.name == "not_legal"),
+        means=PLAIN,
+        aside=["not legal"],
+    ),
     Specimen("rename-op(old_op_name=AddV2, new_op_name=Add)", SUM, without("AddV2")),
     Specimen('set-device(device="/job:localhost/device:CPU:1")', PLAIN, at("y", lambda y: "localhost" in y.device)),
     Specimen("sort-by-execution-order", PLAIN[::-1], at("y", is_after_its_inputs)),

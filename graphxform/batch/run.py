@@ -16,6 +16,7 @@ from graphxform.batch.naming import output_name
 from graphxform.batch.state import STATE_FILE, Record, State
 from graphxform.batch.task import Task, run_task
 from graphxform.errors import Error, LoadError, PipelineError, SaveError, listing, printable
+from graphxform.formats.archives import Unpacked, unpack
 from graphxform.formats.files import identity, location
 from graphxform.formats.form import SAVED_MODEL_FILES, saved_model_file
 from graphxform.formats.target import names_a_graph_file
@@ -80,18 +81,29 @@ class Batch:
     dry_run: bool = False
     models: list[Path] = field(default_factory=list)  # all that the source holds, selected or not
     idle_globs: list[str] = field(default_factory=list)
+    unpacked: Unpacked | None = None  # if the source is an archive
 
     def run(self, executor: Executor | None) -> Generator[Outcome, None, None]:
         """Give each outcome as it comes."""
-        yield from self.settled
+        yield from map(self._shown, self.settled)
         state = None if self.dry_run else self.state
         try:
             for outcome, record in _execute(self.tasks, executor) if executor else map(run_task, self.tasks):
                 if state and record and outcome.status == "converted":
                     state.add(outcome.source.relative_to(self.source).as_posix(), record)
-                yield outcome
+                yield self._shown(outcome)
         finally:
             self.tidy()
+
+    def name_of(self, outcome: Outcome) -> str:
+        """A model's path within the tree."""
+        return str(outcome.source.relative_to(self.unpacked.archive if self.unpacked else self.source))
+
+    def _shown(self, outcome: Outcome) -> Outcome:
+        if self.unpacked is None:
+            return outcome
+        error = outcome.error and type(outcome.error)(self.unpacked.shown(str(outcome.error)))
+        return replace(outcome, source=Path(self.unpacked.shown(str(outcome.source))), error=error)
 
     def tidy(self) -> None:
         """Put the state file in order, and clear what killed workers or earlier batches left."""
@@ -127,7 +139,37 @@ def plan(
         raise SaveError(f"{printable(str(out))}: to convert in place, leave out the target")
     if in_place and (job.to or job.checkpoint is not None):
         raise PipelineError("a model cannot be frozen or packed in place; give a target")
-    has_slash = str(target).endswith(("/", os.sep))
+    try:
+        unpacked = unpack(root)
+    except Error as error:
+        return Batch(root, out, settled=[Task(root, out, job, Path.cwd()).failure(_about(root, error))], models=[root])
+    settings = {"has_slash": str(target).endswith(("/", os.sep)), "resume": resume, "dry_run": dry_run}
+    if unpacked is None:
+        return _plan(root, out, job, selection, in_place=in_place, **settings)
+    if _is_same(root, out):
+        raise SaveError(f"{printable(str(root))}: an archive is never overwritten; give another target")
+    try:
+        batch = _plan(unpacked.root, out, job, selection, in_place=False, **settings)
+    except Error as error:
+        raise type(error)(unpacked.shown(str(error))) from None
+    return replace(batch, models=[root], unpacked=unpacked)
+
+
+def _about(path: Path, error: Error) -> Error:
+    return type(error)(f"{printable(str(path))}: {error}")
+
+
+def _plan(
+    root: Path,
+    out: Path,
+    job: Job,
+    selection: Selection,
+    *,
+    has_slash: bool,
+    resume: bool,
+    dry_run: bool,
+    in_place: bool,
+) -> Batch:
     is_for_folder = has_slash or isdir(out)
     if isdir(root) and not _is_one_model(root, out) and names_a_graph_file(out) and not is_for_folder:
         root = _only_model(root, out, selection.within(root))

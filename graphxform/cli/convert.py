@@ -153,7 +153,7 @@ def _show_tree(batch: Batch, coming: Iterable[Outcome], as_json: bool) -> None:
         totals = {status: counts[status] for status in STATUSES}
         click.echo(json.dumps({**totals, "models": [outcome.to_dict() for outcome in outcomes]}))
     else:
-        reports = {str(o.source.relative_to(batch.source)): o.report for o in outcomes if o.report}
+        reports = {batch.name_of(o): o.report for o in outcomes if o.report}
         done = f"{counts['converted']} {'would be converted' if batch.dry_run else 'converted'}"
         done += f", {counts['up-to-date']} up to date" if counts["up-to-date"] else ""
         summary = f"{done}, {counts['failed']} failed, {counted(counts['skipped'], 'other file')} skipped"

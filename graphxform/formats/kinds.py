@@ -13,6 +13,7 @@ _GIVE_SOURCE = "give the SavedModel or frozen graph that it was converted from"
 _GIVE_META = "give the .meta file beside it, or the SavedModel's folder"
 _GIVE_FOLDER = "give the SavedModel's folder"
 _UNPACK = "unpack it, and give the model inside"
+_ZIP, _TAR = f"a zip archive; {_UNPACK}", f"a tar archive; {_UNPACK}"
 _EXPORT = "load it in Keras, write a SavedModel with model.export(), and give that"
 _TABLE_FOOTER = bytes.fromhex("57fb808b247547db")  # ends an index, and a whole checkpoint of the older format
 
@@ -20,8 +21,8 @@ _MAGIC = {
     rb"....TFL3": f"a TensorFlow Lite model; {_GIVE_SOURCE}",
     rb"(?:.{512})?\x89HDF\r\n\x1a\n": f"an HDF5 file, such as a Keras model; {_EXPORT}",
     rb"PK\x03\x04.{26}(?:metadata\.json|config\.json|model\.weights\.h5)": f"a Keras archive; {_EXPORT}",
-    rb"PK(?:\x03\x04|\x05\x06)": f"a zip archive; {_UNPACK}",
-    rb".{257}ustar[\0 ]": f"a tar archive; {_UNPACK}",
+    rb"PK(?:\x03\x04|\x05\x06)": _ZIP,
+    rb".{257}ustar[\0 ]": _TAR,
     rb"BZh\d1AY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": f"compressed, but not with gzip; {_UNPACK}",
     rb"\0\0[\x02-\x20]\x08[\x01-\xff].{0,3}\x1a\x02\x08\x01": f"a checkpoint's index, with no graph; {_GIVE_META}",
     rb".{2}\0{6}.{4}\x09.{8}\x1a.brain\.Event:": f"a TensorBoard event file; {_GIVE_MODEL}",
@@ -69,6 +70,11 @@ def binary_kind(head: bytes, tail: bytes) -> NotAGraphError | None:
         if len(tags & _FINGERPRINT_HASHES) > 2 and tags <= _FINGERPRINT_TAGS:
             return OtherKindError(f"this is a SavedModel's fingerprint, which holds no graph; {_GIVE_FOLDER}")
     return None
+
+
+def archive_kind(error: Exception) -> str | None:
+    """`zip` or `tar`, if an error refuses such an archive."""
+    return {f"this is {_ZIP}": "zip", f"this is {_TAR}": "tar"}.get(str(error))
 
 
 def text_kind(text: str) -> NotAGraphError | None:

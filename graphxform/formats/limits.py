@@ -5,6 +5,8 @@ from graphxform.errors import LoadError
 
 MAX_BYTES = wire.MAX_MESSAGE_BYTES
 FREE_TENSORS = 1 << 14  # the inputs and outputs that a file may declare, besides one for each of its bytes
+MAX_ARCHIVE_BYTES = 16 << 30  # once unpacked
+MAX_ARCHIVE_ENTRIES = 100_000
 
 TOO_LARGE = "it is larger than 2 GiB, which is protobuf's limit; keep the weights in variables, not in constants"
 TOO_DEEP = "its messages are nested more than 100 deep, which is protobuf's limit"

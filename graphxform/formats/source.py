@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from graphxform.dialect.attributes import NestingError
 from graphxform.errors import Error, LoadError, NotAGraphError, listing, printable
 from graphxform.formats import kinds, limits
+from graphxform.formats.archives import Unpacked, unpack
 from graphxform.formats.detect import HEAD_BYTES, identify, judge, judge_file
 from graphxform.formats.files import OPEN_TO_ALL, openness
 from graphxform.formats.folders import Beside
@@ -34,6 +35,7 @@ class Source:
     file: Path | None = None
     is_packed: bool = False  # a SavedModel that was made from a bare graph
     mode: int = OPEN_TO_ALL  # the permissions that its files grant, which no output exceeds
+    unpacked: Unpacked | None = None  # the archive that holds its files
 
     @property
     def is_folder(self) -> bool:
@@ -49,13 +51,15 @@ def source_of(module: Module) -> Source:
 def open_path(path: Path, tags: Tags = None, *, every: bool = False) -> list[Module]:
     """The module of a file or a SavedModel folder. With `every` and no tags, one for each MetaGraph."""
     try:
-        file = saved_model_file(path) if path.is_dir() else path
+        unpacked = unpack(path)
+        model = unpacked.only_model() if unpacked else path
+        file = saved_model_file(model) if model.is_dir() else model
         if file is None:
             inner = sorted(child.name for child in path.iterdir() if os.path.isfile(child / SAVED_MODEL_FILES[0]))
             hint = f"; within it, try {listing(inner)}" if inner else ""
             raise NotAGraphError(f"this folder is not a SavedModel: it has no {SAVED_MODEL_FILES[0]}{hint}")
-        beside = Beside.of(file, whole=file != path) if file.name in SAVED_MODEL_FILES else None
-        return open_message(*_read(file), tags, every=every, beside=beside, file=file.absolute())
+        beside = Beside.of(file, whole=file != model) if file.name in SAVED_MODEL_FILES else None
+        return open_message(*_read(file), tags, every=every, beside=beside, file=file.absolute(), unpacked=unpacked)
     except Error as error:
         raise type(error)(f"{printable(str(path))}: {error}") from None
     except OSError as error:
@@ -97,17 +101,18 @@ def open_message(
     every: bool = False,
     beside: Beside | None = None,
     file: Path | None = None,
+    unpacked: Unpacked | None = None,
 ) -> list[Module]:
     """The modules of a message in binary, whose form is known."""
     mode = openness(filter(None, [file, beside.folder if beside else None]))
     with _decoding(form.container):
         if form.container is Container.SAVED_MODEL:
             model = SavedModel.parse(data)
-            source = Source(form, model, beside, file, mode=mode)
+            source = Source(form, model, beside, file, mode=mode, unpacked=unpacked)
             chosen = range(len(model.spans)) if every and tags is None else [model.select(tags)]
             modules = [model.open(index) for index in chosen]
         else:
-            source, whole = Source(form, file=file, mode=mode), (0, len(data))
+            source, whole = Source(form, file=file, mode=mode, unpacked=unpacked), (0, len(data))
             modules = [
                 read_module(data, [whole]) if form.container is Container.GRAPH else read_meta_graph(data, whole)
             ]

@@ -92,7 +92,7 @@ def _node_names(graph: Graph, names: Iterable[str]) -> list[str]:
         if name not in graph and any(name in f.graph for f in graph.module.functions.values() if is_island(f)):
             raise NotFoundError(f"{name!r} is inside an island; first convert the model with only -p unwrap-islands")
         if graph.get(name) is None and (home := _function_with(graph.module, split_port(name)[0])):
-            advice = "first convert the model with -p inline-calls, or freeze it"
+            advice = "freeze the model to cut it there, or first convert it with -p inline-calls"
             raise NotFoundError(f"{name!r} is inside the function {home!r}; {advice}")
         node = graph[name]
         if name not in (node.name, f"{node.name}:0"):

@@ -20,8 +20,8 @@ _SUBJECTS = {
     "control_flow": "inline-calls",
     "lowering": "downgrade-ops flatten-atrous-conv",
     "repair": "lower-ref-ops remove-stale-attrs remove-device report-retired-ops",
-    "editing": """pin-input obfuscate-names remove-attribute remove-control-dependencies remove-nodes rename-attribute
-        rename-node rename-op set-device sort-by-execution-order""",
+    "editing": """pin-input legalize-names obfuscate-names remove-attribute remove-control-dependencies remove-nodes
+        rename-attribute rename-node rename-op set-device sort-by-execution-order""",
 }
 BUILT_IN = {
     name: f"graphxform.passes.{subject}.{name.replace('-', '_')}"

@@ -1,6 +1,8 @@
 """Paths, names and values as people really type them."""
 
+import json
 import os
+import shlex
 import subprocess
 import sys
 import tracemalloc
@@ -178,3 +180,26 @@ def test_long_strings_are_read_as_protobuf_reads_them(parts, shift):
             gx.load(text.encode())
     else:
         assert gx.to_graph_def(gx.load(text.encode())) == expected
+
+
+def test_the_command_that_mends_many_names_is_short_and_works():
+    nodes = [op(f"layer {i}", "Relu", f"layer {i - 1}" if i else "x") for i in range(300)]
+    write(Path("in.pb"), graph_def(placeholder("x"), op("layer_7", "Tanh", "x"), *nodes).SerializeToString())
+    command = json.loads(run("check", "in.pb", "--json").stdout)["models"][0]["command"]
+    assert (len(command) < 100, run(*shlex.split(command)[1:]).exit_code) == (True, 0)
+    assert gx.check("mended.in.pb")
+    assert (gx.load("mended.in.pb").graph["layer_7"].op, len(gx.load("mended.in.pb").graph)) == ("Tanh", 302)
+
+
+@pytest.mark.parametrize("name", ["dense/Tanh", "dense/Tanh:0", "dense/Tanh@f"])
+def test_a_saved_model_is_cut_at_a_layer_inside_a_function(name):
+    layers = [op("dense/Tanh", "Tanh", "a"), op("head", "Relu", "dense/Tanh:y:0")]
+    body = function("f", [arg("a")], layers, [(arg("r"), "head:activations:0")])
+    meta = meta_graph("serve")
+    meta.signature_def["default"].inputs["x"].dtype = 1
+    meta.graph_def.ParseFromString(
+        graph_def(placeholder("x"), call("y", "f", "x"), functions=[body]).SerializeToString()
+    )
+    save_meta_graph(meta)
+    assert run("convert", "m", "f.pb", "--outputs", name, "-p", "deploy").exit_code == 0
+    assert [(node.name, node.op) for node in gx.load("f.pb").graph] == [("x", "Placeholder"), ("dense/Tanh", "Tanh")]

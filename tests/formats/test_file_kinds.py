@@ -35,17 +35,17 @@ def reversed_fields(data):
     return b"".join(reversed([data[start:end] for _, start, _, end in wire.fields(data)]))
 
 
-def zipped(name):
+def zipped(name, data=BINARY):
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        archive.writestr(zipfile.ZipInfo(name), BINARY)
+        archive.writestr(zipfile.ZipInfo(name), data)
     return buffer.getvalue()
 
 
-def tarred():
+def tarred(data):
     member = tarfile.TarInfo("model.pb")
-    member.size = len(BINARY)
+    member.size = len(data)
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
-        archive.addfile(member, io.BytesIO(BINARY))
+        archive.addfile(member, io.BytesIO(data))
     return buffer.getvalue()
 
 
@@ -119,9 +119,6 @@ BAD = {
     "onnx": (ONNX, OtherKindError, "ONNX"),
     "hdf5": (b"\x89HDF\r\n\x1a\n" + NOISE, OtherKindError, "HDF5.*model.export"),
     "keras": (zipped("metadata.json"), OtherKindError, "Keras archive"),
-    "zip": (zipped("model.pb"), OtherKindError, "zip archive; unpack"),
-    "tar": (tarred(), OtherKindError, "tar archive; unpack"),
-    "tgz": (gzip.compress(tarred()), OtherKindError, "tar archive"),
     "index": (NOISE + bytes.fromhex("57fb808b247547db"), OtherKindError, "checkpoint's index.*meta"),
     "ckpt.data-00000-of-00001": (NOISE, OtherKindError, "checkpoint's data"),
     "checkpoint": (b'model_checkpoint_path: "model.ckpt"\n', OtherKindError, "list of a folder's checkpoints"),
@@ -146,6 +143,9 @@ BAD = {
 }
 # Only reading the whole file shows what is wrong with these.
 DAMAGED = {
+    "zip": (zipped("labels.txt", b"cat"), OtherKindError, "archive holds no model"),
+    "tar": (tarred(b"cat"), OtherKindError, "archive holds no model"),
+    "tgz": (gzip.compress(tarred(b"cat")), OtherKindError, "archive holds no model"),
     "no ops": (b'node { name: "x" }', NotAGraphError, "no nodes with ops"),
     "prose": (b'For example:\n\n    node { op: "Neg" }\n', NotAGraphError, "line 1, column 1"),
     "truncated": (BINARY[:-9], LoadError, "truncated"),

@@ -13,6 +13,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
+from graphxform.ir.names import is_legal_name
 from graphxform.pipeline import registry
 from tests.oracle.settings import SETTINGS
 from tests.oracle.support import assert_equal, session, v1
@@ -43,7 +44,8 @@ def observe(graph, scene, *, grappler):
 def reference(specimen):
     """The specimen as TensorFlow can run it."""
     stand_ins = {n.name: n for n in specimen.means}
-    nodes, outer = ([stand_ins.get(n.name, n) for n in part] for part in (specimen.nodes, specimen.outer))
+    parts = specimen.nodes, specimen.outer
+    nodes, outer = ([stand_ins.get(n.name, n) for n in part if is_legal_name(n.name)] for part in parts)
     return replace(specimen, nodes=nodes, outer=outer)
 
 

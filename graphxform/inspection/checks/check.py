@@ -5,7 +5,7 @@ import os
 import shlex
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from graphxform.inspection.checks.surroundings import check_side_files, check_su
 from graphxform.ir.module import Module
 from graphxform.pipeline.interface import as_list
 
+_RENAMING_CHARACTERS = 500  # of a command; cmd.exe takes 8,191 in all
 _RENAME = "rename-node"
 
 
@@ -125,6 +126,8 @@ def _is_rename(fix: str) -> bool:
 
 
 def _command(module: Module, path: Path | None, fixes: list[str]) -> str:
+    if sum(map(len, filter(_is_rename, fixes))) > _RENAMING_CHARACTERS:
+        fixes = ["legalize-names", *filterfalse(_is_rename, fixes)]
     pipeline = " ".join(fixes)
     if path is None:
         return f"gx.transform(module, {pipeline!r})"

@@ -1,0 +1,38 @@
+"""Freezing up to a tensor that lies inside a function, as a layer of a TensorFlow 2 model does."""
+
+from collections.abc import Iterable
+
+from graphxform import Module, Node, NotFoundError
+from graphxform.analysis.reach import upstream
+from graphxform.errors import listing
+from graphxform.ir.names import split_port
+
+
+def inner_names(module: Module, names: Iterable[str]) -> list[str]:
+    """Those that are no node of the main graph, nor the key of a signature, but a node of some function."""
+    unknown = (name for name in names if not module.graph.get(name) and not module.exports.tensors_of(name))
+    return [name for name in unknown if any(_node_name(name) in f.graph for f in module.functions.values())]
+
+
+def set_outputs(module: Module, outputs: list[str], inner: list[str]) -> None:
+    """Give a module whose calls are inlined these outputs, and the inputs that they read."""
+    for name in inner:
+        _inlined_node(module, name).name = _node_name(name)
+    module.outputs = [name.partition("@")[0] for name in outputs]
+    needed = upstream(module.graph[name] for name in module.outputs)
+    module.inputs = [name for name in module.inputs if module.graph[name] in needed]
+
+
+def _inlined_node(module: Module, name: str) -> Node:
+    wanted = _node_name(name)
+    found = [node for node in module.graph if node.name == wanted or node.name.endswith(f"/{wanted}")]
+    if not found:
+        raise NotFoundError(f"{name!r} is in a loop, a branch or a function that the signature does not simply call")
+    if len(found) > 1:
+        choices = listing([node.name for node in found])
+        raise NotFoundError(f"{name!r} fits several nodes; freeze with -p inline-calls, then cut at one of {choices}")
+    return found[0]
+
+
+def _node_name(name: str) -> str:
+    return split_port(name.partition("@")[0])[0]
