@@ -15,7 +15,7 @@ from graphxform.formats.detect import identify
 from graphxform.formats.files import Delivery
 from graphxform.formats.form import Container, Form
 from graphxform.formats.meta_graph import lost_exports, stale_collections
-from graphxform.formats.source import open_message, open_path
+from graphxform.formats.source import open_message, open_path, source_of
 from graphxform.formats.target import form_for, modules_written_with, serialize, write_target
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
@@ -120,6 +120,8 @@ def freeze(
         restoring = find_restoring(frozen, plan.restore_op, restore_op)  # before pinning prunes the savers
         plan, pinning = pin_inputs(frozen, plan, pin) if pin else (plan, [])
         freezing.freeze(frozen, plan, restoring, Context(frozen, report=done))
+        if checkpoint is None and (beside := source_of(module).beside):
+            beside.weights.verify()
         if faults := new_faults(frozen):
             raise PassError(f"freezing would break the graph: {describe_faults(faults)}")
     if report is not None:
@@ -221,15 +223,16 @@ def _freezing_plan(
 
     wanted = outputs or ([] if signature or module.exports.has_signatures else module.outputs)
     fed, offered = serving.read_signature(module, signature, required=not wanted)
-    keys = {f"{key}:0": key for key in offered if not module.graph.get(key)}
-    wanted = [name if name in offered else keys.get(name, name) for name in wanted]
+    keys = {name: key for key in (*fed, *offered) for name in (key, f"{key}:0") if not module.graph.get(key)}
+    kept_keys, keep = [keys[name] for name in keep if name in keys], [name for name in keep if name not in keys]
+    wanted = [keys[name] if name not in offered and keys.get(name) in offered else name for name in wanted]
     fetched = [name for name in wanted if name not in offered]
     return Plan(
         inputs=fed,
-        outputs={key: tensor for key, tensor in offered.items() if key in wanted or not wanted},
+        outputs={key: tensor for key, tensor in offered.items() if key in (*wanted, *kept_keys) or not wanted},
         fetched=fetched,
         keep=keep,
-        every_input=not fetched,
+        every_input=not fetched or not fed.keys().isdisjoint(kept_keys),
         restore_op=serving.restore_op(module),
         init_ops=serving.init_ops(module),
         local_initializers=serving.local_initializers(module),

@@ -4,12 +4,20 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from fnmatch import fnmatchcase
-from os.path import abspath, exists, isdir, isfile, realpath  # unlike their twins in pathlib, these never raise
+from glob import escape
+from os.path import (  # unlike their twins in pathlib, these never raise
+    abspath,
+    exists,
+    expanduser,
+    isdir,
+    isfile,
+    realpath,
+)
 from pathlib import Path, PurePosixPath
 
 from graphxform.errors import Error, LoadError, NotAGraphError, OtherKindError, printable
 from graphxform.formats.detect import peek
-from graphxform.formats.files import OUR_PREFIX
+from graphxform.formats.files import OUR_PREFIX, location
 from graphxform.formats.folders import checkpoint_files
 from graphxform.formats.form import SAVED_MODEL_FILES, Container
 
@@ -44,6 +52,10 @@ class Selection:
         """Whether a file or folder is excluded."""
         return _matches(relative, self.exclude)
 
+    def bars_message(self, relative: Path) -> bool:
+        """Whether a SavedModel's message is excluded by its very name. `*.pb` stands for loose graphs."""
+        return _matches(relative, [glob for glob in self.exclude if Path(glob).name in SAVED_MODEL_FILES])
+
     def admits(self, relative: Path) -> bool:
         """Whether a model is selected."""
         return not self.include or _matches(relative, self.include)
@@ -54,11 +66,14 @@ def _parts(glob: str) -> list[str]:
 
 
 def _readings(glob: str, root: Path) -> list[str]:
-    """A glob may also be a list with commas, and may start with the tree's own path, as tab completion gives it."""
+    """A glob may also be a list with commas, and a path as tab completion gives it, with the tree's own in front."""
     globs = [glob, *_parts(glob)]
-    inner = [Path(abspath(glob)) for glob in globs if "/" in glob.rstrip("/") or os.sep in glob.rstrip(os.sep)]
-    roots = {abspath(root), realpath(root)}
-    return globs + [path.relative_to(top).as_posix() for path in inner for top in roots if path.is_relative_to(top)]
+    paths = [Path(expanduser(glob)) for glob in globs if len(Path(glob).parts) > 1]
+    spellings = {spelling for path in paths for spelling in (Path(abspath(path)), location(path))}
+    for top in {abspath(root), realpath(root)}:
+        globs += sorted(path.relative_to(top).as_posix() for path in spellings if path.is_relative_to(top))
+    globs += [Path(*path.parts[1:]).as_posix() for path in paths if path.parts[0] == root.name]  # as in an archive
+    return list(dict.fromkeys([*globs, *map(escape, globs)]))
 
 
 def _matches(relative: Path, globs: Sequence[str]) -> bool:
@@ -108,7 +123,7 @@ def discover(root: Path, target: Path, selection: Selection) -> Iterator[tuple[P
                 inner.append((relative, above | {realpath(path)}))
             else:
                 messages = [relative / name for name in SAVED_MODEL_FILES if isfile(path / name)]
-                if any(map(selection.admits, (relative, *messages))) and not selection.bars(messages[0]):
+                if any(map(selection.admits, (relative, *messages))) and not selection.bars_message(messages[0]):
                     yield relative, None
         pending += reversed(inner)
 

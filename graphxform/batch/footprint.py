@@ -16,7 +16,7 @@ def model_folder(model: Path) -> Path | None:
     return model if isdir(model) else model.parent if model.name in SAVED_MODEL_FILES else None
 
 
-def model_files(model: Path, checkpoint: Path | None = None) -> list[Path]:
+def model_files(model: Path, checkpoint: str | None = None) -> list[Path]:
     """The files of a model, and of a checkpoint that it is frozen with. What cannot be listed fails when it is read."""
     files = [model]
     with suppress(OSError):
@@ -29,7 +29,7 @@ def model_files(model: Path, checkpoint: Path | None = None) -> list[Path]:
         from graphxform.formats.checkpoint import find_prefix  # which needs numpy
 
         with suppress(OSError, ValueError):
-            prefix = find_prefix(checkpoint)
+            prefix = find_prefix(Path(checkpoint))
             files += [*checkpoint_files(prefix), Path(f"{prefix}.meta"), prefix.with_name("checkpoint")]
             files += model_files(prefix.parent.parent) if prefix.parent.name == "variables" else ()
     return [file for file in files if isfile(file)]

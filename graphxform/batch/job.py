@@ -44,6 +44,7 @@ class Job:
     signature: str | None = None
     checkpoint: str | None = None
     restore_op: str | None = field(default=None, repr=False)  # part of the recipe only if it is given
+    op_files: tuple[Path, ...] = field(default=(), repr=False)  # where the op lists were read
 
     def __post_init__(self) -> None:
         if self.to not in (None, *CONTAINERS):
@@ -64,7 +65,8 @@ class Job:
         """Check a pipeline, and read the files of custom ops."""
         op_lists = tuple(read_op_list(Path(path)).SerializeToString(deterministic=True) for path in op_defs)
         fed, fetched, kept, tag_set = (tuple(as_list(names)) for names in (inputs, outputs, keep, tags))
-        return cls(tuple(resolve_pipeline(pipeline)), fed, fetched, kept, tag_set or None, op_lists, allow_invalid)
+        passes, files = tuple(resolve_pipeline(pipeline)), tuple(map(Path, op_defs))
+        return cls(passes, fed, fetched, kept, tag_set or None, op_lists, allow_invalid, op_files=files)
 
     def with_container(
         self, to: str | None, signature: str | None, checkpoint: api.StrPath | None, restore_op: str | None = None

@@ -25,6 +25,7 @@ from graphxform.pipeline.interface import Names
 from graphxform.pipeline.parser import Pipeline
 
 _IN_FLIGHT = 256  # tasks handed to an executor at a time
+_REPORT_START = b'{"source": '
 _Result = tuple[Outcome, Record | None]
 
 
@@ -113,8 +114,9 @@ class Batch:
 
     def refuse_as_report(self, report: Path, job: Job) -> None:
         """Raise if a report there would take the place of an input or an output."""
-        checkpoint = None if job.checkpoint is None else Path(job.checkpoint)
-        if report in Files(file for model in self.models for file in model_files(model, checkpoint)):
+        inputs = Files([*job.op_files, *(file for model in self.models for file in model_files(model, job.checkpoint))])
+        is_in_source = isdir(self.source) and Path(realpath(report)).is_relative_to(realpath(self.source))
+        if report in inputs or (is_in_source and report.is_file() and _holds_other_than_a_report(report)):
             raise SaveError(f"{printable(str(report))}: this is an input, which the report would overwrite")
         written = [self.target, self.target / STATE_FILE, *(file for task in self.tasks for file in _written_by(task))]
         if report in Files(written) and not (report.is_fifo() or report.is_char_device()):
@@ -208,9 +210,11 @@ def _plan_model(batch: Batch, job: Job, *, into_folder: bool, in_place: bool) ->
     task = Task(source, target, job, Path.cwd(), mirror=into_folder or in_place, dry_run=batch.dry_run)
     batch.models.append(source)
     ends = [path.parent if is_folder and path.name in SAVED_MODEL_FILES else path for path in (source, target)]
-    is_inside = isdir(source) and _is_same(source / target.name, target) and not names_a_graph_file(target)
+    is_inside = is_folder and _is_same(ends[0] / target.name, target) and not names_a_graph_file(target)
+    if not isdir(source):  # the folder of a message that is named may hold anything else
+        is_inside &= any(file.is_relative_to(ends[0] / target.name) for file in model_files(source))
     is_message = job.to == SAVED_MODEL and source.name in SAVED_MODEL_FILES and _is_same(source.parent, target)
-    inputs = Files(model_files(source, None if job.checkpoint is None else Path(job.checkpoint)))
+    inputs = Files([*job.op_files, *model_files(source, job.checkpoint)])
     if not in_place and (_is_same(*ends) or is_inside or is_message or target in inputs or _replaces(task, inputs)):
         batch.settled.append(task.failure(_would_replace(target)))
     else:
@@ -301,6 +305,14 @@ def _execute(tasks: Iterable[Task], executor: Executor) -> Iterator[_Result]:
     finally:
         for future in running:
             future.cancel()
+
+
+def _holds_other_than_a_report(file: Path) -> bool:
+    try:
+        with file.open("rb") as stream:
+            return not _REPORT_START.startswith(stream.read(len(_REPORT_START)))
+    except OSError:
+        return False
 
 
 def _would_replace(target: Path) -> SaveError:

@@ -80,7 +80,7 @@ def _is_up_to_date(task: Task, source_digest: str, source: Path, target: Path) -
 
 def _convert(task: Task, source: Path, target: Path, source_digest: str) -> Report:
     job, in_place = task.job, source == target
-    files = model_files(source, None if job.checkpoint is None else Path(job.checkpoint))
+    files = model_files(source, job.checkpoint)
     snapshot = Snapshot(files)
     module, report = job.run(source, every=True)
     origin, within = source_of(module), task.source.relative_to(task.tree) if task.tree else Path()
@@ -92,10 +92,11 @@ def _convert(task: Task, source: Path, target: Path, source_digest: str) -> Repo
             append_record(task.folder / task.tree, within.as_posix(), record)
 
     folders = [task.folder / task.tree / folder for folder in within.parents] if task.tree else []
+    frozen = [path for file in files if job.to and file != source for path in (file, file.parent)]
     delivery = Delivery(
-        mode=openness([*folders, *(files if job.to else ())]),  # frozen weights are as private as their checkpoint
+        mode=openness([*folders, *frozen]),  # frozen weights are as private as their checkpoint
         companions=checkpoint_beside(source) if task.tree and not in_place and not job.to else (),
-        replace_link=in_place or task.tree is not None,
+        replace_link=task.mirror,
         before_commit=before_commit,
     )
     form = origin.form if task.mirror else None

@@ -75,14 +75,12 @@ def _to_stdout(src: str, job: Job, options: dict[str, Any]) -> None:
     import shutil
     import tempfile
 
-    from graphxform.batch.footprint import model_folder
     from graphxform.batch.job import SAVED_MODEL
 
     if job.to == SAVED_MODEL or options["in_place"]:
         raise click.UsageError("only a single file can go to standard output")
-    is_folder = model_folder(Path(src)) is not None
     with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "stdout.pb" if is_folder else "stdout.model")  # a folder is frozen; a file keeps its form
+        file = Path(scratch, "stdout.pbtxt" if src.endswith(".pbtxt") else "stdout.pb")
         with redirect_stdout(sys.stderr):
             _convert(src, str(file), job, options, shown=STANDARD_STREAM)
         if not options["dry_run"]:

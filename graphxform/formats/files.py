@@ -87,21 +87,25 @@ def identity(path: Path) -> tuple[int, int] | str:
 
 
 class Snapshot:
-    """Some files as they are now, so that a change to them can be noticed."""
+    """Some files as they are now, so that a change to them can be noticed. By default any write counts as one."""
 
-    def __init__(self, files: Iterable[Path]) -> None:
-        self._stamps = {file: _stamp(file) for file in files}
+    def __init__(self, files: Iterable[Path], stamp: Callable[[Path], object] | None = None) -> None:
+        self._stamp = stamp or _last_write
+        self._stamps = {file: self._take(file) for file in files}
 
     def verify(self) -> None:
-        """Raise if one has been written, replaced or removed since."""
+        """Raise if one has been changed or removed since."""
         for file, stamp in self._stamps.items():
-            if _stamp(file) != stamp:
+            if self._take(file) != stamp:
                 raise SaveError(f"{printable(str(file))} has changed since the model was read; read it again")
 
+    def _take(self, file: Path) -> object:
+        try:
+            return self._stamp(file)
+        except OSError:
+            return None
 
-def _stamp(file: Path) -> tuple[int, ...]:
-    try:
-        found = file.stat()
-    except OSError:
-        return ()
+
+def _last_write(file: Path) -> object:
+    found = file.stat()
     return found.st_ino, found.st_size, found.st_mtime_ns

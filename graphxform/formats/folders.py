@@ -1,6 +1,7 @@
 """The files that belong to a model besides its message, and writing a SavedModel's folder with them."""
 
 import os
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -42,7 +43,8 @@ class Beside:
     def of(cls, message: Path, *, whole: bool) -> "Beside":
         """What lies beside a message now."""
         folder = message.parent.absolute()
-        return cls(folder, whole, message.name, Snapshot(checkpoint_files(folder / "variables" / "variables")))
+        weights = Snapshot(checkpoint_files(folder / "variables" / "variables"), _checkpoint_stamp)
+        return cls(folder, whole, message.name, weights)
 
     def files(self, skip: Path | None = None) -> list[Path]:
         """What belongs to the model."""
@@ -87,6 +89,11 @@ def checkpoint_files(prefix: Path) -> list[Path]:
         return []
     shards = (name for name in os.listdir(prefix.parent) if name.startswith(f"{prefix.name}.data-"))
     return [*(prefix.with_name(name) for name in sorted(shards)), Path(index)]
+
+
+def _checkpoint_stamp(file: Path) -> object:
+    """The index has a checksum of each tensor, so the shards need not be read."""
+    return zlib.crc32(file.read_bytes()) if file.suffix == ".index" else file.stat().st_size
 
 
 def write_saved_model_folder(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from graphxform import wire
 from graphxform.errors import SaveError
-from graphxform.formats.files import Delivery, write_atomically
+from graphxform.formats.files import Delivery, identity, write_atomically
 from graphxform.formats.folders import write_saved_model_folder
 from graphxform.formats.form import SAVED_MODEL_FILES, Container, Form
 from graphxform.formats.meta_graph import write_meta_graph
@@ -65,6 +65,8 @@ def write_target(
     chunks = [binary_to_text(b"".join(binary), form.container)] if form.text else binary
     source = source_of(module)
     delivery = replace(delivery, mode=delivery.mode & source.mode)
+    if source.unpacked and identity(target) == identity(source.unpacked.archive):
+        raise SaveError("an archive is never overwritten")
     if dry_run:
         return
     # The message of a SavedModel that came without its folder stays a file, unless the target has no suffix.

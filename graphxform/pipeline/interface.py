@@ -12,6 +12,7 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.islands import is_island
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
+from graphxform.ir.node import Node
 
 Names = str | Iterable[str] | None
 
@@ -78,6 +79,12 @@ def as_list(names: Names) -> list[str]:
     if isinstance(names, str):
         return [name.strip() for name in names.split(",") if name.strip()]
     return [getattr(name, "name", name) for name in names or ()]
+
+
+def named_node(module: Module, name: str) -> Node:
+    """The node of the main graph that a pass's option names, perhaps by the key of a signature."""
+    tensors = _without_keys(module, [name])
+    return module.graph[tensors[0] if len(tensors) == 1 else name]
 
 
 def _without_keys(module: Module, names: list[str]) -> list[str]:

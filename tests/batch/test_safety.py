@@ -70,10 +70,17 @@ def everything():
         "m link.pb",
         "tree/a.pb tree/nope/../a.pb",
         "m nope/../m",
+        "m/saved_model.pb m/variables",
+        "m o --report m/vocabulary.txt",
+        "tree o --report tree/labels.pbtxt",
+        "tree/a.pb o.pb --op-defs ops.pbtxt --report ops.pbtxt",
+        "tree/a.pb ops.pbtxt --op-defs ops.pbtxt",
     ],
 )
 def test_overwriting_an_input_or_reporting_onto_an_output_is_refused(line):
     Path("link.pb").symlink_to("m/saved_model.pb")
+    write(Path("m/vocabulary.txt"), b"cat")
+    write(Path("ops.pbtxt"), b'op { name: "NeverUsed" }')
     before = everything()
     result = run(line)
     assert (result.exit_code, everything()) == (1, before)
@@ -108,6 +115,12 @@ def test_in_place_replaces_a_link_and_not_what_it_leads_to(source):
     assert [link for link in links if not Path(link).is_symlink()] == [n for n in links if n.startswith(source)]
 
 
+def test_a_link_in_a_target_folder_is_replaced():
+    Path("old/a.pb").symlink_to("../old.pb")
+    assert run("tree/a.pb old/").exit_code == 0
+    assert (Path("old/a.pb").is_symlink(), Path("old.pb").read_bytes()) == (False, b"old")
+
+
 def test_in_place_keeps_the_other_message():
     gx.save(gx.load("m"), "text/saved_model.pbtxt")
     shutil.copy("text/saved_model.pbtxt", "m")
@@ -116,10 +129,16 @@ def test_in_place_keeps_the_other_message():
     assert [name for name, data in before.items() if contents(Path("m"))[name] != data] == ["saved_model.pbtxt"]
 
 
+def test_the_old_tools_command_may_write_onto_its_input():
+    flags = ["--in_graph=tree/a.pb", "--out_graph=tree/a.pb", "--outputs=pool", "--transforms=prune"]
+    assert CliRunner().invoke(main, ["transform_graph", *flags]).exit_code == 0
+    assert [name in gx.load("tree/a.pb").graph for name in ("pool", "logits")] == [True, False]
+
+
 class Saboteur:
     """Calls `strike` at one file operation in the current folder, by its number."""
 
-    EVENTS = frozenset({"open", "os.rename", "os.mkdir", "os.remove", "os.rmdir", "os.chmod", "fcntl.flock"})
+    EVENTS = frozenset({"open", "os.rename", "os.mkdir", "os.remove", "os.rmdir", "os.chmod"})
     armed = None
 
     def __init__(self, number, strike):
@@ -138,7 +157,8 @@ class Saboteur:
         self = cls.armed
         if self and event in cls.EVENTS and threading.current_thread() is self.thread:
             name = str(arguments[0])
-            if not name.endswith((".lock", ".py", ".pyc")) and event != "fcntl.flock":  # which a later run clears
+            is_unlocking = event == "os.remove" and name.endswith(".lock")  # a later run clears what that leaves
+            if not (is_unlocking or name.endswith((".py", ".pyc"))):
                 self.left -= 1
                 if self.left == -1:
                     self.strike()
@@ -290,11 +310,15 @@ def test_a_source_that_changes_during_a_run_is_noticed(changed):
     assert (f"{changed} has changed" in str(outcome.error), contents(Path("old"))) == (True, before)
 
 
-def test_a_module_is_not_saved_with_weights_that_came_after_it():
+@pytest.mark.parametrize("changed", [WEIGHTS, "variables/variables.index"])
+@pytest.mark.parametrize("use", [lambda module: gx.save(module, "o"), gx.freeze])
+def test_a_module_gets_no_weights_that_came_after_it(changed, use):
     module = gx.load("m")
-    write(Path("m", WEIGHTS), b"another")
+    os.utime(Path("m", changed), (0, 0))
+    gx.save(module, "unchanged")
+    write(Path("m", changed), b"?")
     with pytest.raises(gx.Error, match="has changed since the model was read"):
-        gx.save(module, "o")
+        use(module)
     assert not Path("o").exists()
 
 
@@ -308,6 +332,7 @@ def test_a_module_is_not_saved_with_weights_that_came_after_it():
         ("m", "m o", ["o", "o/saved_model.pb", f"o/{WEIGHTS}"]),
         (f"m/{WEIGHTS}", "m o", [f"o/{WEIGHTS}"]),
         (f"m/{WEIGHTS}", "m o.pb", ["o.pb"]),
+        ("m/variables", "m o.pb", ["o.pb"]),
         (f"old/{WEIGHTS}", "m old", [f"old/{WEIGHTS}"]),
         ("tree/run", "tree o -j1", ["o/run/model.meta", "o/run/model.index"]),
     ],

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -45,13 +46,22 @@ def process(*arguments, **options):
     return subprocess.run(command, capture_output=True, check=True, **options)
 
 
-@pytest.mark.parametrize("prefix", ["", "tree/", "./tree/", "{cwd}/tree/"])
+@pytest.mark.parametrize("prefix", ["", "tree/", "./tree/", "{cwd}/tree/", "~/tree/", "link/"])
 @pytest.mark.parametrize("glob", ["{0}a.pb,{0}served/", "{0}a.p?, {0}served/*/saved_model.pb"])
-def test_exclusions(tree, prefix, glob):
+def test_exclusions(tree, prefix, glob, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    Path("link").symlink_to("tree")
     before = contents(tree)
     gx.convert(tree, in_place=True, exclude=glob.format(prefix.format(cwd=Path.cwd())))
     changed = [name for name, data in before.items() if contents(tree)[name] != data]
     assert sorted(changed) == ["run/model.meta", "text é/loop.pbtxt"]
+
+
+@pytest.mark.parametrize("glob", ["tree/a[1].pb", "a[1].pb", "*.pb"])
+def test_an_exclusion_may_be_a_plain_name_and_leaves_saved_models_in(tree, glob):
+    (tree / "a.pb").rename(tree / "a[1].pb")
+    names = [outcome.source.name for outcome in gx.convert(tree, "o", exclude=glob, dry_run=True)]
+    assert ("a[1].pb" in names, "1" in names) == (False, True)
 
 
 def test_a_glob_that_matches_nothing_gets_a_warning():
@@ -87,7 +97,8 @@ def test_standard_input_and_output():
     result = process("convert", "-", "-", input=Path("in.pb").read_bytes())
     run("convert", "in.pb", "out.pb")
     assert (result.stdout, result.stderr.splitlines()[-1]) == (Path("out.pb").read_bytes(), b"wrote -")
-    assert "scores" in gx.load(process("convert", "m", "-").stdout).graph
+    for source in ("m", shutil.make_archive("m", "zip", "m")):
+        assert "scores" in gx.load(process("convert", source, "-").stdout).graph
 
 
 @pytest.mark.parametrize("name", ["scores", "scores:0"])
@@ -95,6 +106,8 @@ def test_signature_keys_are_names(name):
     assert run("convert", "m", "f.pb", "--outputs", name).exit_code == 0
     assert "scores" in gx.load("f.pb").graph
     assert run("convert", "m", "o", "--outputs", name, "--keep", name).exit_code == 0
+    assert run("convert", "m", "g.pb", "--keep", name).exit_code == 0
+    assert "Relu" in run("draw", "m", "--around", name).stdout
     assert gx.inspect("m", node=name).name == "y"
 
 
@@ -114,6 +127,14 @@ def test_an_input_that_the_outputs_do_not_read_is_said_to_be_that():
     write(Path("model.meta"), meta.SerializeToString())
     result = run("convert", "model.meta", "f.pb", "--to", "graphdef", "--inputs", "labels", "--outputs", "y")
     assert (result.exit_code, "the outputs do not read 'labels'" in result.output) == (2, True)
+
+
+def test_an_input_is_reshaped_by_its_key():
+    meta = meta_graph("serve")
+    meta.signature_def["default"].inputs["image"].name = "x:0"
+    module = gx.load(meta)
+    gx.transform(module, "set-input-shape(name=image, shape=1x2)")
+    assert list(module.graph["x"].attrs["shape"]) == [1, 2]
 
 
 def test_inspect_takes_a_glob():

@@ -50,6 +50,9 @@ def test_an_archived_tree_gives_what_the_tree_gives(kind):
 def test_an_archive_is_never_overwritten():
     with pytest.raises(gx.SaveError, match="never overwritten"):
         gx.convert(packed("zip", "tree"), in_place=True)
+    archive = packed("zip", "tree/run")
+    with pytest.raises(gx.SaveError, match="never overwritten"):
+        gx.save(gx.load(archive), archive)
 
 
 @in_each_format

@@ -80,7 +80,8 @@ def _overview(module: Module, graph: Graph | None, boxes: int, everything: bool)
 
 
 def _close_up(module: Module, graph: Graph | None, around: str, depth: int) -> tuple[list[Item], list[str]]:
-    focus = find_focus(module, around, graph)
+    tensors = [] if graph or module.graph.get(around) else module.exports.tensors_of(around)
+    focus = find_focus(module, tensors[0] if len(tensors) == 1 else around, graph)
     items = copy_graphs([graph or module.graph], focus=set(focus))
     if not any(item.is_focus for item in items):  # no call that was opened leads there
         items = copy_graphs([focus[0].graph], focus=set(focus))
