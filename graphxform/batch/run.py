@@ -17,7 +17,7 @@ from graphxform.batch.state import STATE_FILE, Record, State
 from graphxform.batch.task import Task, run_task
 from graphxform.errors import Error, LoadError, PipelineError, SaveError, listing, printable
 from graphxform.formats.archives import Unpacked, unpack
-from graphxform.formats.files import identity, location
+from graphxform.formats.files import identity, location, remove_partials
 from graphxform.formats.form import SAVED_MODEL_FILES, saved_model_file
 from graphxform.formats.target import names_a_graph_file
 from graphxform.formats.transaction import remove_leftovers
@@ -107,8 +107,11 @@ class Batch:
         return replace(outcome, source=Path(self.unpacked.shown(str(outcome.source))), error=error)
 
     def tidy(self) -> None:
-        """Put the state file in order, and clear what killed workers or earlier batches left."""
-        if self.state and not self.dry_run:
+        """Put the state file in order, and clear what killed workers or earlier runs left."""
+        if self.dry_run:
+            return
+        remove_partials([self.target / STATE_FILE, *(task.target for task in self.tasks)])
+        if self.state:
             remove_leftovers({self.target, *(path for t in self.tasks for path in (t.target, t.target.parent))})
             self.state.tidy()
 

@@ -1,5 +1,6 @@
 """Writing one file whole or not at all, and telling files apart."""
 
+import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -39,7 +40,7 @@ def write_atomically(path: Path, chunks: Iterable[wire.Buffer], delivery: Delive
     path = location(path) if delivery.replace_link else Path(realpath(path))
     if not path.parent.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{OUR_PREFIX}{os.urandom(6).hex()}.partial")
+    partial = path.with_name(f"{hidden_stem(path.name)}.{os.urandom(4).hex()}.partial")
     try:
         write_new(partial, chunks, delivery.mode, replaces=path)
         delivery.before_commit({path: partial})
@@ -48,6 +49,23 @@ def write_atomically(path: Path, chunks: Iterable[wire.Buffer], delivery: Delive
         with suppress(OSError):
             partial.unlink()
         raise
+
+
+def hidden_stem(name: str) -> str:
+    """How the names begin of what lies beside a file or folder while it is being written."""
+    return f"{OUR_PREFIX}{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}"
+
+
+def remove_partials(targets: Iterable[Path]) -> None:
+    """Remove what killed writers left of some single files. What is being written for any other file stays."""
+    stems: dict[Path, set[str]] = {}
+    for path in (spelling for target in targets for spelling in (target, Path(realpath(target)))):
+        stems.setdefault(path.parent, set()).add(hidden_stem(path.name))
+    for folder, ours in stems.items():
+        with suppress(OSError):
+            for name in os.listdir(folder):
+                if name.endswith(".partial") and name.count(".") == 3 and name.rsplit(".", 2)[0] in ours:
+                    (folder / name).unlink()
 
 
 def write_new(path: Path, chunks: Iterable[wire.Buffer], mode: int, *, replaces: Path) -> None:

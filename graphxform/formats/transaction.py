@@ -5,7 +5,6 @@ the renames is written there, and they are made. The old message leaves first an
 mixture ever loads. Until that last rename, the journal can undo the others: at once, or in a later run after a kill.
 """
 
-import hashlib
 import json
 import os
 import re
@@ -19,7 +18,7 @@ from pathlib import Path
 
 from graphxform import wire
 from graphxform.errors import LoadError, SaveError, printable
-from graphxform.formats.files import OUR_PREFIX, Delivery, location, openness, write_new
+from graphxform.formats.files import OUR_PREFIX, Delivery, hidden_stem, location, openness, write_new
 
 _LEFTOVER = re.compile(rf"{re.escape(OUR_PREFIX)}[0-9a-f]{{12}}\.(partial|lock)")
 _WAIT_SECONDS = 3600
@@ -111,7 +110,7 @@ def _read(file: Path) -> Iterator[bytes]:
 
 
 def _stage_for(folder: Path, name: str) -> Path:
-    return folder / f"{OUR_PREFIX}{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}.partial"
+    return folder / f"{hidden_stem(name)}.partial"
 
 
 def _recover(stage: Path) -> None:

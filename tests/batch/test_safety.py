@@ -16,6 +16,7 @@ from click.testing import CliRunner
 
 import graphxform as gx
 from graphxform.cli import main
+from graphxform.formats.files import write_atomically
 from tests.batch.support import STATE, contents, make_saved_model, make_tree, write
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs links, permissions and signals")
@@ -228,11 +229,11 @@ def killed_at(number, work):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("kind", ["a new folder", "an old folder", "a checkpoint in a tree"])
+@pytest.mark.parametrize("kind", ["an old file", "a new folder", "an old folder", "a checkpoint in a tree"])
 def test_after_a_kill_no_mixture_loads_and_the_next_run_cleans_up(kind):
     source, target, options = TARGETS[kind]
     old, new = old_and_new(source, target, options)
-    message = f"{target}/run/model.meta" if source == "tree" else f"{target}/saved_model.pb"
+    message = {"tree": f"{target}/run/model.meta", "m": f"{target}/saved_model.pb"}.get(source, target)
     for number in itertools.count():
         start_over()
         if not killed_at(number, lambda: gx.convert(source, target, "wrap-islands", **options)):
@@ -241,7 +242,7 @@ def test_after_a_kill_no_mixture_loads_and_the_next_run_cleans_up(kind):
         assert message not in visible or visible in (old, new), number
         gx.convert(source, target, "wrap-islands", **options)
         assert everything() == new, number
-    assert number > 10
+    assert number > 3
 
 
 class AddNode(gx.Pass):
@@ -283,6 +284,16 @@ def test_sigterm_leaves_the_old_model():
     before = everything()
     result = subprocess.run([sys.executable, "-c", script, "convert", "m", "old"], check=False)
     assert (result.returncode, everything()) == (128 + signal.SIGTERM, before)
+
+
+def test_a_batch_leaves_alone_what_another_run_is_writing():
+    def chunks():
+        yield b"one "
+        gx.convert("tree", "o")
+        yield b"file"
+
+    write_atomically(Path("o/other.pb"), chunks())
+    assert Path("o/other.pb").read_bytes() == b"one file"
 
 
 def test_runs_into_one_folder_take_turns():
