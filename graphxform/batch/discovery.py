@@ -20,6 +20,7 @@ from graphxform.formats.detect import peek
 from graphxform.formats.files import OUR_PREFIX, location
 from graphxform.formats.folders import checkpoint_files
 from graphxform.formats.form import SAVED_MODEL_FILES, Container
+from graphxform.pipeline.interface import as_list
 
 # Content decides what a file is. These only decide whether one that is nothing we know is worth an error.
 _MODEL_SUFFIXES = frozenset({".pb", ".pbtxt", ".graphdef", ".meta"})
@@ -39,14 +40,15 @@ class Selection:
 
     def idle_globs(self, root: Path, paths: Sequence[Path]) -> list[str]:
         """The globs that match none of some paths within a tree."""
+        if not (globs := (*self.include, *self.exclude)):
+            return []
         known = [*paths, *(path / name for path in paths for name in SAVED_MODEL_FILES if isfile(root / path / name))]
 
         def is_idle(glob: str) -> bool:
             readings = _readings(glob, root)
             return not any(_matches(path, readings) for path in known)
 
-        globs = (*self.include, *self.exclude)
-        return [part for glob in globs if not exists(root / glob) for part in _parts(glob) if is_idle(part)]
+        return [part for glob in globs if not exists(root / glob) for part in as_list(glob) if is_idle(part)]
 
     def bars(self, relative: Path) -> bool:
         """Whether a file or folder is excluded."""
@@ -61,13 +63,9 @@ class Selection:
         return not self.include or _matches(relative, self.include)
 
 
-def _parts(glob: str) -> list[str]:
-    return [part.strip() for part in glob.split(",") if part.strip()]
-
-
 def _readings(glob: str, root: Path) -> list[str]:
     """A glob may also be a list with commas, and a path as tab completion gives it, with the tree's own in front."""
-    globs = [glob, *_parts(glob)]
+    globs = [glob, *as_list(glob)]
     paths = [Path(expanduser(glob)) for glob in globs if len(Path(glob).parts) > 1]
     spellings = {spelling for path in paths for spelling in (Path(abspath(path)), location(path))}
     for top in {abspath(root), realpath(root)}:

@@ -272,7 +272,7 @@ def _plan_tree(batch: Batch, job: Job, selection: Selection, *, resume: bool, in
         if not error and name != relative.name:
             rival = claimed.get(place, task.source.with_name(name))
             error = _would_collide(task, rival) if lexists(rival) else None
-        is_alias = place == real and real != location(task.target) and real in originals and not isdir(real)
+        is_alias = real in originals and real != location(task.target) and not isdir(real)
         if error:
             batch.settled.append(task.failure(error))
         elif place not in claimed and not is_alias:  # two names of one model, which is converted in place once

@@ -85,7 +85,7 @@ def stale_collections(module: Module) -> list[str]:
 def lost_exports(module: Module) -> list[str]:
     """What the MetaGraph refers to and the module no longer has."""
     exports = module.exports
-    names = {**exports.inputs, **exports.outputs, **exports.looked_up}
+    names = exports.places
     lost = [(name, place) for name, place in names.items() if not resolves(module.graph, name)]
     lost += [(name, place) for name, place in exports.functions.items() if name not in module.functions]
     captured = (pair for pair in sorted(exports.captured) if not resolves_inside(module, *pair))

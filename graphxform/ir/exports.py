@@ -22,6 +22,11 @@ class Exports:
     has_signatures: bool = False
     has_checkpoint: bool = False
 
+    @property
+    def places(self) -> dict[str, str]:
+        """Every node and tensor of the main graph that is referred to, with a place that does."""
+        return {**self.inputs, **self.outputs, **self.looked_up}
+
     def tensors_of(self, key: str) -> list[str]:
         """The tensors that the key of a signature stands for, with or without `:0`."""
         return sorted(self.keys.get(key) or self.keys.get(key.removesuffix(":0")) or ())

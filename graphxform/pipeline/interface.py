@@ -12,7 +12,6 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.islands import is_island
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
-from graphxform.ir.node import Node
 
 Names = str | Iterable[str] | None
 
@@ -81,10 +80,10 @@ def as_list(names: Names) -> list[str]:
     return [getattr(name, "name", name) for name in names or ()]
 
 
-def named_node(module: Module, name: str) -> Node:
-    """The node of the main graph that a pass's option names, perhaps by the key of a signature."""
+def resolve_key(module: Module, name: str) -> str:
+    """The tensor that a name stands for, if it is no node but the signature key of one tensor, or else the name."""
     tensors = _without_keys(module, [name])
-    return module.graph[tensors[0] if len(tensors) == 1 else name]
+    return tensors[0] if len(tensors) == 1 else name
 
 
 def _without_keys(module: Module, names: list[str]) -> list[str]:

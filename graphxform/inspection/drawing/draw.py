@@ -21,6 +21,7 @@ from graphxform.ir.boundary import Result
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
+from graphxform.pipeline.interface import resolve_key
 
 _MAX_INFERRED = 30_000  # nodes; inference takes seconds beyond this
 
@@ -80,8 +81,7 @@ def _overview(module: Module, graph: Graph | None, boxes: int, everything: bool)
 
 
 def _close_up(module: Module, graph: Graph | None, around: str, depth: int) -> tuple[list[Item], list[str]]:
-    tensors = [] if graph or module.graph.get(around) else module.exports.tensors_of(around)
-    focus = find_focus(module, tensors[0] if len(tensors) == 1 else around, graph)
+    focus = find_focus(module, around if graph else resolve_key(module, around), graph)
     items = copy_graphs([graph or module.graph], focus=set(focus))
     if not any(item.is_focus for item in items):  # no call that was opened leads there
         items = copy_graphs([focus[0].graph], focus=set(focus))

@@ -17,6 +17,7 @@ from graphxform.ir.islands import PROXY
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 from graphxform.ir.node import Node
+from graphxform.pipeline.interface import resolve_key
 
 _ROWS = 25
 
@@ -111,9 +112,7 @@ def describe(module: Module, name: str) -> Detail:
 
 def _find(module: Module, name: str) -> Node:
     """A node of the main graph, by name or signature key; `node@function`; or a function's, if only one has it."""
-    if node := module.graph.get(name):
-        return node
-    if len(tensors := module.exports.tensors_of(name)) == 1 and (node := module.graph.get(tensors[0])):
+    if node := module.graph.get(resolve_key(module, name)):
         return node
     found = [node for function in module.functions.values() if (node := function.graph.get(name))]
     found = [node for node in found if PROXY not in node.attrs] or found

@@ -57,7 +57,7 @@ def _cut_inputs(module: Module, context: Context) -> None:
     absorb_hints(module, context)
     editor = Editor(context)
     shapes, flow = editor.analyses.infer(trust_hints=True), editor.analyses.flow(graph)
-    exported = upstream(filter(None, map(graph.get, (*exports.inputs, *exports.outputs, *exports.looked_up))))
+    exported = upstream(filter(None, map(graph.get, exports.places)))
     for node in fed:
         if node in exported:
             context.skipped(node, "the MetaGraph depends on this input, and may not feed it")

@@ -13,7 +13,7 @@ class LegalizeNames(Pass):
 
     def run(self, module: Module, context: Context) -> None:
         exports = module.exports
-        exported = {module.graph.get(name) for name in (*exports.inputs, *exports.outputs, *exports.looked_up)}
+        exported = set(map(module.graph.get, exports.places))
         for node in [node for node in module.nodes() if not is_legal_name(node.name)]:
             function, name = node.graph.function, node.graph.unique_name(legal_name(node.name))
             if node in exported or (function and function.name in exports.open_functions):

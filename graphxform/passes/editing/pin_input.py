@@ -9,7 +9,7 @@ import numpy as np
 from graphxform import Context, DType, Error, Module, Pass, PassError, Tensor, TensorType, option, register_pass
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.pipeline.interface import named_node
+from graphxform.pipeline.interface import resolve_key
 from graphxform.rewriting.editor import Editor, add_beside
 
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False}
@@ -33,7 +33,7 @@ class PinInput(Pass):
 
     def run(self, module: Module, context: Context) -> None:
         graph, exports = module.graph, module.exports
-        node = named_node(module, self.name)
+        node = graph[resolve_key(module, self.name)]
         declared = node.declared_types()
         if node.op not in (*PLACEHOLDERS, "Const") or not declared:
             raise PassError(f"{node.name!r} is not a placeholder: its op is {node.op}")

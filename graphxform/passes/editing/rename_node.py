@@ -21,7 +21,7 @@ class RenameNode(Pass):
         node, name = graph[self.old_node_name], self.new_node_name.removesuffix(":0")
         if node.name == name:
             return
-        for exported, place in {**exports.inputs, **exports.outputs, **exports.looked_up}.items():
+        for exported, place in exports.places.items():
             if graph.get(exported) is node:
                 raise PassError(f"cannot rename {node.name!r}: {place} refers to it")
         context.rename(node, name)

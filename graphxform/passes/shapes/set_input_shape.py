@@ -23,7 +23,7 @@ from graphxform.ir.closure import closure
 from graphxform.ir.hints import forget_own_shapes, forget_shapes_after
 from graphxform.passes.shapes.infer_shapes import refine_types
 from graphxform.passes.shapes.ties import QUERY, add_part, role_of
-from graphxform.pipeline.interface import named_node
+from graphxform.pipeline.interface import resolve_key
 from graphxform.rewriting.hints import absorb_hints
 
 # The inputs through which ops are told a size, by their names in the ops' signatures.
@@ -60,7 +60,7 @@ class SetInputShape(Pass):
         _parse_shape(self.shape)
 
     def run(self, module: Module, context: Context) -> None:
-        node, new = named_node(module, self.name), _parse_shape(self.shape)
+        node, new = module.graph[resolve_key(module, self.name)], _parse_shape(self.shape)
         if node.op not in PLACEHOLDERS or not node.outputs:
             raise PassError(f"{node.name!r} is not a placeholder: its op is {node.op}")
         absorb_hints(module, context)
