@@ -51,7 +51,8 @@ class Inliner:
             bodies = self._bodies_of(call)
             if context.is_preserved(call) and any(other.must_run for other in bodies):
                 return "it runs more when it is fetched than when it is read"
-            if self._awaited(call) and any(other.has_lowered for other in bodies if other is not body):
+            is_vague = any(other.has_island or (other.has_lowered and other is not body) for other in bodies)
+            if is_vague and self._awaited(call):
                 return "which effects it runs depends on a branch that is not taken"
         is_unsure = self._is_unsure(call) or function.name in self._with_unsure_calls
         if is_unsure or ((body.has_loose_effects or body.calls_effects) and _runs_unpruned(call)):
@@ -160,6 +161,8 @@ class _Body:
         certain = upstream(self.must_run)
         self.nodes = [node for node in graph if node in needed or node in certain]
         self.has_lowered = any(map(is_lowered, self.nodes))
+        # A session inlines an island before it prunes, so a result may need fewer arguments than the call reads.
+        self.has_island = any(callee and is_island(callee) for callee in map(direct_callee, self.nodes))
         self.calls_effects = any(node.callees and effects.is_observable(node) for node in self.nodes)
         touching = [node for node in self.nodes if effects.touches_state(node)]
         self.touches_state = bool(touching)

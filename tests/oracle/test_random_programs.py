@@ -34,6 +34,12 @@ def test_random_programs_keep_their_behaviour():
         assert share(result, label) > 0.8, result.output
 
 
+def test_resolving_an_if_with_islands_in_its_branches_adds_no_feed():
+    """In this program, the branch that is not taken passes `y` to an island, for a result that is not fetched."""
+    result = programs("--replay", 818, "-p", "wrap-islands fold-constants")
+    assert (result.exit_code, share(result, "steps compared")) == (0, 1), result.output
+
+
 def test_a_run_that_compares_nothing_fails():
     result = programs("--count", 1, "-p", "none")
     assert result.exit_code == 1
