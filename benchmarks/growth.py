@@ -36,11 +36,13 @@ OPTIONS = {
     "remove-nodes": "(op=Identity)",
     "rename-attribute": "(old_attribute_name=_output_shapes, new_attribute_name=_shapes)",
     "rename-node": "(old_node_name=x, new_node_name=input)",
+    "rename-nodes": "(pattern=^, replacement=import/)",
+    "replace-subgraph": "(scope=*, op=Custom)",
     "rename-op": "(old_op_name=Tanh, new_op_name=Sigmoid)",
     "set-device": "(device=/cpu:0)",
 }
 UNDOING = {"unwrap-islands": "wrap-islands", "untie-dynamic-shapes": "infer-shapes tie-dynamic-shapes"}
-UNDOING |= dict.fromkeys(["lower-control-flow", "simplify-loops"], "raise-control-flow")
+UNDOING |= dict.fromkeys(["lower-control-flow", "simplify-loops", "replace-subgraph"], "raise-control-flow")
 UNDOING["unroll-loops"] = "raise-control-flow lower-tensor-arrays"
 
 

@@ -54,6 +54,8 @@ if TYPE_CHECKING:
     from graphxform.rewriting.rewriter import Rewriter
     from graphxform.rewriting.rules import RulePass, rule
     from graphxform.running.compare import compare
+    from graphxform.surgery.compose import compose
+    from graphxform.surgery.weights import read_weights
     from graphxform.targets.registry import register_target
 
 # Each name is imported on first use, so that `graphxform --help` loads neither networkx nor protobuf.
@@ -90,6 +92,8 @@ _HOMES = {
     "pipeline.registry": "register_pass",
     "pipeline.report": "Report",
     "running.compare": "compare",
+    "surgery.compose": "compose",
+    "surgery.weights": "read_weights",
     "targets.registry": "register_target",
 }
 
@@ -97,10 +101,11 @@ __all__ = [
     "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Error", "FuncRef", "Function",
     "Graph", "LoadError", "Module", "Node", "NotFoundError", "Operation", "Pass", "PassError", "PipelineError",
     "Report", "Result", "Rewriter", "RulePass", "SaveError", "Shape", "ShapeError", "Tensor", "TensorType", "Value",
-    "apply_patterns", "can_duplicate", "can_have_side_effects", "check", "compare", "convert", "diff", "draw",
-    "format_attribute", "freeze", "inspect", "load", "matches", "option", "pack", "parse_attribute", "parse_type",
-    "register_decoder", "register_folder", "register_op", "register_op_list", "register_pass", "register_shape_rule",
-    "register_target", "rule", "save", "to_graph_def", "to_meta_graph_def", "to_mlir", "transform", "verify",
+    "apply_patterns", "can_duplicate", "can_have_side_effects", "check", "compare", "compose", "convert", "diff",
+    "draw", "format_attribute", "freeze", "inspect", "load", "matches", "option", "pack", "parse_attribute",
+    "parse_type", "read_weights", "register_decoder", "register_folder", "register_op", "register_op_list",
+    "register_pass", "register_shape_rule", "register_target", "rule", "save", "to_graph_def", "to_meta_graph_def",
+    "to_mlir", "transform", "verify",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

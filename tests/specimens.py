@@ -7,9 +7,12 @@ joins both with one entry in `SPECIMENS`:
     Specimen("lower-erfc", [op("y", "Erfc", "x")], without("Erfc"))
 """
 
+import atexit
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -38,6 +41,8 @@ from tests.support import (
 
 X_SHAPE = [None, 4, 4, 2]
 I64 = gx.DType.int64
+_SCRATCH = TemporaryDirectory()
+atexit.register(_SCRATCH.cleanup)
 
 
 class Instead(Enum):
@@ -117,6 +122,12 @@ def is_wrapped(module):
 def is_after_its_inputs(vertex):
     order = list(vertex.graph)
     return all(order.index(value.node) < order.index(vertex) for value in vertex.inputs)
+
+
+def _saved(**arrays):
+    """An .npz file that lasts as long as the process."""
+    np.savez(path := Path(_SCRATCH.name, "weights.npz"), **arrays)
+    return path
 
 
 def is_tied(vertex):
@@ -657,6 +668,25 @@ EDITING = [
         PLAIN,
         some("Sin", lambda y: y.name == "renamed"),
         exceptions={"function": (Instead.REFUSES, "it names a node of the main graph")},
+    ),
+    Specimen(
+        "rename-nodes(pattern=^h$, replacement=renamed)",
+        PLAIN,
+        some("Erf", lambda h: h.name == "renamed"),
+        exceptions={"function": (Instead.STAYS, "it renames the nodes of the main graph")},
+    ),
+    Specimen(
+        "replace-subgraph(inputs=x, outputs=y, op=Erfc)",
+        _after_erf(op("y", "Sub", "one", "h"), const("one", 1.0)),
+        without("Erf"),
+        exceptions={"function": (Instead.REFUSES, "it names tensors of the main graph")},
+    ),
+    Specimen(
+        f'replace-weights(file="{_saved(gain=np.float32(0.25))}")',
+        [op("y", "Mul", "x", "gain")],
+        at("gain", lambda gain: gain.op == "Const" and gain.attrs["value"] == 0.25),
+        outer=[const("gain", 0.5)],
+        means=[const("gain", 0.25)],
     ),
     Specimen(
         "legalize-names",

@@ -23,10 +23,11 @@ LAYERS = {
     "freezing": "dialect ir analysis pipeline rewriting passes",
     "api": "dialect ir formats pipeline freezing",
     "running": "api freezing passes pipeline formats analysis ir dialect",
-    "batch": "running api freezing passes targets pipeline formats ir dialect",
+    "surgery": "api freezing pipeline formats analysis ir dialect",
+    "batch": "running api freezing passes targets rewriting pipeline formats ir dialect",
     "compat": "api passes pipeline ir",
     "inspection": "batch api passes targets pipeline formats analysis ir dialect",
-    "cli": "inspection batch running compat api pipeline",
+    "cli": "inspection batch surgery running compat api pipeline formats dialect",
 }
 
 

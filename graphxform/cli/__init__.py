@@ -10,6 +10,7 @@ import click
 from graphxform import __version__
 from graphxform.cli.check import check
 from graphxform.cli.compare import compare
+from graphxform.cli.compose import compose
 from graphxform.cli.convert import convert
 from graphxform.cli.diff import diff
 from graphxform.cli.draw import draw
@@ -18,10 +19,11 @@ from graphxform.cli.mlir import mlir
 from graphxform.cli.passes import passes
 from graphxform.cli.run_model import run_model
 from graphxform.cli.transform_graph import transform_graph
+from graphxform.cli.weights import weights
 
 
 @click.group(
-    commands=[check, compare, convert, diff, draw, inspect, mlir, passes, run_model, transform_graph],
+    commands=[check, compare, compose, convert, diff, draw, inspect, mlir, passes, run_model, transform_graph, weights],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="graphxform")

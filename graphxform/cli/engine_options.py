@@ -19,7 +19,7 @@ def pairs_option(flag: str, metavar: str, help: str) -> Callable[[_Command], _Co
     """An option that gives something to a name, and may be repeated. Its value is a dict."""
 
     def split(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-        return _as_dict([_pair(text, metavar) for text in given])
+        return _as_dict([split_pair(text, metavar) for text in given])
 
     return click.option(flag, metavar=metavar, multiple=True, callback=split, help=f"{help} May be repeated.")
 
@@ -69,7 +69,8 @@ tolerance_option = click.option(
 )
 
 
-def _pair(text: str, form: str) -> tuple[str, str]:
+def split_pair(text: str, form: str) -> tuple[str, str]:
+    """The two sides of `NAME=VALUE`."""
     name, equals, value = text.partition("=")
     if not equals or not name.strip():
         raise click.BadParameter(f"{text!r} is not of the form {form}")
@@ -84,16 +85,16 @@ def _as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _feeds(text: str) -> list[tuple[str, Any]]:
-    from graphxform.running.settings import read_feeds  # which needs numpy
+    from graphxform.dialect.npz import read_arrays  # which needs numpy
 
     if "=" not in text or os.path.isfile(text):
-        return list(read_feeds(Path(text).expanduser()).items())
-    name, value = _pair(text, "NAME=VALUE")
+        return list(read_arrays(Path(text).expanduser()).items())
+    name, value = split_pair(text, "NAME=VALUE")
     if not value.startswith("@") or value.startswith("@@"):
         return [(name, value.removeprefix("@"))]
     path = Path(value[1:]).expanduser()
     if path.suffix == ".npy":
-        return [(name, array) for array in read_feeds(path).values()]
+        return [(name, array) for array in read_arrays(path).values()]
     try:
         return [(name, path.read_bytes())]
     except OSError as error:

@@ -3,11 +3,14 @@
 import functools
 from collections.abc import Callable
 from os.path import expanduser, lexists
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from graphxform.cli.failures import exit_on_error
+
+if TYPE_CHECKING:
+    from graphxform.batch.plugins import Plugin
 
 STANDARD_STREAM = "-"
 
@@ -48,26 +51,50 @@ _tags_option = names_option("--tags", "A,B", "In a SavedModel, take only the Met
 _op_defs_option = click.option(
     "--op-defs", multiple=True, metavar="FILE", type=expanduser, help="An OpList of custom ops. May be repeated."
 )
+_plugin_option = click.option(
+    "--plugin", multiple=True, metavar="FILE.py", type=expanduser, help="Load your own passes. May be repeated."
+)
 
 
-def reading_options(command: _Command) -> _Command:
-    """Give a command that only reads models --tags, as a list or None, and --op-defs, which are registered.
+def _loaded(paths: tuple[str, ...]) -> tuple["Plugin", ...]:
+    if not paths:
+        return ()
+    from graphxform.batch.plugins import Plugin
 
-    The command runs inside `exit_on_error`.
-    """
+    plugins = tuple(map(Plugin.read, paths))
+    for plugin in plugins:
+        plugin.load()
+    return plugins
 
-    @_tags_option
+
+def extension_options(command: _Command) -> _Command:
+    """Give a command --op-defs and --plugin, which take effect before it runs, inside `exit_on_error`."""
+
     @_op_defs_option
+    @_plugin_option
     @functools.wraps(command)
-    def with_ops(tags: list[str], op_defs: tuple[str, ...], **others: Any) -> None:
+    def extended(op_defs: tuple[str, ...], plugin: tuple[str, ...], **others: Any) -> None:
         from graphxform import register_op_list
 
         with exit_on_error():
+            _loaded(plugin)
             for path in op_defs:
                 register_op_list(path)
-            command(tags=tags or None, **others)
+            command(**others)
 
-    return with_ops
+    return extended
+
+
+def reading_options(command: _Command) -> _Command:
+    """Give a command that only reads models --tags, as a list or None, and the `extension_options`."""
+
+    @_tags_option
+    @extension_options
+    @functools.wraps(command)
+    def with_tags(tags: list[str], **others: Any) -> None:
+        command(tags=tags or None, **others)
+
+    return with_tags
 
 
 def pipeline_options(default: str) -> Callable[[_Command], _Command]:
@@ -84,6 +111,7 @@ def pipeline_options(default: str) -> Callable[[_Command], _Command]:
         @names_option("--keep", "GLOB", "Further nodes that must stay fetchable. May be repeated.")
         @_tags_option
         @_op_defs_option
+        @_plugin_option
         @click.option("--allow-invalid", is_flag=True, help="Go on even if a pass has made the graph invalid.")
         @functools.wraps(command)
         def with_job(pipeline: tuple[str, ...], op_defs: tuple[str, ...], **others: Any) -> None:
@@ -93,6 +121,7 @@ def pipeline_options(default: str) -> Callable[[_Command], _Command]:
                 raise click.UsageError("the pipeline is empty; to run no passes, use -p none")
             settings = {name: others.pop(name) for name in ("inputs", "outputs", "keep", "tags", "allow_invalid")}
             with exit_on_error():
+                _loaded(others.pop("plugin"))
                 unless_given = default_pipeline(others["target"]) if "target" in others else default
                 command(job=Job.of(pipeline or unless_given, op_defs=op_defs, **settings), **others)
 

@@ -29,8 +29,9 @@ def run_model(model: str, save: str | None, as_json: bool, engine: dict[str, Any
     """
     import numpy as np
 
+    from graphxform.formats.arrays import save_arrays
     from graphxform.inspection.summary.values import plain
-    from graphxform.running.run import run, save_results
+    from graphxform.running.run import run
 
     if not model or save == "":
         raise click.UsageError("MODEL and --save must not be empty")
@@ -38,7 +39,7 @@ def run_model(model: str, save: str | None, as_json: bool, engine: dict[str, Any
     if drawn:
         click.echo(printable(f"Note: values were drawn for {listing(drawn)}; --feed gives your own"), err=True)
     if save:
-        save_results(results, Path(save))
+        save_arrays(results, Path(save))
     if as_json:
         click.echo(json.dumps({name: plain(array.tolist()) for name, array in results.items()}, allow_nan=False))
     elif save:

@@ -30,6 +30,11 @@ def port_name(name: str) -> str:
     return name if name[:1].isalpha() else f"value_{name}"
 
 
+def scopes_of(name: str) -> list[str]:
+    """The name scopes around a node, outermost first: `a` and `a/b` for `a/b/c`."""
+    return [name[:index] for index, letter in enumerate(name) if letter == "/"]
+
+
 def split_port(reference: str) -> tuple[str, int]:
     """The node and port of `node` or `node:port`."""
     name, colon, port = reference.rpartition(":")

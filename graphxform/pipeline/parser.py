@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from graphxform.errors import PipelineError, listing, suggestion
 from graphxform.pipeline.base import Pass
-from graphxform.pipeline.old_names import Options, take_flag, translate
-from graphxform.pipeline.options import REQUIRED
+from graphxform.pipeline.old_names import Options, current_name, take_flag, translate
+from graphxform.pipeline.options import REQUIRED, Option
 from graphxform.pipeline.registry import PRESETS, canonical_name, find_pass
 
 Pipeline = str | Pass | Iterable[str | Pass]
@@ -68,9 +68,7 @@ def _resolve_step(name: str, given: Options, old_defaults: bool) -> list[Pass]:
 
 def _instantiate(name: str, given: dict[str, list[str]]) -> list[Pass]:
     if (preset := PRESETS.get(canonical_name(name))) is not None:
-        if given:
-            raise PipelineError(f"{name!r} is a preset and takes no options; it stands for {preset!r}")
-        return resolve_pipeline(preset)
+        return _without(name, resolve_pipeline(preset), given)
     cls = find_pass(name)
     options = cls.info.options
     try:
@@ -83,3 +81,14 @@ def _instantiate(name: str, given: dict[str, list[str]]) -> list[Pass]:
         return [cls(**{key: options[key].parse(texts) for key, texts in given.items()})]
     except PipelineError as error:
         raise PipelineError(f"{cls.info.name}: {error}") from None
+
+
+def _without(preset: str, passes: list[Pass], given: Options) -> list[Pass]:
+    """The passes of a preset, less those that its one option names."""
+    if given.keys() - {"without"}:
+        raise PipelineError(f"{preset!r} is a preset, whose only option is `without`, as in {preset}(without=PASS)")
+    names = Option("without", tuple[str, ...], (), "").parse(given.get("without", ()))
+    unwanted, known = {canonical_name(current_name(name)) for name in names}, [step.info.name for step in passes]
+    if absent := sorted(unwanted.difference(known)):
+        raise PipelineError(f"{preset!r} has no pass {absent[0]!r}; it has {listing([*dict.fromkeys(known)], 20)}")
+    return [step for step in passes if step.info.name not in unwanted]

@@ -23,7 +23,8 @@ _SUBJECTS = {
     "layout": "convert-layout",
     "repair": "lower-ref-ops remove-stale-attrs remove-device report-retired-ops",
     "editing": """pin-input legalize-names obfuscate-names remove-attribute remove-control-dependencies remove-nodes
-        rename-attribute rename-node rename-op set-device sort-by-execution-order""",
+        rename-attribute rename-node rename-nodes rename-op replace-subgraph replace-weights set-device
+        sort-by-execution-order""",
 }
 BUILT_IN = {
     name: f"graphxform.passes.{subject}.{name.replace('-', '_')}"

@@ -8,16 +8,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.literals import parse_elements, parse_shape
+from graphxform.dialect.npz import read_arrays
 from graphxform.dialect.operation import Array
 from graphxform.dialect.types import Shape, TensorType, show_type
-from graphxform.errors import PipelineError, RunError, printable
+from graphxform.errors import PipelineError, RunError
 from graphxform.pipeline.interface import Names, as_list
 from graphxform.running.process import TIMEOUT
 
@@ -60,24 +60,9 @@ class Settings:
         if timeout is not None and not 0 < timeout <= 1e6:
             raise PipelineError(f"the timeout must be a number of seconds, up to a million, not {timeout}")
         shapes = {name: parse_shape(s) if isinstance(s, str) else Shape(s) for name, s in (input_shapes or {}).items()}
-        values = read_feeds(Path(feeds)) if isinstance(feeds, str | os.PathLike) else dict(feeds or {})
+        values = read_arrays(Path(feeds)) if isinstance(feeds, str | os.PathLike) else dict(feeds or {})
         names, program = (tuple(as_list(inputs)), tuple(as_list(outputs))), None if python is None else str(python)
         return cls(*names, shapes, values, signature, tolerance, program, trust, timeout or TIMEOUT)
-
-
-def read_feeds(path: Path) -> dict[str, Any]:
-    """The arrays of an .npz file by name. That of an .npy file has the name that numpy gives an unnamed one."""
-    try:
-        loaded = np.load(path)  # which refuses pickles
-        if isinstance(loaded, np.ndarray):
-            return {"arr_0": loaded}
-        with loaded:
-            return dict(loaded)
-    except OSError as error:
-        raise RunError(f"{printable(str(path))}: cannot read: {error.strerror or error}") from None
-    except (ValueError, EOFError, BadZipFile):
-        advice = "save numbers or strings, not objects, with numpy.savez(FILE, NAME=array)"
-        raise RunError(f"{printable(str(path))}: not a whole .npz file of plain arrays; {advice}") from None
 
 
 def given_value(name: str, value: Any, type: TensorType) -> Array:

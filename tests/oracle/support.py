@@ -45,7 +45,7 @@ def variable(name: str, value: Any, *, resource: bool = True, dtype: tf.DType | 
 
 
 def as_graph_def(graph: Any) -> Any:
-    return graph.as_graph_def() if isinstance(graph, tf.Graph) else graph
+    return graph.as_graph_def() if isinstance(graph, tf.Graph) else v1.GraphDef.FromString(graph.SerializeToString())
 
 
 def convert(graph: Any, pipeline: str = "standard", **names: Any) -> Any:

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import REF_VARIABLES
+from graphxform.dialect.state import ANONYMOUS
 from graphxform.dialect.types import TensorType, element_count
 from graphxform.errors import TensorError
 from graphxform.inspection.summary.values import Typed, full_name, type_fields
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's shared_name for "share with nothing"
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def weights(module: Module) -> list[Weight]:
             key = _string(node, "container"), _string(node, "shared_name")
             if key not in shared:
                 found.append(_weight(node, type, "variable", 0))
-            if key[1] and key[1] != _ANONYMOUS:
+            if key[1] and key[1] != ANONYMOUS:
                 shared.add(key)
     return sorted(found, key=lambda weight: -weight.bytes)
 
