@@ -100,24 +100,21 @@ def _join(first: _Part, second: _Part, links: dict[Node, Value], context: Contex
     """Copy the second model into the first."""
     module, other = first.module, second.module
     given = _given_types(first, second, links)
-    inputs = [
-        *first.values(module.inputs),
-        *(n.outputs[0] for n in other.graph.with_ops(PLACEHOLDERS) if n not in links),
-    ]
+    fed = {*module.graph.with_ops(PLACEHOLDERS), *other.graph.with_ops(PLACEHOLDERS)} - links.keys()
+    theirs = second.values(name for name in other.inputs if name in other.graph)  # a cut may have removed some
+    inputs = [*first.values(module.inputs), *(value for value in theirs if value.node not in links)]
     outputs = [*(v for v in first.values(module.outputs) if v not in links.values()), *second.values(other.outputs)]
-    steps = [node for node in module.graph if _is_initializer(node)]
-    twins = {
-        node.name: [node, twin] for node in steps if (twin := other.graph.get(node.name)) and _is_initializer(twin)
-    }
+    steps = {node.name: node for node in other.graph if _is_initializer(node)}
+    twins = {node: steps[node.name] for node in module.graph if _is_initializer(node) and node.name in steps}
     separate_state(module, other)
-    separate_names(module.graph, other.graph, {value.node for value in (*inputs, *outputs)}, context)
+    separate_names(module.graph, other.graph, fed | {value.node for value in outputs}, context)
     _lower_version(module, other, context)
     copies = module.graph.copy_nodes(other.graph)
     module.inputs, module.outputs = [v.name for v in inputs], [v.name for v in outputs]
     for placeholder, value in links.items():
         _feed(copies[placeholder], value, given[value])
-    for ours, theirs in twins.values():
-        ours.add_control_input(copies[theirs])
+    for step, twin in twins.items():
+        step.add_control_input(copies[twin])
     context.changed("nodes added", len(copies))
     context.changed("inputs connected", len(links))
     context.changed("initializers joined", len(twins))

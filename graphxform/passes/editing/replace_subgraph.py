@@ -28,8 +28,8 @@ class ReplaceSubgraph(Pass, lossy=True):
     The part is what lies between `inputs` and `outputs`, or else a name `scope`. A glob such as `*/gelu` replaces each
     scope that it matches. The node reads the tensors that enter the scope and gives those that leave it, both in the
     order of the file, unless `inputs` and `outputs` list them. The part's constants go with it: to pass a weight to
-    the node, name it in `inputs`. Whatever the rest of the graph still needs stays. The node is named after the scope or
-    the output, and preserved names can still be fetched.
+    the node, name it in `inputs`. Whatever the rest of the graph still needs stays. The node is named after the scope
+    or the output, and preserved names can still be fetched.
 
     Whether the op computes the same is not checked. Its dtypes are, if graphxform or `--op-defs` knows it; an unknown
     op needs every attribute spelt out, as in `attr="T=float32"`. The part must hold each loop and conditional whole.
@@ -128,7 +128,7 @@ def _check_ends(region: Region, editor: Editor, *, may_be_circular: bool) -> Non
         if reason := editor.against(value.node):
             raise PassError(f"{value.name!r} cannot be replaced: {reason}")
         flow = editor.analyses.flow(value.node)
-        may_be_dead = any(map(flow.may_be_dead, (*region.inputs, *region.awaited)))
+        may_be_dead = any(map(flow.may_be_dead, region.inputs)) or any(map(flow.may_be_dead, region.awaited))
         is_level = all(flow.in_loop(node) == flow.in_loop(value.node) for node in sources)
         if not is_level or may_be_dead != flow.may_be_dead(value):
             raise PassError(f"the subgraph of {value.name!r} holds only a part of a loop or a conditional")
