@@ -7,7 +7,7 @@ from graphxform.dialect import registry as ops
 from graphxform.dialect import semantics, tensors
 from graphxform.pipeline import registry as passes
 from graphxform.targets import registry as targets
-from tests.support import TESTDATA
+from tests.support import ROOT, TESTDATA
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -27,6 +27,7 @@ def scratch_registries(monkeypatch):
 
 @pytest.fixture
 def scratch_checkout(tmp_path, monkeypatch, scratch_registries):
-    """A working folder with a copy of `testdata`."""
+    """A working folder with a copy of `testdata`, and of the manual's plugin."""
     shutil.copytree(TESTDATA, tmp_path / "testdata")
+    shutil.copytree(ROOT / "docs", tmp_path / "docs", ignore=shutil.ignore_patterns("*.md", "images"))
     monkeypatch.chdir(tmp_path)
