@@ -6,9 +6,9 @@ from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
 from graphxform.ir.hints import drop_hint
 from graphxform.ir.value import Use
-from graphxform.passes.repair.formulas import READS, WRITES
 from graphxform.passes.repair.ordering import Ordering
 from graphxform.rewriting.editor import Editor
+from graphxform.rewriting.formulas import READS, WRITES
 
 _MENDED_HERE = ("input-type", "colocation", "cycle")
 

@@ -8,7 +8,7 @@ from graphxform.analysis.dataflow import Dataflow
 from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, MERGE
 from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Use
-from graphxform.passes.repair.formulas import OVERWRITES, READS, WRITES
+from graphxform.rewriting.formulas import OVERWRITES, READS, WRITES
 
 
 @dataclass(frozen=True)
