@@ -90,6 +90,12 @@ class Context:
         """Declare further outputs."""
         self._interface.outputs.update(dict.fromkeys(names))
 
+    def add_end(self, node: Node) -> None:
+        """Declare a new placeholder an input, or any other new node an output, also among the module's own."""
+        is_fed = node.op in PLACEHOLDERS
+        (self._interface.inputs if is_fed else self._interface.outputs)[node.name] = None
+        self._interface.added.append((f"{node.name}:0", is_fed))
+
     def is_looked_up(self, node: Node) -> bool:
         """Whether a loader looks at this very node, so that no other can take its name and stand in for it."""
         return node._name in self._interface.looked_up and node.graph.function is None

@@ -28,6 +28,7 @@ class Interface:
     changes: list[tuple[str, str | dict[int, str]]] = field(default_factory=list)
     fed_ports: dict[str, set[int]] = field(default_factory=dict)  # of the inputs that the user named
     guessed: frozenset[str] = frozenset()  # the outputs that nobody named
+    added: list[tuple[str, bool]] = field(default_factory=list)  # the ends that passes added, and whether each is fed
 
     def current(self, tensors: Iterable[str], since: int, *, fed: bool) -> list[str]:
         """What some nodes or tensors are called after the changes from `since` on. An input may be gone."""

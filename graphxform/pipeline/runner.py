@@ -32,6 +32,7 @@ def run_passes(
         ports = {kept: len(module.graph[kept].outputs) for kept in (*interface.inputs, *interface.outputs)}
         inputs, outputs = list(module.inputs), list(module.outputs)
         earlier = len(interface.changes)  # which the names above already show
+        already_added = len(interface.added)
         try:
             step.run(module, context)
         except Error as error:
@@ -41,6 +42,7 @@ def run_passes(
         finally:  # a pass that renames an output hands the name to another node
             module.inputs = interface.current(inputs, earlier, fed=True)
             module.outputs = interface.current(outputs, earlier, fed=False)
+        _add_ends(module, interface.added[already_added:])
         given_up = {name for name, new in interface.changes[earlier:] if isinstance(new, dict)}
         ports = {name: count for name, count in ports.items() if name not in given_up or name in interface.outputs}
         current = zip(interface.current(ports, earlier, fed=False), ports.values(), strict=True)
@@ -55,6 +57,14 @@ def run_passes(
         if watch:
             watch(step, module, interface, report.passes[-1])
     return report
+
+
+def _add_ends(module: Module, added: Sequence[tuple[str, bool]]) -> None:
+    """Extend a module's own inputs and outputs. Where it lists none, the new ones are found as the old ones are."""
+    if module.inputs:
+        module.inputs = [*module.inputs, *(name for name, is_fed in added if is_fed)]
+    if module.outputs:
+        module.outputs = [*module.outputs, *(name for name, is_fed in added if not is_fed)]
 
 
 def _has_outputs(node: Node | None, count: int) -> bool:
