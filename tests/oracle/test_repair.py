@@ -9,7 +9,7 @@ from tensorflow.python.framework import meta_graph
 
 import graphxform as gx
 from graphxform.dialect.forwarding import WITHOUT_REF
-from graphxform.passes.repair.formulas import READS, WRITES
+from graphxform.rewriting.formulas import READS, WRITES
 from tests.oracle.support import (
     X,
     assert_equal,
