@@ -1,0 +1,185 @@
+"""Handing the value of a variable from each write to the next access, also into functions and out of them."""
+
+from collections.abc import Mapping, Sequence
+
+from graphxform import Argument, Function, Graph, Node, Result, Rewriter, TensorType, Value
+from graphxform.analysis.effects import is_call, is_lowered
+from graphxform.analysis.reach import bodies_of, upstream
+from graphxform.dialect.control_flow import CALL_FORMS, DATAFLOW, FOR, WHILE
+from graphxform.ir.boundary import Port
+from graphxform.ir.derived import OUTPUT_SHAPES
+from graphxform.ir.hints import drop_hint
+from graphxform.ir.names import NameMaker
+from graphxform.ir.value import Use
+from graphxform.passes.state.ordering import accesses, check_order
+from graphxform.passes.state.trails import HINT, Trail, Trails
+from graphxform.passes.state.variables import Variable
+from graphxform.rewriting.editor import Editor
+from graphxform.rewriting.formulas import READS, WRITES
+from graphxform.rewriting.interfaces import Interfaces
+
+Slots = Mapping[int, Variable]
+Holders = Mapping[Variable, Node]  # for each variable a node whose input is the latest value
+
+
+def add_holder(value: Value, name: str) -> Node:
+    """A node that `rewrite` makes an Identity. Until then it is none, or the editor might take it for an anchor."""
+    return value.node.graph.add("Snapshot", [value], name=name)
+
+
+class Handing:
+    """Rewrites the accesses of variables as ops on values. First `check` a graph, and then `rewrite` it."""
+
+    def __init__(self, editor: Editor, trails: Trails) -> None:
+        self._editor, self._trails, self._interfaces = editor, trails, Interfaces(editor)
+        self._open: set[str] = set()  # the functions being rewritten
+
+    def check(self, graph: Graph, trails: Mapping[Variable, Trail], live: set[Node]) -> None:
+        """Raise if the accesses in a graph, of which the `live` nodes are sure to run, have no form on values."""
+        order = list(graph.execution_order())
+        position = {node: index for index, node in enumerate(order)}
+        for variable, trail in trails.items():
+            for node in sorted({use.node for use in trail.uses}, key=position.__getitem__):
+                if reason := self._against(node, trail, live):
+                    raise variable.refusal(node, reason)
+        check_order(order, trails, live, self._editor.context)
+
+    def rewrite(self, graph: Graph, trails: Mapping[Variable, Trail], holders: Holders) -> None:
+        """Rewrite a graph in which the sources of the trails are values already, and leave the last ones in holders."""
+        slots: dict[Node, dict[int, Variable]] = {}
+        timed = {variable: accesses(trail, self._editor.context) for variable, trail in trails.items()}
+        for variable, trail in trails.items():
+            for use in trail.uses:
+                slots.setdefault(use.node, {})[use.slot] = variable
+        for node in [node for node in graph.execution_order() if node in slots and not isinstance(node, Result)]:
+            given = dict(sorted(slots[node].items()))
+            for slot, variable in given.items():
+                if node in timed[variable]:
+                    self._read_latest(Use(node, slot), holders[variable])
+            taken = {slot: variable for slot, variable in given.items() if node in trails[variable].takers}
+            written = [variable for variable in dict.fromkeys(taken.values()) if node in trails[variable].writes]
+            if any(node in trails[variable].forwards for variable in given.values()):
+                _retype_identity(node)
+            elif taken:
+                values = self._call(node, taken, written) if is_call(node) else self._lower(node)
+                for variable, value in zip(written, values, strict=False):
+                    holders[variable].set_input(0, value)
+        for holder in holders.values():
+            holder.op = "Identity"
+
+    def _against(self, node: Node, trail: Trail, live: set[Node]) -> str | None:
+        editor = self._editor
+        if node in editor.faulty:
+            return "is faulty"
+        if node not in trail.takers:
+            return None
+        if node.op in DATAFLOW or (node in trail.writes and editor.analyses.is_confined(node)):
+            return "uses it in a TensorFlow 1 loop or branch that raise-control-flow cannot raise"
+        if node in trail.writes and node not in live:
+            return "writes to it, but no result that is sure to be needed waits for that"
+        if is_call(node):
+            is_recursive = not self._open.isdisjoint(node.callees)
+            reason = "its function is recursive" if is_recursive else self._interfaces.against(node)
+            return reason and f"cannot take it as a value: {reason}"
+        if node.op not in WRITES and node.op not in READS and node.op != HINT:
+            return f"is {node.op}, which has no form on values"
+        return (reason := editor.against(node)) and f"cannot be replaced: {reason}"
+
+    def _read_latest(self, use: Use, holder: Node) -> None:
+        old, latest = use.node.inputs[use.slot], holder.inputs[0]
+        if old is not latest:
+            old.redirect(use, latest)
+            for wait in self._editor.waits_behind(old) if old.node.producers else ():
+                use.node.add_control_input(wait)
+
+    def _lower(self, node: Node) -> list[Value]:
+        rw = Rewriter(self._editor, node)
+        if node.op == HINT:
+            rw.commit(rw.add("NoOp"))
+            return []
+        value = (WRITES.get(node.op) or READS[node.op])(node, rw)
+        rw.commit(value)
+        return [value]
+
+    def _call(self, node: Node, taken: Slots, written: Sequence[Variable]) -> list[Value]:
+        """Make a call, a conditional or a loop take values. Return those that it leaves in the written variables."""
+        form, count = CALL_FORMS[node.op], len(node.outputs)
+        passed = {slot - form.own_inputs: variable for slot, variable in taken.items()}
+        is_loop, outer = form is WHILE or form is FOR, set(self._open)
+        self._open |= set(node.callees)
+        functions, bodies = self._interfaces.own(node), bodies_of(node)
+        returned = [passed] if is_loop else []
+        for function in functions:
+            arguments = {position + (form is FOR): variable for position, variable in passed.items()}
+            if function in bodies:
+                returned.append(self._function(node, function, arguments, () if is_loop else written))
+            elif writer := self._writer(function, arguments):
+                raise writer[0].refusal(writer[1], "writes to it in the condition of a loop")
+            else:
+                self._function(node, function, arguments, ())
+        self._open = outer
+        if any(each != returned[0] for each in returned):
+            raise next(iter(taken.values())).refusal(node, "decides as it runs which variable an output stands for")
+        added = [] if is_loop else [None] * len(written)
+        new = self._interfaces.rebuild(node, node.inputs, [*range(count), *added])
+        ports = {variable: port for port, variable in passed.items()}
+        return [new.outputs[ports[variable]] for variable in written] if is_loop else list(new.outputs[count:])
+
+    def _writer(self, function: Function, arguments: Slots) -> tuple[Variable, Node] | None:
+        trails = self._follow(function, arguments).items()
+        return next(((variable, n) for variable, trail in trails for n in function.graph if n in trail.writes), None)
+
+    def _follow(self, function: Function, arguments: Slots) -> dict[Variable, Trail]:
+        sources: dict[Variable, list[Value]] = {}
+        declared = function.arguments
+        for position, variable in arguments.items():
+            sources.setdefault(variable, []).append(declared[position].value)
+        return {variable: self._trails.follow(values) for variable, values in sources.items()}
+
+    def _function(self, call: Node, function: Function, arguments: Slots, appended: Sequence[Variable]) -> Slots:
+        """Rewrite a function, and append results for some variables. Return those that it returned already."""
+        graph, trails, declared = function.graph, self._follow(function, arguments), function.arguments
+        self.check(graph, trails, _sure_to_run(call, function))
+        holders: dict[Variable, Node] = {}
+        for position, variable in arguments.items():
+            _retype_port(declared[position], variable)
+            if variable not in holders:
+                holders[variable] = add_holder(declared[position].value, graph.unique_name("state"))
+        self.rewrite(graph, trails, holders)
+        owners = {result: variable for variable, trail in trails.items() for result in trail.returned}
+        returned = {port: owners[result] for port, result in enumerate(function.results) if result in owners}
+        for result in filter(owners.__contains__, function.results):
+            _retype_port(result, owners[result])
+            result.set_input(0, holders[owners[result]].outputs[0])
+        maker, names = NameMaker(), {port.name for port in (*declared, *function.results)}
+        for variable in appended:
+            names.add(name := maker.make("next_state", names))
+            function.add_result(name, holders[variable])
+        self._editor.remove_unused(holders.values())
+        return returned
+
+
+def _sure_to_run(call: Node, function: Function) -> set[Node]:
+    """The nodes of a function that run whenever its caller does. A session prunes the others in some settings."""
+    form = CALL_FORMS[call.op]
+    is_whole = not (is_lowered(call) or call.graph.function) or function not in bodies_of(call) or not call.is_used
+    pairs = zip(function.results, call.outputs, strict=False)
+    results = function.results if is_whole or form is WHILE else [result for result, value in pairs if value.is_used]
+    is_awaited = not is_lowered(call) or form is WHILE or call.control_users
+    return upstream([*results, *(function.control_results if is_awaited else ())])
+
+
+def _retype_identity(node: Node) -> None:
+    dtypes = [value.dtype.base for value in node.inputs]
+    if node.op == "RefIdentity":
+        node.op = "Identity"
+    node.attrs["T"] = dtypes if node.op == "IdentityN" else dtypes[0]
+    drop_hint(node)  # which may have been the handle's
+
+
+def _retype_port(port: Port, variable: Variable) -> None:
+    port.dtype, port.handle_data = variable.type.dtype, ()
+    if isinstance(port, Argument):
+        port.resource_id, port.value.type = None, TensorType(variable.type.dtype)
+        for name in ("_handle_dtypes", "_handle_shapes", OUTPUT_SHAPES):
+            port.attrs.pop(name, None)

@@ -1,0 +1,84 @@
+"""The proof that a graph leaves one order for the reads and writes of each variable."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from graphxform import Context, Node, Result
+from graphxform.analysis.ancestry import ancestry
+from graphxform.dialect.forwarding import PASS_THROUGH, RESHAPING
+from graphxform.ir.closure import closure
+from graphxform.passes.state.trails import HINT, Trail
+from graphxform.passes.state.variables import Variable
+from graphxform.pipeline.context import label
+
+_TIMELESS = frozenset({"VarIsInitializedOp", "IsVariableInitialized", HINT})
+_VIEWS = (PASS_THROUGH - {"Snapshot"}) | RESHAPING
+
+
+def accesses(trail: Trail, context: Context) -> set[Node]:
+    """The nodes for which it matters what the variable holds when they run."""
+
+    def matters(node: Node) -> bool:
+        if node in trail.writes:
+            return True
+        if isinstance(node, Result) or node.op in _TIMELESS:
+            return False
+        if context.is_guessed(node) and not node.control_inputs and _is_bare_read(node):
+            return False  # TensorFlow adds such a read to every variable
+        return node not in trail.forwards or context.is_output(node)
+
+    return {use.node for use in trail.uses if matters(use.node)}
+
+
+def check_order(order: Sequence[Node], trails: Mapping[Variable, Trail], live: set[Node], context: Context) -> None:
+    """Raise unless every access waits for the write before it in `order`, and every write for the reads before it."""
+    position = {node: index for index, node in enumerate(order)}
+    events = {v: sorted(accesses(trail, context) & live, key=position.__getitem__) for v, trail in trails.items()}
+    readers = {(v, node): _readers(node, trails[v], live) for v, nodes in events.items() for node in nodes}
+    marked = {node: index for index, node in enumerate(dict.fromkeys(n for each in readers.values() for n in each))}
+    behind = ancestry(order, list(marked), lambda node: node.producers)
+
+    def follows(node: Node, other: Node) -> bool:
+        return node is other or bool(behind[node] >> marked[other] & 1)
+
+    for variable, nodes in events.items():
+        steps = [(node, readers[variable, node]) for node in nodes]
+        _check_variable(variable, trails[variable], steps, follows, context)
+
+
+def _check_variable(
+    variable: Variable,
+    trail: Trail,
+    steps: Sequence[tuple[Node, list[Node]]],
+    follows: Callable[[Node, Node], bool],
+    context: Context,
+) -> None:
+    last: list[Node] = []
+    reads: list[Node] = []
+    fetched = None
+    for node, readers in steps:
+        is_write = node in trail.writes
+        for other in (*last, *(reads if is_write else ())):
+            if not follows(node, other):
+                write, second = (node, other) if is_write else (other, node)
+                advice = "; name the outputs if not all are needed" * any(map(context.is_guessed, node.graph))
+                raise variable.refusal(second, f"may run before or after {label(write)!r} writes to it{advice}")
+        if is_write and fetched:
+            raise variable.refusal(fetched, f"is an output that shares the buffer which {label(node)!r} overwrites")
+        if is_write:
+            last, reads = [node], []
+        else:
+            reads += readers
+        if context.is_output(node) and (node in trail.forwards or any(v.dtype.is_ref for v in node.outputs)):
+            fetched = node
+
+
+def _readers(node: Node, trail: Trail, live: set[Node]) -> list[Node]:
+    """A node, and those that read a ref variable's buffer through it, as they do through a Reshape."""
+    if node in trail.takers:
+        return [node]
+    found = closure([node], lambda n: [use.node for _, use in n.output_uses()] if n.op in _VIEWS else ())
+    return sorted(live.intersection(found), key=lambda each: each.name)
+
+
+def _is_bare_read(node: Node) -> bool:
+    return node.op in ("Identity", "ReadVariableOp") and not node.inputs[0].node.producers
