@@ -1,33 +1,28 @@
 """What will matter when a model is converted, each with the pass or flag that deals with it."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.resources import outermost, table_initializers
-from graphxform.dialect.control_flow import CALL_FORMS, IF, SWITCH
-from graphxform.dialect.dtypes import DType
 from graphxform.dialect.registry import op_def_bytes
-from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.state import OPTIMIZER
 from graphxform.errors import counted
 from graphxform.formats.source import source_of
+from graphxform.inspection.inference import Types
+from graphxform.inspection.summary import training
 from graphxform.inspection.summary.ends import End
+from graphxform.inspection.summary.remedies import Remedies, spelt
 from graphxform.inspection.summary.screen import first_few
 from graphxform.inspection.summary.values import full_name
 from graphxform.inspection.summary.weights import Weight
-from graphxform.ir.closure import closure
 from graphxform.ir.islands import is_island
 from graphxform.ir.module import Module
-from graphxform.ir.names import is_legal_name
 from graphxform.ir.node import Node
 from graphxform.ir.verifier import faulty_nodes
 
-_PHASE = re.compile(r"train|phase", re.IGNORECASE)
-_KEEP_PROBABILITY = re.compile(r"keep_?prob", re.IGNORECASE)
-_BATCH_NORMS = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
+_EXPORT_AGAIN = "no flag turns that off: export the model for inference"
+_MAX_PINS = 3
 
 
 @dataclass(frozen=True)
@@ -40,18 +35,21 @@ class Concern:
     nodes: list[str]
 
 
-def concerns(module: Module, weights: list[Weight], outputs: list[End]) -> list[Concern]:
+def concerns(module: Module, weights: list[Weight], outputs: list[End], types: Types) -> list[Concern]:
     """All that applies to a module, the most pressing first."""
     nodes = list(module.nodes())
+    updates, flags = [node for node in nodes if OPTIMIZER.match(node.op)], training.flags(module)
+    remedies = Remedies(module, outputs, is_training=bool(updates))
     return [
         *_faults(module),
         *_custom_ops(module, nodes),
         *_quantized(nodes),
-        *_variables(module, weights),
+        *_variables(module, weights, remedies),
         *_tables(module),
-        *_optimizer(nodes, outputs),
-        *_flags(module),
-        *_batch_statistics(module, nodes),
+        *_optimizer(module, updates, remedies),
+        *_flags(flags, remedies),
+        *_training_mode(module, nodes, types, flags, remedies),
+        *_layout(nodes, types),
         *_devices(nodes),
         *_islands(module),
     ]
@@ -73,18 +71,28 @@ def _quantized(nodes: list[Node]) -> Iterator[Concern]:
     dtypes = {node: [str(v.dtype.base) for v in node.outputs if v.dtype.is_quantized] for node in nodes}
     if found := [node for node in nodes if dtypes[node]]:
         finding = f"{counted(len(found), 'quantized node')}: {_commonest(d for n in found for d in dtypes[n])}"
-        yield Concern("quantized types", finding, "-p legalize-types, or -p lower-quantized", _names(found))
+        is_legalized = any(node.op == "Bitcast" for node in found)  # which is what legalize-types leaves
+        advice = "-p lower-quantized" if is_legalized else "-p legalize-types, or -p lower-quantized"
+        yield Concern("quantized types", finding, advice, _names(found))
 
 
-def _variables(module: Module, weights: list[Weight]) -> Iterator[Concern]:
-    if names := [weight.name for weight in weights if weight.kind == "variable"]:
-        if all((node := module.graph.get(name)) and node.op == "_Arg" for name in names):
-            advice = "they are _Arg nodes: use --to graphdef on the original model"
-        elif source_of(module).saved_model and module.exports.has_signatures:
-            advice = "--to graphdef freezes them"
-        else:
-            advice = "--to graphdef --checkpoint PREFIX --outputs NAME freezes them"
-        yield Concern("variables", counted(len(names), "variable"), advice, names)
+def _variables(module: Module, weights: list[Weight], remedies: Remedies) -> Iterator[Concern]:
+    if not (names := [weight.name for weight in weights if weight.kind == "variable"]):
+        return
+    finding, initializer = counted(len(names), "variable"), remedies.initializer
+    updated = remedies.updated_variables()
+    if all((node := module.graph.get(name)) and node.op == "_Arg" for name in names):
+        yield Concern("variables", finding, "they are _Arg nodes: use --to graphdef on the original model", names)
+    elif initializer and not module.exports.is_meta_graph:
+        yield Concern("variables", f"{finding} that freezing had to keep", f"run {initializer.name} first", names)
+    elif not (initializer or (len(updated) == len(names) and not module.exports.is_meta_graph)):
+        yield Concern("variables", finding, f"{remedies.freezing} freezes them", names)
+    else:
+        yield Concern("variables", finding, "they hold state, so they cannot be frozen", names)
+    if updated:
+        advice = f"{remedies.for_inference}-p 'expose-state deploy' makes them inputs and outputs"
+        advice = advice if remedies.can_expose_state() else "only a runtime with variables can run that"
+        yield Concern("state", f"each call updates {counted(len(updated), 'variable')}", advice, updated)
 
 
 def _tables(module: Module) -> Iterator[Concern]:
@@ -93,47 +101,53 @@ def _tables(module: Module) -> Iterator[Concern]:
         yield Concern("tables", f"tables are initialized by {first_few(names, 40)}", advice, names)
 
 
-def _optimizer(nodes: list[Node], outputs: list[End]) -> Iterator[Concern]:
-    if updates := [node for node in nodes if OPTIMIZER.match(node.op)]:
-        name = outputs[0].name if outputs and is_legal_name(outputs[0].name) else "NAME"
-        finding = counted(len(updates), "optimizer update")
-        yield Concern("optimizer", finding, f"-p prune --outputs {name}", _names(updates))
+def _optimizer(module: Module, updates: list[Node], remedies: Remedies) -> Iterator[Concern]:
+    if updates:
+        passes = "prune" if all(node.graph is module.graph for node in updates) else "deploy"
+        advice = (
+            f"{remedies.freezing} drops them" if module.exports.is_meta_graph else f"-p {passes} {remedies.outputs}"
+        )
+        yield Concern("optimizer", counted(len(updates), "optimizer update"), advice, _names(updates))
 
 
-def _flags(module: Module) -> Iterator[Concern]:
-    flags = {node: value for node in module.graph if node.op in PLACEHOLDERS and (value := _value_for_inference(node))}
+def _flags(flags: dict[Node, str], remedies: Remedies) -> Iterator[Concern]:
     if flags:
-        node, value = min(flags.items(), key=lambda item: not _PHASE.search(item[0].name))
-        name = node.name if is_legal_name(node.name) and ">" not in node.name else "NAME"
-        doubt = "" if _PHASE.search(node.name) or _KEEP_PROBABILITY.search(node.name) else "possible "
+        doubt = "" if any(map(training.is_certain, flags)) else "possible "
         finding = f"{doubt}training flag{'s' * (len(flags) > 1)}: {first_few(_names(flags), 50)}"
-        freezing = "--to graphdef " * any(module.graph.get(fed) is node for fed in module.exports.inputs)
-        advice = f"{freezing}-p 'pin-input(name={name}, value={value}) deploy'"  # a signature's input cannot just go
-        yield Concern("training flags", finding, advice, _names(flags))
+        yield Concern("training flags", finding, _pinning(flags, remedies), _names(flags))
 
 
-def _value_for_inference(node: Node) -> str | None:
-    """What to pin a placeholder to, if it looks like a switch between training and inference."""
-    if not node.outputs or not node.is_used or node.outputs[0].shape not in (None, (), (1,)):
-        return None
-    if node.outputs[0].dtype != DType.bool_:
-        return "1" if _KEEP_PROBABILITY.search(node.name) else None
-    copies = closure([node], lambda n: [user for user in n.consumers if user.op in ("Identity", "Squeeze")])
-    uses = (use for copy in copies for _, use in copy.output_uses())
-    branches = any(use.slot == 1 if use.node.op in SWITCH else CALL_FORMS.get(use.node.op) is IF for use in uses)
-    return "false" if branches or _PHASE.search(node.name) else None
+def _pinning(flags: dict[Node, str], remedies: Remedies) -> str:
+    """The options that pin the flags, or one that may be a flag, and drop the branches that this leaves untaken."""
+    chosen = ([node for node in flags if training.is_certain(node)] or list(flags)[:1])[:_MAX_PINS]
+    pipeline = " ".join([*(f"pin-input(name={spelt(node)}, value={flags[node]})" for node in chosen), "deploy"])
+    return f"{remedies.for_inference}-p " + (f"'{pipeline}'" if chosen else pipeline)
 
 
-def _batch_statistics(module: Module, nodes: list[Node]) -> Iterator[Concern]:
-    flags = {node: node.attrs.raw.get("is_training") for node in nodes if node.op in _BATCH_NORMS}
-    if found := [node for node, flag in flags.items() if flag is None or flag.value is True]:  # the default is true
-        finding = f"{counted(len(found), 'batch norm')} in training mode"
-        flow = Dataflow(module.graph)
-        if any(node.graph is module.graph and not flow.may_be_dead(node) for node in found):
-            advice = "no flag turns them off: export the model for inference"
+def _training_mode(
+    module: Module, nodes: list[Node], types: Types, flags: dict[Node, str], remedies: Remedies
+) -> Iterator[Concern]:
+    norms, masks = training.batch_norms(nodes, types), training.dropouts(nodes)
+    needed, certain = training.needed_by(module, remedies.ends) if norms or masks else (set(), set())
+    if norms := [node for node in norms if node in needed]:
+        finding = f"{counted(len(norms), 'batch norm')} in training mode"
+        if not certain.isdisjoint(norms):
+            advice = _EXPORT_AGAIN
         else:
-            advice = "-p deploy drops those on branches that are not taken"
-        yield Concern("training mode", finding, advice, _names(found))
+            advice = "pinning the flag drops them" if flags else f"{_pinning({}, remedies)} drops untaken branches"
+        yield Concern("training mode", finding, advice, _names(norms))
+    if masks := [node for node in masks if node in certain]:
+        yield Concern(
+            "dropout", f"dropout is always on at {first_few(_names(masks), 50)}", _EXPORT_AGAIN, _names(masks)
+        )
+
+
+def _layout(nodes: list[Node], types: Types) -> Iterator[Concern]:
+    formats = {node: attr.value for node in nodes if (attr := node.attrs.raw.get("data_format"))}
+    found = [n for n, name in formats.items() if name in ("NCHW", "NCDHW") and not training.is_layer_norm(n, types)]
+    if found:
+        finding = f"{counted(len(found), 'node')} in {_commonest(formats[n] for n in found)}, which a CPU may refuse"
+        yield Concern("layout", finding, "-p 'convert-layout(to=NHWC)'", _names(found))
 
 
 def _devices(nodes: list[Node]) -> Iterator[Concern]:

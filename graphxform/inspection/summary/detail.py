@@ -6,7 +6,7 @@ from typing import Any
 from graphxform.dialect.attributes import Attr
 from graphxform.errors import NotFoundError, listing, suggestion
 from graphxform.inspection.inference import Types
-from graphxform.inspection.summary.ends import behind_proxy
+from graphxform.inspection.summary.roles import behind_proxy
 from graphxform.inspection.summary.screen import WIDTH, Row, table
 from graphxform.inspection.summary.search import CallPaths, path_text
 from graphxform.inspection.summary.values import Typed, as_words, full_name, plain, type_fields, value_name

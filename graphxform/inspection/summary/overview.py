@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass
+from textwrap import TextWrapper
 from typing import Any
 
 from graphxform.errors import counted
@@ -16,6 +17,8 @@ from graphxform.lines import Line, as_text
 
 _LARGEST, _LARGEST_SHOWN = 20, 3
 _SIGNATURES_SHOWN = 2
+_CONCERN_LINES = 14
+_ADVICE = TextWrapper(WIDTH, "    ->  ", " " * 8, break_long_words=False, break_on_hyphens=False)
 
 
 @dataclass(frozen=True)
@@ -101,14 +104,15 @@ class Summary:
         return Section(f"Parameters: {sum(t.elements for t in sums):,} in {_size(sum(t.bytes for t in sums))}", rows)
 
     def _concerns(self) -> list[Line]:
-        """One line for each, and a second for its advice while there is room: a command is no use cut short."""
+        """One line for each, and more for its advice while there is room: a command is no use cut short."""
         lines = [Line("What matters next", "heading")] if self.concerns else []
-        spare = 10 - len(self.concerns)
+        spare = _CONCERN_LINES - len(self.concerns)
         for concern in self.concerns:
             text = f"  {concern.finding}  ->  {concern.advice}"
-            if shorten(text) != text and spare > 0:
-                spare -= 1
-                lines += [Line(shorten(f"  {concern.finding}"), "warning"), Line(shorten(f"    ->  {concern.advice}"))]
+            advice = _ADVICE.wrap(concern.advice)
+            if shorten(text) != text and spare >= len(advice):
+                spare -= len(advice)
+                lines += [Line(shorten(f"  {concern.finding}"), "warning"), *(Line(shorten(part)) for part in advice)]
             else:
                 lines.append(Line(shorten(text), "warning"))
         return lines
@@ -134,7 +138,7 @@ def summarize(module: Module) -> Summary:
         ops=dict(sorted(ops.items(), key=lambda item: (-item[1], item[0]))),
         parameters=totals(found),
         largest=found[:_LARGEST],
-        concerns=concerns(module, found, outputs),
+        concerns=concerns(module, found, outputs, types),
     )
 
 
