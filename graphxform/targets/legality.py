@@ -20,7 +20,7 @@ from graphxform.pipeline.context import Context
 from graphxform.targets.target import EVERY_OP, Condition, Objection, Target
 
 FAULTY = Objection("TensorFlow itself refuses it", "`graphxform check` says why")
-_NO_STATE = "freeze it with its checkpoint, or if it changes, export the model with it as an input and an output"
+_NO_STATE = "freeze it with its checkpoint, or if it changes, add -p 'expose-state deploy'"
 _SHAPE_QUERIES = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 
 

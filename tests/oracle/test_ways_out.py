@@ -308,8 +308,20 @@ def test_groups_of_integers_are_not_made_depthwise():
     compare(is_grouped, lambda x: tf.nn.conv2d(x, weights, 1, "SAME"), (noise(1, 3, 3, 2) * 9).astype(np.int32))
 
 
+@pytest.mark.parametrize(("shape", "length"), [((2, 1, 16), 16), ((9,), 9), ((3, 10), 8), ((3, 5), 12)])
+def test_a_stretch_of_complex_numbers_becomes_real(shape, length):
+    def build(x):
+        spectrum = tf.signal.rfft(x, [length])
+        phase = tf.exp(1j * tf.cast(tf.math.angle(spectrum), tf.complex64))
+        masked = tf.cast(tf.sigmoid(tf.math.real(spectrum)), tf.complex64) * phase
+        mixed = masked - tf.math.conj(spectrum) * tf.complex(0.5, tf.math.imag(spectrum))
+        return tf.signal.irfft(mixed, [length])
+
+    compare(lambda node: any(v.dtype == gx.DType.complex64 for v in node.inputs), build, noise(*shape), atol=1e-4)
+
+
 def test_no_rule_goes_untested():
     named_above = """FloorDiv ResizeArea ResizeBicubic ScaleAndTranslate Einsum MaxPool3D ExtractImagePatches
-        SpaceToBatchND BatchToSpaceND Conv2D Assert While""".split()  # While is in test_targets.py
+        SpaceToBatchND BatchToSpaceND Conv2D Assert Angle IRFFT While""".split()  # While is in test_targets.py
     tested = {*UNARY, *BINARY, *named_above, *dict(ON_IMAGES)}
     assert [rule for rule in RULES if rule.ops.isdisjoint(tested)] == []

@@ -5,6 +5,7 @@ A rule leads from a rarer op to commoner ones, never back. Of several rules for 
 
 from graphxform.passes.lowering.ways_out import (
     attention,
+    complex_numbers,
     control,
     convolutions,
     elementwise,
@@ -14,5 +15,5 @@ from graphxform.passes.lowering.ways_out import (
 )
 from graphxform.rewriting.rules import Rule
 
-_FAMILIES = (variants, attention, control, convolutions, elementwise, normalizations, resizing)
+_FAMILIES = (variants, attention, complex_numbers, control, convolutions, elementwise, normalizations, resizing)
 RULES = [item for family in _FAMILIES for item in vars(family).values() if isinstance(item, Rule)]
