@@ -50,6 +50,9 @@ class Report:
 
     passes: list[PassReport] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self._added_outputs: list[str] = []  # the tensors that passes made outputs, which a signature should serve
+
     @property
     def changed(self) -> bool:
         """Whether any pass changed anything."""

@@ -42,7 +42,8 @@ def run_passes(
         finally:  # a pass that renames an output hands the name to another node
             module.inputs = interface.current(inputs, earlier, fed=True)
             module.outputs = interface.current(outputs, earlier, fed=False)
-        _add_ends(module, interface.added[already_added:])
+        report._added_outputs = interface.current(report._added_outputs, earlier, fed=False)
+        _add_ends(module, report, interface.added[already_added:])
         given_up = {name for name, new in interface.changes[earlier:] if isinstance(new, dict)}
         ports = {name: count for name, count in ports.items() if name not in given_up or name in interface.outputs}
         current = zip(interface.current(ports, earlier, fed=False), ports.values(), strict=True)
@@ -59,12 +60,14 @@ def run_passes(
     return report
 
 
-def _add_ends(module: Module, added: Sequence[tuple[str, bool]]) -> None:
+def _add_ends(module: Module, report: Report, added: Sequence[tuple[str, bool]]) -> None:
     """Extend a module's own inputs and outputs. Where it lists none, the new ones are found as the old ones are."""
     if module.inputs:
         module.inputs = [*module.inputs, *(name for name, is_fed in added if is_fed)]
+    outputs = [name for name, is_fed in added if not is_fed]
+    report._added_outputs += outputs
     if module.outputs:
-        module.outputs = [*module.outputs, *(name for name, is_fed in added if not is_fed)]
+        module.outputs = [*module.outputs, *outputs]
 
 
 def _has_outputs(node: Node | None, count: int) -> bool:
