@@ -320,8 +320,15 @@ def test_a_stretch_of_complex_numbers_becomes_real(shape, length):
     compare(lambda node: any(v.dtype == gx.DType.complex64 for v in node.inputs), build, noise(*shape), atol=1e-4)
 
 
+def test_complex_tensors_are_made_from_their_parts():
+    def is_refused(node):
+        return node.op in ("Cast", "Exp") and node.outputs[0].dtype == gx.DType.complex64
+
+    compare(is_refused, lambda x: tf.math.imag(tf.exp((0.5 + 1j) * tf.cast(x, tf.complex64))), noise(5))
+
+
 def test_no_rule_goes_untested():
     named_above = """FloorDiv ResizeArea ResizeBicubic ScaleAndTranslate Einsum MaxPool3D ExtractImagePatches
-        SpaceToBatchND BatchToSpaceND Conv2D Assert Angle IRFFT While""".split()  # While is in test_targets.py
+        SpaceToBatchND BatchToSpaceND Conv2D Assert Angle Exp IRFFT While""".split()  # While is in test_targets.py
     tested = {*UNARY, *BINARY, *named_above, *dict(ON_IMAGES)}
     assert [rule for rule in RULES if rule.ops.isdisjoint(tested)] == []

@@ -6,7 +6,7 @@ from where they began. The complex ops go once nothing reads them. A Fourier tra
 
 import numpy as np
 
-from graphxform import Node, Rewriter, Value, rule
+from graphxform import DType, Node, Rewriter, Value, rule
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.operation import Array
 from graphxform.passes.lowering.ways_out.sizes import known_sizes
@@ -35,6 +35,17 @@ def inverse_transform(node: Node, rw: Rewriter) -> Value:
     weights = np.select([2 * bins > length, (bins == 0) | (2 * bins == length)], [0, 1], 2) / length
     real, imaginary = _Splitter(rw).both(node.inputs[0])
     return rw.op("Sub", _times(real, weights * cosines, rw), _times(imaginary, weights * sines, rw))
+
+
+@rule("Cast", "Exp", counts=_SPLIT)
+def from_parts(node: Node, rw: Rewriter) -> Value | None:
+    """For a runtime that has complex tensors, but few ops on them."""
+    source, dtype = node.inputs[0], node.outputs[0].dtype
+    if dtype != DType.complex64 or source.dtype != (DType.float32 if node.op == "Cast" else dtype):
+        return None
+    if node.op == "Cast":
+        return rw.op("Complex", source, rw.op("ZerosLike", source))
+    return rw.op("Complex", *_exponential(*_Splitter(rw).both(source), rw))
 
 
 class _Splitter:
@@ -78,8 +89,7 @@ class _Splitter:
         op = self._rw.op
         (real, imaginary), *others = (self.both(value, steps) for value in node.inputs)
         if node.op == "Exp":
-            size = op("Exp", real)
-            return op("Mul", size, op("Cos", imaginary)), op("Mul", size, op("Sin", imaginary))
+            return _exponential(real, imaginary, self._rw)
         if others:
             return op(node.op, real, others[0][0]), op(node.op, imaginary, others[0][1])
         return real, op("Neg", imaginary) if node.op == "Conj" else imaginary
@@ -90,6 +100,11 @@ class _Splitter:
         if b and d:
             return op("Sub", op("Mul", a, c), op("Mul", b, d)), op("Add", op("Mul", a, d), op("Mul", b, c))
         return op("Mul", a, c), op("Mul", b, c) if b else op("Mul", a, d) if d else None
+
+
+def _exponential(real: Value, imaginary: Value, rw: Rewriter) -> tuple[Value, Value]:
+    size = rw.op("Exp", real)
+    return rw.op("Mul", size, rw.op("Cos", imaginary)), rw.op("Mul", size, rw.op("Sin", imaginary))
 
 
 def _waves(node: Node, rw: Rewriter) -> tuple[int, Array, Array]:
