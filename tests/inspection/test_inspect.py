@@ -102,6 +102,35 @@ def test_the_prediction_of_a_training_graph_comes_first(loss):
     assert "-p prune --outputs dense" in str(inspect(model))
 
 
+def test_a_loss_gives_way_to_the_logits_that_it_flattens():
+    flatten = [op("size", "Shape", "dense"), op("flat", "Reshape", "dense", "size"), op("spare", "Shape", "flat")]
+    model = trainer(*flatten, op("error", "SoftmaxCrossEntropyWithLogits", "flat", "labels"))
+    assert names(model, "outputs") == ["dense"]
+
+
+def test_a_term_of_the_loss_is_no_prediction():
+    terms = [op("error", "Sub", "dense", "labels"), op("size", "L2Loss", "dense"), op("total", "Add", "error", "size")]
+    assert names(trainer(*terms), "outputs") == ["dense", "total"]
+
+
+def test_an_input_may_be_its_own_label():
+    assert names(trainer(op("error", "Sub", "dense", "x"), op("total", "Square", "error")), "outputs")[0] == "dense"
+
+
+def test_the_copy_for_inference_comes_first_and_labels_may_share_a_queue():
+    queue = node("queue", "FIFOQueueV2", component_types=[F32, F32])
+    batch = node("batch", "QueueDequeueV2", "queue", component_types=[F32, F32])
+    test = [queue, batch, op("boxes", "MatMul", "batch", "w"), op("miss", "Sub", "boxes", "batch:1")]
+    model = trainer(op("deep", "Tanh", "dense"), op("error", "Sub", "deep", "labels"), *test)
+    assert names(model, "outputs") == ["boxes", "deep", "miss"]
+    assert "-p prune --outputs boxes --inputs batch" in str(inspect(model))
+
+
+def test_counters_and_shapes_are_no_outputs():
+    model = graph_def(placeholder("x"), op("size", "Shape", "x"), op("y", "Relu", "x"))
+    assert names(model, "outputs") == ["y"]
+
+
 def test_leftovers_are_outputs_only_if_nothing_else_is():
     assert names(graph_def(placeholder("x"), const("c", 1.0), op("y", "Relu", "x")), "outputs") == ["y"]
     assert names(graph_def(placeholder("x"), const("c", 1.0)), "outputs") == ["c"]

@@ -90,7 +90,8 @@ def _variables(module: Module, weights: list[Weight], remedies: Remedies) -> Ite
     else:
         yield Concern("variables", finding, "they hold state, so they cannot be frozen", names)
     if updated:
-        advice = f"{remedies.for_inference}-p 'expose-state deploy' makes them inputs and outputs"
+        options = remedies.for_inference or ("" if initializer else f"{remedies.outputs} ")
+        advice = f"{options}-p 'expose-state deploy' makes them inputs and outputs"
         advice = advice if remedies.can_expose_state() else "only a runtime with variables can run that"
         yield Concern("state", f"each call updates {counted(len(updated), 'variable')}", advice, updated)
 
@@ -121,7 +122,7 @@ def _pinning(flags: dict[Node, str], remedies: Remedies) -> str:
     """The options that pin the flags, or one that may be a flag, and drop the branches that this leaves untaken."""
     chosen = ([node for node in flags if training.is_certain(node)] or list(flags)[:1])[:_MAX_PINS]
     pipeline = " ".join([*(f"pin-input(name={spelt(node)}, value={flags[node]})" for node in chosen), "deploy"])
-    return f"{remedies.for_inference}-p " + (f"'{pipeline}'" if chosen else pipeline)
+    return f"{remedies.for_inference}-p '{pipeline}'"
 
 
 def _training_mode(
@@ -134,7 +135,7 @@ def _training_mode(
         if not certain.isdisjoint(norms):
             advice = _EXPORT_AGAIN
         else:
-            advice = "pinning the flag drops them" if flags else f"{_pinning({}, remedies)} drops untaken branches"
+            advice = "pinning the flag drops them" if flags else "they run only if their branch is taken"
         yield Concern("training mode", finding, advice, _names(norms))
     if masks := [node for node in masks if node in certain]:
         yield Concern(

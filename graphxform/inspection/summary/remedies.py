@@ -14,6 +14,7 @@ from graphxform.inspection.summary import container
 from graphxform.inspection.summary.ends import End
 from graphxform.inspection.summary.roles import JUDGE
 from graphxform.inspection.summary.values import value_name
+from graphxform.ir.islands import island_of
 from graphxform.ir.module import Module
 from graphxform.ir.names import is_legal_name
 from graphxform.ir.node import Node
@@ -44,7 +45,8 @@ class Remedies:
         graph, needed = self._module.graph, upstream(self.ends)
         queues = [node for node in graph if node in needed and INPUT_PIPELINE.match(node.op)]
         fed = [value_name(v) for node in queues for v in node.outputs if any(use.node in needed for use in v.uses)]
-        return f"--outputs {_listed(self._names)}" + (f" --inputs {_listed(fed)}" if fed else "")
+        names = [] if any(map(island_of, self.ends)) else self._names  # an island hides which of its results is which
+        return f"--outputs {_listed(names)}" + (f" --inputs {_listed(fed)}" if fed else "")
 
     @cached_property
     def freezing(self) -> str:

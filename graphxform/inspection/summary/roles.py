@@ -151,7 +151,8 @@ class Roles:
             if not node.inputs or (source := node.inputs[0]).node not in self._tail or _telling(node) == 0:
                 break
             is_shared = any(use.node is not node and use.node not in self._upkeep for use in source.uses)
-            is_private = all(use.node in self._judging or use.node in self._upkeep for use in value.uses)
+            readers = (use.node for use in value.uses if use.node.op not in _MEASURES)
+            is_private = all(reader in self._judging or reader in self._upkeep for reader in readers)
             if not (node.op in _LOSS_PREPARATION or (node.op in RESHAPING and is_shared and is_private)):
                 break
             value = source

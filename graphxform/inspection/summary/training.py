@@ -46,7 +46,7 @@ _MAX_ELEMENTS = 1 << 16  # of a constant that is decoded
 
 def flags(module: Module) -> dict[Node, str]:
     """The placeholders that look like switches between training and inference, each with its value for inference."""
-    rates = {}
+    rates: dict[Node, str] = {}
     for mask, sampler in _masks(module.graph).items():
         fed = [node for node in _near([mask], _operands) if node.op in PLACEHOLDERS and mask.op in _KEEPING]
         rates |= {n: str(rate) for n in fed for rate in (0, 1) if _outcomes(mask, sampler, {n: rate}) == {1}}
@@ -189,7 +189,7 @@ def _evaluate(node: Node, given: Mapping[Node, float], steps: int) -> float | No
         return elements[0] if (elements := _elements(node.outputs[0])) and len(elements) == 1 else None
     if not steps or node.op in MERGE:
         return None
-    operands = [_evaluate(source, given, steps - 1) for source in _operands(node)]
+    operands: list[Any] = [_evaluate(source, given, steps - 1) for source in _operands(node)]
     with suppress(TypeError, ValueError, OverflowError):  # an operand is missing, unknown or not finite
         return float(_FORMULAS.get(node.op, operator.pos)(*operands))
     return None
