@@ -73,6 +73,18 @@ def dataflow():
     return graph.as_graph_def()
 
 
+def streaming():
+    """A model that smooths its input from call to call, with its variable as freezing leaves one."""
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder(tf.float32, [2], "x")
+        level = v1.Variable([0.5, 0.5], name="level", use_resource=True)
+        smooth = 0.75 * level + 0.25 * x
+        with tf.control_dependencies([level.assign(smooth, read_value=False)]):
+            tf.identity(smooth, name="y")
+        tf.group(level.initializer, name="initialize_state")
+    return v1.graph_util.extract_sub_graph(graph.as_graph_def(), ["y", "initialize_state"])
+
+
 def saved_model(target):
     """A TensorFlow 2 SavedModel with a variable and an asset."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
@@ -94,4 +106,5 @@ if __name__ == "__main__":
     (FOLDER / "classifier.pb").write_bytes(classifier().SerializeToString(deterministic=True))
     (FOLDER / "functional.pb").write_bytes(functional().SerializeToString(deterministic=True))
     (FOLDER / "dataflow.pbtxt").write_text(text_format.MessageToString(dataflow()))
+    (FOLDER / "streaming.pbtxt").write_text(text_format.MessageToString(streaming()))
     saved_model(FOLDER / "saved_model")

@@ -78,7 +78,7 @@ def wrong_shape(module):
 def test_testdata_passes():
     result = corpus(TESTDATA)
     assert result.exit_code == 0, result.output
-    assert counts(result, "standard")[:3] == [4, 0, 0] and counts(result, "standard")[3] >= 3
+    assert counts(result, "standard")[:3] == [5, 0, 0] and counts(result, "standard")[3] >= 3
     assert counts(result, "tree")[0] == 1
 
 

@@ -108,7 +108,7 @@ class Handing:
         is_loop, outer = form is WHILE or form is FOR, set(self._open)
         self._open |= set(node.callees)
         functions, bodies = self._interfaces.own(node), bodies_of(node)
-        returned = [passed] if is_loop else []
+        returned: list[Slots] = [passed] if is_loop else []
         for function in functions:
             arguments = {position + (form is FOR): variable for position, variable in passed.items()}
             if function in bodies:
