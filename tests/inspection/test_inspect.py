@@ -113,6 +113,11 @@ def test_a_term_of_the_loss_is_no_prediction():
     assert names(trainer(*terms), "outputs") == ["dense", "total"]
 
 
+def test_a_loss_gives_way_to_the_probability_whose_logarithm_it_takes():
+    log = [const("tiny", 1e-7), op("safe", "Maximum", "dense", "tiny"), op("log", "Log", "safe")]
+    assert names(trainer(*log, op("error", "Mul", "log", "labels")), "outputs") == ["dense"]
+
+
 def test_an_input_may_be_its_own_label():
     assert names(trainer(op("error", "Sub", "dense", "x"), op("total", "Square", "error")), "outputs")[0] == "dense"
 

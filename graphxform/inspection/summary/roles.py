@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE
 from graphxform.dialect.dtypes import FLOATS, DType
+from graphxform.dialect.families import REDUCTIONS
 from graphxform.dialect.forwarding import RESHAPING
 from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
 from graphxform.dialect.state import CHECKPOINT, INPUT_PIPELINE, OPTIMIZER
@@ -33,6 +34,7 @@ _TELLING_NAMES = (  # the more telling first
     re.compile(r"detection|embedding|boxes|classes", re.IGNORECASE),
 )
 _LOSS_PREPARATION = frozenset({"Cast", "Log"})
+_GUARDS = frozenset({"Add", "AddV2", "Sub", "Maximum", "Minimum", "ClipByValue"})  # as in log(1 - p + epsilon)
 _HEADS = frozenset({"Softmax", "LogSoftmax", "Sigmoid"})
 _MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike", "TensorArraySizeV3"})
 _MAX_STEPS = 8  # back from a loss, or from a layer to its weights
@@ -88,6 +90,11 @@ class Roles:
         if self._is_training and judges & self._learned <= self._upkeep:  # the input is its own label
             differences = (n for n, op in ops.items() if op in ("Sub", "SquaredDifference") and n not in before)
             judges |= _after(n for n in differences if n in self._learned and any(map(self._is_given, n.inputs)))
+        if self._is_training and judges & self._learned <= self._upkeep:  # the loss needs no label at all
+            totals = (
+                n for n in self._learned - before if ops[n] in REDUCTIONS and all(map(self._is_scalar, n.outputs))
+            )
+            judges |= _after(totals)
         return judges
 
     def _is_given(self, value: Value) -> bool:
@@ -105,7 +112,7 @@ class Roles:
             return _JUDGING if node in self._informed else _LEFTOVER
         if node.op == "Identity" or _telling(node) < len(_TELLING_NAMES):  # someone has named it
             return _RESULT
-        is_flow = node.op in EXIT and isinstance(item, Value) and self._types[item].shape == ()
+        is_flow = node.op in EXIT and self._is_scalar(item)
         if self._is_training and self._learned and (is_flow or node not in self._learned):
             return _LEFTOVER
         return _RESULT if node in self._informed else _LEFTOVER
@@ -136,7 +143,9 @@ class Roles:
                 (later if is_later else first).extend(value for value in node.inputs if value.node in self._tail)
             elif self._is_training and node.op in _HEADS and node in self._tail and node not in self._before_layers:
                 yield from ((value, "last activation") for value in node.outputs if not self._flow.is_confined(node))
-        for value in (pending := first or later):  # which grows
+        for value in (
+            pending := [value for value in first if not self._is_scalar(value)] or first or later
+        ):  # which grows
             if value not in seen:
                 seen.add(value)
                 if self._flow.is_confined(value):  # it cannot be fetched, but what entered its loop or branch can
@@ -145,18 +154,31 @@ class Roles:
                     yield self._unprepared(value), _JUDGED
 
     def _unprepared(self, value: Value) -> Value:
-        """A value as it was before a loss cast or flattened it."""
+        """A value as it was before a loss cast it, flattened it, or took its logarithm."""
+        is_in_log = False
         for _ in range(_MAX_STEPS):
             node = value.node
-            if not node.inputs or (source := node.inputs[0]).node not in self._tail or _telling(node) == 0:
+            source = next((source for source in node.inputs if source.node in self._tail), None)
+            if source is None or _telling(node) == 0:
                 break
-            is_shared = any(use.node is not node and use.node not in self._upkeep for use in source.uses)
-            readers = (use.node for use in value.uses if use.node.op not in _MEASURES)
-            is_private = all(reader in self._judging or reader in self._upkeep for reader in readers)
-            if not (node.op in _LOSS_PREPARATION or (node.op in RESHAPING and is_shared and is_private)):
+            is_in_log |= node.op == "Log"
+            is_guard = (
+                is_in_log and node.op in _GUARDS and all(v is source or v.node.op == "Const" for v in node.inputs)
+            )
+            if not (node.op in _LOSS_PREPARATION or is_guard or self._is_flattened(value, source)):
                 break
             value = source
         return value
+
+    def _is_flattened(self, value: Value, source: Value) -> bool:
+        """Whether a value is a reshaped form that only losses read, of one that others read too."""
+        readers = (use.node for use in value.uses if use.node.op not in _MEASURES)
+        if value.node.op not in RESHAPING or not all(n in self._judging or n in self._upkeep for n in readers):
+            return False
+        return any(use.node is not value.node and use.node not in self._upkeep for use in source.uses)
+
+    def _is_scalar(self, item: Value | Node) -> bool:
+        return isinstance(item, Value) and self._types[item].shape == ()
 
 
 def behind_proxy(node: Node) -> Node:
