@@ -21,6 +21,9 @@ IN_PLACE = frozenset({"InplaceUpdate", "InplaceAdd", "InplaceSub", "_ParallelCon
 # These only name a resource, so it makes no difference when they run.
 HANDLES = frozenset({"VarHandleOp", "HashTableV2"})
 
+# The `shared_name` of a handle that stands for a new resource each time that it runs.
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+
 # For each op whose state goes by the name of its node, the attribute that gives it a name of its own.
 NAMED_BY_NODE = {
     "TemporaryVariable": "var_name",

@@ -7,7 +7,7 @@ from graphxform import Module, Node, PassError, TensorType
 from graphxform.analysis.reach import downstream, upstream
 from graphxform.analysis.resources import state_of
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
-from graphxform.dialect.state import ASSIGNMENTS
+from graphxform.dialect.state import ANONYMOUS, ASSIGNMENTS
 from graphxform.passes.state.trails import Trail, Trails
 from graphxform.pipeline.context import label
 
@@ -59,6 +59,8 @@ class Survey:
 def _variables(module: Module) -> list[Variable]:
     found: dict[Hashable, Variable] = {}
     for node in module.graph.with_ops(VARIABLES):
+        if node.attrs.get("shared_name") == ANONYMOUS:  # which keeps nothing from call to call
+            continue
         for declared in node.declared_types() or ():
             type = next(iter(declared.subtypes), declared.with_dtype(declared.dtype.base)).anonymous()
             found.setdefault(state_of(node) or node, Variable(node.name, type, [])).nodes.append(node)
