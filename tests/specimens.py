@@ -700,7 +700,16 @@ EDITING = [
     Specimen("sort-by-execution-order", PLAIN[::-1], at("y", is_after_its_inputs)),
 ]
 
+STATE = [
+    Specimen(
+        "expose-state(variables=v) pin-input(name=state_in/v, value=0)",  # the original has no such input to feed
+        [node("write", "AssignVariableOp", "v", "x", dtype=F32), node("y", "ReadVariableOp", "v", "^write", dtype=F32)],
+        lambda module: "state_out/v" in module.graph,
+        outer=[node("v", "VarHandleOp", dtype=F32, shape=shape(None), shared_name="v")],
+    ),
+]
+
 SPECIMENS = [
     *ATTRIBUTES, *ISLANDS, *SHAPES, *QUANTIZED, *CLEANUP, *FOLDING, *CONTROL_FLOW, *TENSOR_ARRAYS, *LOOPS,
-    *LOWERING, *REPAIR, *EDITING,
+    *LOWERING, *REPAIR, *EDITING, *STATE,
 ]  # fmt: skip
