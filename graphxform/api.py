@@ -6,28 +6,24 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from graphxform.errors import LoadError, PassError, SaveError, printable
+from graphxform.errors import LoadError, SaveError, printable
 from graphxform.formats.detect import identify
 from graphxform.formats.files import Delivery
 from graphxform.formats.form import Container, Form
 from graphxform.formats.meta_graph import lost_exports, stale_collections
-from graphxform.formats.source import open_message, open_path, source_of
+from graphxform.formats.source import open_message, open_path
 from graphxform.formats.target import form_for, modules_written_with, serialize, write_target
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
 from graphxform.pipeline.base import Pass
-from graphxform.pipeline.context import Context
 from graphxform.pipeline.interface import Names, as_list, resolve_interface
 from graphxform.pipeline.parser import Pipeline, resolve_pipeline
-from graphxform.pipeline.report import PassReport, Report
+from graphxform.pipeline.report import Report
 from graphxform.pipeline.runner import Watcher, describe_faults, run_passes
-
-if TYPE_CHECKING:
-    from graphxform.freezing.freeze import Plan
 
 StrPath = str | os.PathLike[str]
 
@@ -102,6 +98,7 @@ def freeze(
     keep: Names = None,
     pin: Mapping[str, object] | None = None,
     report: Report | None = None,
+    saved_model: bool = False,
 ) -> Module:
     """A new module, a bare graph, that computes one signature with constants for its variables.
 
@@ -111,32 +108,18 @@ def freeze(
     `restore_op` names the node that says which tensors the variables get, in a graph that has several savers.
     `pin` gives inputs their values first, as `pin-input` does, so that what only training updates is frozen too.
     If the graph needs state, it has a node `initialize_state`, to be run once before anything else.
+
+    With `saved_model`, the new module is a SavedModel with every signature, or only with `signature`, and with the
+    model's tables and assets. Variables that are written stay in its checkpoint, and `outputs` stay as `keep` does.
     """
-    from graphxform.formats import serving
-    from graphxform.freezing import freeze as freezing
-    from graphxform.freezing.inner import inner_names
-    from graphxform.freezing.pinning import pin_inputs
-    from graphxform.freezing.restoring import find_restoring
+    from graphxform import containers
 
     _check_module(module)
-    if inner := inner_names(module, wanted := as_list(outputs)):
-        kept = [*as_list(keep), *(name for name in wanted if name not in inner and module.graph.get(name))]
-        settings: dict[str, Any] = {"signature": signature, "checkpoint": checkpoint, "restore_op": restore_op}
-        frozen = freeze(module, **settings, keep=kept, pin=pin, report=report)
-        _cut_inside(frozen, wanted, inner, as_list(keep), report or Report())
-        return frozen
-    plan = _freezing_plan(module, signature, checkpoint, wanted, as_list(keep))
+    wanted = containers.Wanted(signature, checkpoint, restore_op, as_list(outputs), as_list(keep), pin or {})
     with bulk_work():
-        frozen, done = serving.bare_copy(module), PassReport("freeze")
-        restoring = find_restoring(frozen, plan.restore_op, restore_op)  # before pinning prunes the savers
-        plan, pinning = pin_inputs(frozen, plan, pin) if pin else (plan, [])
-        freezing.freeze(frozen, plan, restoring, Context(frozen, report=done))
-        if checkpoint is None and (beside := source_of(module).beside):
-            beside.weights.verify()
-        if faults := new_faults(frozen):
-            raise PassError(f"freezing would break the graph: {describe_faults(faults)}")
+        frozen, reports = (containers.freeze_model if saved_model else containers.freeze_graph)(module, wanted)
     if report is not None:
-        report.passes += [*pinning, done]
+        report.passes += reports
     return frozen
 
 
@@ -150,15 +133,15 @@ def pack(
 ) -> Module:
     """A new module, a SavedModel, that serves a frozen graph under one signature.
 
-    `inputs` and `outputs` are names of tensors, which are then their own keys, or map keys to names. By default
-    they are the module's own, or else its unconsumed nodes. Every placeholder that the outputs need is an input.
+    `inputs` and `outputs` are names of tensors, which are then their own keys, or `KEY=NAME`, or map keys to names.
+    By default they are the module's own, or else its unconsumed nodes. Every placeholder that the outputs need is an
+    input. The assets of the model that it was frozen from come along, as do the files that its tables are filled from.
     """
-    from graphxform.formats.serving import as_saved_model
-    from graphxform.freezing.packing import resolve_signature
+    from graphxform import containers
 
     _check_module(module)
     with bulk_work():
-        return as_saved_model(module, as_list(tags), signature, *resolve_signature(module, inputs, outputs))
+        return containers.pack(module, as_list(tags), signature, inputs, outputs)
 
 
 def save(module: Module, path: StrPath, *, text: bool | None = None, allow_invalid: bool = False) -> None:
@@ -212,44 +195,6 @@ def to_mlir(module: Module, *, elide: bool = False) -> str:
     with bulk_work():
         module._settle()
         return mlir.to_mlir(module, elide=elide, default_outputs=list(resolve_interface(module, (), (), ()).outputs))
-
-
-def _cut_inside(frozen: Module, outputs: list[str], inner: list[str], keep: list[str], report: Report) -> None:
-    """Prune a frozen signature to some outputs, of which the `inner` ones lie in functions and keep their names."""
-    from graphxform.freezing.inner import set_outputs
-    from graphxform.freezing.state import INITIALIZER
-
-    keep = [*keep, INITIALIZER] if INITIALIZER in frozen.graph else keep
-    report.passes += transform(frozen, "inline-calls", keep=[*keep, *(set(outputs) - set(inner))]).passes
-    set_outputs(frozen, outputs, inner)
-    report.passes += transform(frozen, "prune remove-unused-functions", keep=keep).passes
-
-
-def _freezing_plan(
-    module: Module, signature: str | None, checkpoint: StrPath | None, outputs: list[str], keep: list[str]
-) -> "Plan":
-    from graphxform.formats import serving
-    from graphxform.formats.checkpoint import Checkpoint
-    from graphxform.freezing.freeze import Plan
-
-    wanted = outputs or ([] if signature or module.exports.has_signatures else module.outputs)
-    fed, offered = serving.read_signature(module, signature, required=not wanted)
-    keys = {name: key for key in (*fed, *offered) for name in (key, f"{key}:0") if not module.graph.get(key)}
-    kept_keys, keep = [keys[name] for name in keep if name in keys], [name for name in keep if name not in keys]
-    wanted = [keys[name] if name not in offered and keys.get(name) in offered else name for name in wanted]
-    fetched = [name for name in wanted if name not in offered]
-    return Plan(
-        inputs=fed,
-        outputs={key: tensor for key, tensor in offered.items() if key in (*wanted, *kept_keys) or not wanted},
-        fetched=fetched,
-        keep=keep,
-        every_input=not fetched or not fed.keys().isdisjoint(kept_keys),
-        restore_op=serving.restore_op(module),
-        init_ops=serving.init_ops(module),
-        local_initializers=serving.local_initializers(module),
-        assets=serving.assets(module),
-        weights=Checkpoint(serving.default_checkpoint(module) if checkpoint is None else Path(checkpoint)),
-    )
 
 
 def _load_object(source: Any, tags: Collection[str] | None) -> Module:

@@ -12,8 +12,9 @@ from typing import Any
 from graphxform.api import StrPath
 from graphxform.batch.discovery import Selection, discover, is_bystander, is_saved_model
 from graphxform.batch.footprint import Files, model_files, outputs_of
-from graphxform.batch.job import GRAPHDEF, SAVED_MODEL, Job, Outcome, default_pipeline
-from graphxform.batch.naming import output_name
+from graphxform.batch.job import GRAPHDEF, SAVED_MODEL, Job, default_pipeline
+from graphxform.batch.naming import job_for, output_name
+from graphxform.batch.outcome import Outcome
 from graphxform.batch.state import STATE_FILE, Record, State
 from graphxform.batch.task import Task, run_task
 from graphxform.errors import Error, LoadError, PipelineError, SaveError, listing, printable
@@ -42,6 +43,7 @@ def convert(
     op_defs: Sequence[StrPath] = (),
     allow_invalid: bool = False,
     to: str | None = None,
+    freeze: bool = False,
     signature: str | None = None,
     checkpoint: StrPath | None = None,
     restore_op: str | None = None,
@@ -74,7 +76,7 @@ def convert(
         op_defs=op_defs,
         allow_invalid=allow_invalid,
     )
-    job = job.with_container(to, signature, checkpoint, restore_op).for_runtime(
+    job = job.with_container(to, signature, checkpoint, restore_op, freeze=freeze).for_runtime(
         runtime, allow_unsupported=allow_unsupported
     )
     job = job.verified(tolerance=tolerance, feeds=feeds, python=python, trust=trust, timeout=timeout) if verify else job
@@ -160,7 +162,7 @@ def plan(
     root, out = Path(source), Path(source if target is None else target)
     if in_place and not _is_same(root, out):
         raise SaveError(f"{printable(str(out))}: to convert in place, leave out the target")
-    if in_place and (job.to or job.checkpoint is not None):
+    if in_place and (job.to or job.freeze or job.checkpoint is not None):
         raise PipelineError("a model cannot be frozen or packed in place; give a target")
     try:
         unpacked = unpack(root)
@@ -221,7 +223,9 @@ def _only_model(tree: Path, target: Path, selection: Selection) -> Path:
 def _plan_model(batch: Batch, job: Job, *, into_folder: bool, in_place: bool) -> None:
     source, target = batch.source, batch.target
     is_folder = _is_folder(source)
-    if not job.to and not in_place and (job.checkpoint is not None or (is_folder and names_a_graph_file(target))):
+    job = job_for(source, job)
+    has_checkpoint = job.checkpoint is not None and not job.freeze
+    if not job.to and not in_place and (has_checkpoint or (is_folder and names_a_graph_file(target))):
         job = replace(job, to=GRAPHDEF)
     gives_file = job.to == GRAPHDEF or not (is_folder or job.to)
     into_folder = (into_folder or isdir(target)) and gives_file
@@ -277,8 +281,9 @@ def _plan_tree(batch: Batch, job: Job, selection: Selection, *, resume: bool, in
     claimed: dict[Path, Path] = {}
     for relative, error in found:
         earlier = state.records.get(relative.as_posix()) if resume else None
-        name = relative.name if error else output_name(root / relative, job)
-        task = Task(root / relative, out / relative.parent / name, job, Path.cwd(), True, root, earlier, batch.dry_run)
+        own = job if error else job_for(root / relative, job)
+        name = relative.name if error else output_name(root / relative, own)
+        task = Task(root / relative, out / relative.parent / name, own, Path.cwd(), True, root, earlier, batch.dry_run)
         real = Path(realpath(task.target))
         # A link to a file is replaced, unless it leads to a model that is itself converted in place.
         place = real if isdir(real) or real in originals else location(task.target)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from graphxform import api
+from graphxform.batch.applying import run_job
 from graphxform.batch.discovery import checkpoint_beside, is_bystander
 from graphxform.batch.footprint import model_files
-from graphxform.batch.job import Job, Outcome, Status
+from graphxform.batch.job import Job
+from graphxform.batch.outcome import Outcome, Status
 from graphxform.batch.state import Record, append_record, digest
 from graphxform.errors import OUT_OF_MEMORY, Error, PassError, counted, listing, printable
 from graphxform.formats.files import Delivery, Snapshot, Staged, openness
@@ -83,7 +85,7 @@ def _convert(task: Task, source: Path, target: Path, source_digest: str) -> Outc
     job, in_place = task.job, source == target
     files = model_files(source, job.checkpoint)
     snapshot = Snapshot(files)
-    module, report, comparison = job.run(source, every=True)
+    module, report, comparison = run_job(job, source, every=True)
     if (unsupported := job.unsupported(report)) and not job.allow_unsupported:
         return replace(task.failure(_refusal(task, unsupported, report.passes[-1])), report=report)
     origin, within = source_of(module), task.source.relative_to(task.tree) if task.tree else Path()
@@ -95,7 +97,7 @@ def _convert(task: Task, source: Path, target: Path, source_digest: str) -> Outc
             append_record(task.folder / task.tree, within.as_posix(), record)
 
     folders = [task.folder / task.tree / folder for folder in within.parents] if task.tree else []
-    frozen = [path for file in files if job.to and file != source for path in (file, file.parent)]
+    frozen = [path for file in files if (job.to or job.freeze) and file != source for path in (file, file.parent)]
     delivery = Delivery(
         mode=openness([*folders, *frozen]),  # frozen weights are as private as their checkpoint
         companions=checkpoint_beside(source) if task.tree and not in_place and not job.to else (),

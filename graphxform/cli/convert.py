@@ -28,7 +28,8 @@ from graphxform.cli.options import (
 from graphxform.errors import SaveError, counted, printable
 
 if TYPE_CHECKING:
-    from graphxform.batch.job import Job, Outcome
+    from graphxform.batch.job import Job
+    from graphxform.batch.outcome import Outcome
     from graphxform.batch.run import Batch
 
 
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 @target_option
 @click.option("--allow-unsupported", is_flag=True, help="Write the result even if the target refuses some nodes.")
 @click.option("--to", metavar="[graphdef|saved-model]", help="Freeze into a graph, or pack a graph.")
+@click.option("--freeze", is_flag=True, help="Make constants of the variables. A SavedModel stays a SavedModel.")
 @click.option("--signature", metavar="NAME", help="The signature to freeze, or to pack under: 'serving_default'.")
 @click.option("--checkpoint", metavar="PREFIX", callback=as_typed, help="Freeze with this checkpoint instead.")
 @click.option("--restore-op", metavar="NAME", help="Freeze what this node restores, if the graph has several savers.")
@@ -74,14 +76,16 @@ def convert(src: str, dst: str | None, job: Job, **options: Any) -> None:
       graphxform convert saved_model/ converted/ --tags serve
       graphxform convert saved_model/ frozen.pb --signature predict -p deploy
       graphxform convert frozen.pb out.pb -p deploy --pin training=false --input-shape x=1,8 --verify
-      graphxform convert frozen.pb served/1 --to saved-model
+      graphxform convert saved_model/ small/ --freeze -p 'deploy quantize-weights'
+      graphxform convert frozen.pb served/1 --to saved-model --outputs scores=probabilities
       graphxform convert models/ converted/ --exclude 'old*' --resume
     """
     if not src or dst == "" or (dst is None and not options["in_place"]):
         raise click.UsageError("give SRC and DST, or SRC and --in-place")
     if options["jobs"] and options["scheduler"]:
         raise click.UsageError("--jobs is for local workers, and cannot go with --scheduler")
-    job = job.with_container(options["to"], options["signature"], options["checkpoint"], options["restore_op"])
+    container = (options[name] for name in ("to", "signature", "checkpoint", "restore_op"))
+    job = job.with_container(*container, freeze=options["freeze"])
     job = job.for_runtime(options["target"], allow_unsupported=options["allow_unsupported"])
     job, verifying = job.with_inputs(options["input_shape"], options["pin"]), options["engine"]
     if options["verify"]:
@@ -169,7 +173,7 @@ def _show_model(outcome: Outcome, dry_run: bool, as_json: bool) -> None:
 
 
 def _show_tree(batch: Batch, coming: Iterable[Outcome], as_json: bool) -> None:
-    from graphxform.batch.job import STATUSES
+    from graphxform.batch.outcome import STATUSES
     from graphxform.pipeline.report import summarize_reports
 
     outcomes = sorted(_with_progress(coming, len(batch.settled) + len(batch.tasks)), key=lambda o: o.source)

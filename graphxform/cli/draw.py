@@ -35,13 +35,14 @@ def draw(model: str, out: str | None, job: Job, **view: Any) -> None:
       graphxform draw frozen.pb conv.svg --around conv1/Conv2D --depth 3
       graphxform draw frozen.pb islands.svg -p standard
     """
+    from graphxform.batch.applying import run_job
     from graphxform.inspection.drawing import draw as drawing
 
     if not model or out == "":
         raise click.UsageError("MODEL and OUT must not be empty")
     if view["depth"] is not None and view["around"] is None:
         raise click.UsageError("--depth needs --around")
-    module, *_ = job.run(Path(model))
+    module, *_ = run_job(job, Path(model))
     module.outputs = list(job.outputs)
     dot = drawing.draw(module, out, **{name: value for name, value in view.items() if value is not None})
     if out is None:

@@ -30,9 +30,10 @@ def mlir(model: str, job: Job, elide: bool) -> None:
       graphxform mlir frozen.pb -p standard > islands.mlir
     """
     from graphxform import api
+    from graphxform.batch.applying import run_job
 
     if not model:
         raise click.UsageError("MODEL must not be empty")
-    module, *_ = job.run(Path(model))
+    module, *_ = run_job(job, Path(model))
     module.inputs, module.outputs = list(job.inputs), list(job.outputs)
     click.echo(api.to_mlir(module, elide=elide), nl=False)

@@ -1,9 +1,9 @@
-"""Reading tensors from a checkpoint: `PREFIX.index`, and the shards `PREFIX.data-00000-of-00002` and so on."""
+"""The tensors of a checkpoint: `PREFIX.index`, and the shards `PREFIX.data-00000-of-00002` and so on."""
 
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from graphxform.dialect.dtypes import DType
 from graphxform.dialect.tensors import Tensor
 from graphxform.errors import LoadError, TensorError, listing, printable, suggestion
 from graphxform.formats.messages import message_class
-from graphxform.formats.sorted_table import checksum, read_table
+from graphxform.formats.sorted_table import checksum, read_table, write_table
 
 _VERSION = 1
 _FILE_SUFFIX = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
@@ -80,6 +80,30 @@ class Checkpoint:
                 array = array[_within(region, _region(entry, ""))] if part else array
         return Tensor.of(array, DType(entry.dtype))
 
+    def excerpt(self, keys: Iterable[str]) -> dict[str, bytes]:
+        """The files, by suffix, of a checkpoint that has only these tensors, as they are stored here."""
+        table, parts, offset = {}, [], 0
+        for key in dict.fromkeys(keys):
+            with _blaming(self._index_path, key):
+                for stored, entry in self._stored(key):
+                    parts.append(b"" if entry.slices else self._bytes(key, entry))
+                    entry.shard_id, entry.offset = 0, 0 if entry.slices else offset
+                    table[stored], offset = entry.SerializeToString(), offset + len(parts[-1])
+        with _blaming(self._index_path):
+            header = type(self._header)(num_shards=1, endianness=self._header.endianness, version=self._header.version)
+        return {
+            ".data-00000-of-00001": b"".join(parts),
+            ".index": write_table({b"": header.SerializeToString()} | table),
+        }
+
+    def _stored(self, key: str) -> Iterator[tuple[bytes, Any]]:
+        """The entry of a tensor and those of its slices, each with its key in the index."""
+        yield key.encode(), (entry := self._entry(key))
+        for piece in entry.slices:
+            if (stored := _slice_key(key, _extents(piece))) not in self._table:
+                raise ValueError("a slice of it is missing")
+            yield stored, message_class("BundleEntryProto").FromString(self._table[stored])
+
     @cached_property
     def _prefix(self) -> Path:
         if self._location is None:
@@ -117,21 +141,28 @@ class Checkpoint:
             raise LoadError(f"{printable(str(self._index_path))}: there is no tensor {key!r}{suggestion(key, known)}")
         return message_class("BundleEntryProto").FromString(self._table[key.encode()])
 
-    def _array(self, key: str, entry: Any) -> NDArray[Any]:
-        """The elements of an entry that has data of its own."""
-        dims, element = _dims(entry), _element(entry)
+    def _bytes(self, key: str, entry: Any) -> bytes:
+        """What is stored for an entry that has data of its own."""
         shard = self._shard(entry)
         with _blaming(shard, key), shard.open("rb") as stream:
             if min(entry.offset, entry.size) < 0 or entry.offset + entry.size > os.fstat(stream.fileno()).st_size:
                 raise ValueError("the file is cut short")
             stream.seek(entry.offset)
             data = stream.read(entry.size)
-            if entry.dtype == DType.string:
-                return _strings(data, math.prod(dims), entry.crc32c).reshape(dims)
-            if len(data) != math.prod(dims) * element.itemsize:
+            if entry.dtype in (DType.string, DType.variant):  # whose checksums cover more than these bytes
+                return data
+            if len(data) != math.prod(_dims(entry)) * _element(entry).itemsize:
                 raise ValueError("its size does not fit its shape")
             if checksum(data) != entry.crc32c:
                 raise ValueError("it fails its checksum")
+            return data
+
+    def _array(self, key: str, entry: Any) -> NDArray[Any]:
+        """The elements of an entry that has data of its own."""
+        dims, element, data = _dims(entry), _element(entry), self._bytes(key, entry)
+        with _blaming(self._shard(entry), key):
+            if entry.dtype == DType.string:
+                return _strings(data, math.prod(dims), entry.crc32c).reshape(dims)
             array = np.frombuffer(data, element).reshape(dims)
             return array.byteswap() if self._header.endianness else array
 
@@ -140,7 +171,7 @@ class Checkpoint:
         array = np.empty([len(indices) for indices in region], _element(entry))
         filled = np.zeros(array.shape, bool)
         for stored in entry.slices:
-            extents = [(e.start, e.length if e.HasField("length") else -1) for e in stored.extent]
+            extents = _extents(stored)
             held = _spanned(extents, _dims(entry))
             common = [range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(held, region, strict=True)]
             if not all(common):
@@ -208,6 +239,10 @@ def _region(entry: Any, part: str) -> _Region:
         raise ValueError(f"it has the shape {dims}, and the graph expects [{', '.join(whole)}]")
     pairs = [extent.partition(",") for extent in extents.split(":")]
     return _spanned([(0, -1) if start == "-" else (int(start), int(length)) for start, _, length in pairs], dims)
+
+
+def _extents(piece: Any) -> list[tuple[int, int]]:
+    return [(extent.start, extent.length if extent.HasField("length") else -1) for extent in piece.extent]
 
 
 def _spanned(extents: Sequence[tuple[int, int]], dims: Sequence[int]) -> _Region:

@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from os.path import isfile, realpath
 from pathlib import Path
@@ -27,6 +27,8 @@ _USUAL_NAMES = frozenset(
         FINGERPRINT,
     }
 )
+_VARIABLES = Path("variables")
+_KERAS_OBJECTS = "keras_metadata.pb"
 _MAX_VISITS = 8  # of one folder, through links
 
 
@@ -54,6 +56,14 @@ class Beside:
         """The links among those that lead out of the folder."""
         real, links = realpath(self.folder), (path for path in self.files() if (self.folder / path).is_symlink())
         return [path.as_posix() for path in links if not (self.folder / path).resolve().is_relative_to(real)]
+
+
+@dataclass(frozen=True)
+class Made:
+    """The files of a SavedModel that freezing or packing has made. It has no objects, and only this checkpoint."""
+
+    files: Mapping[Path, Path | bytes] = field(default_factory=dict)  # within its folder: a file to copy, or content
+    checkpoint: Path | None = None  # a prefix that holds the same tensors, for as long as it is not written
 
 
 def side_files(folder: Path, *, skip: Path | None = None, only: Collection[str] | None = None) -> Iterator[Path]:
@@ -97,33 +107,52 @@ def _checkpoint_stamp(file: Path) -> object:
 
 
 def write_saved_model_folder(
-    target: Path, name: str, message: Iterable[wire.Buffer], source: Beside | None, delivery: Delivery, *, changed: bool
+    target: Path,
+    name: str,
+    message: Iterable[wire.Buffer],
+    source: Beside | None,
+    made: Made | None,
+    delivery: Delivery,
+    *,
+    changed: bool,
 ) -> None:
     """Write the message under `name`, and carry over the source's other files. A stale fingerprint is dropped.
 
-    Files that the target already has, and that the model does not, stay.
+    Files that the target already has, and that the model does not, stay, except for those that `made` supersedes.
     """
     target = Path(realpath(target))
     if target.exists() and not target.is_dir():
         raise SaveError("a SavedModel is a folder, and this is a file")
-    stale = [*SAVED_MODEL_FILES, FINGERPRINT]
-    copies: dict[Path, Path | None]
+    stale, changed = [*SAVED_MODEL_FILES, FINGERPRINT], changed or made is not None
+    copies: dict[Path, Path | bytes | None]
     if source is None:
-        copies = {Path("variables"): None}  # which some servers look for, even if it is empty
+        copies = {_VARIABLES: None}  # which some servers look for, even if it is empty
     elif identity(target) == identity(source.folder):
         copies, stale = {}, _stale_in_place(source, name, changed=changed)
     else:
         copies = {path: source.folder / path for path in source.files(skip=target)}
     if changed:
         copies.pop(Path(FINGERPRINT), None)
+    if made:
+        copies = _with_made(copies, made)
+        stale += [
+            _KERAS_OBJECTS,
+            *(f"variables/{old.name}" for old in checkpoint_files(target / "variables/variables")),
+        ]
     stale = [old for old in stale if Path(old) not in copies]
 
     def before_commit(staged: Staged) -> None:
-        if source:
+        if source and not made:
             source.weights.verify()
         delivery.before_commit(staged)
 
     Transaction(target, name, message, copies, stale, replace(delivery, before_commit=before_commit)).commit()
+
+
+def _with_made(copies: Mapping[Path, Path | bytes | None], made: Made) -> dict[Path, Path | bytes | None]:
+    kept = {path: file for path, file in copies.items() if path.parts[0] not in (_VARIABLES.name, _KERAS_OBJECTS)}
+    folders = [folder for path in made.files for folder in reversed(path.parents[:-1])]
+    return {**dict.fromkeys([_VARIABLES, *folders]), **kept, **made.files}
 
 
 def _stale_in_place(source: Beside, name: str, *, changed: bool) -> list[str]:

@@ -33,9 +33,13 @@ class SavedModel:
             raise LoadError("this SavedModel has no MetaGraph")
         return cls(data, spans, rest)
 
+    def tag_sets(self) -> list[tuple[str, ...]]:
+        """The tags of each MetaGraph."""
+        return [read_tags(self.data, span) for span in self.spans]
+
     def select(self, tags: Collection[str] | None) -> int:
         """The MetaGraph with exactly these tags. Without any: the only one, or else the one for serving."""
-        tag_sets = [read_tags(self.data, span) for span in self.spans]
+        tag_sets = self.tag_sets()
         if tags is None and len(tag_sets) == 1:
             return 0
         for index, tag_set in enumerate(tag_sets):

@@ -1,30 +1,23 @@
-"""How a model is loaded and called: reading that from a MetaGraph, and writing it around a bare graph."""
+"""How a model is loaded and called, as its MetaGraph says."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-from graphxform import wire
-from graphxform.dialect.types import TensorType, shape_from_proto, shape_to_proto
+from graphxform.dialect.types import TensorType, shape_from_proto
 from graphxform.errors import NotFoundError, listing, suggestion
-from graphxform.formats.form import Container, Form
+from graphxform.formats.form import Container
 from graphxform.formats.messages import message_class
 from graphxform.formats.reader import read_module
 from graphxform.formats.references import parsed_entries
-from graphxform.formats.source import open_message, source_of
+from graphxform.formats.source import source_of
 from graphxform.formats.target import serialize
 from graphxform.ir.module import Module
-from graphxform.ir.names import split_port
-from graphxform.ir.node import Node
 
 DEFAULT_SIGNATURE = "serving_default"
-_INIT_SIGNATURE = "__saved_model_init_op"
-_MAIN_OP = "saved_model_main_op"
-_PREDICT = "tensorflow/serving/predict"
-_GRAPH_TAG = _META_GRAPH_TAG = wire.tag(2)
+INIT_SIGNATURE = "__saved_model_init_op"
+MAIN_OP = "saved_model_main_op"
 
 Tensors = Mapping[str, tuple[str, TensorType]]  # by key: the name of a tensor, and its type
 
@@ -36,13 +29,14 @@ def bare_copy(module: Module) -> Module:
 
 def copier(module: Module) -> Callable[[], Module]:
     """A function that makes bare copies of a module as it is now. Until it is called, no large tensor is copied."""
-    chunks, mode = serialize(module, Container.GRAPH), source_of(module).mode
+    chunks, source = serialize(module, Container.GRAPH), source_of(module)
     custom_ops, classes = module._custom_ops, module._message_classes
 
     def make() -> Module:
         chunks[:] = [data := b"".join(chunks)]
         copy = read_module(data, [(0, len(data))], custom_ops)
-        copy._message_classes, copy._source = classes, replace(source_of(copy), mode=mode)
+        copy._message_classes = classes
+        copy._source = replace(source_of(copy), mode=source.mode, unpacked=source.unpacked, assets=source.assets)
         return copy
 
     return make
@@ -51,6 +45,8 @@ def copier(module: Module) -> Callable[[], Module]:
 def default_checkpoint(module: Module) -> Path | None:
     """Where the checkpoint that was saved with a module would be."""
     source = source_of(module)
+    if source.made:
+        return source.made.checkpoint
     if source.beside and source.saved_model:
         return source.beside.folder / "variables" / "variables"
     return source.file.with_suffix("") if source.file and source.form.container is Container.META_GRAPH else None
@@ -58,8 +54,14 @@ def default_checkpoint(module: Module) -> Path | None:
 
 def signatures(module: Module) -> dict[str, tuple[Tensors, Tensors]]:
     """The inputs and outputs of each signature that can be called."""
-    every = sorted(meta_graph_of(module).signature_def.items())
-    return {key: (_tensors(s.inputs), _tensors(s.outputs)) for key, s in every if not key.startswith("__")}
+    names = sorted(meta_graph_of(module).signature_def)
+    return {name: tensors_of(module, name) for name in names if not name.startswith("__")}
+
+
+def tensors_of(module: Module, signature: str) -> tuple[Tensors, Tensors]:
+    """The inputs and outputs of a signature that the model has."""
+    definition = meta_graph_of(module).signature_def[signature]
+    return _tensors(definition.inputs), _tensors(definition.outputs)
 
 
 def read_signature(module: Module, name: str | None, *, required: bool) -> tuple[Tensors, Tensors]:
@@ -83,9 +85,9 @@ def restore_op(module: Module) -> str:
 def init_ops(module: Module) -> list[str]:
     """The nodes that are run once the checkpoint is loaded."""
     meta = meta_graph_of(module)
-    if _INIT_SIGNATURE in meta.signature_def:
-        return [info.name for info in meta.signature_def[_INIT_SIGNATURE].outputs.values()]
-    return _node_list(meta, _MAIN_OP) or _node_list(meta, "legacy_init_op") or _node_list(meta, "table_initializer")
+    if INIT_SIGNATURE in meta.signature_def:
+        return [info.name for info in meta.signature_def[INIT_SIGNATURE].outputs.values()]
+    return _node_list(meta, MAIN_OP) or _node_list(meta, "legacy_init_op") or _node_list(meta, "table_initializer")
 
 
 def local_initializers(module: Module) -> dict[str, str]:
@@ -101,63 +103,19 @@ def assets(module: Module) -> dict[str, str]:
     return {asset.tensor_info.name: asset.filename for asset in listed}
 
 
-def as_saved_model(
-    module: Module, tags: Collection[str], signature: str, inputs: Tensors, outputs: Tensors, setup: list[str]
-) -> Module:
-    """A copy of a graph inside a new SavedModel, with one signature. Loaders run the nodes of `setup`."""
-    if len(setup) > 1 or _shared_tables(module):
-        module = bare_copy(module)
-    for table in _shared_tables(module):  # or `tf.saved_model.load` would give each node a table of its own
-        table.attrs["use_node_name_sharing"] = True
-    if len(setup) > 1:  # a loader takes only one
-        name, steps = module.graph.unique_name(_MAIN_OP), [module.graph[step] for step in setup]
-        setup = [module.graph.add("NoOp", name=name, control_inputs=steps).name]
-    module, (inputs, outputs) = _with_distinct_names(module, [inputs, outputs])
-    head, rest = message_class("MetaGraphDef")(meta_info_def={"tags": tags}), message_class("MetaGraphDef")()
-    definition = rest.signature_def[signature]
-    definition.method_name = _PREDICT
-    for infos, tensors in ((definition.inputs, inputs), (definition.outputs, outputs)):
-        for key, (name, type) in tensors.items():
-            infos[key].name, infos[key].dtype = name, int(type.dtype.base)
-            infos[key].tensor_shape.MergeFromString(shape_to_proto(type.anonymous().shape).SerializeToString())
-    if setup:
-        rest.collection_def[_MAIN_OP].node_list.value.extend(setup)
-    graph = wire.nest(_GRAPH_TAG, serialize(module, Container.GRAPH))
-    meta_graph = [head.SerializeToString(), *graph, rest.SerializeToString(deterministic=True)]
-    version = message_class("SavedModel")(saved_model_schema_version=1).SerializeToString()
-    [packed] = open_message(Form(Container.SAVED_MODEL), b"".join([version, *wire.nest(_META_GRAPH_TAG, meta_graph)]))
-    packed._source = replace(source_of(packed), is_packed=True, mode=source_of(module).mode)
-    packed._message_classes = module._message_classes
-    return packed
+def asset_folder(module: Module) -> Path | None:
+    """Where the assets that a MetaGraph lists would be."""
+    source = source_of(module)
+    folder = source.beside.folder if source.beside else source.file and source.file.parent
+    return folder and folder / "assets"
 
 
-def _shared_tables(module: Module) -> list[Node]:
-    """The HashTableV2 nodes that have the `shared_name` of another."""
-    names = {node: node.attrs.get("shared_name") for node in module.nodes() if node.op == "HashTableV2"}
-    counts = Counter(names.values())
-    return [node for node, name in names.items() if name and counts[name] > 1]
-
-
-def _with_distinct_names(module: Module, sides: list[Tensors]) -> tuple[Module, list[Tensors]]:
-    """Rename, in a copy, the nodes of a signature whose names differ from another's only in case.
-
-    `tf.saved_model.load` copies nodes under names that are unique in any case, and then looks for the old ones.
-    """
-    taken = Counter(node.name.lower() for node in module.graph)
-    used = {split_port(name)[0]: None for side in sides for name, _ in side.values()}
-    if not (clashing := [name for name in used if taken[name.lower()] > 1]):
-        return module, sides
-    copy, renamed = bare_copy(module), {}
-    for name in clashing:
-        renamed[name] = next(new for n in count(1) if (new := f"{name}_{n}").lower() not in taken)
-        taken[renamed[name].lower()] += 1
-        copy.graph[name].name = renamed[name]
-
-    def current(tensor: str) -> str:
-        name, port = split_port(tensor)
-        return f"{renamed.get(name, name)}:{port}"
-
-    return copy, [{key: (current(name), type) for key, (name, type) in side.items()} for side in sides]
+def asset_files(module: Module) -> dict[str, Path]:
+    """The tensors that a loader feeds with the path of an asset, each with the file as it lies now."""
+    source, folder = source_of(module), asset_folder(module)
+    made = {path: file for path, file in (source.made.files if source.made else {}).items() if isinstance(file, Path)}
+    found = {name: made.get(Path("assets", file), folder and folder / file) for name, file in assets(module).items()}
+    return {**source.assets, **{name: file for name, file in found.items() if file}}
 
 
 def meta_graph_of(module: Module) -> Any:

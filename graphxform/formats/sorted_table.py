@@ -1,6 +1,6 @@
 """The sorted table that indexes a checkpoint, in LevelDB's layout. Damage raises ValueError or DecodeError."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import google_crc32c
 
@@ -29,6 +29,31 @@ def read_table(data: bytes) -> dict[bytes, bytes]:
     *_, after_metaindex = _handle(footer, 0)
     index = _block(data, footer[after_metaindex:])
     return {key: value for _, handle in _entries(index) for key, value in _entries(_block(data, handle))}
+
+
+def write_table(table: Mapping[bytes, bytes]) -> bytes:
+    """A table that is not empty, with all its entries in one block."""
+    data = bytearray()
+
+    def add_block(entries: Iterable[tuple[bytes, bytes]]) -> bytes:
+        block = _write_block(entries) + bytes([_PLAIN])
+        handle = wire.varint(len(data)) + wire.varint(len(block) - 1)
+        data.extend(block + checksum(block).to_bytes(4, "little"))
+        return handle
+
+    contents = add_block(sorted(table.items()))
+    handles = add_block([]) + add_block([(max(table), contents)])
+    return bytes(data) + handles.ljust(_FOOTER_BYTES - len(_MAGIC), b"\0") + _MAGIC
+
+
+def _write_block(entries: Iterable[tuple[bytes, bytes]]) -> bytes:
+    """No key shares a prefix with the last, so a search may restart at each."""
+    block, restarts = bytearray(), []
+    for key, value in entries:
+        restarts.append(len(block))
+        block += b"\0" + wire.varint(len(key)) + wire.varint(len(value)) + key + value
+    restarts = restarts or [0]
+    return bytes(block) + b"".join(number.to_bytes(4, "little") for number in (*restarts, len(restarts)))
 
 
 def _handle(data: bytes, position: int) -> tuple[int, int, int]:

@@ -2,9 +2,9 @@
 
 import io
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -15,7 +15,7 @@ from graphxform.formats import kinds, limits
 from graphxform.formats.archives import Unpacked, unpack
 from graphxform.formats.detect import HEAD_BYTES, identify, judge, judge_file
 from graphxform.formats.files import OPEN_TO_ALL, openness
-from graphxform.formats.folders import Beside
+from graphxform.formats.folders import Beside, Made
 from graphxform.formats.form import SAVED_MODEL_FILES, Container, Form, saved_model_file
 from graphxform.formats.meta_graph import read_meta_graph
 from graphxform.formats.reader import read_module
@@ -33,14 +33,15 @@ class Source:
     saved_model: SavedModel | None = None
     beside: Beside | None = None
     file: Path | None = None
-    is_packed: bool = False  # a SavedModel that was made from a bare graph
+    made: Made | None = None  # of a SavedModel that was packed or frozen
     mode: int = OPEN_TO_ALL  # the permissions that its files grant, which no output exceeds
     unpacked: Unpacked | None = None  # the archive that holds its files
+    assets: Mapping[str, Path] = field(default_factory=dict)  # of a bare graph: the file that each placeholder is fed
 
     @property
     def is_folder(self) -> bool:
         """Whether this is a whole SavedModel, rather than only a message."""
-        return self.saved_model is not None and (self.beside is not None or self.is_packed)
+        return self.saved_model is not None and (self.beside is not None or self.made is not None)
 
 
 def source_of(module: Module) -> Source:

@@ -73,7 +73,8 @@ def write_target(
     if source.saved_model and (source.is_folder or not (target.suffix or keep_file)):
         folder = target.parent if target.name in SAVED_MODEL_FILES else target
         changed = not _spells(binary, source.saved_model.data)
-        write_saved_model_folder(folder, SAVED_MODEL_FILES[form.text], chunks, source.beside, delivery, changed=changed)
+        name = SAVED_MODEL_FILES[form.text]
+        write_saved_model_folder(folder, name, chunks, source.beside, source.made, delivery, changed=changed)
         return
     content = _compressed(chunks) if form.gzip else chunks
     if delivery.companions:

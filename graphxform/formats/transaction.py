@@ -33,7 +33,9 @@ class Transaction:
     folder: Path
     name: str  # of the message
     message: Iterable[wire.Buffer]
-    copies: Mapping[Path, Path | None]  # each other entry's source, or None for an empty folder; folders come first
+    copies: Mapping[
+        Path, Path | bytes | None
+    ]  # each other entry's source or content, or None for a folder; those first
     stale: Sequence[str]  # files to remove, the old messages first
     delivery: Delivery
 
@@ -64,7 +66,7 @@ class Transaction:
             self._refuse_folder(Path(name))
         yield from ((_OUT, name) for name in self.stale if lexists(self.folder / name))
         for path, source in self.copies.items():
-            if source and not source.is_dir():
+            if isinstance(source, bytes) or (source and not source.is_dir()):
                 self._refuse_folder(path)
                 yield from [(_OUT, str(path))] if lexists(self.folder / path) else ()
                 yield _IN, str(path)
@@ -85,7 +87,9 @@ class Transaction:
         new.mkdir(mode | 0o700)
         write_new(new / self.name, self.message, mode, replaces=self.folder / self.name)
         for path, source in self.copies.items():
-            if source is None or source.is_dir():
+            if isinstance(source, bytes):
+                write_new(new / path, [source], mode, replaces=self.folder / path)
+            elif source is None or source.is_dir():
                 (new / path).mkdir(mode & openness([source] if source else ()) | 0o700)
             else:
                 write_new(new / path, _read(source), mode & openness([source]), replaces=self.folder / path)

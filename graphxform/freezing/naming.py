@@ -2,9 +2,17 @@
 
 from collections.abc import Collection, Mapping
 
-from graphxform import Graph, Node, PassError, TensorType, Value
+from graphxform import Graph, Node, PassError, PipelineError, TensorType, Value
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.ir.names import NameMaker, legal_name
+
+
+def split_key(name: str) -> tuple[str, str]:
+    """The key and the tensor of `KEY=TENSOR`. A plain name has no key."""
+    key, sign, tensor = (part.strip() for part in name.rpartition("="))
+    if sign and not (key and tensor):
+        raise PipelineError(f"cannot read {name!r}: expected a tensor, or KEY=TENSOR")
+    return key, tensor if sign else name
 
 
 def cut_at(value: Value, stated: TensorType) -> Node:

@@ -13,6 +13,8 @@ from graphxform.dialect.state import ASSIGNMENTS, READ_ONLY
 from graphxform.errors import listing
 from graphxform.ir.closure import closure
 
+TABLE_EXPORTS = {"LookupTableImport": "LookupTableExport", "LookupTableImportV2": "LookupTableExportV2"}
+
 
 @dataclass(frozen=True)
 class Saved:
@@ -22,6 +24,14 @@ class Saved:
     part: str = ""
 
 
+@dataclass(frozen=True)
+class Import:
+    """How a restore op fills a table: with this op, from its keys and its values."""
+
+    op: str
+    sources: tuple[Saved, ...]
+
+
 @dataclass
 class Restoring:
     """What restore ops do: the variables that they assign, and the state that they set in any other way."""
@@ -29,6 +39,7 @@ class Restoring:
     # By node, and by `state_of` it: each source, with the restore op that takes it.
     saved: dict[Hashable, dict[Saved, str]] = field(default_factory=dict)
     obscure: set[Hashable] = field(default_factory=set)
+    imports: dict[Hashable, Import] = field(default_factory=dict)  # the tables among that other state
 
     def covers(self, variable: Node) -> bool:
         """Whether a variable is loaded."""
@@ -61,7 +72,8 @@ def find_restoring(module: Module, own: str, chosen: str | None) -> Restoring:
         if not (preferred := _trace([graph[chosen]])).saved:
             known = listing([node.name for node in _restore_ops(module)], 10) or "none"
             raise PassError(f"{chosen!r} restores no variable; the graph's restore ops are: {known}")
-        found = Restoring(found.saved | preferred.saved, found.obscure - preferred.saved.keys() | preferred.obscure)
+        obscure = found.obscure - preferred.saved.keys() | preferred.obscure
+        found = Restoring(found.saved | preferred.saved, obscure, found.imports | preferred.imports)
     if not own:
         found.saved |= {n: {Saved(n.name): ""} for n in graph if n.op in VARIABLES and not found.covers(n)}
     return found
@@ -92,7 +104,15 @@ def _trace(restore_ops: Iterable[Node]) -> Restoring:
                     found.saved.setdefault(key, {}).setdefault(saved, name)
             else:
                 found.obscure.update(filter(None, (state_of(value.node) for value in inputs)))
+                sources = [_saved(value, passed) for value in inputs[1:]] if node.op in TABLE_EXPORTS else []
+                if len(sources) == 2 and all(sources):
+                    found.imports[state_of(inputs[0].node)] = Import(node.op, tuple(filter(None, sources)))
     return found
+
+
+def origin(value: Value) -> Value:
+    """The value that Identity nodes and calls have merely handed on to this one."""
+    return _origin(value, {})
 
 
 def _arguments(callee: Function, inputs: Iterable[Value]) -> dict[Value, Value]:

@@ -24,13 +24,13 @@ def overwritten(module: Module, steps: Sequence[Node]) -> dict[Node, Node]:
     return found
 
 
-def assigned_constants(module: Module, assignments: Mapping[Node, Node]) -> dict[Node, Tensor]:
+def assigned_constants(module: Module, assignments: Mapping[Node, Node], fed: Iterable[Node]) -> dict[Node, Tensor]:
     """The values of those assignments that are known before the graph runs."""
     from graphxform.analysis.shapes import Shapes  # which needs numpy
 
     if not assignments:
         return {}
-    shapes = Shapes(module, trust_hints=False, fed={node for node in module.graph if node.op in PLACEHOLDERS})
+    shapes = Shapes(module, trust_hints=False, fed={*fed, *module.graph.with_ops(PLACEHOLDERS)})
     facts = {variable: shapes[step.inputs[1]] for variable, step in assignments.items() if not step.is_used}
     return {variable: Tensor.of(f.elements, f.type.dtype.base) for variable, f in facts.items() if f.is_constant}
 

@@ -64,8 +64,10 @@ class Model:
 
     def with_assets_of(self, owner: Model) -> Model:
         """This model, fed the assets of the one that it was frozen from wherever it has placeholders for them."""
-        if self.assets or not (owner.assets and owner.folder):
+        if not (owner.assets and owner.folder):
             return self
+        if self.assets:
+            return self if self.folder else replace(self, folder=owner.folder)
         files = {split_port(tensor)[0]: file for tensor, file in owner.assets.items()}
         assets: dict[str, str] = {}
         for node in self.module.graph.with_ops({"Placeholder"}):

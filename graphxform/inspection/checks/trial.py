@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from graphxform.batch.applying import apply_job
 from graphxform.batch.job import GRAPHDEF, Job, default_pipeline
 from graphxform.errors import Error, NotFoundError, PipelineError, as_argument
 from graphxform.formats.source import source_of
@@ -57,7 +58,7 @@ class Trial:
         prospect = Prospect(self.target.name, self.target.runtime)
         is_frozen_first = self.preparation.freezes(source_of(module).form.container)
         try:
-            graph, report, _ = self.preparation.apply(module if is_frozen_first else copy())
+            graph, report, _ = apply_job(self.preparation, module if is_frozen_first else copy())
         except Error as error:
             if isinstance(error, NotFoundError) and not self.is_one_of_many:
                 raise
@@ -80,7 +81,7 @@ class Trial:
         name = self.target.name
         job = Job.of(default_pipeline(name), inputs=graph.inputs, outputs=graph.outputs).for_runtime(name)
         try:
-            report = job.apply(graph)[1]
+            report = apply_job(job, graph)[1]
         except Error as error:
             return replace(prospect, advice=[f"it cannot be converted: {error}"])
         if left := job.unsupported(report):

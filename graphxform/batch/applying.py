@@ -1,0 +1,241 @@
+"""Applying a job to one model: freezing it, running the passes, and packing it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphxform import api
+from graphxform.batch.job import GRAPHDEF, Job
+from graphxform.dialect.registry import parse_op_list, register_op_list
+from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
+from graphxform.errors import Error, NotFoundError, PassError, PipelineError, listing, printable
+from graphxform.formats.form import Container
+from graphxform.formats.serving import DEFAULT_SIGNATURE, read_signature
+from graphxform.formats.source import open_path, source_of
+from graphxform.freezing.inner import expose, inner_names
+from graphxform.freezing.state import INITIALIZER
+from graphxform.ir.module import Module
+from graphxform.ir.names import legal_name
+from graphxform.ir.verifier import faulty_nodes
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.interface import Interface
+from graphxform.pipeline.parser import resolve_pipeline
+from graphxform.pipeline.report import PassReport, Report, merge_reports
+
+if TYPE_CHECKING:
+    from graphxform.running.report import Comparison
+    from graphxform.running.verifying import Verifier
+
+_INLINE = "inline-calls(for_inference=true)"
+_STILL_FAULTY = "TensorFlow refuses these nodes; `graphxform check` says why, and what mends them"
+_NOT_FROZEN = "a bare graph has no weights for its variables; give --checkpoint to freeze them"
+
+
+def run_job(job: Job, source: Path, *, every: bool = False) -> tuple[Module, Report, Comparison | None]:
+    """Load and transform a model; with `every`, each MetaGraph that the tags allow. Errors name the source."""
+    for op_list in job.op_lists:
+        register_op_list(parse_op_list(op_list))
+    with api.bulk_work():
+        modules = open_path(source, job.tags, every=every and not job.freezes(Container.SAVED_MODEL))
+    try:
+        results = [apply_job(job, module) for module in modules]
+    except Error as error:
+        raise type(error)(f"{printable(str(source))}: {error}") from error
+    comparisons = [found for _, _, found in results if found is not None]
+    worst = max(comparisons, key=lambda found: found.worst.relative_error, default=None)
+    return results[0][0], merge_reports(report for _, report, _ in results), worst
+
+
+def apply_job(job: Job, module: Module) -> tuple[Module, Report, Comparison | None]:
+    """Transform a model that is loaded: in place, unless it is frozen or packed."""
+    container = source_of(module).form.container
+    _check_fit(job, module, container)
+    work = _Work(job, module, job.passes, job.inputs, job.outputs, verifier := _verifier(job))
+    if verifier:
+        verifier.begin(module, job.checkpoint, job.restore_op, _leading_pins(job.passes)[0])
+    if job.freezes_whole(container):
+        work.freeze_model()
+    elif job.freezes(container):
+        work.freeze_graph(None if job.packs(container) and not module.exports.has_signatures else job.signature)
+    if job.packs(container):
+        work.transform_and_pack(source_of(module).file)
+    else:
+        work.transform()
+    for part in work.report.passes[-1:]:
+        part.notes |= _remarks(job, work.module, container)
+    return work.module, work.report, verifier.check() if verifier else None
+
+
+@dataclass
+class _Work:
+    """A model on its way through a job, with the passes that are still to run and the names as they are now."""
+
+    job: Job
+    module: Module
+    passes: tuple[Pass, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    verifier: Verifier | None
+    report: Report = field(default_factory=Report)
+
+    def freeze_model(self) -> None:
+        """Signatures are removed first, so that the variables which only they write are frozen too."""
+        early = takewhile(lambda step: step.info.name != "rename-signature", self.passes)
+        if removals := [step for step in early if step.info.name == "remove-signatures"]:
+            self.passes = tuple(step for step in self.passes if not any(step is removal for removal in removals))
+            self._run(removals)
+        self._freeze(self.job.signature, keep=(*self.job.keep, *self.inputs), saved_model=True)
+
+    def freeze_graph(self, signature: str | None) -> None:
+        source = self.module
+        self._freeze(signature, keep=self.job.keep)
+        _check_read(self.inputs, source, self.module)
+        self.passes = tuple(_by_key(step, source, self.module, signature) for step in self.passes)
+        self.inputs, self.outputs = (*self.module.inputs, *self.inputs), tuple(self.module.outputs)
+
+    def transform(self) -> None:
+        if self.job.to == GRAPHDEF:  # for whoever hands it on, and needs the names as the passes leave them
+            self.inputs, self.outputs = _flatten_to(self.module, self.inputs, self.outputs, self._keep(), self.report)
+            self.module.inputs, self.module.outputs = list(self.inputs), list(self.outputs)
+        self._run(_cutting_first(self.passes, self.module, self.inputs))
+
+    def transform_and_pack(self, file: Path | None) -> None:
+        from graphxform.containers import adopt_files, follow_assets  # which needs numpy
+        from graphxform.freezing.packing import default_results
+
+        job, served = self.job, self.outputs or default_results(self.module)  # as they are before the passes
+        if count := len(_leading_pins(self.passes)[0]):  # which may give the path of a table's file
+            self._run(self.passes[:count])
+        notes = adopt_files(self.module, [file.parent] if file else [])
+        interface = self._run(_cutting_first(self.passes[count:], self.module, self.inputs))
+        inputs, outputs = _keyed(job.input_keys, self.inputs, interface), _keyed(job.output_keys, served, interface)
+        follow_assets(self.module, lambda name: _current(name, interface))
+        signature = job.signature or DEFAULT_SIGNATURE
+        self.module = api.pack(
+            self.module, tags=job.tags or "serve", signature=signature, inputs=inputs, outputs=outputs
+        )
+        self.report.passes += [PassReport("pack", notes=notes)] if notes else []
+        if self.verifier:
+            self.verifier.after("pack", self.module)
+
+    def _freeze(self, signature: str | None, **options: Any) -> None:
+        pin, self.passes = _leading_pins(self.passes)
+        options |= {"checkpoint": self.job.checkpoint, "restore_op": self.job.restore_op, "outputs": self.outputs}
+        self.module = api.freeze(self.module, signature=signature, pin=pin, report=self.report, **options)
+        if self.verifier:
+            self.verifier.after("freeze", self.module)
+
+    def _run(self, passes: Sequence[Pass]) -> Interface | None:
+        """Run passes. Return the names as the last one leaves them."""
+        seen: list[Interface] = []
+
+        def watch(step: Pass, module: Module, interface: Interface, report: PassReport) -> None:
+            seen.append(interface)
+            if self.verifier:
+                self.verifier.after(step, module, interface, report)
+
+        names = (self.inputs, self.outputs, self._keep())
+        self.report.passes += api.run_pipeline(self.module, passes, names, self.job.allow_invalid, watch).passes
+        return seen[-1] if seen else None
+
+    def _keep(self) -> tuple[str, ...]:
+        return (*self.job.keep, INITIALIZER) if INITIALIZER in self.module.graph else self.job.keep
+
+
+def _verifier(job: Job) -> Verifier | None:
+    if job.verify is None:
+        return None
+    from graphxform.running.verifying import Verifier
+
+    return Verifier(job.verify)
+
+
+def _check_fit(job: Job, module: Module, container: Container) -> None:
+    """Raise for a setting that means nothing for this model."""
+    if (keys := [*job.input_keys, *job.output_keys]) and not job.packs(container):
+        advice = "use the pass rename-signature" if module.exports.has_signatures else "give --to saved-model"
+        raise PipelineError(f"{'='.join(keys[0])!r} names a key of a model that is being packed; {advice}")
+    if job.freezes(container):
+        return
+    if job.freeze and INITIALIZER not in module.graph and (names := [n.name for n in module.graph.with_ops(VARIABLES)]):
+        raise PassError(f"a bare graph has no weights for {listing(names)}; give --checkpoint to freeze it")
+    if job.restore_op:
+        raise PipelineError("a restore op is only for freezing; give --to graphdef, or --checkpoint for a GraphDef")
+    if job.signature and not job.to:
+        raise PipelineError("a signature is only for freezing or packing; say which with --to")
+    if job.signature and container is Container.SAVED_MODEL:
+        raise PipelineError("this is a SavedModel already, and keeps its signatures; freeze it to pick one")
+
+
+def _remarks(job: Job, module: Module, container: Container) -> dict[str, list[str]]:
+    """What would surprise someone who goes on to run the result."""
+    remarks: dict[str, list[str]] = {}
+    if faulty := faulty_nodes(module):
+        remarks[_STILL_FAULTY] = [node.name for node in module.graph if node in faulty]
+    if job.to == GRAPHDEF and not job.freezes(container):
+        remarks[_NOT_FROZEN] = [node.name for node in module.graph if node.op in VARIABLES]
+    return {text: names for text, names in remarks.items() if names}
+
+
+def _keyed(keys: Sequence[tuple[str, str]], names: Sequence[str], interface: Interface | None) -> list[str]:
+    """The ends of a signature as `pack` takes them, by the names that the passes have left them."""
+    return [*(f"{key}={_current(name, interface)}" for key, name in keys), *(_current(n, interface) for n in names)]
+
+
+def _current(name: str, interface: Interface | None) -> str:
+    return interface.current([name], 0, fed=False)[0] if interface else name
+
+
+def _check_read(inputs: Sequence[str], source: Module, frozen: Module) -> None:
+    """Raise for a named input that freezing has dropped."""
+    for name in inputs:
+        if (node := source.graph.get(name)) and node.name not in frozen.graph and not source.exports.has_signatures:
+            raise NotFoundError(f"the outputs do not read {name!r}, so it cannot be an input of the frozen graph")
+
+
+def _flatten_to(
+    module: Module, inputs: tuple[str, ...], outputs: tuple[str, ...], keep: Sequence[str], report: Report
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Inline the calls of a bare graph if some of its inputs or outputs lie in them. Return their new names."""
+    if not (inner := inner_names(module, [*inputs, *outputs])):
+        return inputs, outputs
+    fed, fetched = ([name for name in names if name not in inner] for names in (inputs, outputs))
+    report.passes += api.transform(module, _INLINE, inputs=fed, outputs=fetched, keep=keep).passes
+    expose(module, inner)
+    plain = {name: name.partition("@")[0] for name in inner}
+    return tuple(plain.get(name, name) for name in inputs), tuple(plain.get(name, name) for name in outputs)
+
+
+def _cutting_first(passes: tuple[Pass, ...], module: Module, inputs: Sequence[str]) -> tuple[Pass, ...]:
+    """The passes, with a `prune` ahead of the first that shapes an input which is no placeholder until it is cut."""
+    values = [module.graph.value(name) for name in inputs if module.graph.get(name)]
+    cuts = [value for value in values if value.node.op not in PLACEHOLDERS]
+    names = {name for v in cuts for name in (v.node.name, f"{v.node.name}:0", f"{v.node.name}_{v.port}")}
+    for index, step in enumerate(passes):
+        if step.info.name == "set-input-shape" and vars(step)["name"] in names:
+            return (*passes[:index], *resolve_pipeline("prune"), *passes[index:])
+    return passes
+
+
+def _by_key(step: Pass, source: Module, frozen: Module, signature: str | None) -> Pass:
+    """A step that shapes an input, by the name that freezing has given that input. Any other step is as it is."""
+    name = getattr(step, "name", "") if step.info.name == "set-input-shape" else ""
+    if not name or name in frozen.graph or not (node := source.graph.get(name)):
+        return step
+    fed, _ = read_signature(source, signature, required=False)
+    keys = [key for key, (tensor, _) in fed.items() if source.graph.get(tensor) is node]
+    return type(step)(**{**vars(step), "name": legal_name(keys[0])}) if keys else step
+
+
+def _leading_pins(passes: tuple[Pass, ...]) -> tuple[dict[str, str], tuple[Pass, ...]]:
+    """The values that a pipeline begins by pinning, and the rest of it."""
+    from graphxform.passes.editing.pin_input import PinInput  # which needs numpy
+
+    values: dict[str, str] = {}
+    while passes and isinstance(step := passes[0], PinInput) and step.name not in values:
+        values[step.name], passes = step.value, passes[1:]
+    return values, passes

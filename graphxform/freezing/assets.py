@@ -1,0 +1,46 @@
+"""The files that a bare graph fills its tables from, which become assets when it is packed."""
+
+from collections.abc import Iterator, Sequence
+from os.path import isfile
+from pathlib import Path
+
+from graphxform import DType, Module, Node
+from graphxform.freezing.restoring import origin
+
+_FILE_FILLERS = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
+
+
+def constant_paths(module: Module) -> dict[Node, str]:
+    """The constants of the main graph that name the file of a table, also of one that a function fills."""
+    paths = [node.inputs[1] for node in module.nodes() if node.op in _FILE_FILLERS and len(node.inputs) == 2]
+    callers, seen = module.callers() if paths else {}, set(paths)
+    found = {}
+    for value in paths:  # which grows
+        node = origin(value).node
+        if (function := node.graph.function) and node in function.arguments:
+            calls = (call for call in callers.get(function.name, ()) if len(call.inputs) == len(function.arguments))
+            passed = [call.inputs[function.arguments.index(node)] for call in calls]
+            paths += [value for value in passed if value not in seen]
+            seen.update(passed)
+        elif not function and node.op == "Const" and (tensor := node.attrs.raw["value"].value).dtype == DType.string:
+            found |= {node: tensor.numpy().item().decode(errors="surrogateescape")} if tensor.shape == () else {}
+    return found
+
+
+def find_file(path: str, folders: Sequence[Path]) -> Path | None:
+    """The file at a path, or else one of its name in the folders, to which it may have moved with the graph."""
+
+    def places() -> Iterator[Path]:
+        yield from (folder / path for folder in (Path(), *folders))
+        yield from (folder / inner / Path(path).name for folder in folders for inner in ("", "assets"))
+
+    return next((place.absolute() for place in places() if isfile(place)), None)
+
+
+def make_feedable(constant: Node) -> str:
+    """Put an input of the same name, which no pass folds, in place of a constant. Return its tensor."""
+    graph = constant.graph
+    default = graph.constant(constant.attrs.raw["value"].value, name=graph.unique_name(f"{constant.name}/default"))
+    fed = graph.add("PlaceholderWithDefault", [default], name=graph.unique_name(constant.name), attrs={"shape": ()})
+    graph.replace(constant, fed)
+    return fed.outputs[0].name
