@@ -6,6 +6,7 @@ from dataclasses import replace
 from graphxform.analysis.analyses import Analyses
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
 from graphxform.ir.boundary import Port
+from graphxform.ir.exports import Exports
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
@@ -89,6 +90,19 @@ class Context:
     def preserve(self, names: Iterable[str]) -> None:
         """Declare further outputs."""
         self._interface.outputs.update(dict.fromkeys(names))
+
+    def release_exports(self, before: Exports) -> None:
+        """Stop preserving what the MetaGraph named `before` and no longer does, unless the user named it too."""
+        graph, now, interface = self.module.graph, self.module.exports, self._interface
+
+        def nodes(*sides: Iterable[str]) -> set[str]:
+            return {node.name for side in sides for name in side if (node := graph.get(name))}
+
+        for name in nodes(before.inputs) - nodes(now.inputs, interface.fed_ports):
+            interface.inputs.pop(name, None)
+        asked = interface.current(interface.asked, 0, fed=False)
+        for name in nodes(before.outputs, before.looked_up) - nodes(now.outputs, now.looked_up, asked):
+            interface.outputs.pop(name, None)
 
     def is_looked_up(self, node: Node) -> bool:
         """Whether a loader looks at this very node, so that no other can take its name and stand in for it."""

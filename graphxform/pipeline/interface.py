@@ -28,6 +28,7 @@ class Interface:
     changes: list[tuple[str, str | dict[int, str]]] = field(default_factory=list)
     fed_ports: dict[str, set[int]] = field(default_factory=dict)  # of the inputs that the user named
     guessed: frozenset[str] = frozenset()  # the outputs that nobody named
+    asked: frozenset[str] = frozenset()  # the outputs that the user named, or asked to keep
 
     def current(self, tensors: Iterable[str], since: int, *, fed: bool) -> list[str]:
         """What some nodes or tensors are called after the changes from `since` on. An input may be gone."""
@@ -60,13 +61,15 @@ def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names
         [node.name for name in names if (node := graph.get(name))]
         for names in (exports.inputs, exports.outputs, exports.looked_up)
     )
-    typed = frozenset(loaded + used + looked_up)
+    typed, asked = frozenset(loaded + used + looked_up), frozenset(fetched)
     fetched += used + looked_up
     cuts = {graph[name] for name in ports}
     named, fetched = set(fetched), [*guessed, *fetched]
     fetched += [node.name for node in table_setup(module, map(graph.__getitem__, fetched), cuts)]
     ends = dict.fromkeys(fed + loaded), dict.fromkeys(fetched)
-    return Interface(*ends, frozenset(looked_up), typed, fed_ports=ports, guessed=frozenset(guessed) - named)
+    return Interface(
+        *ends, frozenset(looked_up), typed, fed_ports=ports, guessed=frozenset(guessed) - named, asked=asked
+    )
 
 
 def default_outputs(graph: Graph) -> list[str]:
