@@ -22,6 +22,8 @@ from graphxform.running.process import Engine, running_engine
 from graphxform.running.report import Comparison
 from graphxform.running.settings import Settings
 
+_SIGNATURE_EDITS = frozenset({"remove-signatures", "rename-signature"})
+
 
 @dataclass(frozen=True)
 class _Stage:
@@ -56,6 +58,8 @@ class Verifier:
         self._pins |= {part.name: part.value for part in passes if isinstance(part, PinInput)}
         name = step if isinstance(step, str) else step.info.name
         model = Model.of(module, f"the result of {name}")
+        if any(part.info.name in _SIGNATURE_EDITS for part in passes):  # which rename no tensor
+            self._stages = [replace(s, model=replace(s.model, signatures=model.signatures)) for s in self._stages]
         is_lossy = any(p.info.lossy for p in passes) or (report is not None and LOSSY in report.notes)
         reshapes = any(isinstance(p, SetInputShape) for p in passes)
         self._stages.append(

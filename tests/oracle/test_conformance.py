@@ -113,7 +113,8 @@ def test_a_pass_changes_its_specimen_and_keeps_its_behaviour(specimen, setting):
 
 
 def test_every_built_in_pass_has_a_specimen():
-    assert set(registry.BUILT_IN) - {specimen.name for specimen in SPECIMENS} == set()
+    of_signatures = {"remove-signatures", "rename-signature"}  # a specimen is a bare graph, which has none
+    assert set(registry.BUILT_IN) - {specimen.name for specimen in SPECIMENS} <= of_signatures
 
 
 def test_only_lossy_passes_have_a_tolerance_or_lose_effects():
