@@ -15,7 +15,7 @@ _NAME = re.compile(r"\s*([\w-]+)")
 _OPEN = re.compile(r"\s*\(")
 _CLOSE = re.compile(r"\s*\)")
 _BRACKETED = r"\([\w\s,?-]*\)|\[[\w\s,?-]*\](?=[\s,)])"  # a shape, which needs no quotes
-_OPTION = re.compile(rf"""\s*([\w-]+)\s*=\s*(?:"([^"]*)"|({_BRACKETED}|[^\s,()"'=]+))(?:\s*,)?""")
+_OPTION = re.compile(rf"""\s*([\w-]+)\s*=\s*(?:"([^"]*)"|({_BRACKETED}|[^\s,()"'=]+(?:=[^\s,()"'=]+)?))(?:\s*,)?""")
 
 
 def resolve_pipeline(pipeline: Pipeline, *, old_defaults: bool = False) -> list[Pass]:
