@@ -113,9 +113,9 @@ def test_a_bare_graph_takes_tensors_by_the_names_of_its_variables(model):
         gx.pack(graph(2))
 
 
-def test_an_asset_cannot_be_packed(model):
+def test_an_asset_whose_file_is_not_known_cannot_be_packed(model):
     with pytest.raises(gx.PassError, match="no loader would feed"):
-        gx.pack(gx.freeze(gx.load(model)))
+        gx.pack(gx.load(gx.to_graph_def(gx.freeze(gx.load(model)))))
 
 
 def test_packing_states_a_tag_a_method_and_types(tmp_path):

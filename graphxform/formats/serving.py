@@ -114,7 +114,8 @@ def asset_files(module: Module) -> dict[str, Path]:
     """The tensors that a loader feeds with the path of an asset, each with the file as it lies now."""
     source, folder = source_of(module), asset_folder(module)
     made = {path: file for path, file in (source.made.files if source.made else {}).items() if isinstance(file, Path)}
-    found = {name: made.get(Path("assets", file), folder and folder / file) for name, file in assets(module).items()}
+    listed = {name: file for name, file in assets(module).items() if Path(file).name == file}  # no paths that lead out
+    found = {name: made.get(Path("assets", file), folder and folder / file) for name, file in listed.items()}
     return {**source.assets, **{name: file for name, file in found.items() if file}}
 
 

@@ -28,9 +28,13 @@ def freeze_whole(module: Module, plan: Plan, restoring: Restoring, context: Cont
     context.preserve([*(node.name for node in ends), *step_names])
     saved, states = sources_of(module, restoring), holders(module, graph)
     restored_tables(module, restoring)  # which fails before any weight is read
-    covered = {*holders(module, upstream(steps)).values(), *restoring.imports, *(states[v] for v in (*saved, *preset))}
-    if loose := [node for node, state in states.items() if state not in covered]:
-        context.note(UNINITIALIZED, *loose)
+    known = {*restoring.imports, *(states[variable] for variable in (*saved, *preset))}
+    initialized = set(holders(module, upstream(steps)).values())
+    for node in (node for node, state in states.items() if state not in known):
+        if states[node] not in initialized:
+            context.note(UNINITIALIZED, node)
+        elif node.op in VARIABLES:
+            context.skipped(node, "its value is only known once the model's initializer runs")
     kept = freeze_variables(module, saved, preset, plan.weights, context)
     values = {variable: preset[variable] for variable in kept if variable in preset}
     setup = [add_initializer(graph, map(graph.__getitem__, step_names), values).name] if steps or values else []
