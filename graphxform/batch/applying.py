@@ -14,7 +14,7 @@ from graphxform.dialect.registry import parse_op_list, register_op_list
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
 from graphxform.errors import Error, NotFoundError, PassError, PipelineError, listing, printable
 from graphxform.formats.form import Container
-from graphxform.formats.serving import DEFAULT_SIGNATURE, read_signature
+from graphxform.formats.serving import DEFAULT_SIGNATURE, assets, read_signature
 from graphxform.formats.source import open_path, source_of
 from graphxform.freezing.inner import expose, inner_names
 from graphxform.freezing.state import INITIALIZER
@@ -118,7 +118,9 @@ class _Work:
         self.module = api.pack(
             self.module, tags=job.tags or "serve", signature=signature, inputs=inputs, outputs=outputs
         )
-        self.report.passes += [PassReport("pack", notes=notes)] if notes else []
+        done = PassReport("pack", notes=notes)
+        done.changes |= {"assets copied": count} if (count := len(assets(self.module))) else {}
+        self.report.passes += [done] if notes or done.changes else []
         if self.verifier:
             self.verifier.after("pack", self.module)
 

@@ -14,7 +14,7 @@ def constant_paths(module: Module) -> dict[Node, str]:
     """The constants of the main graph that name the file of a table, also of one that a function fills."""
     paths = [node.inputs[1] for node in module.nodes() if node.op in _FILE_FILLERS and len(node.inputs) == 2]
     callers, seen = module.callers() if paths else {}, set(paths)
-    found = {}
+    found: dict[Node, str] = {}
     for value in paths:  # which grows
         node = origin(value).node
         if (function := node.graph.function) and node in function.arguments:

@@ -1,7 +1,7 @@
 """A saver for the state that a frozen SavedModel keeps in its checkpoint."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from graphxform import DType, Graph, Module, Node, PassError, Value
@@ -55,7 +55,7 @@ def add_saver(module: Module, variables: Mapping[Node, Saved], tables: Mapping[V
     return Saver([f"{path.name}:0", f"{saved.name}:0", restore.name], listed, [source.key for source in sources])
 
 
-def _add(graph: Graph, op: str, name: str, inputs: list[Node | Value], **attrs: object) -> Node:
+def _add(graph: Graph, op: str, name: str, inputs: Sequence[Node | Value], **attrs: object) -> Node:
     return graph.add(op, inputs, name=graph.unique_name(f"saver/{name}"), attrs=attrs)
 
 

@@ -34,6 +34,7 @@ class Model:
     local_initializers: Mapping[str, str]
     assets: Mapping[str, str]
     renamed: Mapping[str, str] = field(default_factory=dict)  # what passes have made of the names of nodes and inputs
+    packed_files: Mapping[str, Path] = field(default_factory=dict)  # the assets of a model that has no folder yet
 
     @classmethod
     def of(
@@ -54,6 +55,7 @@ class Model:
             init_ops=serving.init_ops(module),
             local_initializers=serving.local_initializers(module),
             assets=serving.assets(module),
+            packed_files=serving.asset_files(module) if source.made and not source.beside else {},
         )
 
     @cached_property
@@ -62,12 +64,16 @@ class Model:
         with api.bulk_work():
             return self.copy()
 
+    @property
+    def asset_files(self) -> Mapping[str, Path]:
+        """The tensors that are fed an asset, each with its file."""
+        folder = self.folder
+        return {name: folder / "assets" / file for name, file in self.assets.items()} if folder else self.packed_files
+
     def with_assets_of(self, owner: Model) -> Model:
         """This model, fed the assets of the one that it was frozen from wherever it has placeholders for them."""
-        if not (owner.assets and owner.folder):
+        if self.assets or not (owner.assets and owner.folder):
             return self
-        if self.assets:
-            return self if self.folder else replace(self, folder=owner.folder)
         files = {split_port(tensor)[0]: file for tensor, file in owner.assets.items()}
         assets: dict[str, str] = {}
         for node in self.module.graph.with_ops({"Placeholder"}):

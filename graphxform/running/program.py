@@ -55,9 +55,9 @@ def make_program(model: Model, inputs: Mapping[str, tuple[str, TensorType]], out
         return cuts[value].name
 
     program.inputs = {label: cut(name, type) for label, (name, type) in inputs.items()}
-    for name, file in model.assets.items():
-        if model.folder and name in graph and graph.value(name) not in cuts:
-            program.files[cut(name, _PATH)] = model.folder / "assets" / file
+    for name, file in model.asset_files.items():
+        if name in graph and graph.value(name) not in cuts:
+            program.files[cut(name, _PATH)] = file
     ends = [cuts.get(value, value) for value in fetched.values()]
     program.outputs = {label: value.name for label, value in zip(fetched, ends, strict=True)}
     steps = _Setup(model, program, module).steps([value.node for value in ends])
@@ -79,7 +79,7 @@ def checkpoint_prefix(model: Model) -> Path | None:
 def is_own_file(model: Model, path: Path) -> bool:
     """Whether a path that a program is fed is the model's checkpoint, or lies in its folder."""
     is_inside = model.folder is not None and Path(realpath(path)).is_relative_to(realpath(model.folder))
-    return is_inside or path == checkpoint_prefix(model)
+    return is_inside or path in model.packed_files.values() or path == checkpoint_prefix(model)
 
 
 def _keep_only(module: Module, needed: set[Node]) -> None:

@@ -110,9 +110,7 @@ class GraphSide:
         own = [graph[name] for name in self.model.init_ops or [INITIALIZER] if name in graph]
         ends = [*(needed_steps(module, own, reached) if own else table_setup(module, reached))]
         closure(ends, behind)
-        loaded = set(
-            map(self._tensor, [self.model.checkpoint_input, *(self.model.assets if self.model.folder else ())])
-        )
+        loaded = set(map(self._tensor, [self.model.checkpoint_input, *self.model.asset_files]))
         return [value.name for node in graph for value in node.outputs if value in found and value.name not in loaded]
 
     def is_optional(self, tensor: str) -> bool:

@@ -192,7 +192,13 @@ def test_packing_copies_the_file_of_a_table(tmp_path, is_pinned):
         tf.identity(table.lookup(v1.placeholder(tf.string, [None], name="in")), name="out")
     gx.save(gx.load(graph), tmp_path / "graph.pb")
     pipeline = f'pin-input(name=path, value="{file}") deploy standard' if is_pinned else "standard"
-    names = {"inputs": "words=in", "outputs": "ids=out", "signature": "look"}
+    names = {
+        "inputs": "words=in",
+        "outputs": "ids=out",
+        "signature": "look",
+        "verify": is_pinned,
+        "feeds": {"in": WORDS},
+    }
     [outcome] = gx.convert(tmp_path / "graph.pb", tmp_path / "packed", pipeline, to="saved-model", **names)
     assert "is copied into the model" in str(outcome.error or outcome.report)
     file.unlink()
