@@ -163,6 +163,13 @@ def test_a_wrong_edit_of_signatures_is_explained(pipeline, error):
         gx.transform(two_signatures(), pipeline)
 
 
+def test_both_loaders_call_one_function_after_keys_are_renamed():
+    module = gx.load("model")
+    gx.transform(module, "rename-signature(name=*, outputs=scores=a)")
+    objects = gx.to_meta_graph_def(module).object_graph_def.nodes
+    assert objects[-1].bare_concrete_function.concrete_function_name in {f for n in module.graph for f in n.callees}
+
+
 def test_keys_stay_distinct():
     with pytest.raises(gx.PassError, match="the key 'labels' twice"):
         gx.transform(gx.load("model"), 'rename-signature(name=*, outputs="scores=labels")')
