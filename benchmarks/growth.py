@@ -110,4 +110,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(BUILT_IN))
+    main(sys.argv[1:] or [name for name in BUILT_IN if "signature" not in name])  # which bare graphs lack

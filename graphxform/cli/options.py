@@ -121,7 +121,7 @@ def pipeline_options(default: str) -> Callable[[_Command], _Command]:
                 raise click.UsageError("the pipeline is empty; to run no passes, use -p none")
             settings = {name: others.pop(name) for name in ("inputs", "outputs", "keep", "tags", "allow_invalid")}
             with exit_on_error():
-                _loaded(others.pop("plugin"))
+                settings["plugins"] = _loaded(others.pop("plugin"))
                 unless_given = default_pipeline(others["target"]) if "target" in others else default
                 command(job=Job.of(pipeline or unless_given, op_defs=op_defs, **settings), **others)
 

@@ -6,12 +6,11 @@ from graphxform import Argument, Context, ControlResult, Function, Node, Result,
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, WHILE
 from graphxform.dialect.forwarding import WITHOUT_REF
 from graphxform.freezing.handles import HINTS, READS, Group
-from graphxform.ir.boundary import Port
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES
-from graphxform.passes.repair import formulas
+from graphxform.rewriting import formulas
 from graphxform.rewriting.editor import Editor
+from graphxform.rewriting.interfaces import pass_by_value
 
-_HANDLE_ATTRS = ("_handle_dtypes", "_handle_shapes")
 _RESOURCE_INPUTS = "_read_only_resource_inputs"
 
 _Types = Mapping[Value, TensorType]
@@ -54,7 +53,7 @@ def _retype(node: Node, types: _Types) -> None:
     given = {value.port: types[value] for value in node.outputs if value in types}
     if isinstance(node, Argument | Result):
         for type in (taken | given).values():
-            _retype_port(node, type)
+            pass_by_value(node, type.dtype)
     elif form := CALL_FORMS.get(node.op):
         passed = {slot - form.own_inputs: type for slot, type in taken.items()}
         lists = {"T": passed} if form is WHILE or form is FOR else {"Tin": passed, "Tout": given}
@@ -74,14 +73,6 @@ def _retype(node: Node, types: _Types) -> None:
 
 def _dtypes(node: Node, name: str, changes: Mapping[int, TensorType]) -> list[object]:
     return [changes[index].dtype if index in changes else old for index, old in enumerate(node.attrs[name])]
-
-
-def _retype_port(port: Port, type: TensorType) -> None:
-    port.dtype, port.handle_data = type.dtype, ()
-    if isinstance(port, Argument):
-        port.resource_id = None
-        for name in _HANDLE_ATTRS:
-            port.attrs.pop(name, None)
 
 
 def _restate_input_shapes(function: Function, types: _Types) -> None:

@@ -10,7 +10,7 @@ from graphxform.analysis.effects import is_call
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, PARTITIONED_CALL, WHILE
 from graphxform.dialect.forwarding import WITHOUT_REF
 from graphxform.ir.verifier import faulty_nodes
-from graphxform.passes.repair import formulas
+from graphxform.rewriting import formulas
 
 READS = frozenset(formulas.READS) - {"DestroyTemporaryVariable"}
 HINTS = frozenset({"DisableCopyOnRead"})

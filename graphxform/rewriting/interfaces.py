@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from graphxform.analysis.reach import bodies_of
 from graphxform.dialect.attributes import Attr, FuncRef
 from graphxform.dialect.control_flow import CALL_FORMS, WHILE
+from graphxform.dialect.dtypes import DType
+from graphxform.ir.boundary import Argument, Port
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, derive, written_attrs
 from graphxform.ir.function import Function
 from graphxform.ir.node import Node
@@ -89,3 +91,12 @@ class Interfaces:
         copy = self._module.copy_function(function)
         self._references.update([copy.name, *(name for node in copy.graph for name in node.callees)])
         return copy
+
+
+def pass_by_value(port: Port, dtype: DType) -> None:
+    """Make an argument or a result that was the handle of a variable carry its value."""
+    port.dtype, port.handle_data = dtype, ()
+    if isinstance(port, Argument):
+        port.resource_id = None
+        for name in ("_handle_dtypes", "_handle_shapes"):
+            port.attrs.pop(name, None)

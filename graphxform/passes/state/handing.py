@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from graphxform import Argument, Function, Graph, Node, Result, Rewriter, TensorType, Value
+from graphxform import Function, Graph, Node, Result, Rewriter, Value
 from graphxform.analysis.effects import is_call, is_lowered
 from graphxform.analysis.reach import bodies_of, upstream
 from graphxform.dialect.control_flow import CALL_FORMS, DATAFLOW, FOR, WHILE
-from graphxform.ir.boundary import Port
-from graphxform.ir.derived import OUTPUT_SHAPES
 from graphxform.ir.hints import drop_hint
 from graphxform.ir.names import NameMaker
 from graphxform.ir.value import Use
@@ -16,7 +14,7 @@ from graphxform.passes.state.trails import HINT, Trail, Trails
 from graphxform.passes.state.variables import Variable
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.formulas import READS, WRITES
-from graphxform.rewriting.interfaces import Interfaces
+from graphxform.rewriting.interfaces import Interfaces, pass_by_value
 
 Slots = Mapping[int, Variable]
 Holders = Mapping[Variable, Node]  # for each variable a node whose input is the latest value
@@ -142,14 +140,15 @@ class Handing:
         self.check(graph, trails, _sure_to_run(call, function))
         holders: dict[Variable, Node] = {}
         for position, variable in arguments.items():
-            _retype_port(declared[position], variable)
+            pass_by_value(declared[position], variable.type.dtype)
+            drop_hint(declared[position])  # which was the handle's
             if variable not in holders:
                 holders[variable] = add_holder(declared[position].value, graph.unique_name("state"))
         self.rewrite(graph, trails, holders)
         owners = {result: variable for variable, trail in trails.items() for result in trail.returned}
         returned = {port: owners[result] for port, result in enumerate(function.results) if result in owners}
         for result in filter(owners.__contains__, function.results):
-            _retype_port(result, owners[result])
+            pass_by_value(result, owners[result].type.dtype)
             result.set_input(0, holders[owners[result]].outputs[0])
         maker, names = NameMaker(), {port.name for port in (*declared, *function.results)}
         for variable in appended:
@@ -175,11 +174,3 @@ def _retype_identity(node: Node) -> None:
         node.op = "Identity"
     node.attrs["T"] = dtypes if node.op == "IdentityN" else dtypes[0]
     drop_hint(node)  # which may have been the handle's
-
-
-def _retype_port(port: Port, variable: Variable) -> None:
-    port.dtype, port.handle_data = variable.type.dtype, ()
-    if isinstance(port, Argument):
-        port.resource_id, port.value.type = None, TensorType(variable.type.dtype)
-        for name in ("_handle_dtypes", "_handle_shapes", OUTPUT_SHAPES):
-            port.attrs.pop(name, None)

@@ -1,5 +1,0 @@
-"""The formulas for reads, as freezing imports them."""
-
-from graphxform.rewriting.formulas import READS
-
-__all__ = ["READS"]
