@@ -10,6 +10,7 @@ from graphxform.formats.contexts import context_names, update_contexts
 from graphxform.formats.messages import message_class
 from graphxform.formats.reader import read_module
 from graphxform.formats.references import CONTEXT_COLLECTIONS, find_exports, resolves, resolves_inside
+from graphxform.formats.specs import restate_shapes
 from graphxform.formats.writer import write_module
 from graphxform.ir.module import Module
 
@@ -58,6 +59,7 @@ def write_meta_graph(module: Module) -> list[wire.Buffer]:
         del rest.collection_def[key]
     if meta.context_members:
         update_contexts(rest, module.graph, meta.context_members, meta.nodes)
+    restate_shapes(rest, module.exports)
     listed = rest.meta_info_def.stripped_op_list.op
     for op in sorted({node.op for node in module.nodes()} - meta.ops - {op.name for op in listed}) if listed else ():
         if op_def := op_def_bytes(op):

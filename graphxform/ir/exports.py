@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from graphxform.dialect.types import Shape
+
+Ports = tuple[tuple[Shape | None, ...], tuple[Shape | None, ...]]  # the shapes of a function's arguments and results
+
 
 @dataclass(frozen=True)
 class Exports:
@@ -18,6 +22,8 @@ class Exports:
     open_functions: frozenset[str] = frozenset()  # whose inner nodes a loader looks up by name
     captured: frozenset[tuple[str, str]] = frozenset()  # those functions, each with a tensor that is looked up
     keys: Mapping[str, frozenset[str]] = field(default_factory=dict)  # the tensors that each signature key stands for
+    shapes: Mapping[str, Shape | None] = field(default_factory=dict)  # the new ones of the signatures' tensors
+    ports: Mapping[str, Ports] = field(default_factory=dict)  # the new ones of the object graph's functions
     is_meta_graph: bool = False
     has_signatures: bool = False
     has_checkpoint: bool = False

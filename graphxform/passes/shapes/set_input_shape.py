@@ -21,6 +21,7 @@ from graphxform.dialect.types import Dim, show_shape
 from graphxform.ir.closure import closure
 from graphxform.ir.hints import forget_own_shapes, forget_shapes_after
 from graphxform.passes.shapes.infer_shapes import refine_types
+from graphxform.passes.shapes.served import following
 from graphxform.passes.shapes.ties import QUERY, add_part, role_of
 from graphxform.pipeline.interface import without_keys
 from graphxform.rewriting.hints import absorb_hints
@@ -47,6 +48,8 @@ class SetInputShape(Pass):
     Hints downstream are inferred afresh, and ties there that shared a query get their own. Constants and
     attributes are not changed, but the report points out those that seem to hold the old size, such as the
     shape of a Reshape or the element shape of a tensor array, and any contradiction that results.
+    `set-batch-size` rewrites those that hold the batch. A SavedModel's signatures, and the functions of its object
+    graph that they call, get the new shapes.
     """
 
     name: str = option(help="The placeholder, or its key in the signatures.")
@@ -57,14 +60,17 @@ class SetInputShape(Pass):
         parse_shape(self.shape)
 
     def run(self, module: Module, context: Context) -> None:
-        for name in without_keys(module, [self.name]):
-            self._reshape(module.graph[name], parse_shape(self.shape), context)
+        nodes = [module.graph[name] for name in without_keys(module, [self.name])]
+        for node in nodes:
+            if node.op not in PLACEHOLDERS or not node.outputs:
+                raise PassError(f"{node.name!r} is not a placeholder: its op is {node.op}")
+        absorb_hints(module, context)
+        with following(module, nodes):
+            for node in nodes:
+                self._reshape(node, parse_shape(self.shape), context)
 
     def _reshape(self, node: Node, new: Shape | None, context: Context) -> None:
         module = context.module
-        if node.op not in PLACEHOLDERS or not node.outputs:
-            raise PassError(f"{node.name!r} is not a placeholder: its op is {node.op}")
-        absorb_hints(module, context)
         old = node.outputs[0].shape
         reshaped = "shape" not in node.attrs or node.attrs["shape"] != new
         if reshaped:
