@@ -1,0 +1,1 @@
+"""The parts of set-batch-size: what a tensor has to do with the batch, how ops pass that on, and the edits."""

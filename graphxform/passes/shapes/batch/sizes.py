@@ -1,0 +1,103 @@
+"""How the batch size passes through arithmetic on shapes, and becomes a dimension again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphxform import TensorType
+from graphxform.dialect.evaluation import INDEX_DTYPES, fold
+from graphxform.dialect.operation import Array, Fact, Operation
+from graphxform.passes.shapes.batch.layout import repeated
+from graphxform.passes.shapes.batch.roles import Role, Sizes
+from graphxform.passes.shapes.batch.step import Step, follows
+
+# These make a tensor of the shape in their first input, and no element of it is told from another.
+FILLING = frozenset({"Fill", "RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"})
+
+# For each op that only moves elements, the inputs that hold them.
+_MOVING = {
+    **dict.fromkeys("StridedSlice Slice Gather GatherV2 Unpack Reshape Squeeze ExpandDims SplitV".split(), slice(1)),
+    **{"ReverseV2": slice(1), "Pack": slice(None), "ConcatV2": slice(-1), "Concat": slice(1, None)},
+    "Split": slice(1, None),
+}
+_COMPUTING = frozenset({"Cast", "Mul", "Prod", "FloorDiv", "Add", "AddV2", "StopGradient"})
+_COMPUTES = "it computes with the batch size"
+
+
+@follows("Shape ShapeN")
+def _shape(step: Step) -> Sequence[Role]:
+    return [role and Sizes(frozenset({step.batched(slot).axis})) for slot, role in enumerate(step.roles)]
+
+
+@follows("Size")
+def _size(step: Step) -> Sequence[Role]:
+    step.batched(0)
+    return [Sizes(frozenset({0}))]
+
+
+@follows("Rank TensorListLength")
+def _same_for_any_batch(step: Step) -> Sequence[Role]:
+    step.unread.clear()
+    return []
+
+
+@follows(FILLING)
+def _fill(step: Step) -> Sequence[Role]:
+    axis = step.marked(0)
+    return step.lose("its shape depends on the examples") if axis is None else [repeated(step, axis)]
+
+
+def works_on_sizes(step: Step) -> bool:
+    """Whether a node makes integers from sizes alone."""
+    op, roles = step.node.op, step.roles
+    holding = roles[_MOVING[op]] if op in _MOVING else roles if op in _COMPUTING else ()
+    return any(holding) and all(role is None or isinstance(role, Sizes) for role in roles)
+
+
+def follow_sizes(step: Step) -> Sequence[Role]:
+    """The roles of what a node makes of sizes. It is given the power of the batch size in each element."""
+    op, slots = step.node.op, range(len(step.roles))
+    if any(value.dtype not in INDEX_DTYPES for value in step.node.outputs):
+        step.lose(_COMPUTES)
+    powers = {slot: _powers(step, slot) for slot in slots[_MOVING.get(op, slice(1 if op == "Prod" else None))]}
+    results = _moved(step, powers) if op in _MOVING else [_computed(step, *powers.values())]
+    if any(result.ndim > 1 or not np.isin(result, (0, 1)).all() for result in results):
+        step.lose(_COMPUTES)
+    return [Sizes(frozenset(np.flatnonzero(result).tolist())) if result.any() else None for result in results]
+
+
+def _powers(step: Step, slot: int) -> Array:
+    role, shape = step.roles[slot], step.shape(slot)
+    if step.op.integers(slot) is None:
+        step.lose(f"the length of its input {slot} is not known")
+    powers = np.zeros([size for size in shape if isinstance(size, int)], np.int32)
+    powers.flat[sorted(role.positions) if isinstance(role, Sizes) else []] = 1
+    step.unread.discard(slot)
+    return powers
+
+
+def _moved(step: Step, powers: dict[int, Array]) -> list[Array]:
+    node, facts = step.node, list(step.op.facts)
+    for slot, array in powers.items():
+        facts[slot] = Fact(TensorType(facts[slot].type.dtype, array.shape), array)
+    signature = node.signature
+    results = signature and fold(Operation(signature, node.attrs.raw, facts, step.op.output_dtypes))
+    return results or step.lose("which sizes it picks is not known")
+
+
+def _computed(step: Step, first: Array, second: Array | None = None) -> Array:
+    op = step.node.op
+    if second is None:
+        is_reduced = op == "Prod" and step.constants(1)
+        return np.asarray(first.sum(keepdims=step.op.attr("keep_dims"))) if is_reduced else first
+    if op == "Mul":
+        return np.asarray(first + second)
+    if op == "FloorDiv":
+        sizes, divisors = step.op.constant(0), step.op.constant(1)
+        if sizes is not None and divisors is not None and divisors.all():
+            # The quotient must be whole for a single example.
+            if not np.any((first > 0) & (sizes // step.old**first % np.maximum(divisors // step.old**second, 1) > 0)):
+                return np.asarray(first - second)
+    elif np.all(first == second):
+        return np.asarray(first | second)
+    return step.lose(_COMPUTES)

@@ -1,0 +1,257 @@
+"""Following the batch from the inputs through a whole module, to a fixed point.
+
+Roles only rise where control flow joins: from none, to one that is known, to lost. A function has one set of roles,
+which holds for all its callers.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from heapq import heappop, heappush
+
+from graphxform import Node, Value
+from graphxform.analysis.reach import bodies_of, passed_as
+from graphxform.analysis.shapes import Shapes
+from graphxform.analysis.tensor_arrays import ACCESSES, ARRAY, WRITES, own_inputs
+from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, FOR, IF, MERGE, SWITCH, WHILE
+from graphxform.dialect.families import BROADCASTING
+from graphxform.dialect.forwarding import FORWARDING
+from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.ir.boundary import Argument, Boundary
+from graphxform.ir.closure import closure
+from graphxform.passes.shapes.batch import arithmetic, layout, lists  # noqa: F401, as they register their rules
+from graphxform.passes.shapes.batch.roles import Array, Batched, Edit, Grow, Lost, Restate, Role
+from graphxform.passes.shapes.batch.sizes import follow_sizes, works_on_sizes
+from graphxform.passes.shapes.batch.step import RULES, LostError, Step
+from graphxform.rewriting.guard import Guard
+
+Place = tuple[Node, int]  # an input, where something enters a join
+
+
+class Trace:
+    """The role of each value, for inputs that hold `old` examples along their first axis."""
+
+    def __init__(self, guard: Guard, shapes: Shapes, inputs: Collection[Node], old: int) -> None:
+        self.shapes, self.old = shapes, old
+        self.roles: dict[Value, Role] = {node.outputs[0]: Batched(0) for node in inputs}
+        self.steps: dict[Node, Step] = {}
+        self.lost: dict[Node, Lost] = {}  # the nodes whose work depends on what was lost
+        self.until_longest: dict[Node, None] = {}  # the loops that run as long as the longest example needs
+        self._guard, self.inputs = guard, inputs
+        self._contents: dict[Node, Role] = {}  # of each tensor array
+        self._accesses: defaultdict[Node, dict[Node, None]] = defaultdict(dict)
+        self._joins: dict[Value, list[Place]] = {}
+        self._passed: defaultdict[Value, dict[Place, None]] = defaultdict(dict)
+        self._order = [vertex for graph in guard.module.graphs() for vertex in graph.execution_order()]
+        self._position = {vertex: index for index, vertex in enumerate(self._order)}
+        self.dead = self._never_run()
+        self._pending, self._waiting = list(range(len(self._order))), set(self._order)
+        self._drain()
+        while unmatched := [value for value in self._joins if self._is_unmatched(value)]:
+            for value in unmatched:
+                self._set(value, Lost(value.node, "only some of the values that meet here follow the batch size"))
+            self._drain()
+
+    def edits(self) -> list[tuple[Node, Edit]]:
+        """What has to change for another batch size."""
+        found = [(node, edit) for node, step in self.steps.items() for edit in step.edits]
+        for array, role in self._contents.items():
+            if isinstance(role, Batched):
+                found += [(node, Restate("element_shape", role.axis)) for node in (array, *self._accesses[array])]
+        for value, places in self._joins.items():
+            if isinstance(role := self.roles.get(value), Batched):
+                found += [(node, Grow(slot, role)) for node, slot in places if not self.roles.get(node.inputs[slot])]
+        found += [(node, Grow(0, Batched(0))) for node in self.inputs if node.inputs]
+        return sorted(dict.fromkeys(found), key=lambda pair: self._position[pair[0]])
+
+    def _never_run(self) -> set[Node | Value]:
+        """What lies in a TensorFlow 1 branch that a constant rules out."""
+        dead: set[Node | Value] = set()
+        for node in self._order:
+            if node.op in MERGE:
+                is_dead = all(value in dead for value in node.inputs)
+            else:
+                is_dead = bool(dead) and not (dead.isdisjoint(node.inputs) and dead.isdisjoint(node.control_inputs))
+            if is_dead and node.op != "ControlTrigger":
+                dead.update((node, *node.outputs))
+            elif node.op in SWITCH and node not in self._guard.faulty and (taken := self._truth(node, 1)) is not None:
+                dead.add(node.outputs[not taken])
+        return dead
+
+    def _truth(self, node: Node, slot: int) -> bool | None:
+        fact = self.shapes[node.inputs[slot]]
+        array = fact.array() if fact.is_constant and fact.type.shape == () else None
+        return None if array is None or self.roles.get(node.inputs[slot]) else bool(array)
+
+    # The worklist
+
+    def _schedule(self, vertices: Iterable[Node]) -> None:
+        for vertex in vertices:
+            if vertex not in self._waiting:
+                self._waiting.add(vertex)
+                heappush(self._pending, self._position[vertex])
+
+    def _drain(self) -> None:
+        while self._pending:
+            node = self._order[heappop(self._pending)]
+            self._waiting.remove(node)
+            if isinstance(node, Argument):
+                self._join(node.value, list(self._passed[node.value]))
+            elif isinstance(node, Boundary):
+                function = node.graph.function
+                self._schedule(self._guard.analyses.calls.sites(function.name) if function else ())
+            elif node.op not in PLACEHOLDERS or (node not in self.inputs and node.inputs):
+                self._visit(node)
+
+    def _set(self, value: Value, role: Role) -> None:
+        earlier = self.roles.get(value)
+        if earlier != role and not _stays(earlier, role):
+            self.roles[value] = role
+            self._schedule(value.node.consumers)
+
+    def _join(self, value: Value, places: list[Place]) -> None:
+        self._joins[value], role = places, self.roles.get(value)
+        for node, slot in places:
+            role = _either(value.node, role, self.roles.get(node.inputs[slot]))
+        self._set(value, role)
+
+    def _is_unmatched(self, value: Value) -> bool:
+        role = self.roles.get(value)
+        is_partial = not all(self.roles.get(node.inputs[slot]) for node, slot in self._joins[value])
+        return is_partial and role is not None and not isinstance(role, Batched | Lost)
+
+    # One node
+
+    def _visit(self, node: Node) -> None:
+        roles = [self.roles.get(value) for value in node.inputs]
+        try:
+            self._check_branch(node)
+            if node in self._guard.faulty and any(roles):
+                raise LostError(Lost(node, "it is faulty"))
+            if node.op in MERGE:
+                live = [(node, slot) for slot, value in enumerate(node.inputs) if value not in self.dead]
+                return self._join(node.outputs[0], live)
+            if node.op in CALL_FORMS or node.op in self._guard.module.functions:
+                return self._call(node, roles)
+            results = [Array(node), *roles[:1]] if node.op == ARRAY else self._results(node, roles)
+        except LostError as error:
+            results = [self.lost.setdefault(node, error.lost)] * len(node.outputs)
+            self.steps.pop(node, None)
+            if node.op in WRITES and isinstance(roles[0], Array):
+                self._store(roles[0].node, node, error.lost)
+        for port, value in enumerate(node.outputs):
+            self._set(value, results[port] if port < len(results) else None)
+
+    def _check_branch(self, node: Node) -> None:
+        """Raise if whether a node runs depends on the batch. A branch's constants only wait for its pivot."""
+        pivots = (c.inputs[0].node if c.op == "Identity" and c.inputs else c for c in node.control_inputs)
+        for switch in (node, *pivots):
+            if switch.op in BRANCHING and (role := self.roles.get(switch.inputs[-1])):
+                raise LostError(_deciding(switch, role))
+
+    def _results(self, node: Node, roles: list[Role]) -> Sequence[Role]:
+        if not any(roles):
+            return []
+        if node.op in FORWARDING:
+            return roles if node.op == "IdentityN" else roles[:1] * len(node.outputs)
+        if node.op == "LoopCond" and self._waits_for_longest(node, roles[0]):
+            return []
+        array = roles[0].node if node.op in ACCESSES and isinstance(roles[0], Array) else None
+        if array:
+            self._accesses[array][node] = None
+            roles = [None if node.op == "TensorArraySizeV3" else self._contents.get(array), *roles[1:]]
+        if lost := [role for role in roles if isinstance(role, Lost)]:
+            is_bound = node.op in BROADCASTING and all(role is None or role == lost[0] for role in roles)
+            raise LostError(lost[0] if is_bound else _plain(lost[0]))
+        results = self._apply_rule(node, roles) if any(roles) else []
+        if array and node.op in WRITES and results:
+            self._store(array, node, results[0])
+            return []
+        return results
+
+    def _apply_rule(self, node: Node, roles: list[Role]) -> Sequence[Role]:
+        if node.signature is None:
+            raise LostError(Lost(node, "its op is not known"))
+        step = self.steps[node] = Step(node, node.signature, roles, self.shapes, self.old)
+        if message := self.shapes.contradictions.get(node):
+            step.lose(message)
+        rule = follow_sizes if works_on_sizes(step) else RULES.get(node.op)
+        if rule is None:
+            step.lose("there is no rule for how this op treats a batch")
+        results = rule(step)
+        if step.unread:
+            step.lose(f"its input {min(step.unread)} depends on the batch")
+        return results
+
+    def _store(self, array: Node, write: Node, role: Role) -> None:
+        earlier = self._contents.get(array)
+        if (joined := _either(write, earlier, role)) != earlier:
+            self._contents[array] = joined
+            self._schedule(self._accesses[array])
+
+    def _waits_for_longest(self, loop: Node, condition: Role) -> bool:
+        """Whether a loop is that of `dynamic_rnn`, in which a Select holds each example still once it has ended."""
+        if not (isinstance(condition, Lost) and condition.lengths):
+            return False
+
+        def copies(value: Value) -> list[Value]:
+            onward = (use.node.outputs[:1] if use.node.op in FORWARDING else passed_as(*use) for use in value.uses)
+            return [new for values in onward for new in values]
+
+        uses = (use for value in closure([condition.lengths], copies) for use in value.uses)
+        ended = [use.node.outputs[0] for use in uses if use.node.op == "GreaterEqual" and use.slot]
+        if is_held := any(use.node.op == "Select" and not use.slot for value in ended for use in value.uses):
+            self.until_longest[loop] = None
+        return is_held
+
+    def _call(self, node: Node, roles: list[Role]) -> None:
+        form, functions, own = CALL_FORMS.get(node.op), self._guard.module.functions, own_inputs(node)
+        if not any(roles) and all(self._guard.analyses.calls.sites(name) == [node] for name in node.callees):
+            return
+        if node in self._guard.faulty or any(
+            name not in functions or functions[name].is_generic for name in node.callees
+        ):
+            if any(roles):
+                raise LostError(Lost(node, "its function is generic or missing"))
+            return
+        bodies = bodies_of(node)
+        if form is IF and (taken := self._truth(node, 0)) is not None:
+            self.dead.update(
+                bodies[taken].graph if self._guard.analyses.calls.sites(bodies[taken].name) == [node] else ()
+            )
+            bodies = [bodies[not taken]]
+        for slot in range(own, len(roles)):
+            places = [(node, slot)]
+            places += [(body.results[slot - own], 0) for body in bodies if form in (WHILE, FOR)]
+            for argument in passed_as(node, slot):
+                self._passed[argument].update(dict.fromkeys(places))
+                self._join(argument, list(self._passed[argument]))
+        tests = functions[node.attrs.raw["cond"].value.name].results if form is WHILE else ()
+        for role in (*roles[:own], *(self.roles.get(test.inputs[0]) for test in tests)):
+            if role and not (form is WHILE and self._waits_for_longest(node, role)):
+                raise LostError(_deciding(node, role))
+        results = [body.results for body in bodies]
+        for port, value in enumerate(node.outputs):
+            places = [(node, port + own)] if form in (WHILE, FOR) else []
+            self._join(value, [*places, *((each[port], 0) for each in results)])
+
+
+def _stays(earlier: Role, role: Role) -> bool:
+    """Whether a value keeps its first reason for being lost, without which two might chase each other round a loop."""
+    return isinstance(earlier, Lost) and not (earlier.lengths and isinstance(role, Lost) and not role.lengths)
+
+
+def _plain(lost: Lost) -> Lost:
+    return Lost(lost.node, lost.reason, lost.is_misplaced)
+
+
+def _deciding(node: Node, role: Role) -> Lost:
+    return _plain(role) if isinstance(role, Lost) else Lost(node, "what it runs depends on the batch")
+
+
+def _either(node: Node, earlier: Role, role: Role) -> Role:
+    if earlier is None or role is None or earlier == role:
+        return earlier or role
+    for each in (earlier, role):
+        if isinstance(each, Lost):
+            return _plain(each)
+    return Lost(node, "the values that meet here hold the examples in different ways")
