@@ -10,7 +10,6 @@ from graphxform.errors import Error, RefusedError, RunError
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 from graphxform.passes.editing.pin_input import PinInput
-from graphxform.passes.shapes.set_input_shape import SetInputShape
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.ignore_errors import IgnoreErrors
 from graphxform.pipeline.interface import Interface
@@ -57,7 +56,7 @@ class Verifier:
         name = step if isinstance(step, str) else step.info.name
         model = Model.of(module, f"the result of {name}")
         is_lossy = any(p.info.lossy for p in passes) or (report is not None and LOSSY in report.notes)
-        reshapes = any(isinstance(p, SetInputShape) for p in passes)
+        reshapes = any(p.info.name in ("set-input-shape", "set-batch-size") for p in passes)
         self._stages.append(
             _Stage(name, model, is_lossy, reshapes, interface, len(interface.changes) if interface else 0)
         )
@@ -85,7 +84,7 @@ class Verifier:
         rest = stages[starts[-1] :]
         result = self._check(engine, rest if len(rest) > 1 else rest * 2, tolerance)
         result.notes.append(
-            "set-input-shape itself was not verified, since the original takes no input of the new shape"
+            f"{stages[starts[-1]].name} itself was not verified, since the original takes no input of the new shape"
         )
         return result
 
