@@ -38,7 +38,7 @@ class SetBatchSize(Pass):
 
     It fails, and names the node, where an output or a variable depends on an op that mixes examples, picks some of
     them, computes with their number or has no rule. If the batch was free already, no constant is changed. Such a
-    node is then only reported, unless the graph turns out to hold a fixed size.
+    node is then only reported, unless the graph turns out to hold a fixed size. An input needs a known rank.
     """
 
     size: str = option(help="The number of examples, or `?` for any.")
@@ -56,7 +56,7 @@ class SetBatchSize(Pass):
         inputs, old = self._choose(module, context, verdicts)
         if not inputs or (old and all(_first(node) == new for node in inputs)):
             return
-        if old:
+        if old or (new and module.exports.functions):
             set_apart(module, inputs)
         absorb_hints(module, context)
         with following(module, inputs):
@@ -85,7 +85,9 @@ class SetBatchSize(Pass):
         unranked = [node for node in verdicts.placeholders if node.outputs[0].shape is None]
         main = max(ranked, key=lambda node: (len(node.outputs[0].shape or ()), _first(node) or 0), default=None)
         if unranked and (main is None or len(main.outputs[0].shape or ()) == 1):
-            context.note("nothing was changed, as these inputs take any shape; set-input-shape gives one", *unranked)
+            context.note(
+                "inputs of unknown rank, whose batch was neither set nor checked; give them an --input-shape", *unranked
+            )
             return [], None
         if main is None:
             raise PassError("the graph has no input with a dimension that could be the batch")

@@ -21,7 +21,7 @@ from graphxform.dialect.types import Dim, show_shape
 from graphxform.ir.closure import closure
 from graphxform.ir.hints import forget_own_shapes, forget_shapes_after
 from graphxform.passes.shapes.infer_shapes import refine_types
-from graphxform.passes.shapes.served import following
+from graphxform.passes.shapes.served import following, set_apart
 from graphxform.passes.shapes.ties import QUERY, add_part, role_of
 from graphxform.pipeline.interface import without_keys
 from graphxform.rewriting.hints import absorb_hints
@@ -64,10 +64,13 @@ class SetInputShape(Pass):
         for node in nodes:
             if node.op not in PLACEHOLDERS or not node.outputs:
                 raise PassError(f"{node.name!r} is not a placeholder: its op is {node.op}")
+        new = parse_shape(self.shape)
+        if module.exports.functions and any(node.attrs.get("shape") != new for node in nodes):
+            set_apart(module, nodes)
         absorb_hints(module, context)
         with following(module, nodes):
             for node in nodes:
-                self._reshape(node, parse_shape(self.shape), context)
+                self._reshape(node, new, context)
 
     def _reshape(self, node: Node, new: Shape | None, context: Context) -> None:
         module = context.module

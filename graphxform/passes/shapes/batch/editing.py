@@ -64,7 +64,7 @@ class Rebatcher:
                 node.attrs[edit.attr] = Attr.of(dims, "shape")
                 self._editor.context.changed("sizes rewritten")
         else:
-            node.attrs["end_mask"] |= 1 << edit.entry
+            node.attrs[edit.attr] = edit.value
             self._editor.context.changed("sizes rewritten")
 
     def finish(self) -> None:
@@ -219,9 +219,9 @@ class Rebatcher:
             each, depth, least = pending.popleft() if pending else (spare.pop(0), level, level)
             role, source = roles.get(each), each.node
             is_here = depth == least == level and each.dtype != DType.variant and not self._is_late(each, node)
-            if is_here and isinstance(role, Batched) and role.multiple:
-                if flow.implies(value, each) or (node.op not in MERGE and each in self._inputs[node]):
-                    return each
+            is_telling = is_here and isinstance(role, Batched) and role.multiple
+            if is_telling and (flow.implies(value, each) or (node.op not in MERGE and each in self._inputs[node])):
+                return each
             depth += (source.op in EXIT) - (source.op in ENTER)
             behind = [] if depth < level else [new for new in self._inputs[source] if new not in seen]
             seen.update(behind)

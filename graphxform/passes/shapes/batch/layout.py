@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from graphxform import Node
 from graphxform.dialect.types import Dim
 from graphxform.passes.shapes.batch.arithmetic import across
-from graphxform.passes.shapes.batch.roles import Batched, Resize, Role, Unbound
+from graphxform.passes.shapes.batch.roles import Assign, Batched, Resize, Role
 from graphxform.passes.shapes.batch.step import MIXES, Labels, Step, follows
 
 _PICKS = "it picks some examples out of the batch"
@@ -95,8 +95,10 @@ def _squeeze(step: Step) -> Sequence[Role]:
     gone = {axis % len(shape) for axis in listed} or {axis for axis, size in enumerate(shape) if size == 1}
     if role.axis in gone:
         step.lose("it removes the dimension of the batch, and what follows is written for a single example")
-    if not listed and role.multiple == 1:
-        step.lose("it would remove the dimension of a batch of one")
+    if not listed and role.multiple == 1:  # or it would also remove the dimension of a batch of one
+        if not gone:
+            step.lose("it does nothing but remove the dimension of a batch of one")
+        step.edits.append(Assign("squeeze_dims", tuple(sorted(gone))))
     return [role.at(role.axis - sum(axis < role.axis for axis in gone))]
 
 
@@ -245,7 +247,7 @@ def _keep_whole(step: Step, entry: int, size: Dim, from_start: bool, to_end: boo
     if not (from_start or begin == 0) or not (to_end or covers) or step.marked(2) not in (None, entry):
         step.lose(_PICKS)
     if not to_end:
-        step.edits.append(Unbound(entry))
+        step.edits.append(Assign("end_mask", step.op.attr("end_mask") | 1 << entry))
 
 
 @follows("Gather GatherV2 ResourceGather")

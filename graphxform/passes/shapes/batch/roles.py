@@ -36,6 +36,7 @@ class Sizes:
     """An integer scalar or vector, whose elements at these positions are multiples of the batch size as it runs."""
 
     positions: frozenset[int]
+    is_exact: bool = False  # whether each is the batch size itself
 
 
 @dataclass(frozen=True)
@@ -87,10 +88,11 @@ class Restate:
 
 
 @dataclass(frozen=True)
-class Unbound:
-    """An entry of a StridedSlice must run to the end of its axis."""
+class Assign:
+    """An attribute must have another value, which fits any batch size."""
 
-    entry: int
+    attr: str
+    value: int | tuple[int, ...]
 
 
-Edit = Grow | Resize | Restate | Unbound
+Edit = Grow | Resize | Restate | Assign

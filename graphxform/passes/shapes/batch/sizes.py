@@ -17,7 +17,10 @@ FILLING = frozenset({"Fill", "RandomUniform", "RandomUniformInt", "RandomStandar
 # For each op that only moves elements, the inputs that hold them.
 _MOVING = {
     **dict.fromkeys("StridedSlice Slice Gather GatherV2 Unpack Reshape Squeeze ExpandDims SplitV".split(), slice(1)),
-    **{"ReverseV2": slice(1), "Pack": slice(None), "ConcatV2": slice(-1), "Concat": slice(1, None)},
+    "ReverseV2": slice(1),
+    "Pack": slice(None),
+    "ConcatV2": slice(-1),
+    "Concat": slice(1, None),
     "Split": slice(1, None),
 }
 _COMPUTING = frozenset({"Cast", "Mul", "Prod", "FloorDiv", "Add", "AddV2", "StopGradient"})
@@ -26,7 +29,8 @@ _COMPUTES = "it computes with the batch size"
 
 @follows("Shape ShapeN")
 def _shape(step: Step) -> Sequence[Role]:
-    return [role and Sizes(frozenset({step.batched(slot).axis})) for slot, role in enumerate(step.roles)]
+    roles = [step.batched(slot) if role else None for slot, role in enumerate(step.roles)]
+    return [Sizes(frozenset({role.axis}), role.multiple == 1) if role else None for role in roles]
 
 
 @follows("Size")
@@ -63,7 +67,8 @@ def follow_sizes(step: Step) -> Sequence[Role]:
     results = _moved(step, powers) if op in _MOVING else [_computed(step, *powers.values())]
     if any(result.ndim > 1 or not np.isin(result, (0, 1)).all() for result in results):
         step.lose(_COMPUTES)
-    return [Sizes(frozenset(np.flatnonzero(result).tolist())) if result.any() else None for result in results]
+    is_exact = (op in _MOVING or op == "Cast") and all(role.is_exact for role in step.roles if isinstance(role, Sizes))
+    return [Sizes(frozenset(np.flatnonzero(each).tolist()), is_exact) if each.any() else None for each in results]
 
 
 def _powers(step: Step, slot: int) -> Array:
@@ -94,9 +99,9 @@ def _computed(step: Step, first: Array, second: Array | None = None) -> Array:
         return np.asarray(first + second)
     if op == "FloorDiv":
         sizes, divisors = step.op.constant(0), step.op.constant(1)
-        if sizes is not None and divisors is not None and divisors.all():
-            # The quotient must be whole for a single example.
-            if not np.any((first > 0) & (sizes // step.old**first % np.maximum(divisors // step.old**second, 1) > 0)):
+        if sizes is not None and divisors is not None and (divisors > 0).all():
+            remainders = sizes // step.old**first % np.maximum(divisors // step.old**second, 1)  # for one example
+            if not np.any(first * remainders):
                 return np.asarray(first - second)
     elif np.all(first == second):
         return np.asarray(first | second)

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from graphxform import Node, Shape
+import numpy as np
+
+from graphxform import DType, Node, Shape
 from graphxform.analysis.shapes import Shapes
-from graphxform.dialect.operation import Operation
+from graphxform.dialect.evaluation import infer_types
+from graphxform.dialect.operation import Fact, Operation
 from graphxform.dialect.signatures import Signature
 from graphxform.passes.shapes.batch.roles import Batched, Edit, Grow, Lost, Resize, Role, Sizes
 
@@ -33,12 +36,25 @@ class LostError(Exception):
         self.lost = lost
 
 
+def _completed(fact: Fact, role: Role, old: int) -> Fact:
+    """A fact with what the role adds. Inference loses the batch size in a tensor list that does not state it."""
+    shape = fact.type.shape
+    if isinstance(role, Batched) and role.multiple and fact.type.dtype not in (DType.variant, DType.resource):
+        if shape is not None and role.axis < len(shape) and not isinstance(shape[role.axis], int):
+            return Fact(fact.type.with_shape([*shape[: role.axis], role.multiple * old, *shape[role.axis + 1 :]]))
+    elif isinstance(role, Sizes) and role.is_exact and fact.size and not fact.is_constant:
+        items = np.full(fact.size, None, object) if (array := fact.array()) is None else array.flatten()
+        items[sorted(role.positions)] = old
+        return Fact(fact.type, items.reshape([-1] * len(shape or ())))
+    return fact
+
+
 class Step:
     """A node, with its inputs' roles and their shapes at the old batch size. It collects the edits that it needs."""
 
     def __init__(self, node: Node, signature: Signature, roles: Sequence[Role], shapes: Shapes, old: int) -> None:
-        self.node, self.roles, self.shapes, self.old = node, roles, shapes, old
-        facts = [shapes[value] for value in node.inputs]
+        self.node, self.roles, self.old = node, roles, old
+        facts = [_completed(shapes[value], role, old) for value, role in zip(node.inputs, roles, strict=True)]
         self.op = Operation(signature, node.attrs.raw, facts, [value.dtype for value in node.outputs])
         self.edits: list[Edit] = []
         self.unread = {slot for slot, role in enumerate(roles) if role}  # a rule has to account for each
@@ -55,7 +71,7 @@ class Step:
 
     def result_shape(self) -> Shape:
         """The shape of the first output, whose rank must be known."""
-        shape = self.shapes[self.node.outputs[0]].type.shape
+        shape = infer_types(self.op)[0].shape
         return self.lose("the rank of its result is not known") if shape is None else shape
 
     def axes(self, slot: int) -> list[int]:

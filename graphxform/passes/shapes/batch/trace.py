@@ -16,7 +16,8 @@ from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, FOR, IF, MERG
 from graphxform.dialect.families import BROADCASTING
 from graphxform.dialect.forwarding import FORWARDING
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.ir.boundary import Argument, Boundary
+from graphxform.errors import ShapeError
+from graphxform.ir.boundary import Boundary, Result
 from graphxform.ir.closure import closure
 from graphxform.passes.shapes.batch import arithmetic, layout, lists  # noqa: F401, as they register their rules
 from graphxform.passes.shapes.batch.roles import Array, Batched, Edit, Grow, Lost, Restate, Role
@@ -39,13 +40,18 @@ class Trace:
         self._guard, self.inputs = guard, inputs
         self._contents: dict[Node, Role] = {}  # of each tensor array
         self._accesses: defaultdict[Node, dict[Node, None]] = defaultdict(dict)
-        self._joins: dict[Value, list[Place]] = {}
-        self._passed: defaultdict[Value, dict[Place, None]] = defaultdict(dict)
+        self._joins: defaultdict[Value, dict[Place, None]] = defaultdict(dict)
+        self._returning: dict[str, None] = {}  # their callers wait for them to settle, or each result would wake them
         self._order = [vertex for graph in guard.module.graphs() for vertex in graph.execution_order()]
         self._position = {vertex: index for index, vertex in enumerate(self._order)}
         self.dead = self._never_run()
-        self._pending, self._waiting = list(range(len(self._order))), set(self._order)
-        self._drain()
+        self._pending: list[int] = []
+        self._waiting: set[Node] = set()
+        # A rule may give up only because the role of an input has yet to arrive, so at first that does not count.
+        for may_lose in (False, True):
+            self._may_lose = may_lose
+            self._schedule(self._order)
+            self._drain()
         while unmatched := [value for value in self._joins if self._is_unmatched(value)]:
             for value in unmatched:
                 self._set(value, Lost(value.node, "only some of the values that meet here follow the batch size"))
@@ -91,14 +97,15 @@ class Trace:
                 heappush(self._pending, self._position[vertex])
 
     def _drain(self) -> None:
-        while self._pending:
+        while self._pending or self._returning:
+            if not self._pending:
+                self._schedule(self._guard.analyses.calls.sites(self._returning.popitem()[0]))
+                continue
             node = self._order[heappop(self._pending)]
             self._waiting.remove(node)
-            if isinstance(node, Argument):
-                self._join(node.value, list(self._passed[node.value]))
-            elif isinstance(node, Boundary):
-                function = node.graph.function
-                self._schedule(self._guard.analyses.calls.sites(function.name) if function else ())
+            if isinstance(node, Boundary):
+                if isinstance(node, Result) and node.graph.function:
+                    self._returning[node.graph.function.name] = None
             elif node.op not in PLACEHOLDERS or (node not in self.inputs and node.inputs):
                 self._visit(node)
 
@@ -109,7 +116,8 @@ class Trace:
             self._schedule(value.node.consumers)
 
     def _join(self, value: Value, places: list[Place]) -> None:
-        self._joins[value], role = places, self.roles.get(value)
+        self._joins[value].update(dict.fromkeys(places))
+        role = self.roles.get(value)
         for node, slot in places:
             role = _either(value.node, role, self.roles.get(node.inputs[slot]))
         self._set(value, role)
@@ -123,19 +131,25 @@ class Trace:
 
     def _visit(self, node: Node) -> None:
         roles = [self.roles.get(value) for value in node.inputs]
+        self.steps.pop(node, None)
         try:
             self._check_branch(node)
             if node in self._guard.faulty and any(roles):
                 raise LostError(Lost(node, "it is faulty"))
             if node.op in MERGE:
                 live = [(node, slot) for slot, value in enumerate(node.inputs) if value not in self.dead]
-                return self._join(node.outputs[0], live)
+                self._join(node.outputs[0], live)
+                return
             if node.op in CALL_FORMS or node.op in self._guard.module.functions:
-                return self._call(node, roles)
+                self._call(node, roles)
+                return
             results = [Array(node), *roles[:1]] if node.op == ARRAY else self._results(node, roles)
         except LostError as error:
-            results = [self.lost.setdefault(node, error.lost)] * len(node.outputs)
             self.steps.pop(node, None)
+            if not self._may_lose:
+                return
+            results = [error.lost] * len(node.outputs)
+            self.lost.setdefault(node, error.lost)
             if node.op in WRITES and isinstance(roles[0], Array):
                 self._store(roles[0].node, node, error.lost)
         for port, value in enumerate(node.outputs):
@@ -177,7 +191,10 @@ class Trace:
         rule = follow_sizes if works_on_sizes(step) else RULES.get(node.op)
         if rule is None:
             step.lose("there is no rule for how this op treats a batch")
-        results = rule(step)
+        try:
+            results = rule(step)
+        except ShapeError as error:
+            step.lose(str(error))
         if step.unread:
             step.lose(f"its input {min(step.unread)} depends on the batch")
         return results
@@ -219,17 +236,15 @@ class Trace:
                 bodies[taken].graph if self._guard.analyses.calls.sites(bodies[taken].name) == [node] else ()
             )
             bodies = [bodies[not taken]]
-        for slot in range(own, len(roles)):
-            places = [(node, slot)]
-            places += [(body.results[slot - own], 0) for body in bodies if form in (WHILE, FOR)]
-            for argument in passed_as(node, slot):
-                self._passed[argument].update(dict.fromkeys(places))
-                self._join(argument, list(self._passed[argument]))
+        results = [body.results for body in bodies]
+        for function in map(functions.__getitem__, node.callees):
+            for index, argument in enumerate(function.arguments[form is FOR :]):
+                again = [(results[0][index], 0)] if form in (WHILE, FOR) else []
+                self._join(argument.value, [(node, own + index), *again])
         tests = functions[node.attrs.raw["cond"].value.name].results if form is WHILE else ()
         for role in (*roles[:own], *(self.roles.get(test.inputs[0]) for test in tests)):
             if role and not (form is WHILE and self._waits_for_longest(node, role)):
                 raise LostError(_deciding(node, role))
-        results = [body.results for body in bodies]
         for port, value in enumerate(node.outputs):
             places = [(node, port + own)] if form in (WHILE, FOR) else []
             self._join(value, [*places, *((each[port], 0) for each in results)])

@@ -1,0 +1,138 @@
+"""set-batch-size gives, for each example, what the original gave; and SavedModels follow it under both loaders."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import graphxform as gx
+from tests.oracle.support import assert_equal, building, convert, placeholder, run, session, v1
+
+W = np.random.default_rng(0).normal(size=(8, 4)).astype(np.float32)
+
+
+def reshapes(x, n):
+    shared = tf.constant([n, -1, 2])
+    rows = tf.reshape(tf.transpose(x, [1, 0, 2]), [4 * n, 4]) @ W[:4]
+    back = tf.transpose(tf.reshape(rows, [4, n, 4]), [1, 0, 2])
+    table = tf.reduce_sum(tf.reshape(np.arange(4.0 * n, dtype=np.float32), shared)[0], 0)  # which holds no examples
+    return tf.reshape(back, shared) + table
+
+
+def slices(x, n):
+    token = tf.tile(tf.constant(W[None, :1]), [n, 1, 1])
+    parts = [token, tf.slice(x, [0, 1, 0], [n, 2, 4]), x[0:n, :1], tf.zeros([n, 1, 4]), tf.fill([n, 1, 4], 2.0)]
+    return tf.ensure_shape(tf.concat(parts, 1), [n, 6, 4]) + tf.broadcast_to(x[:, :1], [n, 6, 4])
+
+
+def convolutions(x, n):
+    wide = tf.nn.conv2d_transpose(x[..., None], W.reshape(2, 2, 8, 1), [n, 8, 8, 8], 2)
+    return tf.nn.atrous_conv2d(wide, W.reshape(2, 2, 8, 1), 2, "SAME")
+
+
+def layer_norm(x, n):
+    ones, zeros = tf.fill([4 * n], 1.0), tf.fill([4 * n], 0.0)
+    rows = v1.nn.fused_batch_norm(tf.reshape(x, [1, 4 * n, 4, 1]), ones, zeros, data_format="NCHW")[0]
+    return tf.reshape(rows, [n, 4, 4])
+
+
+def loop(x, n):
+    steps = tf.TensorArray(tf.float32, 4, element_shape=[n, 4]).unstack(tf.transpose(x, [1, 0, 2]))
+
+    def body(i, state, states):
+        state = tf.tanh(tf.reshape(tf.concat([steps.read(i), state], 1), [n, 8]) @ W)
+        return i + 1, state, states.write(i, state)
+
+    start = 0, tf.zeros([n, 4]), tf.TensorArray(tf.float32, 4, element_shape=[n, 4])
+    return tf.transpose(tf.while_loop(lambda i, *_: i < 4, body, start)[2].stack(), [1, 0, 2])
+
+
+def branches(x, n):
+    flag = v1.placeholder_with_default(True, [])
+    first = tf.cond(flag, lambda: tf.reshape(x, [n, 16]), lambda: tf.zeros([n, 16]))
+    return first + tf.cond(flag, lambda: tf.ones([n, 16]), lambda: first)
+
+
+def calls(x, n):
+    flat = tf.function(lambda t: tf.reshape(t * 2, [n, 16]))
+    size = tf.raw_ops.Shape(input=x)
+    return tf.reshape(flat(flat(x)), size) + tf.fill(size, 1.0)
+
+
+def dropout(x, n):
+    keep = v1.placeholder_with_default(1.0, [])
+    return x * tf.floor(keep + tf.random.uniform([n, 4, 4]))
+
+
+CASES = [(each, False) for each in (reshapes, slices, convolutions, layer_norm, loop, branches, calls, dropout)]
+
+
+@pytest.mark.parametrize("old", [1, 2])
+@pytest.mark.parametrize(("build", "functional"), [*CASES, (loop, True), (branches, True)])
+def test_each_example_gets_its_old_result(build, functional, old):
+    with building(functional=functional) as graph:
+        tf.identity(build(placeholder("x", shape=[old, 4, 4]), old), "y")
+    before = graph.as_graph_def(add_shapes=True)
+    x = np.random.default_rng(1).normal(size=(6, 4, 4)).astype(np.float32)
+    wanted = np.concatenate(run(before, [("y:0", {"x:0": part}) for part in np.split(x, 6 // old)]))
+    for size, counts in (("3", [3]), ("?", [1, 5])):
+        after = convert(before, f'set-batch-size(size="{size}")', outputs=["y"])
+        for grappler in (False, True):
+            results = run(after, [("y:0", {"x:0": x[:count]}) for count in counts], grappler=grappler)
+            assert_equal(results, [wanted[:count] for count in counts], exact=False, tolerance=1e-5)
+
+
+def test_each_example_gets_its_own_random_draw():
+    with building() as graph:
+        tf.add(placeholder("x", shape=[1, 8]), tf.random.normal([1, 8]), "y")
+    [y] = run(convert(graph, 'set-batch-size(size="?")'), [("y:0", {"x:0": np.zeros([2, 8])})])
+    assert (y[0] != y[1]).any()
+
+
+def test_a_loop_whose_length_depends_on_the_examples_is_refused():
+    for functional in (False, True):
+        with building(functional=functional) as graph:
+            x = placeholder("x", shape=[1, 4])
+            tf.while_loop(lambda t: tf.reduce_sum(t, name="total") < 9, lambda t: t * 2, [x])
+        with pytest.raises(gx.PassError, match=r"total.*mixes the examples"):
+            convert(graph, "set-batch-size(size=2)")
+
+
+class Served(tf.Module):
+    def __init__(self, batch, build):
+        self.scale = tf.Variable(2.0)
+        spec = tf.TensorSpec([batch, 4, 4], name="x")
+        self.serve = tf.function(lambda x: {"y": build(x * self.scale)}, input_signature=[spec])
+        self.other = tf.function(lambda x: self.serve(x)["y"] + 1, input_signature=[spec])
+
+
+def check_both_loaders(tmp_path, model, pipeline, batch):
+    tf.saved_model.save(model, tmp_path / "old", signatures=model.serve)
+    module = gx.load(tmp_path / "old")
+    gx.transform(module, pipeline)
+    gx.save(module, tmp_path / "new")
+    x = np.random.default_rng(2).normal(size=(3, 4, 4)).astype(np.float32)
+    wanted = np.concatenate([model.serve(x[i : i + 1])["y"] for i in range(3)])
+    loaded = tf.saved_model.load(str(tmp_path / "new"))
+    signature = loaded.signatures["serving_default"]
+    assert signature.structured_input_signature[1]["x"].shape.as_list() == [batch, 4, 4]
+    assert signature.inputs[0].shape.as_list() == [batch, 4, 4]
+    assert signature.structured_outputs["y"].shape.as_list() == [batch, *wanted.shape[1:]]
+    assert_equal(signature(x=tf.constant(x))["y"].numpy(), wanted, exact=False)
+    assert_equal(loaded.serve(x)["y"].numpy(), wanted, exact=False)
+    assert_equal(loaded.other(x[:1]).numpy(), wanted[:1] + 1, exact=False)  # which no signature calls
+    with session(v1.GraphDef(), grappler=True) as running, running.graph.as_default():
+        stated = v1.saved_model.load(running, ["serve"], str(tmp_path / "new")).signature_def["serving_default"]
+        ends = stated.inputs["x"], stated.outputs["y"]
+        assert [end.tensor_shape.dim[0].size for end in ends] == [batch or -1] * 2
+        assert_equal(running.run(ends[1].name, {ends[0].name: x}), wanted, exact=False)
+
+
+@pytest.mark.parametrize("batch", [3, None])
+def test_a_saved_model_takes_the_new_batch(tmp_path, batch):
+    model = Served(1, lambda x: tf.reshape(loop(x, 1), [1, -1, 2]))
+    check_both_loaders(tmp_path, model, f"set-batch-size(size={batch}) standard", batch)
+
+
+@pytest.mark.parametrize(("old", "batch"), [(None, 3), (1, 3), (1, None)])
+def test_a_saved_model_takes_the_new_input_shape(tmp_path, old, batch):
+    check_both_loaders(tmp_path, Served(old, tf.tanh), f'set-input-shape(name=x, shape="{batch},4,4")', batch)
