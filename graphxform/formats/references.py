@@ -28,7 +28,10 @@ def find_exports(meta: Any, module: Module) -> Exports:
     nodes = meta.object_graph_def.nodes
     captured = [(n.captured_tensor.concrete_function, n.captured_tensor.name) for n in nodes]
     return Exports(
-        **found,
+        inputs=found["inputs"],
+        outputs=found["outputs"],
+        looked_up=found["looked_up"],
+        functions=found["functions"],
         captured=frozenset(pair for pair in captured if resolves_inside(module, *pair)),
         open_functions=frozenset(function for function, _ in captured if function),
         keys=_signature_keys(meta),

@@ -81,6 +81,14 @@ def test_each_example_gets_its_old_result(build, functional, old):
             assert_equal(results, [wanted[:count] for count in counts], exact=False, tolerance=1e-5)
 
 
+def test_parsed_features_hold_the_examples():
+    with building() as graph:
+        parsed = v1.parse_example(placeholder("x", tf.string, [1]), {"a": tf.io.FixedLenFeature([2], tf.int64, [4, 5])})
+        tf.reshape(parsed["a"], [1, 1, 2], "y")
+    [y] = run(convert(graph, "set-batch-size(size=2)", outputs=["y"]), [("y:0", {"x:0": [b"", b""]})])
+    assert y.tolist() == [[[4, 5]]] * 2
+
+
 def test_each_example_gets_its_own_random_draw():
     with building() as graph:
         tf.add(placeholder("x", shape=[1, 8]), tf.random.normal([1, 8]), "y")

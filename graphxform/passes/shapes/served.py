@@ -47,7 +47,9 @@ def _shape(value: Value) -> Shape | None:
 def _ports(module: Module, name: str) -> Ports:
     function = module.functions[name]
     results = (result.value for result in function.results)
-    return tuple(_shape(each.value) for each in function.arguments), tuple(value and _shape(value) for value in results)
+    return tuple(_shape(each.value) for each in function.arguments), tuple(
+        _shape(value) if value else None for value in results
+    )
 
 
 def set_apart(module: Module, inputs: Collection[Node]) -> None:

@@ -9,6 +9,7 @@ from graphxform.dialect.attributes import Attr
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.ir.hints import forget_own_shapes, forget_shapes_after, keeping_later_shapes
 from graphxform.passes.shapes.batch.editing import Rebatcher
+from graphxform.passes.shapes.batch.roles import Batched, Grow
 from graphxform.passes.shapes.batch.trace import Trace
 from graphxform.passes.shapes.batch.verdicts import Verdicts, failure
 from graphxform.passes.shapes.infer_shapes import refine_types
@@ -76,6 +77,8 @@ class SetBatchSize(Pass):
                 forget_own_shapes(node)
             forget_shapes_after(module, [*inputs, *edited])
             refine_types(module, context, trust_hints=True)
+            if new and (old or not any(isinstance(e, Grow) and node not in inputs for node, e in trace.edits())):
+                _state_size(trace, verdicts, new)
 
     def _choose(self, module: Module, context: Context, verdicts: Verdicts) -> tuple[list[Node], int | None]:
         """The inputs that hold examples, and how many they hold if that is fixed."""
@@ -119,7 +122,7 @@ def _first(node: Node) -> int | None:
 
 def _with_batch(inputs: list[Node], size: int | None) -> dict[Node, Shape]:
     """The shapes of inputs for a batch size. Dimensions keep the names that they were given."""
-    shapes = {node: node.attrs.get("shape") or node.outputs[0].type.anonymous().shape or () for node in inputs}
+    shapes = {node: node.attrs.get("shape") or [None] for node in inputs}
     return {
         node: Shape([first if size is None and isinstance(first, str) else size, *rest])
         for node, (first, *rest) in shapes.items()
@@ -146,6 +149,16 @@ def _assuming(shapes: Mapping[Node, Shape]) -> Iterator[None]:
 
 def _infer(context: Context) -> Shapes:
     return context.analyses.infer(trust_hints=False)
+
+
+def _state_size(trace: Trace, verdicts: Verdicts, size: int) -> None:
+    """Put the batch size into the types where inference lost it, as it does in a tensor list."""
+    for value, role in trace.roles.items():
+        dims = list(value.shape or ()) if not (value.dtype.is_handle or value.node.is_removed) else []
+        is_open = isinstance(role, Batched) and role.axis < len(dims) and not isinstance(dims[role.axis], int)
+        if is_open and isinstance(role, Batched) and role.multiple and verdicts.matters(value.node, trace):
+            dims[role.axis] = role.multiple * size
+            value.type = value.type.with_shape(dims)
 
 
 def _edit(rebatcher: Rebatcher, trace: Trace, verdicts: Verdicts) -> list[Node]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from graphxform.dialect.families import ALIKE, BROADCASTING, REDUCTIONS, UNARY
 from graphxform.dialect.forwarding import FORWARDING, PASS_THROUGH
-from graphxform.passes.shapes.batch.roles import Batched, Grow, Restate, Role
+from graphxform.passes.shapes.batch.roles import Batched, Grow, Lost, Restate, Role
 from graphxform.passes.shapes.batch.step import MIXES, Labels, Step, follows
 
 ELEMENTWISE = UNARY | BROADCASTING | ALIKE | {"Equal", "NotEqual", "SelectV2", "ClipByValue"}
@@ -34,6 +34,15 @@ def _with_ranges(step: Step) -> Sequence[Role]:
 @follows("LookupTableFindV2 LookupTableFind")
 def _lookup(step: Step) -> Sequence[Role]:
     return [step.batched(1)]
+
+
+@follows("ParseExample ParseExampleV2")
+def _parse(step: Step) -> Sequence[Role]:
+    role, shapes = step.batched(0), step.op.attr("dense_shapes")
+    lost = Lost(step.node, "it parses features whose lengths differ among the examples")
+    dense = [role if shape is not None and None not in shape else lost for shape in shapes]
+    sparse = [lost] * (3 * len(step.op.attr("sparse_types")))
+    return [*sparse, *dense, *[lost] * (len(step.node.outputs) - len(sparse) - len(dense))]
 
 
 @follows("EnsureShape")
