@@ -57,6 +57,9 @@ class Verdicts:
                 context.note(f"outputs that hold the examples along dimension {role.axis}{shared}", value.node)
         if is_fixed:
             self._note_assumptions(trace, assumed)
+            for value in (value for value in values if not (trace.roles.get(value) or context.is_input(value.node))):
+                if (trace.shapes[value].type.shape or [None])[0] == trace.old and not context.is_looked_up(value.node):
+                    context.note("outputs that depend on no example, and keep the old size", value.node)
 
     def _advice(self, trace: Trace) -> str:
         flags = [
