@@ -30,6 +30,7 @@ SHAPES = {
 }
 OPTIONS = {
     "set-input-shape": '(name=x, shape="batch,16")',
+    "set-batch-size": "(size=3)",
     "pin-input": '(name=x, value="[[1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1]]")',
     "legalize-ops": "(target=tflite)",
     "remove-attribute": "(attribute_name=_output_shapes)",

@@ -240,6 +240,13 @@ SHAPES = [
         outer=[placeholder("gain", sizes=[None])],
         feeds={"gain:0": [0.5, 1.5]},
     ),
+    Specimen(
+        "set-batch-size(size=2, inputs=gain)",
+        [op("g", "Square", "gain", _output_shapes=shapes([None])), op("y", "Mul", "x", "g")],
+        at("g", lambda g: g.outputs[0].type.shape == (2,)),
+        outer=[placeholder("gain", sizes=[None])],
+        feeds={"gain:0": [0.5, 1.5]},
+    ),
     Specimen("tie-dynamic-shapes", PLAIN, some("Sin", is_tied), prepare="infer-shapes"),
     Specimen("tie-dynamic-shapes(share=true)", PLAIN, some("Sin", is_tied), prepare="infer-shapes", label="share"),
     Specimen("untie-dynamic-shapes", PLAIN, without("Reshape", "Shape"), prepare="infer-shapes tie-dynamic-shapes"),

@@ -12,6 +12,7 @@ from graphxform.formats.messages import message_class
 from graphxform.formats.reader import read_module
 from graphxform.formats.references import parsed_entries
 from graphxform.formats.source import source_of
+from graphxform.formats.specs import restate_shapes
 from graphxform.formats.target import serialize
 from graphxform.ir.module import Module
 
@@ -121,7 +122,9 @@ def asset_files(module: Module) -> dict[str, Path]:
 
 def meta_graph_of(module: Module) -> Any:
     """The MetaGraphDef around a module, without its graph. It is empty for a bare graph."""
-    return module._meta_graph.rest if module._meta_graph else message_class("MetaGraphDef")()
+    meta = module._meta_graph.rest if module._meta_graph else message_class("MetaGraphDef")()
+    restate_shapes(meta, module.exports)
+    return meta
 
 
 def _node_list(meta: Any, key: str) -> list[str]:

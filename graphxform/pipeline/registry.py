@@ -13,7 +13,7 @@ _PassClass = TypeVar("_PassClass", bound=type[Pass])
 _SUBJECTS = {
     "attributes": "consolidate-attrs prepare-for-export strip-default-attrs add-default-attrs",
     "islands": "wrap-islands unwrap-islands",
-    "shapes": "infer-shapes set-input-shape tie-dynamic-shapes untie-dynamic-shapes",
+    "shapes": "infer-shapes set-batch-size set-input-shape tie-dynamic-shapes untie-dynamic-shapes",
     "quantized": "legalize-types lower-quantized quantize-weights round-weights",
     "cleanup": "prune remove-unused-functions remove-identities merge-duplicate-nodes strip-unused-nodes",
     "folding": "fold-constants fold-batch-norms simplify",
