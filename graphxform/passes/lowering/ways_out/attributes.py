@@ -1,10 +1,8 @@
 """Ways out that serve any op, because they start from the attribute that the target objects to."""
 
-from typing import Any
-
 from graphxform import DType, Node, Rewriter, Value, rule
-from graphxform.dialect.attributes import Attr
 from graphxform.dialect.dtypes import HALVES
+from graphxform.rewriting.casting import BY_THE_BIT, cast_to, retyped
 from graphxform.rewriting.rules import IRREPLACEABLE, Rule
 from graphxform.targets.legality import Legality
 
@@ -24,7 +22,6 @@ _MOVERS = frozenset(
     Reshape ResizeNearestNeighbor ReverseSequence ReverseV2 Select SelectV2 Slice SpaceToBatchND SpaceToDepth Split
     SplitV Squeeze StridedSlice Tile TopKV2 Transpose Unpack ZerosLike""".split()
 )
-_BY_THE_BIT = ("DecodeRaw", "DecodePaddedRaw", "NextAfter", "ParseTensor", "SerializeTensor", "Fingerprint")
 _NARROW = (DType.bool_, DType.uint8, DType.int8, DType.int16, DType.uint16)
 
 
@@ -70,7 +67,7 @@ def _stand_ins(node: Node, name: str) -> tuple[DType, ...]:
     is_index = name in _INDEX_ATTRS or (node.op in _SIZE_QUERIES and name == "out_type")
     if is_index and dtype in (*_INDEX_TYPES, *_NARROW) and not _is_huge(node, name):
         return _INDEX_TYPES
-    if dtype in HALVES and node.op not in _BY_THE_BIT:
+    if dtype in HALVES and node.op not in BY_THE_BIT:
         return (DType.float32,)
     if node.op in _MOVERS and dtype in _NARROW:
         return (DType.int32, DType.float32)
@@ -82,19 +79,9 @@ def _is_huge(node: Node, name: str) -> bool:
     return node.op in ("Range", "StridedSlice") and node.attrs[name] == DType.int64
 
 
-def _in_dtype(node: Node, name: str, dtype: DType, rw: Rewriter, is_default: bool) -> list[Value] | None:
+def _in_dtype(node: Node, name: str, dtype: DType, rw: Rewriter, is_default: bool) -> list[Value]:
     """The node with another value of one type attribute, between Casts. A default is left unsaid."""
-    binding = node.signature.bind({**node.attrs.raw, name: Attr.of(dtype)}) if node.signature else None
-    if binding is None or binding.inputs is None:
-        return None
-    change: dict[str, Any] = {name: dtype}
-    inputs = [cast_to(value, wanted, rw) for value, wanted in zip(node.inputs, binding.inputs, strict=True)]
-    new = rw.add(node.op, *inputs, like=node, **change)
+    new = retyped(node, {name: dtype}, rw)
     if is_default:
         del new.attrs[name]
     return [cast_to(value, old.dtype, rw) for value, old in zip(new.outputs, node.outputs, strict=True)]
-
-
-def cast_to(value: Value, dtype: DType, rw: Rewriter) -> Value:
-    """A value in some dtype, through a Cast if it has another."""
-    return value if value.dtype.base == dtype.base else rw.op("Cast", value, DstT=dtype.base)

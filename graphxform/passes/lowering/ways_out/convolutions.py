@@ -4,9 +4,10 @@ import math
 
 from graphxform import Node, Rewriter, Value, rule
 from graphxform.dialect.dtypes import FLOATS
-from graphxform.passes.lowering.ways_out.attributes import cast_to
+from graphxform.dialect.fused_convolutions import BATCH_FAULT, STRIDE_FAULT, shifts_windows
 from graphxform.passes.lowering.ways_out.elementwise import DECOMPOSED
 from graphxform.passes.lowering.ways_out.sizes import known_sizes
+from graphxform.rewriting.casting import cast_to
 from graphxform.targets.conditions import channel_axis, group_count
 
 
@@ -47,11 +48,16 @@ def pad_first(node: Node, rw: Rewriter) -> Value | None:
 def unfuse_convolution(node: Node, rw: Rewriter) -> Value:
     image, *size, margins, weights = node.inputs
     if known_sizes(rw, image, slice(1)) != [1]:
-        rw.decline("on a batch, TensorFlow's kernel can give other results than its parts would")
+        rw.decline(BATCH_FAULT)
     if size:
         resized = rw.op("ResizeBilinear", image, *size, align_corners=node.attrs["resize_align_corners"])
         image = cast_to(resized, image.dtype, rw)
-    return rw.op("Conv2D", rw.op("MirrorPad", image, margins, mode=node.attrs["mode"]), weights, like=node)
+    padded, strides = rw.op("MirrorPad", image, margins, mode=node.attrs["mode"]), node.attrs["strides"][1:3]
+    if max(strides) > 2:  # a shorter one leaves too little unread
+        sizes, taps = known_sizes(rw, padded, slice(1, 3)), known_sizes(rw, weights, slice(2))
+        if shifts_windows(sizes, taps, strides, node.attrs["padding"]):
+            rw.decline(STRIDE_FAULT)
+    return rw.op("Conv2D", padded, weights, like=node)
 
 
 @rule("MaxPool3D", "AvgPool3D", counts=DECOMPOSED)

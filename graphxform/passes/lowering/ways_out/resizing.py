@@ -7,8 +7,8 @@ import numpy as np
 
 from graphxform import DType, Node, Rewriter, Value, rule
 from graphxform.dialect.operation import Array
-from graphxform.passes.lowering.ways_out.attributes import cast_to
 from graphxform.passes.lowering.ways_out.sizes import known_sizes
+from graphxform.rewriting.casting import cast_to
 
 _RESIZED = "resizings made weighted sums"
 _TABLE_SIZE = 1024  # TensorFlow looks up bicubic weights, at this many steps between two pixels
