@@ -142,5 +142,7 @@ _STORAGE |= {quantized.ref: plain.ref for quantized, plain in _STORAGE.items()}
 _HANDLES = frozenset({DType.resource, DType.variant, DType.resource.ref, DType.variant.ref})
 QUANTIZED = frozenset(_STORAGE)
 HALVES = frozenset({DType.float16, DType.bfloat16})
+# Marks a Cast whose input is in half precision on purpose, so that folding it would undo `convert-precision`.
+KEEPS_PRECISION = "_graphxform_precision"
 FLOATS = HALVES | {DType.float32, DType.float64}
 FRACTION_BITS = {DType.bfloat16: 7, DType.float16: 10, DType.float32: 23, DType.float64: 52}

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from graphxform import Node, Tensor, TensorType, Value
 from graphxform.analysis.constants import elements_of
+from graphxform.dialect.dtypes import KEEPS_PRECISION
 from graphxform.dialect.operation import Array, Fact
 from graphxform.rewriting.editor import Editor
 
@@ -31,4 +32,8 @@ class Facts:
 
     def may_fold(self, node: Node) -> bool:
         """Whether a node may be replaced by what it is known to give."""
+        if KEEPS_PRECISION in node.attrs:
+            if self[node.inputs[0]].is_constant:
+                self.declined[node] = "convert-precision stored its input in half precision"
+            return False
         return node not in self._excluded and self.editor.may_replace(node)

@@ -33,6 +33,7 @@ class FoldConstants(Pass):
     sure of matching TensorFlow, as for sums in half precision. A result that would be both large and larger than its
     inputs is declined before it is allocated. A Switch stays if its other branch holds a preserved name, or is all
     that makes an effect outside the conditional run. An If stays if `inline-calls` could not inline its branch.
+    The weights that `convert-precision` stored in half precision stay so.
     """
 
     max_bytes: int = option(default=102400, help="A result above this size is large.")
