@@ -89,6 +89,10 @@ class Module:
         """The GraphDef version of the TensorFlow that wrote the graph; 0 if it did not say."""
         return int(self._rest.versions.producer)
 
+    def backdate(self, producer: int) -> None:
+        """State an earlier producer version, under which TensorFlow accepts the ops that it has retired since."""
+        self._rest.versions.producer = min(producer, self.producer)
+
     def graphs(self) -> list[Graph]:
         """The main graph, then the body of each function."""
         return [self.graph, *(function.graph for function in self._functions.values())]
