@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphxform import DType, Node
+from graphxform import DType, Node, Tensor, TensorType
 from graphxform.analysis.constants import elements_of
 from graphxform.dialect.operation import Array
 from graphxform.dialect.types import element_count
@@ -23,3 +23,15 @@ def float32_weights(node: Node, minimum_size: int, guard: Guard) -> Array | None
         guard.context.skipped(node, "its range is not finite")
         return None
     return elements
+
+
+def is_repeated(elements: Array) -> bool:
+    """Whether a constant is one value many times over, which the file holds once."""
+    return elements.size > 1 and not any(elements.strides)
+
+
+def converted(elements: Array, dtype: DType) -> Tensor:
+    """A constant in another float dtype. A repeated value is still held once."""
+    if is_repeated(elements):
+        return Tensor.of_type(np.asarray(elements.flat[0]), TensorType(dtype, elements.shape))
+    return Tensor.of(elements, dtype)
