@@ -11,10 +11,10 @@ PRESETS = ("standard", "standard", "deploy", "deploy", "deploy", "repair deploy"
 
 
 def exact_passes() -> list[str]:
-    """The built-in passes that are exact and need no options."""
+    """The built-in passes that are exact and need no options, but for the one that would print every tensor."""
     infos = [find_pass(name).info for name in sorted(BUILT_IN)]
     needy = {info.name for info in infos for option in info.options.values() if option.shown_default == "required"}
-    return [info.name for info in infos if not info.lossy and info.name not in needy]
+    return [info.name for info in infos if not info.lossy and info.name not in needy | {"insert-logging"}]
 
 
 def pipelines_of(seed: int) -> list[str]:

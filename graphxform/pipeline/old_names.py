@@ -13,17 +13,12 @@ ALIASES = {
     "inline-partitionedcall": "inline-calls",
 }
 
-_TFLITE = "for eight-bit arithmetic use the TensorFlow Lite converter; `quantize-weights` shrinks the file"
-_FUSED = "leave it out: the graph computes the same without it"
 UNSUPPORTED = {
-    "backport-concatv2": "every TensorFlow since 1.0 has ConcatV2; `downgrade-ops` helps with newer ops",
-    "backport-tensor-array-v3": "every TensorFlow since 1.0 has TensorArrayV3; `downgrade-ops` helps with newer ops",
-    "freeze-requantization-ranges": _TFLITE,
-    "fuse-pad-and-conv": _FUSED,
-    "fuse-resize-and-conv": _FUSED,
-    "fuse-resize-pad-and-conv": _FUSED,
-    "insert-logging": "fetch the tensors that you want to see, and name them in --outputs or --keep",
-    "quantize-nodes": _TFLITE,
+    "freeze-requantization-ranges": "the TensorFlow Lite converter finds the ranges from a representative dataset",
+    "quantize-nodes": (
+        "for eight-bit arithmetic use `--target tflite` and the TensorFlow Lite converter; "
+        "`quantize-weights` or `convert-precision(dtype=float16)` shrinks the file"
+    ),
     "sparsify-gather": "leave it out, and use `quantize-weights` or `round-weights` to shrink the embeddings",
 }
 

@@ -1,0 +1,1 @@
+"""Passes that only the Graph Transform Tool's recipes ask for."""
