@@ -12,6 +12,7 @@ from graphxform.dialect.forwarding import RESHAPING
 from graphxform.dialect.operation import Array
 from graphxform.passes.quantized.weights import converted, float32_weights, is_repeated
 from graphxform.rewriting.casting import cast_to, retyped
+from graphxform.targets.legality import Legality
 from graphxform.targets.registry import find_target
 
 # These do most of a network's arithmetic, and are worth a Cast of each input.
@@ -20,10 +21,11 @@ LAYERS = frozenset(
     MatMul BatchMatMul BatchMatMulV2 Einsum""".split()
 )
 _NORMS = frozenset({"FusedBatchNormV2", "FusedBatchNormV3"})  # which keep their statistics in float32
+_GATHERS = frozenset({"Gather", "GatherV2"})
 # These are as safe in half precision as their inputs are. What sums many terms, or can leave the range, is not here.
-FOLLOWERS = (RESHAPING | _NORMS) | frozenset(
+FOLLOWERS = (RESHAPING | _NORMS | _GATHERS) | frozenset(
     """Add AddV2 BiasAdd Sub Mul Neg Abs Maximum Minimum Relu Relu6 LeakyRelu Elu Selu Sigmoid Tanh MaxPool MaxPool3D
-    Identity Shape Transpose ConcatV2 Pack Unpack Split SplitV Slice StridedSlice Gather GatherV2 Tile ReverseV2
+    Identity Shape Transpose ConcatV2 Pack Unpack Split SplitV Slice StridedSlice Tile ReverseV2
     Pad PadV2 MirrorPad SpaceToBatchND BatchToSpaceND SpaceToDepth DepthToSpace ResizeNearestNeighbor""".split()
 )
 # The least magnitude that has full precision, and the greatest of all.
@@ -43,7 +45,8 @@ def store(node: Node, dtype: DType, minimum_size: int, rw: Rewriter) -> Value | 
 
 def compute(node: Node, dtype: DType, rw: Rewriter) -> tuple[Node, list[Value]] | None:
     """A float32 op in half precision, and its results in the dtypes that they had."""
-    if node.attrs["T"] != DType.float32 or any(value.dtype.is_ref for value in node.inputs):
+    attr = "Tparams" if node.op in _GATHERS else "T"
+    if node.attrs[attr] != DType.float32 or any(value.dtype.is_ref for value in node.inputs):
         return None
     operands = node.inputs[:1] if node.op in _NORMS else [v for v in node.inputs if v.dtype == DType.float32]
     others = [value for value in operands if not _is_widened(value, dtype, rw)]
@@ -53,9 +56,9 @@ def compute(node: Node, dtype: DType, rw: Rewriter) -> tuple[Node, list[Value]] 
     for elements in map(elements_of, constants):
         if elements is None or _misfit(elements, dtype):
             rw.decline(f"it reads a constant that does not fit in {dtype}")
-    if not _has_kernel(node, dtype):
+    new = retyped(node, {attr: dtype}, rw, _narrowed)
+    if not _has_kernel(new, attr, rw):
         rw.decline(f"TensorFlow has no CPU kernel for it in {dtype}")
-    new = retyped(node, {"T": dtype}, rw, _narrowed)
     return new, [_widened(value, rw) if value.dtype == dtype else value for value in new.outputs]
 
 
@@ -73,10 +76,10 @@ def _is_sensitive(node: Node) -> bool:
     return (node.op == "Mul" and node.inputs[0] is node.inputs[1]) or bool(node.attrs.get("is_training"))
 
 
-def _has_kernel(node: Node, dtype: DType) -> bool:
-    kernels = find_target("tensorflow-cpu").ops.get(node.op)
-    allowed = node.signature.attrs["T"].allowed if node.signature else ()
-    return kernels is not None and str(dtype) in kernels.get("T", [str(dtype)]) and dtype in (allowed or [dtype])
+def _has_kernel(node: Node, attr: str, rw: Rewriter) -> bool:
+    allowed = node.signature.attrs[attr].allowed if node.signature else ()
+    objection = Legality(find_target("tensorflow-cpu"), rw.editor.context, rw.editor.analyses).against(node)
+    return (not allowed or node.attrs[attr] in allowed) and (objection is None or objection.attr == "device")
 
 
 def _is_widened(value: Value, dtype: DType, rw: Rewriter) -> bool:
