@@ -15,11 +15,17 @@ from tests.support import TESTDATA, GraphDef, call, const, graph_def, op, placeh
 
 TRANSFORMS = [
     "add_default_attributes",
+    "backport_concatv2",
+    "backport_tensor_array_v3",
     "flatten_atrous_conv",
     "fold_batch_norms",
     "fold_constants(clear_output_shapes=false, exclude_op=Add, exclude_node=h, max_constant_size_in_bytes=64)",
     "fold_old_batch_norms",
+    "fuse_pad_and_conv",
+    "fuse_resize_and_conv",
+    "fuse_resize_pad_and_conv",
     "inline_partitionedcall",
+    'insert_logging(op=Tanh, op=Identity, prefix=h, message="h:", show_name=true, show_op=1, first_n=2, summarize=3)',
     "merge_duplicate_nodes",
     "obfuscate_names",
     "quantize_weights(minimum_size=16)",

@@ -12,12 +12,13 @@ from graphxform.rewriting.rules import IRREPLACEABLE
 _OF_THEIR_OWN = IRREPLACEABLE | BY_THE_BIT | {"Const", "Cast"}
 
 
-def widen_constant(node: Node, rw: Rewriter) -> Value | None:
+def widen_constant(node: Node, rw: Rewriter) -> tuple[Node, list[Value]] | None:
     """A Const in float32, and a Cast back that its readers then look through."""
     value = node.outputs[0]
     if value.dtype not in HALVES or not (rw.editor.may_replace(node) and any(map(_half_attrs, node.consumers))):
         return None
-    return cast_to(rw.op("Const", like=node, **_in_float32(value, rw)), value.dtype, rw)
+    new = rw.add("Const", like=node, **_in_float32(value, rw))
+    return new, [cast_to(new.outputs[0], value.dtype, rw)]
 
 
 def widen_cast(node: Node, rw: Rewriter) -> Value | None:
