@@ -225,4 +225,5 @@ def test_a_functions_gradient_and_stateful_flag_survive(pipeline):
     source.library.gradient.add(function_name="f", gradient_func="g")
     source.library.function[0].signature.is_stateful = True
     functions = gx.load(gx.to_graph_def(transformed(source, f"{pipeline} standard"))).functions
-    assert (functions["f"].gradient, functions["f"].is_stateful, functions["g"].is_stateful) == ("g", True, False)
+    prints = pipeline == "insert-logging"
+    assert (functions["f"].gradient, functions["f"].is_stateful, functions["g"].is_stateful) == ("g", True, prints)
