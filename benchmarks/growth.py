@@ -33,6 +33,7 @@ OPTIONS = {
     "set-batch-size": "(size=3)",
     "pin-input": '(name=x, value="[[1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1]]")',
     "legalize-ops": "(target=tflite)",
+    "convert-precision": "(dtype=float16, compute=true, minimum_size=1)",
     "remove-attribute": "(attribute_name=_output_shapes)",
     "remove-nodes": "(op=Identity)",
     "rename-attribute": "(old_attribute_name=_output_shapes, new_attribute_name=_shapes)",

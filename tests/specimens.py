@@ -40,9 +40,9 @@ from tests.support import (
 )
 
 X_SHAPE = [None, 4, 4, 2]
-I64 = gx.DType.int64
 _SCRATCH = TemporaryDirectory()
 atexit.register(_SCRATCH.cleanup)
+I64, F16 = gx.DType.int64, gx.DType.float16
 
 
 class Instead(Enum):
@@ -264,6 +264,32 @@ QUANTIZED = [
         WEIGHTED,
         at("w", lambda w: len(np.unique(w.attrs["value"])) <= 16),
         tolerance=0.1,
+    ),
+    Specimen(
+        "convert-precision(dtype=float16, minimum_size=32)",
+        WEIGHTED,
+        at("w", lambda w: w.op == "Cast"),
+        tolerance=0.002,
+        label="weights",
+    ),
+    Specimen(
+        "convert-precision(dtype=float16, compute=true)",
+        [weights("w", 2, 2, 2, 2), conv("c", "x", "w"), op("y", "Tanh", "c")],
+        some("Tanh", lambda y: y.attrs["T"] == F16),
+        tolerance=0.02,
+        label="compute",
+    ),
+    Specimen(
+        "convert-precision(dtype=float32)",
+        [
+            array("w", np.float16([0.5, 0.25])),
+            node("h", "Cast", "x", SrcT=F32, DstT=F16),
+            op("m", "Mul", "h", "w", T=F16),
+            node("y", "Cast", "m", SrcT=F16, DstT=F32),
+        ],
+        some("Mul", lambda m: m.attrs["T"] == F32 and m.inputs[1].node.name.startswith("w")),
+        tolerance=0.005,
+        label="back",
     ),
 ]
 
@@ -591,6 +617,38 @@ LOWERING = [
     ),
 ]
 
+
+def _fusing(step, *, resizes, pads):
+    """A convolution of the mean image, since the fused kernels take no batch."""
+    nodes = [const("first", 0, dtype=I32), op("mean", "Mean", "x", "first", keep_dims=True)]
+    nodes += [const("sizes", 1, 4, 4, 2, dtype=I32), op("image", "Reshape", "mean", "sizes")]
+    if resizes:
+        side = 4 if pads else 6
+        nodes += [const("size", side, side, dtype=I32), op("resized", "ResizeBilinear", "image", "size")]
+    if pads:
+        margins = array("margins", np.int32([[0, 0], [1, 1], [1, 1], [0, 0]]))
+        nodes += [margins, op("padded", "MirrorPad", nodes[-1].name, "margins", mode="REFLECT")]
+    nodes += [weights("w", 3, 3, 2, 2), conv("y", nodes[-1].name, "w", "VALID")]
+    return Specimen(step, nodes, without("Conv2D"))
+
+
+OLD_RECIPES = [
+    _fusing("fuse-pad-and-conv", resizes=False, pads=True),
+    _fusing("fuse-resize-and-conv", resizes=True, pads=False),
+    _fusing("fuse-resize-pad-and-conv", resizes=True, pads=True),
+    Specimen("insert-logging(op=Erf, first_n=0)", PLAIN, some("Print")),
+    Specimen(
+        "backport-concatv2",
+        [
+            const("axis", -1, dtype=I32),
+            op("parts", "Split", "axis", "x", num_split=2),
+            op("y", "ConcatV2", "parts:1", "parts", "axis", N=2),
+        ],
+        without("ConcatV2"),
+    ),
+    Specimen("backport-tensor-array-v3", TENSOR_ARRAYS[0].nodes, without("TensorArrayV3")),
+]
+
 REPAIR = [
     Specimen(
         "lower-ref-ops",
@@ -718,5 +776,5 @@ STATE = [
 
 SPECIMENS = [
     *ATTRIBUTES, *ISLANDS, *SHAPES, *QUANTIZED, *CLEANUP, *FOLDING, *CONTROL_FLOW, *TENSOR_ARRAYS, *LOOPS,
-    *LOWERING, *REPAIR, *EDITING, *STATE,
+    *LOWERING, *OLD_RECIPES, *REPAIR, *EDITING, *STATE,
 ]  # fmt: skip
