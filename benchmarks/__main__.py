@@ -11,7 +11,17 @@ from pathlib import Path
 
 from benchmarks.processes import GRAPHXFORM, measure, median_ratio, median_seconds, side_by_side
 
-WORKLOADS = ("mobilenet_v2", "densenet201", "vgg16", "ladder_200k")
+PEER = [sys.executable, "-m", "benchmarks.peers"]
+DEPLOY = ["-p", "deploy", "--inputs", "x", "--outputs", "Identity"]
+# By name: our options, and the peer with its own.
+JOBS = {
+    "standard": ([], ["tensorflow"]),
+    "deploy": (DEPLOY, ["tool"]),
+    "freeze and deploy": (["-p", "deploy"], ["freeze"]),
+    "remove-device": (["-p", "remove-device"], ["tool", "remove_device"]),
+}
+WORKLOADS = dict.fromkeys(["mobilenet_v2", "densenet201", "vgg16", "ladder_200k"], ("standard", "deploy"))
+WORKLOADS |= {"detector": ["deploy"], "efficientnet": ["freeze and deploy"], "ladder_20k.pbtxt": ["remove-device"]}
 
 
 def generate(folder: Path, *names: str) -> None:
@@ -20,21 +30,28 @@ def generate(folder: Path, *names: str) -> None:
 
 def peers(options: argparse.Namespace) -> None:
     generate(options.folder, *options.workloads)
-    print("| Workload | `standard` | TensorFlow | Ratio | `deploy` | The tool | Ratio | The floor | Peak memory |")
-    print("|---" * 9 + "|")
-    for name in options.workloads:
-        files = [options.folder / name, options.folder / "out.pb"]
-        ours = [*GRAPHXFORM, "convert", *files]
-        commands = {"standard": ours, "deploy": [*ours, "-p", "deploy", "--inputs", "x", "--outputs", "Identity"]}
-        commands |= {p: [sys.executable, "-m", "benchmarks.peers", p, *files] for p in ("tensorflow", "tool", "floor")}
-        order = ("standard", "tensorflow", "deploy", "tool", "floor")
-        runs = side_by_side({key: commands[key] for key in order}, options.rounds, files[1])
-        seconds = {key: f"{median_seconds(value):.2f} s" for key, value in runs.items()}
-        peak = {key: f"{max(run.megabytes for run in value):,.0f}" for key, value in runs.items()}
-        cells = [f"{name} ({files[0].stat().st_size / 1e6:.0f} MB)"]
-        for us, them in (order[:2], order[2:4]):
-            cells += [seconds[us], seconds[them], f"**{median_ratio(runs[them], runs[us]):.1f}**"]
-        print("|", " | ".join([*cells, seconds["floor"], " / ".join(peak.values()) + " MB"]), "|", flush=True)
+    print("| Workload | Job | graphxform | The peer | Ratio | Peak memory of each |\n" + "|---" * 6 + "|")
+    for name, job in ((name, job) for name in options.workloads for job in WORKLOADS[name]):
+        source, target, (ours, (peer, *theirs)) = options.folder / name, options.folder / "out.pb", JOBS[job]
+        commands = {
+            "ours": [*GRAPHXFORM, "convert", source, target, *ours],
+            peer: [*PEER, peer, source, target, *theirs],
+        }
+        runs = side_by_side(commands, options.rounds, target)
+        size = sum(path.stat().st_size for path in (source, *source.rglob("*")) if path.is_file())
+        seconds = [f"{median_seconds(each):.2f} s" for each in runs.values()]
+        peaks = " / ".join(f"{max(run.megabytes for run in each):,.0f}" for each in runs.values())
+        ratio = f"**{median_ratio(runs[peer], runs['ours']):.1f}**"
+        print("|", " | ".join([f"{name} ({size / 1e6:.0f} MB)", job, *seconds, ratio, f"{peaks} MB"]), "|", flush=True)
+
+
+def memory(options: argparse.Namespace) -> None:
+    generate(options.folder, "vgg16")
+    source, target = options.folder / "vgg16", options.folder / "out.pb"
+    for job, arguments in (("standard", ["convert", source, target]), ("inspect", ["inspect", source])):
+        share = measure([*GRAPHXFORM, *arguments]).megabytes * 1e6 / source.stat().st_size
+        print(f"The peak memory of `{job}` on vgg16 is {share:.2f} times the file's size.")
+    target.unlink()
 
 
 def startup(options: argparse.Namespace) -> None:
@@ -67,10 +84,10 @@ def growth(_options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peers, startup, batch, growth)}
+    parts = {part.__name__: part for part in (peers, memory, startup, batch, growth)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--folder", type=Path, help="keep the workloads here, and use them again")
     parser.add_argument("--tree", type=Path, help="the models for the batch, instead of generated ones")

@@ -1,4 +1,4 @@
-"""What graphxform is compared with: `python -m benchmarks.peers PEER SRC DST`. Each imports only what it needs."""
+"""What graphxform is compared with: `python -m benchmarks.peers PEER SRC DST ...`. Each imports only what it needs."""
 
 import os
 import sys
@@ -19,27 +19,30 @@ def tensorflow(source: str, target: str) -> None:
         stream.write(graph.as_graph_def(add_shapes=True).SerializeToString())
 
 
-def tool(source: str, target: str) -> None:
+def tool(source: str, target: str, recipe: str = RECIPE, inputs: str = "x", outputs: str = "Identity") -> None:
     """The Graph Transform Tool's `main`, which the Linux wheel still exports, without TensorFlow's Python."""
     import ctypes
     from importlib.machinery import PathFinder
 
     [wheel] = PathFinder.find_spec("tensorflow").submodule_search_locations
     libraries = [ctypes.CDLL(f"{wheel}/libtensorflow_{part}.so.2", ctypes.RTLD_GLOBAL) for part in ("framework", "cc")]
-    flags = {"in_graph": source, "out_graph": target, "inputs": "x", "outputs": "Identity", "transforms": RECIPE}
+    flags = {"in_graph": source, "out_graph": target, "inputs": inputs, "outputs": outputs, "transforms": recipe}
     argv = [b"transform_graph", *(os.fsencode(f"--{flag}={value}") for flag, value in flags.items())]
     main = libraries[-1]["_ZN10tensorflow16graph_transforms27ParseFlagsAndTransformGraphEiPPcb"]
     failed = main(len(argv), (ctypes.c_char_p * (len(argv) + 1))(*argv), False)
     os._exit(bool(failed))  # as the native program would, with no interpreter to tear down
 
 
-def floor(source: str, target: str) -> None:
-    """Parse and serialize, and nothing else."""
-    from tensorboard.compat.proto.graph_pb2 import GraphDef
+def freeze(source: str, target: str) -> None:
+    """Load a SavedModel, and write its signature with constants for its variables."""
+    import tensorflow as tf
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-    with open(source, "rb") as reading, open(target, "wb") as writing:
-        writing.write(GraphDef.FromString(reading.read()).SerializeToString())
+    model = tf.saved_model.load(source)
+    frozen = convert_variables_to_constants_v2(model.signatures["serving_default"])
+    with open(target, "wb") as stream:
+        stream.write(frozen.graph.as_graph_def().SerializeToString())
 
 
 if __name__ == "__main__":
-    {peer.__name__: peer for peer in (tensorflow, tool, floor)}[sys.argv[1]](*sys.argv[2:])
+    {peer.__name__: peer for peer in (tensorflow, tool, freeze)}[sys.argv[1]](*sys.argv[2:])
