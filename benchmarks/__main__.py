@@ -31,7 +31,7 @@ def generate(folder: Path, *names: str) -> None:
 def peers(options: argparse.Namespace) -> None:
     generate(options.folder, *options.workloads)
     print("| Workload | Job | graphxform | The peer | Ratio | Peak memory of each |\n" + "|---" * 6 + "|")
-    for name, job in ((name, job) for name in options.workloads for job in WORKLOADS[name]):
+    for name, job in [(each, job) for each in options.workloads for job in WORKLOADS[each]]:
         source, target, (ours, (peer, *theirs)) = options.folder / name, options.folder / "out.pb", JOBS[job]
         commands = {
             "ours": [*GRAPHXFORM, "convert", source, target, *ours],

@@ -44,6 +44,7 @@ class Wanted:
     outputs: Sequence[str]
     keep: Sequence[str]
     pin: Mapping[str, object]
+    in_place: bool = False  # for a graph, from a module that nothing else needs
 
 
 def freeze_graph(module: Module, wanted: Wanted) -> tuple[Module, list[PassReport]]:
@@ -52,8 +53,8 @@ def freeze_graph(module: Module, wanted: Wanted) -> tuple[Module, list[PassRepor
         outer = [name for name in wanted.outputs if name not in inner and module.graph.get(name)]
         frozen, reports = freeze_graph(module, replace(wanted, outputs=[], keep=[*wanted.keep, *outer]))
         return frozen, [*reports, *_cut_inside(frozen, list(wanted.outputs), inner, list(wanted.keep))]
-    frozen, assets, reports = _freeze(module, _graph_plan(module, wanted), wanted, freezing.freeze)
     files = serving.asset_files(module)
+    frozen, assets, reports = _freeze(module, _graph_plan(module, wanted), wanted, freezing.freeze)
     carried = {tensor: files[old] for tensor, old in assets.items() if old in files}
     frozen._source = replace(source_of(frozen), assets={**source_of(frozen).assets, **carried})
     return frozen, reports
@@ -124,11 +125,12 @@ def _freeze(
     module: Module, plan: Plan, wanted: Wanted, step: Callable[[Module, Plan, Restoring, Context], _Result]
 ) -> tuple[Module, _Result, list[PassReport]]:
     """Pin the inputs of a bare copy, and freeze it with `step`."""
-    frozen, done = serving.bare_copy(module), PassReport("freeze")
+    beside, done = source_of(module).beside, PassReport("freeze")
+    frozen = serving.strip(module) if wanted.in_place else serving.bare_copy(module)
     restoring = find_restoring(frozen, plan.restore_op, wanted.restore_op)  # before pinning prunes the savers
     plan, pinning = pin_inputs(frozen, plan, wanted.pin) if wanted.pin else (plan, [])
     result = step(frozen, plan, restoring, Context(frozen, report=done))
-    if wanted.checkpoint is None and (beside := source_of(module).beside):
+    if wanted.checkpoint is None and beside:
         beside.weights.verify()
     if faults := new_faults(frozen):
         raise PassError(f"freezing would break the graph: {describe_faults(faults)}")

@@ -21,6 +21,7 @@ from graphxform.ir.value import Value
 from graphxform.ir.verifier import faulty_nodes
 
 if TYPE_CHECKING:
+    from graphxform.analysis.fact_memory import FactMemory
     from graphxform.analysis.shapes import Shapes
     from graphxform.dialect.operation import Fact
 
@@ -31,7 +32,8 @@ class Analyses:
     The facts outlast the rewriter's edits, which change no value, frame or effect, and cover the nodes that it adds.
     """
 
-    def __init__(self, module: Module, is_fed: Callable[[Node], bool]) -> None:
+    def __init__(self, module: Module, is_fed: Callable[[Node], bool], earlier: Analyses | None = None) -> None:
+        self._memory: FactMemory | None = earlier._memory if earlier else None
         self._module, self._is_fed = module, is_fed
         self._flows: dict[Graph, Dataflow] = {}
         self._after_effects: dict[Graph, set[Node]] = {}
@@ -148,10 +150,16 @@ class Analyses:
 
     def infer(self, *, trust_hints: bool, wanted: Iterable[Node] | None = None) -> Shapes:
         """Infer shapes and constants afresh."""
-        from graphxform.analysis.shapes import Shapes  # which needs numpy
+        from graphxform.analysis.fact_memory import FactMemory  # which needs numpy
+        from graphxform.analysis.shapes import Shapes
 
-        fed = set(filter(self._is_fed, self._module.graph))
-        return Shapes(self._module, trust_hints=trust_hints, fed=fed, wanted=wanted)
+        fed, self._memory = set(filter(self._is_fed, self._module.graph)), self._memory or FactMemory()
+        shapes = Shapes(
+            self._module, trust_hints=trust_hints, fed=fed, wanted=wanted, memory=self._memory, flow_of=self.flow
+        )
+        if shapes.is_whole and not trust_hints:
+            self.proved = shapes
+        return shapes
 
     @cached_property
     def proved(self) -> Shapes:

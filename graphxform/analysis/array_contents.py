@@ -4,7 +4,8 @@ An array is shared state, and a read may see a write that its flow does not come
 is what holds of every write through the handle, wherever and whenever it runs.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
 
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.reach import CallGraph
@@ -20,12 +21,20 @@ from graphxform.ir.value import Value
 class ArrayContents:
     """What has been seen to be written to each array whose handle can be followed to all its uses."""
 
-    def __init__(self, graphs: Iterable[Graph], calls: CallGraph, faulty: Collection[Node], fed: set[Node]) -> None:
+    def __init__(
+        self,
+        graphs: Iterable[Graph],
+        calls: CallGraph,
+        faulty: Collection[Node],
+        fed: set[Node],
+        flow_of: Callable[[Node], Dataflow] | None,
+    ) -> None:
         self.writes: dict[Node, Node] = {}  # each with its array
         self.reads: dict[Node, Node] = {}
         self._readers: dict[Node, list[Node]] = {}
         self._held: dict[Node, Shape | None] = {}  # absent until a write is reached
-        self._flows: dict[Graph, Dataflow] = {}
+        flows = cache(Dataflow)
+        self._flow_of = flow_of or (lambda node: flows(node.graph))
         tracer = Tracer(faulty)
         for array in (node for graph in graphs for node in graph.with_ops({ARRAY}) if node not in faulty):
             sites: dict[Graph, Node] = {}
@@ -57,9 +66,7 @@ class ArrayContents:
         array, fact = self.writes[write], facts.get(write.inputs[1 if write.op == "TensorArraySplitV3" else 2])
         if fact is None:
             return []
-        if write.graph not in self._flows:
-            self._flows[write.graph] = Dataflow(write.graph)
-        is_once = write.graph is array.graph and not self._flows[write.graph].in_loop(write)
+        is_once = write.graph is array.graph and not self._flow_of(write).in_loop(write)
         shape = (fact.type if is_once else fact.type.anonymous()).shape  # a name holds for one iteration or call
         if write.op != "TensorArrayWriteV3":
             shape = Shape([None] * (write.op == "TensorArraySplitV3") + [*shape[1:]]) if shape else None

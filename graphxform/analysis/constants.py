@@ -68,7 +68,7 @@ def overwritten(module: Module, calls: CallGraph) -> set[Node]:
     writers = [node for graph in module.graphs() for node in graph.with_ops(IN_PLACE)]
     if not writers:
         return set()
-    from graphxform.analysis.shapes import may_be_computed  # which needs numpy
+    from graphxform.analysis.computable import may_be_computed  # which needs numpy
 
     foldable = {node for graph in module.graphs() for node in may_be_computed(graph)}
 

@@ -82,22 +82,31 @@ class Dataflow:
 
     def visit(self, node: Node) -> None:
         """Analyse a node whose producers have been analysed."""
-        inputs, op, producers = node.inputs, node._op, node.producers
+        op, producers = node._op, node.producers
         if op in MERGE:
             producers = tuple(producer for producer in producers if not is_back_edge(producer, node))
-        depth = max([self._depth.get(producer, 0) for producer in producers], default=0)
-        depth += (op in ENTER) - (op in EXIT)
+        depth, is_guarded = 0, False
+        for producer in producers:
+            if producer in self._depth and self._depth[producer] > depth:
+                depth = self._depth[producer]
+            if producer in self._guard or producer in self._selector:
+                is_guarded = True
+        if op in FORWARDING or op in DATAFLOW:
+            depth += (op in ENTER) - (op in EXIT)
+            self._note_forwarding(node)
         if depth > 0:
             self._depth[node] = depth
+        if (is_guarded or self._returning_dead) and (guard := self._guard_of_node(node, node.inputs)):
+            self._guard[node] = guard
+
+    def _note_forwarding(self, node: Node) -> None:
+        op, inputs = node._op, node.inputs
         if op in FORWARDING and inputs and op not in _OTHER_TENSOR:
             self._origin[node] = self._source(inputs[0])
         # A loop's own Switch adds no condition: its Exit comes once the loop has been entered.
         if op in BRANCHING and len(inputs) == 2 and not (op in SWITCH and inputs[1].node.op == "LoopCond"):
             self._selector[node] = self._source(inputs[1])
             self._selectors.add(self._selector[node])
-        is_guarded = not (self._guard.keys().isdisjoint(producers) and self._selector.keys().isdisjoint(producers))
-        if (is_guarded or self._returning_dead) and (guard := self._guard_of_node(node, inputs)):
-            self._guard[node] = guard
 
     def _source(self, value: Value) -> Value:
         return self._origin.get(value.node, value)

@@ -9,7 +9,7 @@ downstream can be seen to share it.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from heapq import heappop, heappush
 from math import inf
@@ -18,14 +18,16 @@ import numpy as np
 
 from graphxform.analysis.array_contents import ArrayContents
 from graphxform.analysis.constants import overwritten
+from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.fact_memory import FactMemory
 from graphxform.analysis.reach import CallGraph, bodies_of, upstream
 from graphxform.analysis.resources import state_of
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, WHILE
 from graphxform.dialect.dims import either
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.evaluation import INDEX_DTYPES, SHAPE_QUERIES, SMALL, evaluate
+from graphxform.dialect.evaluation import SMALL
 from graphxform.dialect.forwarding import FORWARDING, IDENTITIES
-from graphxform.dialect.operation import Fact, Operation
+from graphxform.dialect.operation import Fact
 from graphxform.dialect.signatures import Signature
 from graphxform.dialect.sources import REF_VARIABLES, SOURCES
 from graphxform.dialect.state import CHECKPOINT
@@ -41,7 +43,7 @@ from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Value
 from graphxform.ir.verifier import faulty_nodes
 
-_INDEX = Fact(TensorType(DType.int32, ()))
+_INDEX, _PREDICATE = Fact(TensorType(DType.int32, ())), Fact(TensorType(DType.bool_, ()))
 
 
 class Shapes:
@@ -49,12 +51,21 @@ class Shapes:
 
     With `trust_hints`, the types already on the edges count as true. Without it, every fact is
     proved from the declared inputs and the constants. `fed` are nodes whose values callers replace.
-    Given `wanted`, the main graph is analysed only as far as those nodes and the functions need.
+    Given `wanted`, the main graph is analysed only as far as those nodes and the functions need, if that saves much.
     """
 
     def __init__(
-        self, module: Module, *, trust_hints: bool, fed: Collection[Node] = (), wanted: Iterable[Node] | None = None
+        self,
+        module: Module,
+        *,
+        trust_hints: bool,
+        fed: Collection[Node] = (),
+        wanted: Iterable[Node] | None = None,
+        memory: FactMemory | None = None,
+        flow_of: Callable[[Node], Dataflow] | None = None,
     ) -> None:
+        self.is_whole = True
+        self._memory = memory or FactMemory()
         self.contradictions: dict[Node, str] = {}
         self._module, self._trust_hints, self._fed = module, trust_hints, set(fed)
         self._faulty = faulty_nodes(module)
@@ -66,12 +77,14 @@ class Shapes:
         self._overwritten = overwritten(module, self._calls)
         graphs = [graph for graph in module.graphs() if not (graph.function and graph.function.is_generic)]
         self._order = [vertex for graph in graphs for vertex in graph.execution_order()]
-        self.arrays = ArrayContents(graphs, self._calls, self._faulty, self._fed)
+        self.arrays = ArrayContents(graphs, self._calls, self._faulty, self._fed, flow_of)
         assignments = [] if trust_hints else [node for graph in graphs for node in graph.with_ops({"AssignVariableOp"})]
         if wanted is not None:
             sites = (site for name in module.functions for site in self._calls.sites(name))
             needed = upstream([*wanted, *sites, *assignments, *self.arrays.writes])
-            self._order = [vertex for vertex in self._order if vertex in needed or vertex.graph is not module.graph]
+            order = [vertex for vertex in self._order if vertex in needed or vertex._graph is not module.graph]
+            if 2 * len(order) < len(self._order):
+                self._order, self.is_whole = order, False
         self._position = {vertex: index for index, vertex in enumerate(self._order)}
         # No Merge widens the facts that go round an illegal cycle, and so they might never settle.
         has_cycle = any(graph.has_cycle for graph in graphs)
@@ -118,7 +131,7 @@ class Shapes:
         for function in filter(None, (graph.function for graph in graphs)):
             if not self._has_only_known_callers(function):
                 self._pass_arguments(function, [_unknown(a.dtype) for a in function.arguments])
-        self._schedule(self._order)
+        self._pending, self._waiting = list(range(len(self._order))), set(self._order)
         self._drain()
         for vertex in self._order:  # what no input leads to: a cycle, or a function that only calls itself
             if vertex._outputs and vertex._outputs[0] not in self._facts:
@@ -130,10 +143,11 @@ class Shapes:
         return any(not is_back_edge(node, user) for user in earlier)
 
     def _schedule(self, vertices: Iterable[Node]) -> None:
+        waiting, position = self._waiting, self._position
         for vertex in vertices:
-            if vertex not in self._waiting and vertex in self._position:
-                self._waiting.add(vertex)
-                heappush(self._pending, self._position[vertex])
+            if vertex not in waiting and vertex in position:
+                waiting.add(vertex)
+                heappush(self._pending, position[vertex])
 
     def _drain(self) -> None:
         returning: Function | None = None  # its callers wait for it to settle, or each result would wake them
@@ -154,14 +168,16 @@ class Shapes:
         changed = False
         is_plain = not (self._trust_hints or node in self._fed or node in self._overwritten)
         for value, fact in zip(node._outputs, facts, strict=True):
-            if not is_plain or fact.type.dtype != value._type.dtype or value._type.dtype.is_ref:
-                fact = self._with_hint(value, fact)
+            dtype = value._type.dtype
+            if not is_plain or fact.type.dtype != dtype or dtype.is_ref:
+                fact = self._memory.shared(self._with_hint(value, fact))
             if fact.type.shape and None in fact.type.shape:
                 fact = self._named(value, fact)
-            changed |= value not in self._facts or not _equal(self._facts[value], fact)
+            earlier = self._facts.get(value)
+            changed = changed or earlier is None or not (earlier is fact or _equal(earlier, fact))
             self._facts[value] = fact
-        if changed:
-            self._schedule(node.consumers)
+        if changed and not self._waiting.issuperset(consumers := node.consumers):
+            self._schedule(consumers)
 
     # One vertex
 
@@ -169,43 +185,47 @@ class Shapes:
         """The facts of a vertex's outputs, or None if it is not reached yet."""
         if isinstance(node, Argument):
             return [self._joined.get(v) or Fact(v.type) for v in node.outputs] if node.value in self._joined else None
-        op, signature, unknown = node._op, node.signature, [_unknown(value._type.dtype) for value in node._outputs]
+        op, signature = node._op, node.signature
         if node in self.arrays.writes:
             self._schedule(self.arrays.record(node, self._facts))
         if signature is None or node in self._faulty or node in self._resizable or node in self._circular:
-            return unknown
-        if op == "PlaceholderWithDefault" and not self._trust_hints:  # nothing checks the default's shape
-            pairs = zip(node.inputs, node.declared_types() or (), strict=False)
-            if not all(_is_within(self[default].type, declared) for default, declared in pairs):
-                return unknown
+            return _all_unknown(node)
         if op in SOURCES:
-            constant = node._attrs["value"].value if op == "Const" else None
-            return [Fact(type, constant) for type in node.declared_types() or ()]
-        facts = [self._facts[value] for value in node.inputs if value in self._facts]
+            return self._evaluate_source(node)
+        known, inputs = self._facts, node.inputs
+        facts = [known[value] for value in inputs if value in known]
         if op in MERGE:
             return [[self._widen(node.outputs[0], fact) for fact in facts][-1], _INDEX] if facts else None
-        if len(facts) < len(node.inputs):
+        if len(facts) < len(inputs):
             return None
         if op == "LoopCond":
-            return [Fact(TensorType(DType.bool_, ()))]
+            return [_PREDICATE]
         if op in FORWARDING:
-            return facts if op == "IdentityN" else facts[:1] * len(node.outputs)
-        if op in CALL_FORMS or op in self._module.functions:
-            return self._evaluate_call(node, facts) if self._is_transparent(node) else unknown
-        return self._apply_rule(node, signature, facts, unknown)
+            return facts if op == "IdentityN" else facts[:1] * len(node._outputs)
+        if op in CALL_FORMS or op in self._module._functions:
+            return self._evaluate_call(node, facts) if self._is_transparent(node) else _all_unknown(node)
+        return self._apply_rule(node, signature, facts)
 
-    def _apply_rule(
-        self, node: Node, signature: Signature, facts: list[Fact], unknown: list[Fact]
-    ) -> list[Fact] | None:
+    def _evaluate_source(self, node: Node) -> list[Fact]:
+        if node._op == "Const":
+            return [self._memory.constant(node._attrs["value"].value)]
+        declared = node.declared_types() or ()
+        if node._op == "PlaceholderWithDefault" and not self._trust_hints:  # nothing checks the default's shape
+            pairs = zip(node.inputs, declared, strict=False)
+            if not all(_is_within(self[default].type, type) for default, type in pairs):
+                return _all_unknown(node)
+        return [self._memory.shared(Fact(type)) for type in declared]
+
+    def _apply_rule(self, node: Node, signature: Signature, facts: list[Fact]) -> Sequence[Fact] | None:
         if node in self.arrays.reads:
             if (handle := self.arrays.handle_for(node, facts[0])) is None:
                 return None
-            facts[0] = handle
+            facts[0] = self._memory.shared(handle)
         try:
-            return evaluate(Operation(signature, node._attrs, facts, [value.dtype for value in node.outputs]))
+            return self._memory.evaluate(node, signature, facts)
         except ShapeError as error:
             self.contradictions[node] = str(error)
-            return unknown
+            return _all_unknown(node)
 
     def _with_hint(self, value: Value, fact: Fact) -> Fact:
         node, type, elements = value.node, fact.type, fact.elements
@@ -231,13 +251,14 @@ class Shapes:
         if shape is None or None not in shape or value.dtype.is_ref:  # a variable's shape may change in a step
             return fact
         stem = value.name if graph.function is None else f"{value.name}@{graph.function.name}"
-        names = {axis: f"{stem}[{axis}]" for axis, dim in enumerate(shape) if dim is None}
-        self._home.update(dict.fromkeys(names.values(), graph))
-        return Fact(fact.type.with_shape(names.get(axis, dim) for axis, dim in enumerate(shape)), fact.elements)
+        named, names = self._memory.named(fact, stem)
+        self._home.update(dict.fromkeys(names, graph))
+        return named
 
     def _widen(self, value: Value, fact: Fact) -> Fact:
         earlier = self._joined.get(value)
-        self._joined[value] = fact if earlier is None else _join(earlier, fact)
+        joined = fact if earlier is None or earlier is fact else _join(earlier, fact)
+        self._joined[value] = joined if joined is earlier else self._memory.shared(joined)
         return self._joined[value]
 
     # Calls
@@ -301,24 +322,6 @@ class Shapes:
         return Fact(fact.type.map_dims(keep), elements)
 
 
-def may_be_computed(graph: Graph) -> list[Node]:
-    """The nodes, constants aside, of whose outputs inference might know the elements. It knows no others'."""
-    known: set[Node] = set()
-    for node in graph.execution_order():
-        op = node._op
-        if op in SOURCES:
-            is_known = op == "Const"
-        elif op in SHAPE_QUERIES or op in CALL_FORMS or op in graph.module.functions:
-            is_known = True
-        elif op in FORWARDING or op in MERGE:
-            is_known = op in MERGE or not known.isdisjoint(node.producers)
-        else:  # a kernel can work with integers that are only partly known
-            is_known = all(value._node in known or value._type.dtype in INDEX_DTYPES for value in node.inputs)
-        if is_known:
-            known.add(node)
-    return [node for node in known if node.op != "Const"]
-
-
 def _resizable_variables(module: Module) -> set[Node]:
     """The variables that an Assign may give a shape other than the declared one, or that are declared with two."""
     handles = [node for graph in module.graphs() for node in graph.with_ops({"VarHandleOp"})]
@@ -336,6 +339,10 @@ def _resizable_variables(module: Module) -> set[Node]:
     return {node for node in aliases if node.op in REF_VARIABLES or node.op == "TemporaryVariable"}.union(
         node for node in handles if shapes[state_of(node)] > 1
     )
+
+
+def _all_unknown(node: Node) -> list[Fact]:
+    return [_unknown(value._type.dtype) for value in node._outputs]
 
 
 @cache

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from graphxform import api
 from graphxform.batch.job import GRAPHDEF, Job
@@ -40,9 +40,9 @@ def run_job(job: Job, source: Path, *, every: bool = False) -> tuple[Module, Rep
     for op_list in job.op_lists:
         register_op_list(parse_op_list(op_list))
     with api.bulk_work():
-        modules = open_path(source, job.tags, every=every and not job.freezes(Container.SAVED_MODEL))
+        modules = open_path(source, job.tags, every=every and not job.freezes(Container.SAVED_MODEL), borrows=True)
     try:
-        results = [apply_job(job, module) for module in modules]
+        results = [apply_job(job, module, is_ours=True) for module in modules]
     except Error as error:
         raise type(error)(f"{printable(str(source))}: {error}") from error
     comparisons = [found for _, _, found in results if found is not None]
@@ -50,9 +50,9 @@ def run_job(job: Job, source: Path, *, every: bool = False) -> tuple[Module, Rep
     return results[0][0], merge_reports(report for _, report, _ in results), worst
 
 
-def apply_job(job: Job, module: Module) -> tuple[Module, Report, Comparison | None]:
-    """Transform a model that is loaded: in place, unless it is frozen or packed."""
-    container = source_of(module).form.container
+def apply_job(job: Job, module: Module, *, is_ours: bool = False) -> tuple[Module, Report, Comparison | None]:
+    """Transform a model that is loaded: in place, unless it is packed, or frozen and not ours alone."""
+    container, file = source_of(module).form.container, source_of(module).file
     _check_fit(job, module, container)
     work = _Work(job, module, job.passes, job.inputs, job.outputs, verifier := _verifier(job))
     if verifier:
@@ -60,9 +60,10 @@ def apply_job(job: Job, module: Module) -> tuple[Module, Report, Comparison | No
     if job.freezes_whole(container):
         work.freeze_model()
     elif job.freezes(container):
-        work.freeze_graph(None if job.packs(container) and not module.exports.has_signatures else job.signature)
+        signature = None if job.packs(container) and not module.exports.has_signatures else job.signature
+        work.freeze_graph(signature, in_place=is_ours and not verifier)
     if job.packs(container):
-        work.transform_and_pack(source_of(module).file)
+        work.transform_and_pack(file)
     else:
         work.transform()
     for part in work.report.passes[-1:]:
@@ -88,13 +89,21 @@ class _Work:
         if removals := [step for step in early if step.info.name == "remove-signatures"]:
             self.passes = tuple(step for step in self.passes if not any(step is removal for removal in removals))
             self._run(removals)
-        self._freeze(self.job.signature, keep=(*self.job.keep, *self.inputs), saved_model=True)
+        self._freeze(self.job.signature, (*self.job.keep, *self.inputs), whole=True)
 
-    def freeze_graph(self, signature: str | None) -> None:
+    def freeze_graph(self, signature: str | None, *, in_place: bool) -> None:
         source = self.module
-        self._freeze(signature, keep=self.job.keep)
-        _check_read(self.inputs, source, self.module)
-        self.passes = tuple(_by_key(step, source, self.module, signature) for step in self.passes)
+        named = [] if source.exports.has_signatures else [name for name in self.inputs if name in source.graph]
+        keys = {name: _key_of(name, source, signature) for name in filter(None, map(_shaped, self.passes))}
+        self._freeze(signature, self.job.keep, in_place=in_place)
+        graph = self.module.graph
+        if unread := [name for name in named if name not in graph]:
+            raise NotFoundError(f"the outputs do not read {unread[0]!r}, so it cannot be an input of the frozen graph")
+        keys = {name: key for name, key in keys.items() if key and name not in graph}
+        self.passes = tuple(
+            type(step)(**{**vars(step), "name": keys[name]}) if (name := _shaped(step)) in keys else step
+            for step in self.passes
+        )
         self.inputs, self.outputs = (*self.module.inputs, *self.inputs), tuple(self.module.outputs)
 
     def transform(self) -> None:
@@ -126,10 +135,16 @@ class _Work:
         if self.verifier:
             self.verifier.after("pack", self.module)
 
-    def _freeze(self, signature: str | None, **options: Any) -> None:
-        pin, self.passes = _leading_pins(self.passes)
-        options |= {"checkpoint": self.job.checkpoint, "restore_op": self.job.restore_op, "outputs": self.outputs}
-        self.module = api.freeze(self.module, signature=signature, pin=pin, report=self.report, **options)
+    def _freeze(
+        self, signature: str | None, keep: Sequence[str], *, whole: bool = False, in_place: bool = False
+    ) -> None:
+        from graphxform.containers import Wanted, freeze_graph, freeze_model
+
+        job, (pin, self.passes) = self.job, _leading_pins(self.passes)
+        wanted = Wanted(signature, job.checkpoint, job.restore_op, list(self.outputs), list(keep), pin, in_place)
+        with api.bulk_work():
+            self.module, reports = (freeze_model if whole else freeze_graph)(self.module, wanted)
+        self.report.passes += reports
         if self.verifier:
             self.verifier.after("freeze", self.module)
 
@@ -194,13 +209,6 @@ def _current(name: str, interface: Interface | None) -> str:
     return interface.current([name], 0, fed=False)[0] if interface else name
 
 
-def _check_read(inputs: Sequence[str], source: Module, frozen: Module) -> None:
-    """Raise for a named input that freezing has dropped."""
-    for name in inputs:
-        if (node := source.graph.get(name)) and node.name not in frozen.graph and not source.exports.has_signatures:
-            raise NotFoundError(f"the outputs do not read {name!r}, so it cannot be an input of the frozen graph")
-
-
 def _flatten_to(
     module: Module, inputs: tuple[str, ...], outputs: tuple[str, ...], keep: Sequence[str], report: Report
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -220,26 +228,25 @@ def _cutting_first(passes: tuple[Pass, ...], module: Module, inputs: Sequence[st
     cuts = [value for value in values if value.node.op not in PLACEHOLDERS]
     names = {name for v in cuts for name in (v.node.name, f"{v.node.name}:0", f"{v.node.name}_{v.port}")}
     for index, step in enumerate(passes):
-        if step.info.name == "set-input-shape" and vars(step)["name"] in names:
+        if _shaped(step) in names:
             return (*passes[:index], *resolve_pipeline("prune"), *passes[index:])
     return passes
 
 
-def _by_key(step: Pass, source: Module, frozen: Module, signature: str | None) -> Pass:
-    """A step that shapes an input, by the name that freezing has given that input. Any other step is as it is."""
-    name = getattr(step, "name", "") if step.info.name == "set-input-shape" else ""
-    if not name or name in frozen.graph or not (node := source.graph.get(name)):
-        return step
-    fed, _ = read_signature(source, signature, required=False)
-    keys = [key for key, (tensor, _) in fed.items() if source.graph.get(tensor) is node]
-    return type(step)(**{**vars(step), "name": legal_name(keys[0])}) if keys else step
+def _shaped(step: Pass) -> str:
+    """The input that a step gives a shape, or the empty string."""
+    return str(vars(step).get("name", "")) if step.info.name == "set-input-shape" else ""
+
+
+def _key_of(name: str, source: Module, signature: str | None) -> str:
+    """The name that freezing will give a node which the signature feeds, or the empty string."""
+    node, (fed, _) = source.graph.get(name), read_signature(source, signature, required=False)
+    return next((legal_name(key) for key, (tensor, _) in fed.items() if node and source.graph.get(tensor) is node), "")
 
 
 def _leading_pins(passes: tuple[Pass, ...]) -> tuple[dict[str, str], tuple[Pass, ...]]:
     """The values that a pipeline begins by pinning, and the rest of it."""
-    from graphxform.passes.editing.pin_input import PinInput  # which needs numpy
-
     values: dict[str, str] = {}
-    while passes and isinstance(step := passes[0], PinInput) and step.name not in values:
-        values[step.name], passes = step.value, passes[1:]
+    while passes and type(passes[0]).info.name == "pin-input" and (options := vars(passes[0]))["name"] not in values:
+        values[options["name"]], passes = options["value"], passes[1:]
     return values, passes

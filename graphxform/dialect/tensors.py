@@ -12,6 +12,7 @@ from graphxform import wire
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.plugins import load_plugins
 from graphxform.dialect.types import Shape, TensorType, element_count, shape_from_proto
+from graphxform.mapping import mapping_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -83,6 +84,8 @@ class Tensor:
             for decoder in reversed(_decoders):
                 if (array := decoder(self)) is not None:
                     return array
+        for chunk in self.chunks:
+            mapping_of(chunk)
         data = self.chunks[0] if len(self.chunks) == 1 else b"".join(self.chunks)
         if len(data) <= _SHARED_BYTES and (element_count(self.shape) or 0) <= _SHARED_BYTES:
             return arrays.decode_small(self.dtype, self.shape, bytes(data)).view()

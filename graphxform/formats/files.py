@@ -11,6 +11,7 @@ from pathlib import Path
 
 from graphxform import wire
 from graphxform.errors import SaveError, printable
+from graphxform.mapping import streamed
 
 OUR_PREFIX = ".graphxform-"  # of what we keep in an output folder besides models
 OPEN_TO_ALL = 0o777
@@ -35,7 +36,7 @@ def write_atomically(path: Path, chunks: Iterable[wire.Buffer], delivery: Delive
     if path.exists() and not path.is_file():  # a pipe or a device, which a rename would destroy
         delivery.before_commit({})
         with path.open("wb") as special:
-            special.writelines(chunks)
+            special.writelines(streamed(chunks))
         return
     path = location(path) if delivery.replace_link else Path(realpath(path))
     if not path.parent.exists():
@@ -73,7 +74,7 @@ def write_new(path: Path, chunks: Iterable[wire.Buffer], mode: int, *, replaces:
     is_first = not replaces.is_file()
     mode = (0o666 if is_first else stat.S_IMODE(replaces.stat().st_mode)) & (mode | stat.S_IRWXU)
     with open(path, "xb", _BUFFER_BYTES, opener=lambda name, flags: os.open(name, flags, mode)) as stream:
-        stream.writelines(chunks)
+        stream.writelines(streamed(chunks))
     if not is_first:
         path.chmod(mode)  # which the umask may have cut further
 

@@ -1,20 +1,21 @@
 """How a model is loaded and called, as its MetaGraph says."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from graphxform.dialect.types import TensorType, shape_from_proto
 from graphxform.errors import NotFoundError, listing, suggestion
-from graphxform.formats.form import Container
+from graphxform.formats.form import Container, Form
 from graphxform.formats.messages import message_class
 from graphxform.formats.reader import read_module
 from graphxform.formats.references import parsed_entries
-from graphxform.formats.source import source_of
+from graphxform.formats.source import Source, source_of
 from graphxform.formats.specs import restate_shapes
 from graphxform.formats.target import serialize
+from graphxform.ir.exports import Exports
 from graphxform.ir.module import Module
+from graphxform.mapping import streamed
 
 DEFAULT_SIGNATURE = "serving_default"
 INIT_SIGNATURE = "__saved_model_init_op"
@@ -34,13 +35,24 @@ def copier(module: Module) -> Callable[[], Module]:
     custom_ops, classes = module._custom_ops, module._message_classes
 
     def make() -> Module:
-        chunks[:] = [data := b"".join(chunks)]
+        chunks[:] = [data := b"".join(streamed(chunks))]
         copy = read_module(data, [(0, len(data))], custom_ops)
         copy._message_classes = classes
-        copy._source = replace(source_of(copy), mode=source.mode, unpacked=source.unpacked, assets=source.assets)
+        copy._source = _bare(source)
         return copy
 
     return make
+
+
+def strip(module: Module) -> Module:
+    """The module itself, made what `bare_copy` gives."""
+    module._source, module._meta_graph, module.exports = _bare(source_of(module)), None, Exports()
+    module.inputs, module.outputs, module.tags = [], [], ()
+    return module
+
+
+def _bare(source: Source) -> Source:
+    return Source(Form(), mode=source.mode, unpacked=source.unpacked, assets=source.assets)
 
 
 def default_checkpoint(module: Module) -> Path | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
+from graphxform import mapping
 from graphxform.dialect.attributes import NestingError
 from graphxform.errors import Error, LoadError, NotAGraphError, listing, printable
 from graphxform.formats import kinds, limits
@@ -23,6 +24,8 @@ from graphxform.formats.saved_model import SavedModel
 from graphxform.ir.module import Module
 
 Tags = Collection[str] | None
+
+_BORROWED = (Form(Container.GRAPH), Form(Container.META_GRAPH))  # a SavedModel keeps its weights in other files
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,11 @@ def source_of(module: Module) -> Source:
     return module._source or Source(Form())
 
 
-def open_path(path: Path, tags: Tags = None, *, every: bool = False) -> list[Module]:
-    """The module of a file or a SavedModel folder. With `every` and no tags, one for each MetaGraph."""
+def open_path(path: Path, tags: Tags = None, *, every: bool = False, borrows: bool = False) -> list[Module]:
+    """The module of a file or a SavedModel folder. With `every` and no tags, one for each MetaGraph.
+
+    One that `borrows` may leave its weights in the file, and so must not outlive the job that opened it.
+    """
     try:
         unpacked = unpack(path)
         model = unpacked.only_model() if unpacked else path
@@ -60,14 +66,15 @@ def open_path(path: Path, tags: Tags = None, *, every: bool = False) -> list[Mod
             hint = f"; within it, try {listing(inner)}" if inner else ""
             raise NotAGraphError(f"this folder is not a SavedModel: it has no {SAVED_MODEL_FILES[0]}{hint}")
         beside = Beside.of(file, whole=file != model) if file.name in SAVED_MODEL_FILES else None
-        return open_message(*_read(file), tags, every=every, beside=beside, file=file.absolute(), unpacked=unpacked)
+        form, data = _read(file, borrows)
+        return open_message(form, data, tags, every=every, beside=beside, file=file.absolute(), unpacked=unpacked)
     except Error as error:
         raise type(error)(f"{printable(str(path))}: {error}") from None
     except OSError as error:
         raise LoadError(f"{printable(str(path))[:300]}: cannot read: {error.strerror or error}") from None
 
 
-def _read(file: Path) -> tuple[Form, bytes]:
+def _read(file: Path, borrows: bool) -> tuple[Form, bytes]:
     """Identify a file, reading no more of it than it takes to refuse it."""
     try:
         if not file.is_file():
@@ -75,6 +82,8 @@ def _read(file: Path) -> tuple[Form, bytes]:
         guess = judge_file(file)
         if file.stat().st_size > limits.MAX_BYTES:
             raise guess.failure(limits.TOO_LARGE)
+        if borrows and guess.is_evident and guess.form in _BORROWED:
+            return guess.form, mapping.borrow(file)
         return identify(file.read_bytes())
     except NotAGraphError as error:
         raise kinds.reworded(error, file) from None

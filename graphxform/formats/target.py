@@ -17,6 +17,7 @@ from graphxform.formats.text import binary_to_text
 from graphxform.formats.transaction import Transaction
 from graphxform.formats.writer import write_module
 from graphxform.ir.module import Module
+from graphxform.mapping import streamed
 
 _IS_TEXT = {".pb": False, ".pbtxt": True}
 _GZIP_WINDOW_BITS = 31  # zlib's way to ask for a gzip header, which it writes without a date
@@ -62,7 +63,7 @@ def write_target(
 ) -> None:
     """Write a file, or a SavedModel's folder, whole or not at all. A dry run does all but touch the disk."""
     binary = serialize(module, form.container)
-    chunks = [binary_to_text(b"".join(binary), form.container)] if form.text else binary
+    chunks = [binary_to_text(b"".join(streamed(binary)), form.container)] if form.text else binary
     source = source_of(module)
     delivery = replace(delivery, mode=delivery.mode & source.mode)
     if source.unpacked and identity(target) == identity(source.unpacked.archive):
@@ -96,5 +97,5 @@ def _spells(chunks: Iterable[wire.Buffer], data: bytes) -> bool:
 
 def _compressed(chunks: Iterable[wire.Buffer]) -> Iterator[bytes]:
     compressor = zlib.compressobj(wbits=_GZIP_WINDOW_BITS)
-    yield from map(compressor.compress, chunks)
+    yield from map(compressor.compress, streamed(chunks))
     yield compressor.flush()

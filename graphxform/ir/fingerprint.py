@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from graphxform.ir.derived import written_attrs
 from graphxform.ir.function import Function
 from graphxform.ir.node import Node
+from graphxform.mapping import streamed
 
 
 def namer(nodes: Sequence[Node]) -> Callable[[Function], str]:
@@ -49,7 +50,7 @@ def _spelling(node: Node) -> list[str]:
 def _settings(node: Node) -> str:
     running = zlib.crc32(node._extra)
     for name, attr in sorted(written_attrs(node).items()):
-        for chunk in (name.encode(), *attr.chunks):
+        for chunk in streamed((name.encode(), *attr.chunks)):
             running = zlib.crc32(chunk, running)
     return f"{node.op} {node.device} {running}"
 

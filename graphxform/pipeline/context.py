@@ -1,6 +1,7 @@
 """What a pass is told, and what it tells: the preserved names, the analyses, and its part of the report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from graphxform.analysis.analyses import Analyses
@@ -31,10 +32,20 @@ class Context:
     @property
     def analyses(self) -> Analyses:
         """The analyses of the module as it is now. This looks at every graph, so ask once for many nodes."""
-        state = [(graph, graph.revision) for graph in self.module.graphs()], [*self._interface.inputs]
-        if self._analyses is None or self._analyses[0] != state:
-            self._analyses = state, Analyses(self.module, self.is_input)
-        return self._analyses[1]
+        state, earlier = self._state(), self._analyses
+        if earlier is None or earlier[0] != state:
+            earlier = self._analyses = state, Analyses(self.module, self.is_input, earlier and earlier[1])
+        return earlier[1]
+
+    @contextmanager
+    def keeping_analyses(self) -> Iterator[None]:
+        """For edits by exact rules, which the analyses outlast, so that the next pass need not repeat them."""
+        analyses = self.analyses
+        yield
+        self._analyses = self._state(), analyses
+
+    def _state(self) -> object:
+        return [(graph, graph.revision) for graph in self.module.graphs()], [*self._interface.inputs]
 
     def for_trial(self, scratch: Module) -> "Context":
         """A context with the same names and a report of its own, for trying something on a copy of the graph."""

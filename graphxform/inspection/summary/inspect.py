@@ -28,7 +28,7 @@ def inspect(
     if node is not None and op is not None:
         raise ValueError("give a node or an op, not both")
     with bulk_work():
-        module = open_model(model, tags)
+        module = open_model(model, tags, borrows=node is None)
         if node is not None:
             is_glob = not set("*?[").isdisjoint(node) and not any(each.name == node for each in module.nodes())
             return find_names(module, node) if is_glob else describe(module, node)

@@ -17,6 +17,7 @@ class Facts:
         self.shapes = editor.analyses.infer(trust_hints=trust_hints, wanted=wanted)
         self.held: dict[Value, Tensor] = {}  # folded values that wait for nothing, and have no Const yet
         self.declined: dict[Node, str] = {}
+        self.has_news = False  # whether a folded value would tell inference more than it knew
         self._excluded = excluded
 
     def __getitem__(self, value: Value) -> Fact:

@@ -1,7 +1,7 @@
 """fold-constants: compute now what does not depend on the inputs."""
 
 from graphxform import Context, Graph, Module, Node, Pass, PipelineError, option, register_pass
-from graphxform.analysis.shapes import may_be_computed
+from graphxform.analysis.computable import may_be_computed
 from graphxform.passes.folding.branches import resolve_branches
 from graphxform.passes.folding.facts import Facts
 from graphxform.passes.folding.switches import resolve_switches
@@ -67,13 +67,14 @@ class FoldConstants(Pass):
 
 
 def _fold_round(graphs: list[Graph], facts: Facts, budget: Budget) -> bool:
-    """Make in each graph the first kind of change that applies. Return whether there was any."""
+    """Make in each graph the first kind of change that applies. Return whether another round may find more."""
     context, inliner, progress = facts.context, Inliner(facts.editor), False
     for graph in graphs:
         if count := resolve_switches(graph, facts) or resolve_branches(graph, facts, inliner):
             context.changed("conditionals resolved", count)
+            progress = True
         else:
             context.changed("nodes folded", count := fold_values(graph, facts, budget))
-        progress |= bool(count)
+            progress |= bool(count) and (facts.has_news or len(context.module.functions) > 0)
     context.changed("nodes removed", facts.editor.removed)
     return progress

@@ -7,7 +7,7 @@ from graphxform.analysis.effects import is_call
 from graphxform.dialect import state
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.control_flow import DATAFLOW
-from graphxform.dialect.evaluation import fold, infer_types
+from graphxform.dialect.evaluation import SMALL, fold, infer_types
 from graphxform.dialect.operation import Array, Fact
 from graphxform.dialect.semantics import find_kernel
 from graphxform.errors import TensorError
@@ -39,6 +39,7 @@ def fold_values(graph: Graph, facts: Facts, budget: Budget) -> int:
     folded, editor = 0, facts.editor
     for node in [node for node in graph.topological_order() if node.outputs and node.outputs[0] in facts.shapes]:
         if node in graph and _is_candidate(node, facts) and (tensors := _evaluate(node, facts, budget)):
+            facts.has_news = facts.has_news or any(map(_is_news, map(facts.shapes.__getitem__, node.outputs)))
             for value in node.inputs:
                 facts.held.pop(value, None)  # its producer goes with this node
             if not node.control_inputs and _has_one_reader(node, editor) and editor.analyses.is_free(node):
@@ -51,6 +52,11 @@ def fold_values(graph: Graph, facts: Facts, budget: Budget) -> int:
         if value.node in graph:
             _replace(value.node, [tensor], editor)
     return folded
+
+
+def _is_news(inferred: Fact) -> bool:
+    """Whether inference lacked the shape of a folded value, or the elements of one that it could have followed."""
+    return not inferred.is_constant and (inferred.size or 0) <= SMALL
 
 
 def _has_one_reader(node: Node, editor: Editor) -> bool:

@@ -1,0 +1,27 @@
+"""Which nodes are worth the cost of inference when folding."""
+
+from graphxform.dialect.control_flow import CALL_FORMS, MERGE
+from graphxform.dialect.evaluation import INDEX_DTYPES, SHAPE_QUERIES
+from graphxform.dialect.forwarding import FORWARDING
+from graphxform.dialect.sources import SOURCES
+from graphxform.ir.graph import Graph
+from graphxform.ir.node import Node
+
+
+def may_be_computed(graph: Graph) -> list[Node]:
+    """The nodes, constants aside, of whose outputs inference might know the elements. It knows no others'."""
+    always = {"Const", *SHAPE_QUERIES, *CALL_FORMS, *MERGE, *graph.module.functions}
+    known: set[Node] = set()
+    for node in graph.execution_order():
+        op = node._op
+        if op in always:
+            known.add(node)
+        elif op in FORWARDING:
+            known.update(() if known.isdisjoint(node.producers) else [node])
+        elif op not in SOURCES:
+            for value in node.inputs:  # a kernel can work with integers that are only partly known
+                if value._node not in known and value._type.dtype not in INDEX_DTYPES:
+                    break
+            else:
+                known.add(node)
+    return [node for node in known if node._op != "Const"]
