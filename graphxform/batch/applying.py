@@ -39,8 +39,10 @@ def run_job(job: Job, source: Path, *, every: bool = False) -> tuple[Module, Rep
     """Load and transform a model; with `every`, each MetaGraph that the tags allow. Errors name the source."""
     for op_list in job.op_lists:
         register_op_list(parse_op_list(op_list))
+    freezes = job.freezes(Container.SAVED_MODEL)
+    only_called = freezes and not job.freezes_whole(Container.SAVED_MODEL) and not job.verify
     with api.bulk_work():
-        modules = open_path(source, job.tags, every=every and not job.freezes(Container.SAVED_MODEL), borrows=True)
+        modules = open_path(source, job.tags, every=every and not freezes, borrows=True, only_called=only_called)
     try:
         results = [apply_job(job, module, is_ours=True) for module in modules]
     except Error as error:

@@ -1,13 +1,14 @@
 """A batch: planning it, handing its models to an executor, and keeping the books."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
 from os.path import abspath, isdir, lexists, realpath
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphxform.api import StrPath
 from graphxform.batch.discovery import Selection, discover, is_bystander, is_saved_model
@@ -25,6 +26,9 @@ from graphxform.formats.target import names_a_graph_file
 from graphxform.formats.transaction import remove_leftovers
 from graphxform.pipeline.interface import Names
 from graphxform.pipeline.parser import Pipeline
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
 
 _IN_FLIGHT = 256  # tasks handed to an executor at a time
 _REPORT_START = b'{"source": '

@@ -6,6 +6,7 @@ import numbers
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -21,6 +22,7 @@ MAX_NESTING = 20  # of functions in attributes: each takes up to four of the 100
 
 _TENSOR_TAG = wire.tag(8)
 _KINDS_WITH_DTYPES = frozenset({"list(type)", "tensor", "list(tensor)", "func", "list(func)"})
+_SHARED_BYTES = 256
 
 
 class NestingError(EditError):
@@ -73,7 +75,8 @@ class Attr:
     @classmethod
     def from_proto(cls, proto: Any) -> Attr:
         """Read an AttrValue message."""
-        return cls.parse(proto.SerializeToString(deterministic=True))
+        data = proto.SerializeToString(deterministic=True)
+        return _parse_shared(data) if len(data) <= _SHARED_BYTES else cls.parse(data)
 
     @classmethod
     def of(cls, value: Any, kind: str = "") -> Attr:
@@ -151,6 +154,9 @@ class Attr:
         if all(map(operator.is_, old, new)):
             return self
         return Attr.of(new if is_list else new[0], self.kind)
+
+
+_parse_shared = lru_cache(maxsize=8192)(Attr.parse)  # caches of what depends on attributes go by identity
 
 
 def _exposed(item: Any) -> Any:

@@ -4,7 +4,6 @@ import ast
 import re
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -68,8 +67,7 @@ def _elements(literal: Any, dtype: DType) -> Any:
         return _TRUTHS[literal.strip().lower()]
     element = numpy_dtype(dtype)
     if "int" in dtype.name:
-        bounds = ml_dtypes.iinfo(element)  # type: ignore[no-untyped-call]
-        if not bounds.min <= int(literal) <= bounds.max:  # numpy 1 would wrap it round
+        if int(np.array(int(literal)).astype(element)) != int(literal):  # which numpy wraps round
             raise OverflowError
         return int(literal)
     return complex(literal) if element.kind == "c" else float(literal)

@@ -4,6 +4,7 @@ from graphxform.wire import tag
 
 GRAPH_NODE, GRAPH_LIBRARY = tag(1), tag(2)
 LIBRARY_FUNCTION = tag(1)
+FUNCTION_SIGNATURE = tag(1)
 FUNCTION_NODE = tag(3)
 NODE_NAME, NODE_OP, NODE_INPUT, NODE_DEVICE, NODE_ATTR = map(tag, range(1, 6))
 ENTRY_KEY, ENTRY_VALUE = tag(1), tag(2)

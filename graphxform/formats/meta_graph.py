@@ -34,11 +34,11 @@ def read_tags(data: bytes, span: wire.Span) -> tuple[str, ...]:
     return tuple(_split(data, span)[1].meta_info_def.tags)
 
 
-def read_meta_graph(data: bytes, span: wire.Span) -> Module:
+def read_meta_graph(data: bytes, span: wire.Span, *, only_called: bool = False) -> Module:
     """The module in a serialized MetaGraphDef. Its large attributes stay views of `data`."""
     graphs, rest = _split(data, span)
     custom = {op.name: Signature(op) for op in rest.meta_info_def.stripped_op_list.op if find_op(op.name) is None}
-    module = read_module(data, graphs, custom)
+    module = read_module(data, graphs, custom, only_called=only_called)
     module.tags = tuple(rest.meta_info_def.tags)
     module.exports = find_exports(rest, module)
     frame, members = (frozenset(n for n in names if resolves(module.graph, n)) for names in context_names(rest))

@@ -1,6 +1,6 @@
 """From a binary GraphDef to a Module."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from sys import intern
@@ -8,6 +8,7 @@ from typing import Any
 
 from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.graph_pb2 import GraphDef
+from tensorboard.compat.proto.op_def_pb2 import OpDef
 
 from graphxform import wire
 from graphxform.dialect.attributes import Attr
@@ -17,6 +18,7 @@ from graphxform.errors import LoadError, NotFoundError
 from graphxform.formats import fields
 from graphxform.formats.limits import Allowance
 from graphxform.ir.boundary import Argument, ControlResult, Result
+from graphxform.ir.closure import closure
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
@@ -28,8 +30,13 @@ from graphxform.ir.verifier import accept_faults
 from graphxform.wire import Span
 
 
-def read_module(data: bytes, spans: Sequence[Span], custom_ops: Mapping[str, Signature] | None = None) -> Module:
-    """Build the module of the GraphDef at `spans`. Its large attributes stay views of `data`."""
+def read_module(
+    data: bytes, spans: Sequence[Span], custom_ops: Mapping[str, Signature] | None = None, *, only_called: bool = False
+) -> Module:
+    """Build the module of the GraphDef at `spans`. Its large attributes stay views of `data`.
+
+    With `only_called`, it lacks the functions that no node leads to, as a frozen graph does.
+    """
     (nodes, libraries), rest = wire.split(data, spans, fields.GRAPH_NODE, fields.GRAPH_LIBRARY)
     module = Module()
     module._rest = GraphDef.FromString(rest)
@@ -38,6 +45,8 @@ def read_module(data: bytes, spans: Sequence[Span], custom_ops: Mapping[str, Sig
     if libraries:
         module._rest.library.SetInParent()
         module._rest.library.MergeFromString(library_rest)
+    if only_called and functions and not module._rest.library.gradient:
+        functions = _called(data, nodes, functions)
     bodies: dict[Function, tuple[Span, list[Span]]] = {}
     for span in functions:
         _declare_function(module, data, span, bodies)
@@ -206,6 +215,8 @@ def _resolve_in_function(graph: Graph, reference: str, allowance: Allowance) -> 
         return [node.output(label)] if node.is_polymorphic else ()
     if node is None or not label:
         return ()
+    if (signature := node.signature) and label == signature.sole_label and node._outputs:
+        return node._outputs[:1]
     binding = node.binding
     if ":" in label or binding.outputs is None:
         return [node.output(label)]
@@ -214,6 +225,24 @@ def _resolve_in_function(graph: Graph, reference: str, allowance: Allowance) -> 
 
 
 # Functions
+
+
+def _called(data: bytes, nodes: list[Span], functions: list[Span]) -> list[Span]:
+    """The functions that some nodes refer to, however indirectly."""
+    names, bodies = {}, {}
+    for span in functions:
+        (signatures, body), _ = wire.split(data, [span], fields.FUNCTION_SIGNATURE, fields.FUNCTION_NODE)
+        names[span] = OpDef.FromString(b"".join(data[start:end] for start, end in signatures)).name
+        bodies[names[span]] = body
+
+    def callees(spans: Iterable[Span]) -> set[str]:
+        kinds = {_read_node(data, *span)[1::2] for span in spans}
+        attrs = (attr for _, settings in kinds for attr in settings.attrs.values() if "func" in attr.kind)
+        references = (reference for attr in attrs for nested in attr.nested() for reference in nested.items("func"))
+        return {op for op, _ in kinds}.union(reference.name for reference in references)
+
+    wanted = closure(callees(nodes), lambda name: callees(bodies.get(name, ())))
+    return [span for span in functions if names[span] in wanted]
 
 
 def _declare_function(module: Module, data: bytes, span: Span, bodies: dict[Function, tuple[Span, list[Span]]]) -> None:

@@ -49,9 +49,9 @@ class SavedModel:
         problem = "there are several MetaGraphs" if tags is None else f"no MetaGraph has the tags {','.join(tags)!r}"
         raise NotFoundError(f"{problem}; give the tags {choices}")
 
-    def open(self, index: int) -> Module:
+    def open(self, index: int, *, only_called: bool = False) -> Module:
         """Read one MetaGraph."""
-        self.opened[index] = read_meta_graph(self.data, self.spans[index])
+        self.opened[index] = read_meta_graph(self.data, self.spans[index], only_called=only_called)
         return self.opened[index]
 
     def write(self) -> list[wire.Buffer]:

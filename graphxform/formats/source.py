@@ -52,10 +52,13 @@ def source_of(module: Module) -> Source:
     return module._source or Source(Form())
 
 
-def open_path(path: Path, tags: Tags = None, *, every: bool = False, borrows: bool = False) -> list[Module]:
+def open_path(
+    path: Path, tags: Tags = None, *, every: bool = False, borrows: bool = False, only_called: bool = False
+) -> list[Module]:
     """The module of a file or a SavedModel folder. With `every` and no tags, one for each MetaGraph.
 
     One that `borrows` may leave its weights in the file, and so must not outlive the job that opened it.
+    With `only_called`, a SavedModel lacks the functions that only its Python objects call, and has to be frozen.
     """
     try:
         unpacked = unpack(path)
@@ -67,7 +70,16 @@ def open_path(path: Path, tags: Tags = None, *, every: bool = False, borrows: bo
             raise NotAGraphError(f"this folder is not a SavedModel: it has no {SAVED_MODEL_FILES[0]}{hint}")
         beside = Beside.of(file, whole=file != model) if file.name in SAVED_MODEL_FILES else None
         form, data = _read(file, borrows)
-        return open_message(form, data, tags, every=every, beside=beside, file=file.absolute(), unpacked=unpacked)
+        return open_message(
+            form,
+            data,
+            tags,
+            every=every,
+            beside=beside,
+            file=file.absolute(),
+            unpacked=unpacked,
+            only_called=only_called,
+        )
     except Error as error:
         raise type(error)(f"{printable(str(path))}: {error}") from None
     except OSError as error:
@@ -112,6 +124,7 @@ def open_message(
     beside: Beside | None = None,
     file: Path | None = None,
     unpacked: Unpacked | None = None,
+    only_called: bool = False,
 ) -> list[Module]:
     """The modules of a message in binary, whose form is known."""
     mode = openness(filter(None, [file, beside.folder if beside else None]))
@@ -120,7 +133,7 @@ def open_message(
             model = SavedModel.parse(data)
             source = Source(form, model, beside, file, mode=mode, unpacked=unpacked)
             chosen = range(len(model.spans)) if every and tags is None else [model.select(tags)]
-            modules = [model.open(index) for index in chosen]
+            modules = [model.open(index, only_called=only_called) for index in chosen]
         else:
             source, whole = Source(form, file=file, mode=mode, unpacked=unpacked), (0, len(data))
             modules = [

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-
-from networkx.utils import UnionFind
+from itertools import pairwise
 
 from graphxform import Argument, DType, Module, Node, Result, Value
 from graphxform.analysis.effects import is_call
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, PARTITIONED_CALL, WHILE
 from graphxform.dialect.forwarding import WITHOUT_REF
+from graphxform.ir.closure import closure
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.rewriting import formulas
 
@@ -28,7 +28,7 @@ class Group:
 
 def find_groups(module: Module, variables: Collection[Node]) -> list[Group]:
     """The groups of some variables of the main graph."""
-    joined: UnionFind[Value] = UnionFind()
+    joined: dict[Value, list[Value]] = {}
     obstacles: dict[Value, Node] = {}
     explained = {variable.outputs[0] for variable in variables}
     faulty = faulty_nodes(module)
@@ -40,21 +40,27 @@ def find_groups(module: Module, variables: Collection[Node]) -> list[Group]:
         understood = node not in faulty and generic.isdisjoint(node.callees)
         aliases = [alike for alike in _aliases(node) if all(map(_is_handle, alike))] if understood else []
         for alike in aliases:
-            joined.union(*alike)
+            for first, second in pairwise(alike):
+                joined.setdefault(first, []).append(second)
+                joined.setdefault(second, []).append(first)
         carried = {value for alike in aliases for value in alike}
         explained.update(carried.intersection(node.outputs))
         obstacles |= {value: node for value in _demanded(node, understood) if value not in carried}
         if not (understood and is_call(node)):
             obstacles |= dict.fromkeys(_ports(node), node)
-    groups: dict[Value, Group] = {}
+    groups: list[Group] = []
+    group_of: dict[Value, Group] = {}
     for variable in variables:
-        groups.setdefault(joined[variable.outputs[0]], Group([], [], None)).variables.append(variable)
+        if variable.outputs[0] not in group_of:
+            groups.append(Group([], [], None))
+            group_of |= dict.fromkeys(closure(variable.outputs[:1], lambda value: joined.get(value, ())), groups[-1])
+        group_of[variable.outputs[0]].variables.append(variable)
     for value in values:
-        if group := groups.get(joined[value]):
+        if group := group_of.get(value):
             group.carriers.append(value)
             stranger = None if value in explained or isinstance(value.node, Argument) else value.node
             group.obstacle = group.obstacle or obstacles.get(value) or stranger
-    return list(groups.values())
+    return groups
 
 
 def _is_handle(value: Value) -> bool:

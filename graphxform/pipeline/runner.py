@@ -9,6 +9,7 @@ from graphxform.ir.verifier import Fault, new_faults
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.pipeline.interface import Interface
+from graphxform.pipeline.registry import BUILT_IN
 from graphxform.pipeline.report import PassReport, Report
 
 Watcher = Callable[[Pass, Module, Interface, PassReport], object]
@@ -23,6 +24,7 @@ def run_passes(
     """
     report, context = Report(), Context(module)
     known = {fault._key for fault in new_faults(module)}  # from edits made before: not these passes' doing
+    idle: list[tuple[Pass, object, PassReport]] = []
     for step in passes:
         name = step.info.name
         report.passes.append(PassReport(name))
@@ -34,7 +36,7 @@ def run_passes(
         earlier = len(interface.changes)  # which the names above already show
         already_added = len(interface.added)
         try:
-            step.run(module, context)
+            _run_unless_idle(step, context, idle)
         except Error as error:
             raise PassError(f"{name}: {error}") from error
         except Exception as error:
@@ -57,6 +59,19 @@ def run_passes(
         if watch:
             watch(step, module, interface, report.passes[-1])
     return report
+
+
+def _run_unless_idle(step: Pass, context: Context, idle: list[tuple[Pass, object, PassReport]]) -> None:
+    """Run a pass, unless it is a built-in one that has found nothing to do in this very module, as in a long preset."""
+    state, report = context._state(), context._report
+    if earlier := next((found for twin, seen, found in idle if twin == step and seen == state), None):
+        report._absorb(earlier)
+        return
+    step.run(context.module, context)
+    if report.changed or type(step).__module__ != BUILT_IN.get(step.info.name):
+        idle.clear()
+    else:
+        idle.append((step, state, report))
 
 
 def _add_ends(module: Module, added: Sequence[tuple[str, bool]]) -> None:

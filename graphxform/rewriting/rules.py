@@ -82,16 +82,20 @@ def apply_rules(context: Context, rules: Iterable[Rule]) -> None:
 
     def offer(node: Node) -> tuple[str, list[Node]] | None:
         reasons.pop(node, None)
-        for item in by_op.get(node.op, ()):
+        if (offered := by_op.get(node._op, ())) and (reason := editor.against(node)):
+            reasons[node] = reason
+            return None
+        for item in offered:
             rw = Rewriter(editor, node)
             try:
-                result = rw.decline(reason) if (reason := editor.against(node)) else item.function(node, rw)
+                result = item.function(node, rw)
                 if result is not None and result is not node and all(result is not value for value in node.outputs):
                     changed = rw.commit(result)
                     context.changed(item.counts)
                     return item.info.name, changed
             except DeclinedError as declined:
-                reasons.update({node: str(declined)} if str(declined) else {})
+                if declined.args[0]:
+                    reasons[node] = str(declined)
             except Exception as error:
                 rw.undo()
                 cause = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
