@@ -1,9 +1,10 @@
 """From one container to another: what `freeze` and `pack` do, by joining `formats` and `freezing`."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os.path import isfile
+from os.path import isfile, normpath, realpath
 from pathlib import Path
 from typing import TypeVar
 
@@ -55,7 +56,11 @@ def freeze_graph(module: Module, wanted: Wanted) -> tuple[Module, list[PassRepor
     frozen, assets, reports = _freeze(module, _graph_plan(module, wanted), wanted, freezing.freeze)
     files = serving.asset_files(module)
     carried = {tensor: files[old] for tensor, old in assets.items() if old in files}
-    frozen._source = replace(source_of(frozen), assets={**source_of(frozen).assets, **carried})
+    given = {value for value in wanted.pin.values() if isinstance(value, str)}
+    pinned = {node: find_file(path, ()) for node, path in constant_paths(frozen).items() if path in given}
+    carried |= {f"{node.name}:0": file for node, file in pinned.items() if file}
+    source = source_of(frozen)  # The original's folder still bounds the files that packing may take.
+    frozen._source = replace(source, file=source_of(module).file, assets={**source.assets, **carried})
     return frozen, reports
 
 
@@ -103,15 +108,27 @@ def adopt_files(module: Module, folders: Sequence[Path] = (), given: Collection[
     """
     source, notes = source_of(module), dict[str, list[str]]()
     assets, folders = dict(source.assets), [*folders, *([source.file.parent] if source.file else [])]
-    for constant, path in constant_paths(module).items():
+    paths = constant_paths(module)
+    found = _unambiguous({path: find_file(path, () if path in given else folders) for path in paths.values()})
+    for constant, path in paths.items():
         name = constant.name
-        if file := assets.get(f"{name}:0") or find_file(path, () if path in given else folders):
+        if file := assets.get(f"{name}:0") or found.get(path):
             assets[make_feedable(constant)] = file
             notes.setdefault(f"{printable(str(file))} is copied into the model, as the asset of", []).append(name)
         else:
             notes.setdefault(f"no file beside the graph is {path!r}, so that path stays in", []).append(name)
     module._source = replace(source, assets=assets)
     return notes
+
+
+def _unambiguous(found: Mapping[str, Path | None]) -> dict[str, Path]:
+    """A file that several paths would get, as `a/vocab.txt` and `b/vocab.txt` might, goes to none for its name alone."""
+    claims = Counter(found.values())
+    return {
+        path: file
+        for path, file in found.items()
+        if file and (claims[file] == 1 or Path(realpath(path)) == file or str(file).endswith(os.sep + normpath(path)))
+    }
 
 
 def follow_assets(module: Module, current: Callable[[str], str]) -> None:

@@ -190,3 +190,32 @@ def test_packing_copies_no_file_from_outside_the_graphs_folder(tmp_path, path):
     gx.save(module, tmp_path / "model/graph.pb")
     [outcome] = gx.convert(tmp_path / "model/graph.pb", tmp_path / "out", "none", to="saved-model")
     assert "no file beside the graph" in str(outcome.report) and set(contents(tmp_path / "out")) == {"saved_model.pb"}
+
+
+def with_tables(*paths):
+    module = gx.Module()
+    for index, path in enumerate(paths):
+        table = module.graph.add("HashTableV2", attrs={"key_dtype": "string", "value_dtype": "int64"})
+        indices = {"key_index": -2, "value_index": -1}
+        file = module.graph.constant(str(path), name=f"path{index}")
+        fill = module.graph.add("InitializeTableFromTextFileV2", [table, file], attrs=indices)
+        module.graph.add("LookupTableSizeV2", [table], name=f"size{index}", control_inputs=[fill])
+    return module
+
+
+def test_freezing_lets_no_file_from_outside_into_a_packed_model_unless_it_is_pinned(tmp_path):
+    write(secret := tmp_path / "secret.txt", b"secret")
+    gx.save(module := with_tables(secret), "model/graph.pb")
+    gx.save(gx.pack(gx.freeze(gx.load("model/graph.pb"), outputs=["size0"])), "out")
+    assert set(contents(tmp_path / "out")) == {"saved_model.pb"}
+
+    module.graph.replace(module.graph["path0"], module.graph.add("Placeholder", attrs={"dtype": "string"}))
+    gx.save(module, "model/graph.pb")
+    gx.save(gx.pack(gx.freeze(gx.load("model/graph.pb"), outputs=["size0"], pin={"path0": str(secret)})), "pinned")
+    assert (tmp_path / "pinned/assets/secret.txt").is_file()
+
+
+def test_two_tables_do_not_get_one_file_for_its_name(tmp_path):
+    write(tmp_path / "model/vocab.txt", b"a")
+    gx.save(with_tables("/gone/a/vocab.txt", "/gone/b/vocab.txt", "vocab.txt"), "model/graph.pb")
+    assert list(serving.assets(gx.pack(gx.load("model/graph.pb")))) == ["path2:0"]
