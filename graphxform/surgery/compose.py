@@ -12,10 +12,11 @@ from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.types import TensorType, show_type
-from graphxform.errors import Error, PassError, PipelineError, SaveError, listing, printable
+from graphxform.errors import Error, NotFoundError, PassError, PipelineError, SaveError, listing, printable
 from graphxform.formats.files import identity
-from graphxform.formats.serving import bare_copy
+from graphxform.formats.serving import DEFAULT_SIGNATURE, bare_copy, signatures
 from graphxform.formats.source import source_of
+from graphxform.freezing.assets import constant_paths, find_file
 from graphxform.freezing.packing import default_results
 from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.exports import Exports
@@ -42,10 +43,12 @@ class _Part:
         label = printable(str(model)) if isinstance(model, str | os.PathLike) else label
         with _blaming(label):
             if source.exports.is_meta_graph:
+                _check_signature(source)
                 return cls(label, api.freeze(source, report=report))
             if missing := list(source.graph._dangling):
                 raise PassError(f"its nodes read {listing(missing)}, which it lacks; `graphxform check` says more")
         module = bare_copy(source)
+        module._source = replace(source_of(module), file=source_of(source).file)
         module.outputs = [name for name in default_results(source) if name != INITIALIZER]
         module.inputs = [*source.inputs] or [f"{node.name}:0" for node in module.graph.with_ops(PLACEHOLDERS)]
         return cls(label, module)
@@ -53,6 +56,22 @@ class _Part:
     def values(self, names: Iterable[str]) -> list[Value]:
         with _blaming(self.label):
             return [self.module.graph.value(name) for name in names]
+
+    def files(self) -> dict[Value, Path]:
+        """The file that each of its assets, and each constant path of a table, stands for."""
+        graph, source = self.module.graph, source_of(self.module)
+        folders = [source.file.parent] if source.file else []
+        found = {node.outputs[0]: find_file(path, folders) for node, path in constant_paths(self.module).items()}
+        found |= {graph.value(name): file for name, file in source.assets.items() if name in graph}
+        return {value: file for value, file in found.items() if file}
+
+
+def _check_signature(module: Module) -> None:
+    """Raise if only options that `compose` lacks could say what to freeze."""
+    names = list(signatures(module))
+    if len(names) != 1 and DEFAULT_SIGNATURE not in names:
+        lack, option = ("no default signature", "--signature NAME") if names else ("no signatures", "--outputs NAME")
+        raise NotFoundError(f"it has {lack}; freeze it first, with `graphxform convert --to graphdef {option}`")
 
 
 def compose(first: Any, second: Any, connect: Connections = (), *, report: Report | None = None) -> Module:
@@ -82,7 +101,11 @@ def compose_files(first: str, second: str, target: Path, connect: Connections) -
 
 def _placeholders(part: _Part, names: list[str]) -> list[Node]:
     """The placeholder for each tensor that is to be fed. The graph is cut at those that have none."""
-    module, values = part.module, part.values(names)
+    module = part.module
+    try:
+        values = part.values(names)
+    except NotFoundError as error:
+        raise NotFoundError(f"{error} (its inputs: {listing(module.inputs, 10) or 'none'})") from None
     if repeated := [value.name for value in values if values.count(value) > 1]:
         raise PipelineError(f"{repeated[0]!r} is connected more than once")
     if any(value.node.op not in PLACEHOLDERS for value in values):
@@ -106,6 +129,7 @@ def _join(first: _Part, second: _Part, links: dict[Node, Value], context: Contex
     outputs = [*(v for v in first.values(module.outputs) if v not in links.values()), *second.values(other.outputs)]
     steps = {node.name: node for node in other.graph if _is_initializer(node)}
     twins = {node: steps[node.name] for node in module.graph if _is_initializer(node) and node.name in steps}
+    files = {value: file for value, file in (first.files() | second.files()).items() if value.node not in links}
     separate_state(module, other)
     separate_names(module.graph, other.graph, fed | {value.node for value in outputs}, context)
     _lower_version(module, other, context)
@@ -119,8 +143,15 @@ def _join(first: _Part, second: _Part, links: dict[Node, Value], context: Contex
     context.changed("inputs connected", len(links))
     context.changed("initializers joined", len(twins))
     module.exports = Exports(outputs={INITIALIZER: "the initializer"} if INITIALIZER in module.graph else {})
-    module._source = replace(source_of(module), mode=source_of(module).mode & source_of(other).mode)
+    _join_sources(module, other, {value.name: file for value, file in files.items()})
     return module
+
+
+def _join_sources(module: Module, other: Module, assets: dict[str, Path]) -> None:
+    """Keep what packing needs of where the two came from."""
+    ours, theirs = source_of(module), source_of(other)
+    file, unpacked = ours.file or theirs.file, ours.unpacked or theirs.unpacked
+    module._source = replace(ours, mode=ours.mode & theirs.mode, file=file, unpacked=unpacked, assets=assets)
 
 
 def _is_initializer(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """compose, weights and --plugin."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import graphxform as gx
 from graphxform.cli import main
+from tests.batch.support import meta_graph
 from tests.support import I32, call, graph_def, op, placeholder, runner, show, unary
 
 pytestmark = pytest.mark.usefixtures("scratch_checkout")
@@ -49,7 +51,11 @@ def test_no_node_stays_under_the_name_of_the_other_models_call():
     [
         ("out.pb --connect h=n", 1, "'h:0' of a.pb is float32[3], but 'n' of b.pb takes int32[*]"),
         ("out.pb --connect h=two", 1, "is float32[3], but 'two' of b.pb takes float32[2]"),
-        ("out.pb --connect h=tow", 2, "b.pb: the main graph has no node 'tow'; did you mean 'two'?"),
+        (
+            "out.pb --connect h=tow",
+            2,
+            "b.pb: the main graph has no node 'tow'; did you mean 'two'? (its inputs: 'n:0', 'two:0')",
+        ),
         ("out.pb --connect h=two --connect x=two:0", 2, "'two:0' is connected more than once"),
         ("out.pb --connect h", 2, "not of the form A_OUT=B_IN"),
         ("b.pb", 1, "b.pb: this is an input"),
@@ -60,6 +66,21 @@ def test_what_does_not_fit_is_refused(arguments, status, message):
     write("b.pb", placeholder("n", I32), placeholder("two", sizes=[2]))
     result = run(f"compose a.pb b.pb {arguments}")
     assert result.exit_code == status and message in result.stderr and not Path("out.pb").exists()
+
+
+def test_a_composed_pair_is_packed_with_the_assets_of_both():
+    [file] = Path(shutil.copytree("testdata/saved_model", "other"), "assets").iterdir()
+    file.write_text("other\n")
+    gx.save(gx.pack(gx.compose("testdata/saved_model", "other")), "out")
+    assert Path("out/assets", f"1_{file.name}").read_text() == "other\n" != Path("out/assets", file.name).read_text()
+
+
+def test_a_model_without_a_signature_to_take_gets_advice_that_works():
+    write("a.pb", placeholder("x"), op("y", "Tanh", "x"))
+    Path("m.meta").write_bytes(meta_graph(graph_def(placeholder("p"), op("q", "Sin", "p"))).SerializeToString())
+    assert "`graphxform convert --to graphdef --outputs NAME`" in run("compose a.pb m.meta out.pb").stderr
+    assert run("convert m.meta b.pb --to graphdef --outputs q -p none").exit_code == 0
+    assert run("compose a.pb b.pb out.pb --connect y=p").exit_code == 0
 
 
 def test_weights_are_saved_and_overwrite_no_model():
