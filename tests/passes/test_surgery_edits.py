@@ -88,7 +88,12 @@ def test_each_scope_that_a_glob_matches_becomes_a_node():
     reloaded = gx.load(gx.to_graph_def(module)).graph
     assert show(reloaded) == ["x = Placeholder()", "one/act = Mine(x)", "two/act/out = Mine(one/act)"]
     assert dict(reloaded["two/act/out"].attrs) == {"T": F32, "k": [1, 2]}
-    assert list(part.notes.values()) == [["one/act/w", "two/act/w"]]
+    assert list(part.notes.values()) == [[], ["one/act/w", "two/act/w"]]
+
+
+def test_an_op_in_the_wrong_case_is_pointed_out():
+    report = gx.transform(gx.load(LAYERS), "replace-subgraph(scope=one, op=sigmoid)")
+    assert "taken for a custom one; did you mean 'Sigmoid'?" in str(report)
 
 
 def test_a_weight_is_passed_if_it_is_named():
@@ -125,6 +130,10 @@ AROUND = [op("in/a", "Tanh", "x"), op("out", "Sin", "in/a"), op("in/b", "Cos", "
         (BRANCH, 'inputs="x,p", outputs=t, op=Mine', "only a part of a loop or a conditional"),
         (AROUND, "scope=in, op=Mine", "needs 'out', which is computed from one of its own outputs"),
         ([], "op=Neg", "either `scope` or"),
+        ([op("y", "Tanh", "x")], "inputs=x, outputs=y, op=LeakyRelu, attr=alfa=1", "'alfa'; did you mean 'alpha'"),
+        ([], 'scope=s, op=Mine, attr="a=1, b=2"', "holds several attributes"),
+        ([], 'scope=s, op=Mine, attr="=2"', "not of the form NAME=VALUE"),
+        ([], 'scope=s, op="My Op"', "cannot be the name of an op"),
     ],
 )
 def test_a_subgraph_that_one_node_cannot_stand_for_is_refused(nodes, options, message):

@@ -1,14 +1,16 @@
 """replace-subgraph: one node in the place of many."""
 
 import ast
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from graphxform import Context, DType, Error, Module, Node, Pass, PassError, PipelineError, Value, option, register_pass
 from graphxform.dialect.dtypes import FLOATS
+from graphxform.dialect.registry import op_names
 from graphxform.dialect.types import element_count
-from graphxform.errors import listing
+from graphxform.errors import listing, suggestion
 from graphxform.ir.closure import closure
 from graphxform.ir.order import is_back_edge
 from graphxform.passes.editing.regions import Region, between, find_scopes, within
@@ -45,14 +47,21 @@ class ReplaceSubgraph(Pass, lossy=True):
         super().__post_init__()
         if not self.op or not (self.scope or self.outputs):
             raise PipelineError("give `op`, and either `scope` or `inputs` and `outputs`")
-        if malformed := [text for text in self.attr if "=" not in text]:
+        if not re.fullmatch(r"[\w>.-]+", self.op):
+            raise PipelineError(f"{self.op!r} cannot be the name of an op")
+        if malformed := [text for text in self.attr if not re.match(r"\s*[^\s=]+\s*=", text)]:
             raise PipelineError(f"the attribute {malformed[0]!r} is not of the form NAME=VALUE")
+        if joined := [text for text in self.attr if re.match(r"[^='\"]+=[^'\"]*,\s*\w+\s*=", text)]:
+            raise PipelineError(f"{joined[0]!r} holds several attributes; repeat `attr` for each, or quote the value")
 
     def run(self, module: Module, context: Context) -> None:
         graph, editor = module.graph, Editor(context)
         inputs, outputs = ([graph.value(name) for name in names] for names in (self.inputs, self.outputs))
         if len(set(outputs) - set(inputs)) < len(outputs):
             raise PassError("a tensor is named twice as an output, or both as an input and as an output")
+        if module.find_signature(self.op) is None:
+            twins = [name for name in op_names() if name.casefold() == self.op.casefold()]
+            context.note(f"{self.op!r} is no known op, so it is taken for a custom one{suggestion(self.op, twins)}")
         if not self.scope:
             self._replace(between(inputs, outputs), editor)
             return
@@ -88,6 +97,9 @@ class ReplaceSubgraph(Pass, lossy=True):
     def _attrs(self, module: Module) -> dict[str, Any]:
         signature = module.find_signature(self.op)
         texts = {name.strip(): text.strip() for name, _, text in (given.partition("=") for given in self.attr)}
+        for name in texts:
+            if signature and name not in signature.attrs and not name.startswith("_"):  # TensorFlow would ignore it
+                raise PassError(f"{self.op} has no attribute {name!r}{suggestion(name, signature.attrs)}")
         is_text = {name for name, spec in signature.attrs.items() if spec.kind == "string"} if signature else ()
         return {name: text if name in is_text else _literal(text) for name, text in texts.items()}
 
