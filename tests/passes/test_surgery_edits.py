@@ -174,7 +174,7 @@ def test_weights_of_every_kind_go_out_and_come_back_unchanged(replacing):
         ({"kernel": np.ones(3, "f")}, r"'kernel' is float32\[2\], but the file has float32\[3\]"),
         ({"kernel": np.ones(2)}, r"the file has float64\[2\]"),
         ({"kernl": np.ones(2, "f")}, "no constant 'kernl'; did you mean 'kernel'"),
-        ({"v": np.ones(2, "f")}, "not variables such as 'v'; add --freeze"),
+        ({"v": np.ones(2, "f")}, "not variables such as 'v'; add --freeze, and ignore_missing=true"),
     ],
 )
 def test_no_weight_is_replaced_unless_all_fit(replacing, arrays, message):

@@ -23,7 +23,8 @@ class ReplaceWeights(Pass, lossy=True):
 
     A key is the name of a Const, or `node@function`. Constants that the file does not name stay as they are. Each array
     must have the shape and the dtype of its constant, except that float32 stands for bfloat16, which numpy lacks.
-    Nothing is changed unless all fit. To give a variable a value, freeze the model in the same command.
+    Nothing is changed unless all fit. To give a variable a value, freeze the model in the same command. Freezing drops
+    what only a saver or an optimizer reads, so a file with all the weights of such a model needs `ignore_missing`.
     """
 
     file: str = option(help="The .npz file.")
@@ -57,7 +58,8 @@ class ReplaceWeights(Pass, lossy=True):
 
 def _why_missing(module: Module, keys: list[str], constants: list[str]) -> str:
     if variables := [key for key in keys if (node := module.graph.get(key)) and node.op in VARIABLES]:
-        return f"only constants are replaced, and not variables such as {listing(variables)}; add --freeze"
+        advice = "add --freeze, and ignore_missing=true for those that freezing leaves as state"
+        return f"only constants are replaced, and not variables such as {listing(variables)}; {advice}"
     advice = suggestion(keys[0], constants) or "."
     return f"there is no constant {listing(keys)}{advice} ignore_missing=true passes over such keys if any other fits"
 
