@@ -9,7 +9,7 @@ import pytest
 
 import graphxform as gx
 from graphxform.cli import main
-from tests.batch.support import meta_graph
+from graphxform.formats.messages import message_class
 from tests.support import I32, call, graph_def, op, placeholder, runner, show, unary
 
 pytestmark = pytest.mark.usefixtures("scratch_checkout")
@@ -77,7 +77,9 @@ def test_a_composed_pair_is_packed_with_the_assets_of_both():
 
 def test_a_model_without_a_signature_to_take_gets_advice_that_works():
     write("a.pb", placeholder("x"), op("y", "Tanh", "x"))
-    Path("m.meta").write_bytes(meta_graph(graph_def(placeholder("p"), op("q", "Sin", "p"))).SerializeToString())
+    meta = message_class("MetaGraphDef")()
+    meta.graph_def.MergeFromString(graph_def(placeholder("p"), op("q", "Sin", "p")).SerializeToString())
+    Path("m.meta").write_bytes(meta.SerializeToString())
     assert "`graphxform convert --to graphdef --outputs NAME`" in run("compose a.pb m.meta out.pb").stderr
     assert run("convert m.meta b.pb --to graphdef --outputs q -p none").exit_code == 0
     assert run("compose a.pb b.pb out.pb --connect y=p").exit_code == 0
