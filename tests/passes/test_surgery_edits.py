@@ -71,6 +71,11 @@ def test_what_a_signature_names_is_not_renamed():
     assert "serving_default_x" in part.skipped["the MetaGraph refers to it"] and "serving_default_x" in module.graph
 
 
+def test_a_frozen_graphs_initializer_keeps_its_name():
+    source = graph_def(placeholder("x"), node("initialize_state", "NoOp"))
+    assert names_after(source, "rename-nodes(pattern=^, replacement=p/)") == ["p/x", "initialize_state"]
+
+
 def layer(scope, source):
     return [
         const(f"{scope}/w", 1.0, 2.0),

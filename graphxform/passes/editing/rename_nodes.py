@@ -5,6 +5,8 @@ import re
 from graphxform import Context, Module, Node, Pass, PassError, PipelineError, option, register_pass
 from graphxform.ir.names import is_legal_name
 
+_INITIALIZER = "initialize_state"  # which freezing leaves in a graph that has state
+
 
 @register_pass
 class RenameNodes(Pass):
@@ -15,8 +17,9 @@ class RenameNodes(Pass):
         rename-nodes(pattern="dense_(\d+)", replacement="layer\1")
 
     As with `rename-node`, consumers and colocations follow, a variable keeps its state, and later passes preserve
-    inputs and outputs under their new names. A node that a signature, saver or collection refers to keeps its name.
-    Nothing is renamed if two nodes would get the same name, or one a name that TensorFlow refuses.
+    inputs and outputs under their new names. A node that a signature, saver or collection refers to keeps its name,
+    and so does a frozen graph's `initialize_state`. Nothing is renamed if two nodes would get the same name, or one a
+    name that TensorFlow refuses.
     """
 
     pattern: str = option(help="A regular expression, in Python's syntax.")
@@ -36,7 +39,9 @@ class RenameNodes(Pass):
         for node in graph:
             # After a match of the whole name, `.*` would match once more at its end.
             name = pattern.sub(self.replacement, node.name, count=1 if pattern.fullmatch(node.name) else 0)
-            if name != node.name and node in exported:
+            if name != node.name and node.name == _INITIALIZER:
+                context.skipped(node, "packing and running find it by its name")
+            elif name != node.name and node in exported:
                 context.skipped(node, "the MetaGraph refers to it")
             elif name != node.name:
                 moves[node] = name
