@@ -122,7 +122,7 @@ def adopt_files(module: Module, folders: Sequence[Path] = (), given: Collection[
 
 
 def _unambiguous(found: Mapping[str, Path | None]) -> dict[str, Path]:
-    """A file that several paths would get, as `a/vocab.txt` and `b/vocab.txt` might, goes to none for its name alone."""
+    """A file that several paths would get, such as `a/words` and `b/words`, goes to none for its name alone."""
     claims = Counter(found.values())
     return {
         path: file
