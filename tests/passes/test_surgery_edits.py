@@ -71,6 +71,11 @@ def test_what_a_signature_names_is_not_renamed():
     assert "serving_default_x" in part.skipped["the MetaGraph refers to it"] and "serving_default_x" in module.graph
 
 
+def test_a_frozen_graphs_initializer_keeps_its_name():
+    source = graph_def(placeholder("x"), node("initialize_state", "NoOp"))
+    assert names_after(source, "rename-nodes(pattern=^, replacement=p/)") == ["p/x", "initialize_state"]
+
+
 def layer(scope, source):
     return [
         const(f"{scope}/w", 1.0, 2.0),
@@ -88,7 +93,12 @@ def test_each_scope_that_a_glob_matches_becomes_a_node():
     reloaded = gx.load(gx.to_graph_def(module)).graph
     assert show(reloaded) == ["x = Placeholder()", "one/act = Mine(x)", "two/act/out = Mine(one/act)"]
     assert dict(reloaded["two/act/out"].attrs) == {"T": F32, "k": [1, 2]}
-    assert list(part.notes.values()) == [["one/act/w", "two/act/w"]]
+    assert list(part.notes.values()) == [[], ["one/act/w", "two/act/w"]]
+
+
+def test_an_op_in_the_wrong_case_is_pointed_out():
+    report = gx.transform(gx.load(LAYERS), "replace-subgraph(scope=one, op=sigmoid)")
+    assert "taken for a custom one; did you mean 'Sigmoid'?" in str(report)
 
 
 def test_a_weight_is_passed_if_it_is_named():
@@ -125,6 +135,10 @@ AROUND = [op("in/a", "Tanh", "x"), op("out", "Sin", "in/a"), op("in/b", "Cos", "
         (BRANCH, 'inputs="x,p", outputs=t, op=Mine', "only a part of a loop or a conditional"),
         (AROUND, "scope=in, op=Mine", "needs 'out', which is computed from one of its own outputs"),
         ([], "op=Neg", "either `scope` or"),
+        ([op("y", "Tanh", "x")], "inputs=x, outputs=y, op=LeakyRelu, attr=alfa=1", "'alfa'; did you mean 'alpha'"),
+        ([], 'scope=s, op=Mine, attr="a=1, b=2"', "holds several attributes"),
+        ([], 'scope=s, op=Mine, attr="=2"', "not of the form NAME=VALUE"),
+        ([], 'scope=s, op="My Op"', "cannot be the name of an op"),
     ],
 )
 def test_a_subgraph_that_one_node_cannot_stand_for_is_refused(nodes, options, message):
@@ -165,7 +179,7 @@ def test_weights_of_every_kind_go_out_and_come_back_unchanged(replacing):
         ({"kernel": np.ones(3, "f")}, r"'kernel' is float32\[2\], but the file has float32\[3\]"),
         ({"kernel": np.ones(2)}, r"the file has float64\[2\]"),
         ({"kernl": np.ones(2, "f")}, "no constant 'kernl'; did you mean 'kernel'"),
-        ({"v": np.ones(2, "f")}, "not variables such as 'v'; add --freeze"),
+        ({"v": np.ones(2, "f")}, "not variables such as 'v'; add --freeze, and ignore_missing=true"),
     ],
 )
 def test_no_weight_is_replaced_unless_all_fit(replacing, arrays, message):
