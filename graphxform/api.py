@@ -15,7 +15,7 @@ from graphxform.formats.detect import identify
 from graphxform.formats.files import Delivery
 from graphxform.formats.form import Container, Form
 from graphxform.formats.meta_graph import lost_exports, stale_collections
-from graphxform.formats.source import open_message, open_path
+from graphxform.formats.source import open_message, open_path, source_of
 from graphxform.formats.target import form_for, modules_written_with, serialize, write_target
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
@@ -24,6 +24,7 @@ from graphxform.pipeline.interface import Names, as_list, resolve_interface
 from graphxform.pipeline.parser import Pipeline, resolve_pipeline
 from graphxform.pipeline.report import Report
 from graphxform.pipeline.runner import Watcher, describe_faults, run_passes
+from graphxform.progress import doing
 
 StrPath = str | os.PathLike[str]
 
@@ -83,6 +84,9 @@ def run_pipeline(
         interface = resolve_interface(module, *names)
         stale = stale_collections(module)
         report = run_passes(module, passes, interface, allow_invalid=allow_invalid, watch=watch)
+        if assets := (source := source_of(module)).assets:  # which go by the names of their placeholders
+            names_now = interface.current(assets, 0, fed=False)
+            module._source = replace(source, assets=dict(zip(names_now, assets.values(), strict=True)))
         if not stale and (stale := stale_collections(module)):
             report.passes[-1].notes["collections that name nodes which are gone, and will be dropped"] = stale
         return report
@@ -165,7 +169,7 @@ def write(
     delivery: Delivery | None = None,
 ) -> None:
     """Verify a module and write it in a given form, or in the one that the target's name asks for."""
-    with _saving(target), bulk_work():
+    with _saving(target), bulk_work(), doing(f"writing {target.name}"):
         keep_file, form = form is not None, form or form_for(module, target)
         for written in modules_written_with(module):
             _verify(written, allow_invalid, exports=True)
@@ -260,7 +264,8 @@ def bulk_work() -> Iterator[None]:
     was_enabled = gc.isenabled()
     gc.disable()
     try:
-        yield
+        with doing("working"):
+            yield
     finally:
         if was_enabled:
             gc.enable()

@@ -8,6 +8,7 @@ from os.path import isfile, normpath, realpath
 from pathlib import Path
 from typing import TypeVar
 
+from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import LoadError, NotFoundError, PassError, printable
 from graphxform.formats import enclosing, serving
 from graphxform.formats.checkpoint import Checkpoint
@@ -20,7 +21,6 @@ from graphxform.freezing.inner import inner_names, set_outputs
 from graphxform.freezing.packing import Keyed, resolve_signature
 from graphxform.freezing.pinning import pin_inputs
 from graphxform.freezing.restoring import Restoring, find_restoring
-from graphxform.freezing.state import INITIALIZER
 from graphxform.freezing.whole import freeze_whole
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
@@ -130,12 +130,6 @@ def _unambiguous(found: Mapping[str, Path | None]) -> dict[str, Path]:
         for path, file in found.items()
         if file and (claims[file] == 1 or Path(realpath(path)) == file or str(file).endswith(os.sep + normpath(path)))
     }
-
-
-def follow_assets(module: Module, current: Callable[[str], str]) -> None:
-    """Know a bare graph's assets by the names that passes have given their placeholders."""
-    source = source_of(module)
-    module._source = replace(source, assets={current(name): file for name, file in source.assets.items()})
 
 
 def _freeze(

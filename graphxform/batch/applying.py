@@ -12,12 +12,12 @@ from graphxform import api
 from graphxform.batch.job import GRAPHDEF, Job
 from graphxform.dialect.registry import parse_op_list, register_op_list
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
+from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import Error, NotFoundError, PassError, PipelineError, listing, printable
 from graphxform.formats.form import Container
 from graphxform.formats.serving import DEFAULT_SIGNATURE, assets, read_signature
 from graphxform.formats.source import open_path, source_of
 from graphxform.freezing.inner import expose, inner_names
-from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.module import Module
 from graphxform.ir.names import legal_name
 from graphxform.ir.verifier import faulty_nodes
@@ -25,6 +25,7 @@ from graphxform.pipeline.base import Pass
 from graphxform.pipeline.interface import Interface
 from graphxform.pipeline.parser import resolve_pipeline
 from graphxform.pipeline.report import PassReport, Report, merge_reports
+from graphxform.progress import doing
 
 if TYPE_CHECKING:
     from graphxform.running.report import Comparison
@@ -115,7 +116,7 @@ class _Work:
         self._run(_cutting_first(self.passes, self.module, self.inputs))
 
     def transform_and_pack(self, file: Path | None) -> None:
-        from graphxform.containers import adopt_files, follow_assets  # which needs numpy
+        from graphxform.containers import adopt_files  # which needs numpy
         from graphxform.freezing.packing import default_results
 
         job, served = self.job, self.outputs or default_results(self.module)  # as they are before the passes
@@ -126,7 +127,6 @@ class _Work:
         interface = self._run(_cutting_first(later, self.module, self.inputs))
         served = [*served, *(name for name, is_fed in (interface.added if interface else ()) if not is_fed)]
         inputs, outputs = _keyed(job.input_keys, self.inputs, interface), _keyed(job.output_keys, served, interface)
-        follow_assets(self.module, lambda name: _current(name, interface))
         signature = job.signature or DEFAULT_SIGNATURE
         self.module = api.pack(
             self.module, tags=job.tags or "serve", signature=signature, inputs=inputs, outputs=outputs
@@ -135,7 +135,7 @@ class _Work:
         done.changes |= {"assets copied": count} if (count := len(assets(self.module))) else {}
         self.report.passes += [done] if notes or done.changes else []
         if self.verifier:
-            self.verifier.after("pack", self.module)
+            self.verifier.after("pack", self.module, interface)
 
     def _freeze(
         self, signature: str | None, keep: Sequence[str], *, whole: bool = False, in_place: bool = False
@@ -144,7 +144,7 @@ class _Work:
 
         job, (pin, self.passes) = self.job, _leading_pins(self.passes)
         wanted = Wanted(signature, job.checkpoint, job.restore_op, list(self.outputs), list(keep), pin, in_place)
-        with api.bulk_work():
+        with api.bulk_work(), doing("freezing"):
             self.module, reports = (freeze_model if whole else freeze_graph)(self.module, wanted)
         self.report.passes += reports
         if self.verifier:

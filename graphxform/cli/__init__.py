@@ -51,6 +51,10 @@ def run() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr is, for a name that the terminal cannot spell
+    if sys.stderr.isatty():
+        from graphxform import progress
+
+        progress.show_on_stderr()
     try:
         main(prog_name="graphxform")
     finally:

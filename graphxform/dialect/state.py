@@ -24,6 +24,8 @@ HANDLES = frozenset({"VarHandleOp", "HashTableV2"})
 # The `shared_name` of a handle that stands for a new resource each time that it runs.
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
+INITIALIZER = "initialize_state"  # the node that sets up the state of a frozen graph
+
 # For each op whose state goes by the name of its node, the attribute that gives it a name of its own.
 NAMED_BY_NODE = {
     "TemporaryVariable": "var_name",

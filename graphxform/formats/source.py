@@ -22,6 +22,7 @@ from graphxform.formats.meta_graph import read_meta_graph
 from graphxform.formats.reader import read_module
 from graphxform.formats.saved_model import SavedModel
 from graphxform.ir.module import Module
+from graphxform.progress import doing
 
 Tags = Collection[str] | None
 
@@ -52,6 +53,7 @@ def source_of(module: Module) -> Source:
     return module._source or Source(Form())
 
 
+@doing("reading")
 def open_path(
     path: Path, tags: Tags = None, *, every: bool = False, borrows: bool = False, only_called: bool = False
 ) -> list[Module]:

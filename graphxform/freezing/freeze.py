@@ -7,10 +7,11 @@ from graphxform import Context, Module, Node, PassError, Tensor, TensorType
 from graphxform.analysis.reach import upstream
 from graphxform.analysis.resources import holders, needed_steps, state_of, table_setup
 from graphxform.dialect.sources import REQUIRED_FEEDS, VARIABLES
+from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import listing
 from graphxform.freezing.naming import as_output, as_placeholder, cut_at, give_names
 from graphxform.freezing.restoring import Restoring
-from graphxform.freezing.state import INITIALIZER, add_initializer, assigned_constants, overwritten
+from graphxform.freezing.state import add_initializer, assigned_constants, overwritten
 from graphxform.freezing.variables import (
     KEEP_THE_MODEL,
     UNINITIALIZED,

@@ -7,9 +7,9 @@ from graphxform.analysis.reach import upstream
 from graphxform.analysis.resources import holders, table_initializers, table_setup
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.sources import REQUIRED_FEEDS, VARIABLES
+from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import listing
 from graphxform.freezing.naming import split_key
-from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.closure import closure
 from graphxform.pipeline.interface import Names, as_list, default_outputs
 

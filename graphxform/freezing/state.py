@@ -7,9 +7,7 @@ from graphxform import Graph, Module, Node, Tensor
 from graphxform.analysis.reach import upstream
 from graphxform.analysis.resources import holders, state_of
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
-from graphxform.dialect.state import ASSIGNMENTS
-
-INITIALIZER = "initialize_state"
+from graphxform.dialect.state import ASSIGNMENTS, INITIALIZER
 
 
 def overwritten(module: Module, steps: Sequence[Node]) -> dict[Node, Node]:

@@ -11,6 +11,7 @@ from graphxform.pipeline.context import Context
 from graphxform.pipeline.interface import Interface
 from graphxform.pipeline.registry import BUILT_IN
 from graphxform.pipeline.report import PassReport, Report
+from graphxform.progress import doing
 
 Watcher = Callable[[Pass, Module, Interface, PassReport], object]
 
@@ -67,7 +68,8 @@ def _run_unless_idle(step: Pass, context: Context, idle: list[tuple[Pass, object
     if earlier := next((found for twin, seen, found in idle if twin == step and seen == state), None):
         report._absorb(earlier)
         return
-    step.run(context.module, context)
+    with doing(step.info.name):
+        step.run(context.module, context)
     if report.changed or type(step).__module__ != BUILT_IN.get(step.info.name):
         idle.clear()
     else:

@@ -75,10 +75,11 @@ class Model:
         if self.assets or not (owner.assets and owner.folder):
             return self
         files = {split_port(tensor)[0]: file for tensor, file in owner.assets.items()}
-        assets: dict[str, str] = {}
+        first_names, assets = {new: old for old, new in self.renamed.items()}, dict[str, str]()
         for node in self.module.graph.with_ops({"Placeholder"}):
             # One that was cut in where a constant held the path has that constant's name, with a number.
-            stem = node.name if node.name in owner.module.graph else node.name.rpartition("_")[0]
+            name = first_names.get(node.name, node.name)
+            stem = name if name in owner.module.graph else name.rpartition("_")[0]
             assets |= {f"{node.name}:0": files[stem]} if stem in files else {}
         return replace(self, assets=assets, folder=owner.folder) if assets else self
 

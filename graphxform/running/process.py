@@ -14,6 +14,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from graphxform import progress
 from graphxform.errors import RefusedError, RunError, printable
 from graphxform.running import engine
 
@@ -64,7 +65,8 @@ class Engine:
         """The answer to a request. `doing` is for messages, as in "running a.pb"."""
         self._requests.put(request)
         try:
-            answer = self._answers.get(timeout=self.timeout)
+            with progress.doing(doing):
+                answer = self._answers.get(timeout=self.timeout)
         except BaseException as error:
             self.close()
             if isinstance(error, Empty):

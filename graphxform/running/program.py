@@ -11,13 +11,12 @@ from graphxform.analysis.reach import upstream, with_callees
 from graphxform.analysis.resources import holders, needed_steps, state_of, table_setup
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import VARIABLES
-from graphxform.dialect.state import RANDOM
+from graphxform.dialect.state import INITIALIZER, RANDOM
 from graphxform.dialect.types import TensorType
 from graphxform.errors import RunError, printable
 from graphxform.formats.checkpoint import find_prefix
 from graphxform.freezing.naming import cut_at
 from graphxform.freezing.restoring import Saved, find_restoring
-from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value

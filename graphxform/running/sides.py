@@ -12,11 +12,10 @@ from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.registry import op_names
 from graphxform.dialect.sources import PLACEHOLDERS, REQUIRED_FEEDS, VARIABLES
-from graphxform.dialect.state import ASSIGNMENTS, CHECKPOINT, INPUT_PIPELINE, OPTIMIZER
+from graphxform.dialect.state import ASSIGNMENTS, CHECKPOINT, INITIALIZER, INPUT_PIPELINE, OPTIMIZER
 from graphxform.dialect.types import TensorType
 from graphxform.errors import EditError
 from graphxform.freezing.inner import inlined_node, inner_names
-from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.closure import closure
 from graphxform.ir.hints import hinted
 from graphxform.ir.names import legal_name, split_port

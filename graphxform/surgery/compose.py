@@ -11,6 +11,7 @@ from graphxform import api
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.state import INITIALIZER
 from graphxform.dialect.types import TensorType, show_type
 from graphxform.errors import Error, NotFoundError, PassError, PipelineError, SaveError, listing, printable
 from graphxform.formats.files import identity
@@ -18,7 +19,6 @@ from graphxform.formats.serving import DEFAULT_SIGNATURE, bare_copy, signatures
 from graphxform.formats.source import source_of
 from graphxform.freezing.assets import constant_paths, find_file
 from graphxform.freezing.packing import default_results
-from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.exports import Exports
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node

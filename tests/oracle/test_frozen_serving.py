@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
+from tests.support import TESTDATA
 
 v1 = tf.compat.v1
 X, WORDS = np.float32([[1, -2, 3]]), np.array([b"b", b"?"], object)
@@ -203,3 +204,11 @@ def test_packing_copies_the_file_of_a_table(tmp_path, is_pinned):
     assert "is copied into the model" in str(outcome.error or outcome.report)
     file.unlink()
     assert_same(replay((tmp_path / "packed").rename(tmp_path / "moved"), [LOOK]), [{"ids": [1, -1]}] * 2)
+
+
+@pytest.mark.parametrize("target", ["graph.pb", "packed"])
+def test_a_renamed_model_with_an_asset_is_verified(tmp_path, target):
+    options = {"to": "saved-model", "checkpoint": TESTDATA / "saved_model"} if target == "packed" else {}
+    pipeline = "rename-nodes(pattern=^, replacement=p/)"
+    [outcome] = gx.convert(TESTDATA / "saved_model", tmp_path / target, pipeline, verify=True, **options)
+    assert outcome.error is None and outcome.comparison.same

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from graphxform import api
 from graphxform.analysis.reach import upstream
-from graphxform.dialect.state import INPUT_PIPELINE
+from graphxform.dialect.state import INITIALIZER, INPUT_PIPELINE
 from graphxform.errors import Error
 from graphxform.formats import serving
 from graphxform.formats.source import source_of
@@ -19,7 +19,6 @@ from graphxform.ir.module import Module
 from graphxform.ir.names import is_legal_name
 from graphxform.ir.node import Node
 
-_INITIALIZER = "initialize_state"  # which freezing leaves in a graph that has state
 _MAX_NAMES = 8
 
 
@@ -37,7 +36,7 @@ class Remedies:
         self.is_guess = is_training and not any(end.reason == "declared" for end in outputs)
         self._names = [end.name for end in (results[:1] if self.is_guess else results)]
         self.ends = [node for name in self._names if (node := graph.get(name))]
-        self.initializer = graph.get(_INITIALIZER)
+        self.initializer = graph.get(INITIALIZER)
 
     @cached_property
     def outputs(self) -> str:

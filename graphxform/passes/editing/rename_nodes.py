@@ -3,9 +3,8 @@
 import re
 
 from graphxform import Context, Module, Node, Pass, PassError, PipelineError, option, register_pass
+from graphxform.dialect.state import INITIALIZER
 from graphxform.ir.names import is_legal_name
-
-_INITIALIZER = "initialize_state"  # which freezing leaves in a graph that has state
 
 
 @register_pass
@@ -39,7 +38,7 @@ class RenameNodes(Pass):
         for node in graph:
             # After a match of the whole name, `.*` would match once more at its end.
             name = pattern.sub(self.replacement, node.name, count=1 if pattern.fullmatch(node.name) else 0)
-            if name != node.name and node.name == _INITIALIZER:
+            if name != node.name and node.name == INITIALIZER:
                 context.skipped(node, "packing and running find it by its name")
             elif name != node.name and node in exported:
                 context.skipped(node, "the MetaGraph refers to it")
