@@ -11,9 +11,9 @@ INTRODUCTION = """\
 
 # Passes
 
-`graphxform passes NAME` shows the same text. An exact pass keeps the results of every preserved name;
-a lossy one may change them, and is in no preset. Every pass covers function bodies as well as the main
-graph. For the grammar of pipelines, see [the command line](command-line.md#pipelines).
+A *pass* is one rewrite of a model, function bodies included. An *exact* pass keeps the results of the inputs, outputs
+and other [preserved names](command-line.md#preserved-names). A *lossy* one may change them, and is in no preset. Give
+passes to `convert -p` as a [pipeline](command-line.md#pipelines). `graphxform passes NAME` shows the text below.
 """
 
 

@@ -5,7 +5,7 @@ import runpy
 
 import pytest
 
-from tests.examples import PAGES, blocks, run_commands, run_python
+from tests.examples import FILES, PAGES, README, RECIPES, blocks, run_commands, run_python
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("scratch_checkout")
@@ -26,7 +26,35 @@ def test_the_page_of_passes_is_up_to_date():
     assert generator["PAGE"].read_text(encoding="utf-8") == generator["page"](), "run: python docs/generate.py"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_every_recipe_has_an_example_that_runs():
+    assert [recipe.name for recipe in RECIPES if not blocks(recipe, "(?:console|python)(?: engine)?")] == []
+
+
+def prose(path):
+    return re.sub(r"^```.*?^```", "", path.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+def links(path):
+    """The file and the anchor of each link. The anchor of a link to a whole file is empty."""
+    targets = (target.partition("#") for target in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(path)))
+    return [((path.parent / name).resolve() if name else path, anchor) for name, _, anchor in targets]
+
+
+def anchors(path):
+    """The names that GitHub gives the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    broken = [
+        f"{target.name}#{anchor}"
+        for target, anchor in links(path)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_the_readme_links_to_every_page():
+    assert set(FILES) - {target for target, _ in links(README)} == {README}
