@@ -1,4 +1,4 @@
-"""Check graphxform against TensorFlow on a folder of models. See docs/corpus-checks.md."""
+"""Check graphxform against TensorFlow on a folder of models. See docs/testing.md."""
 
 import os
 
