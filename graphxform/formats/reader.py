@@ -6,6 +6,7 @@ from functools import lru_cache
 from sys import intern
 from typing import Any
 
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.op_def_pb2 import OpDef
@@ -64,14 +65,14 @@ def read_module(
 
 
 def _read_nodes(graph: Graph, data: bytes, spans: list[Span], allowance: Allowance) -> None:
-    nodes, spellings = [], []
+    nodes: dict[str, Node] = {}
     declared: dict[tuple[str, _Settings], tuple[int, Sequence[TensorType]]] = {}
     for start, end in spans:
         name, op, references, settings = _read_node(data, start, end)
-        node = Node(name, op, settings.attrs.copy(), settings.device)
-        node._extra = settings.extra
-        _check_unique(graph, node)
-        graph._insert(node)
+        if name in nodes or name in graph._named:
+            raise _named_twice(graph, name)
+        node = nodes[name] = Node(name, op, settings.attrs.copy(), settings.device)
+        node._graph, node._extra, node._spelling = graph, settings.extra, references
         if known := declared.get((op, settings)):
             width, types = known
             allowance.spend(width, name)
@@ -80,17 +81,19 @@ def _read_nodes(graph: Graph, data: bytes, spans: list[Span], allowance: Allowan
             allowance.spend(width, name)
             types = node.declared_types() or ()
             declared[op, settings] = width, types
-        node._outputs = tuple([Value(node, port, type) for port, type in enumerate(types)])
-        nodes.append(node)
-        spellings.append(references)
+        if len(types) == 1:
+            node._outputs = (Value(node, 0, types[0]),)
+        else:
+            node._outputs = tuple([Value(node, port, type) for port, type in enumerate(types)])
+    graph._store.add_all(nodes.values())
+    graph._register_all(nodes.values())
     resolved: dict[str, Sequence[Value]] = {}
-    for node, references in zip(nodes, spellings, strict=True):
-        _connect(graph, node, references, resolved, allowance)
+    for node in nodes.values():
+        _connect(graph, node, node._spelling or (), resolved, allowance)
 
 
-def _check_unique(graph: Graph, node: Node) -> None:
-    if node._name in graph._named:
-        raise LoadError(f"{graph} has two nodes named {node._name!r}")
+def _named_twice(graph: Graph, name: str) -> LoadError:
+    return LoadError(f"{graph} has two nodes named {name!r}")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -102,30 +105,47 @@ class _Settings:
     extra: bytes
 
 
+_NO_SETTINGS = _Settings({}, "", b"")
+_TEXTS = frozenset({fields.NODE_NAME, fields.NODE_OP, fields.NODE_INPUT})
+
+
 def _read_node(data: bytes, start: int, end: int) -> tuple[str, str, list[str], _Settings]:
     """Protobuf writes the name, the op and the inputs first, and so the settings can be known by their bytes."""
     name = op = ""
     references: list[str] = []
     others: list[wire.Buffer] = []
-    for tag, head, body, stop in wire.fields(data, start, end):
+    while start < end:
+        tag, body = data[start], start + 2
+        if tag in _TEXTS and body <= end and (size := data[start + 1]) < 0x80:
+            stop = body + size
+        elif (
+            tag not in _TEXTS
+            and not others
+            and end - start <= fields.SMALL_BYTES
+            and (settings := _read_small_settings(data[start:end]))
+        ):
+            return name, op, references, settings
+        else:
+            tag, body, stop = wire.field_at(data, start)
+        if stop > end:
+            raise DecodeError(f"the field at byte {start} is cut short")
         if tag == fields.NODE_INPUT:
             references.append(data[body:stop].decode())
         elif tag == fields.NODE_NAME:
             name = data[body:stop].decode()
         elif tag == fields.NODE_OP:
             op = intern(data[body:stop].decode())
-        elif not others and end - head <= fields.SMALL_BYTES and (settings := _read_small_settings(data[head:end])):
-            return name, op, references, settings
         else:
-            others.append(data[head:stop] if stop - body <= fields.SMALL_BYTES else memoryview(data)[head:stop])
-    return name, op, references, _read_settings(others)
+            others.append(data[start:stop] if stop - body <= fields.SMALL_BYTES else memoryview(data)[start:stop])
+        start = stop
+    return name, op, references, _read_settings(others) if others else _NO_SETTINGS
 
 
 @lru_cache(maxsize=8192)
 def _read_small_settings(data: bytes) -> _Settings | None:
     """None if the bytes hold more than settings."""
     found = list(wire.fields(data))
-    if any(tag in (fields.NODE_NAME, fields.NODE_OP, fields.NODE_INPUT) for tag, *_ in found):
+    if any(tag in _TEXTS for tag, *_ in found):
         return None
     return _read_settings([data[head:stop] for _, head, _, stop in found])
 
@@ -272,7 +292,8 @@ def _declare_ports(function: Function, rest: Any) -> None:
             argument.resource_id = rest.resource_arg_unique_id.pop(index)
         if entry is not None:
             del rest.arg_attr[index]
-        _check_unique(function.graph, argument)
+        if argument.name in function.graph._named:
+            raise _named_twice(function.graph, argument.name)
         function._attach(argument)
     for names in ([arg_def.name for arg_def in signature.output_arg], signature.control_output):
         if len(set(names)) < len(names):

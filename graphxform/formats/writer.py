@@ -1,6 +1,6 @@
 """From a Module to a binary GraphDef. The module is only read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 
 from tensorboard.compat.proto.function_pb2 import FunctionDef
@@ -17,15 +17,19 @@ from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
+_Written = dict[Hashable, bytes | None]  # the settings of each kind of node, of which a large graph has few
+
 
 def write_module(module: Module) -> list[wire.Buffer]:
     """The serialized GraphDef, in chunks. Large attributes are not copied."""
-    chunks = _write_nodes(module.graph, fields.GRAPH_NODE)
+    chunks = _write_nodes(module.graph, fields.GRAPH_NODE, written := _Written())
     rest = GraphDef()
     rest.CopyFrom(module._rest)
     functions = _in_file_order(module)
     if functions or rest.HasField("library"):
-        library = [chunk for f in functions for chunk in wire.nest(fields.LIBRARY_FUNCTION, _write_function(f))]
+        library = [
+            chunk for f in functions for chunk in wire.nest(fields.LIBRARY_FUNCTION, _write_function(f, written))
+        ]
         library.append(rest.library.SerializeToString(deterministic=True))
         chunks += wire.nest(fields.GRAPH_LIBRARY, library)
     rest.ClearField("library")
@@ -40,7 +44,7 @@ def _in_file_order(module: Module) -> list[Function]:
     return [function for function in module._file_order if function in current] + added
 
 
-def _write_function(function: Function) -> list[wire.Buffer]:
+def _write_function(function: Function, written: _Written) -> list[wire.Buffer]:
     head = FunctionDef()
     head.CopyFrom(function._rest)
     if (signature := function._op_def()).ListFields():
@@ -58,36 +62,47 @@ def _write_function(function: Function) -> list[wire.Buffer]:
         if argument.resource_id is not None:
             head.resource_arg_unique_id[index] = argument.resource_id
     for result in function.results:
-        for reference in _references(result, in_function=True)[:1]:
+        for reference in _references(result, _spell_in_function)[:1]:
             head.ret[result.name] = reference
     for control in function.control_results:
-        for reference in _references(control, in_function=True)[:1]:
+        for reference in _references(control, _spell_in_function)[:1]:
             head.control_ret[control.name] = reference.removeprefix("^")
-    return [head.SerializeToString(deterministic=True), *_write_nodes(function.graph, fields.FUNCTION_NODE)]
+    return [head.SerializeToString(deterministic=True), *_write_nodes(function.graph, fields.FUNCTION_NODE, written)]
 
 
-def _write_nodes(graph: Graph, tag: int) -> list[wire.Buffer]:
+def _write_nodes(graph: Graph, tag: int, written: _Written) -> list[wire.Buffer]:
     chunks: list[wire.Buffer] = []
-    field, in_function = wire.field, graph.function is not None
+    field, spell = wire.field, _spell_in_graph if graph.function is None else _spell_in_function
     for node in graph:
-        parts = [field(fields.NODE_NAME, node._name.encode()), _write_shared(fields.NODE_OP, node._op)]
-        for reference in _references(node, in_function=in_function):
-            parts.append(field(fields.NODE_INPUT, reference.encode()))
-        if node._device:
-            parts.append(_write_shared(fields.NODE_DEVICE, node._device))
-        large: list[wire.Buffer] = []
-        for name, attr in written_attrs(node).items():
-            if attr.size <= fields.SMALL_BYTES and attr.kind != "tensor":  # which may be a view of a whole file
-                parts.append(_write_small_attr(name, attr))
-            else:
-                large += [b"".join(parts), *_write_attr(name, attr)]
-                parts = []
-        parts.append(node._extra)
-        if large:
-            chunks += wire.nest(tag, [*large, b"".join(parts)])
+        head = field(fields.NODE_NAME, node._name.encode()) + _write_shared(fields.NODE_OP, node._op)
+        inputs = [
+            field(fields.NODE_INPUT, reference.encode()) for reference in node._spelling or _references(node, spell)
+        ]
+        attrs = written_attrs(node)
+        if (kind := (node._device, *attrs, *attrs.values())) not in written:
+            written[kind] = _small_settings(node._device, attrs)
+        if (settings := written[kind]) is not None:
+            chunks.append(field(tag, b"".join([head, *inputs, settings, node._extra])))
         else:
-            chunks.append(field(tag, b"".join(parts)))
+            chunks += wire.nest(
+                tag, [b"".join([head, *inputs]), *_write_settings(node._device, attrs.items()), node._extra]
+            )
     return chunks
+
+
+def _write_settings(device: str, attrs: Iterable[tuple[str, Attr]]) -> list[wire.Buffer]:
+    chunks: list[wire.Buffer] = [_write_shared(fields.NODE_DEVICE, device)] if device else []
+    for name, attr in attrs:
+        entry = _write_shared(fields.ENTRY_KEY, name) + wire.header(fields.ENTRY_VALUE, attr.size)
+        chunks += [wire.header(fields.NODE_ATTR, len(entry) + attr.size) + entry, *attr.chunks]
+    return chunks
+
+
+def _small_settings(device: str, attrs: dict[str, Attr]) -> bytes | None:
+    """The device and the attributes as one piece, unless one is large."""
+    if any(attr.size > fields.SMALL_BYTES for attr in attrs.values()):
+        return None
+    return b"".join(_write_settings(device, attrs.items()))
 
 
 @lru_cache(maxsize=1024)
@@ -95,20 +110,10 @@ def _write_shared(tag: int, text: str) -> bytes:
     return wire.field(tag, text.encode())
 
 
-def _write_attr(name: str, attr: Attr) -> list[wire.Buffer]:
-    entry = _write_shared(fields.ENTRY_KEY, name) + wire.header(fields.ENTRY_VALUE, attr.size)
-    return [wire.header(fields.NODE_ATTR, len(entry) + attr.size) + entry, *attr.chunks]
-
-
-@lru_cache(maxsize=8192)
-def _write_small_attr(name: str, attr: Attr) -> bytes:
-    return b"".join(_write_attr(name, attr))
-
-
-def _references(node: Node, *, in_function: bool) -> Sequence[str]:
+def _references(node: Node, spell: Callable[[Value], str]) -> Sequence[str]:
     if node._spelling is not None:
         return node._spelling
-    references = list(map(_spell_in_function if in_function else _spell_in_graph, node.inputs))
+    references = list(map(spell, node.inputs))
     for control in node.control_inputs:
         references.append("^" + control._name)
     return references
@@ -120,7 +125,7 @@ def _spell_in_graph(value: Value) -> str:
 
 def _spell_in_function(value: Value) -> str:
     node = value._node
-    if (signature := node.signature) and signature.sole_label and not value._port:
+    if not value._port and (signature := node.signature) and signature.sole_label:
         return f"{node._name}:{signature.sole_label}"
     if isinstance(node, Argument | Dangling) and not value._label:
         return node._name

@@ -29,7 +29,7 @@ class Attributed:
 
     def __init__(self, attrs: dict[str, Attr]) -> None:
         self._attrs = attrs
-        self._derived: frozenset[str] = _NOTHING
+        self._derived: frozenset[str] = NOTHING_DERIVED
 
     @property
     def attrs(self) -> Attrs:
@@ -52,7 +52,7 @@ class Attributed:
         self._derived = _with(self._derived, name)
 
 
-_NOTHING: frozenset[str] = frozenset()
+NOTHING_DERIVED: frozenset[str] = frozenset()
 
 
 @lru_cache(maxsize=256)
@@ -103,7 +103,7 @@ class Attrs(MutableMapping[str, Any]):
             changes = encode_attrs(given, owner._attr_signature(), owner._attrs)
         except EditError as error:
             raise EditError(f"{owner!r}: {error}") from None
-        derived, owner._derived = owner._derived, owner._derived.difference(changes) or _NOTHING
+        derived, owner._derived = owner._derived, owner._derived.difference(changes) or NOTHING_DERIVED
         try:
             owner._replace_attrs(owner._attrs | changes)
         except EditError:

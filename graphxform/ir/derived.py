@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from graphxform.dialect.attributes import Attr
@@ -20,6 +21,7 @@ OUTPUT_SHAPES = "_output_shapes"
 INPUT_SHAPES = "_input_shapes"
 RESULT_SHAPES = "output_shapes"  # of If, Case and While
 SHAPE_HINTS = frozenset({OUTPUT_SHAPES, RESULT_SHAPES})
+_SHAPE = attrgetter("_type.shape")
 _ONLY_THE_HINT = frozenset({OUTPUT_SHAPES})
 
 
@@ -78,7 +80,7 @@ def written_attrs(node: Node, derived: Iterable[str] | None = None) -> dict[str,
     if not node._derived:
         return node._attrs
     if derived is None and node._derived == _ONLY_THE_HINT:  # as on nearly every consolidated node
-        return node._attrs | {OUTPUT_SHAPES: _shape_list(*[value._type.shape for value in node._outputs])}
+        return node._attrs | {OUTPUT_SHAPES: _shape_list(*map(_SHAPE, node._outputs))}
     attrs = node._attrs.copy()
     for name in sorted(node._derived if derived is None else derived):
         if attr := implied(node, name):

@@ -337,6 +337,14 @@ class Graph:
             if CLASS in node._attrs:
                 self._colocations.update(node, {}, node._attrs)
 
+    def _register_all(self, nodes: Collection[Node]) -> None:
+        """`_register`, for many nodes that are no boundary."""
+        self._named.update({node._name: node for node in nodes})
+        for node in nodes:
+            node._graph = self
+            if CLASS in node._attrs:
+                self._colocations.update(node, {}, node._attrs)
+
     def _unregister(self, node: Node) -> None:
         node._graph = None
         if self._named.get(node._name) is node:

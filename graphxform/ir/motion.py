@@ -32,7 +32,7 @@ def move_nodes(nodes: Iterable[Node], source: Graph, target: Graph) -> tuple[lis
     stay as they are written.
     """
     members = dict.fromkeys(nodes)
-    if taken := next((node for node in members if node._name in target._named), None):
+    if target._named and (taken := next((node for node in members if node._name in target._named), None)):
         raise EditError(f"{target} already has a node named {taken.name!r}")
     store, inside = source._store, members.keys()
     inward: list[CutEdge] = []
@@ -48,9 +48,9 @@ def move_nodes(nodes: Iterable[Node], source: Graph, target: Graph) -> tuple[lis
     store.hand_over(members, target._store)
     for node in members:
         source._unregister(node)
-        target._register(node)
         if respell:
             node._spelling = None
+    target._register_all(members)
     return inward, outward
 
 

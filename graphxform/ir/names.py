@@ -4,8 +4,8 @@ import re
 from collections.abc import Container
 from itertools import count
 
-_PART = r"[A-Za-z0-9.][A-Za-z0-9_./-]*"
-_LEGAL = re.compile(rf"{_PART}(?:>{_PART})*")
+_PART = r"[A-Za-z0-9.][A-Za-z0-9_./-]*+"
+_LEGAL = re.compile(rf"{_PART}(?:>{_PART})*+")
 _DEVICE = re.compile(r"/?((\w+:[\w*]+(:(\d+|\*))?)(/|$))*")
 
 

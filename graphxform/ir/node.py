@@ -13,7 +13,7 @@ from graphxform.dialect.sources import DECLARING_ATTRS, SOURCES, declared_type
 from graphxform.dialect.state import NAMED_BY_NODE
 from graphxform.dialect.types import OPAQUE, TensorType
 from graphxform.errors import EditError, NotFoundError
-from graphxform.ir.attrs import Attributed
+from graphxform.ir.attrs import NOTHING_DERIVED, Attributed
 from graphxform.ir.derived import SHAPE_HINTS, written_attrs
 from graphxform.ir.hints import forget_own_shapes, may_change_shapes
 from graphxform.ir.names import is_legal_device
@@ -33,7 +33,7 @@ class Node(Attributed):
     __slots__ = ("_device", "_extra", "_graph", "_inputs", "_name", "_op", "_outputs", "_spelling")
 
     def __init__(self, name: str, op: str, attrs: dict[str, Attr], device: str = "") -> None:
-        super().__init__(attrs)
+        self._attrs, self._derived = attrs, NOTHING_DERIVED
         self._graph: Graph | None = None
         self._name = name
         self._op = op
@@ -124,8 +124,10 @@ class Node(Attributed):
     @property
     def control_inputs(self) -> tuple[Node, ...]:
         """The nodes that must run before this one, though it reads nothing from them."""
-        edges = self.graph._store.pred[self]
-        found = [producer for producer, parallel in edges.items() if CONTROL in parallel]
+        edges, found = self.graph._store.pred[self], []
+        for producer, parallel in edges.items():  # a comprehension would cost a call, for what is mostly empty
+            if CONTROL in parallel:
+                found.append(producer)
         if len(found) > 1:
             found.sort(key=lambda producer: edges[producer][CONTROL].index)
         return tuple(found)

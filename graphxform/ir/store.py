@@ -102,6 +102,13 @@ class Store:
         self.edited[node] = self.order = None
         self.revision += 1
 
+    def add_all(self, nodes: Collection[Node]) -> None:
+        """Add vertices without the bookkeeping of an edit, for a graph that is still being read."""
+        tables: list[dict[Node, Any]] = [self.vertices, self.succ, self.pred]
+        for table in tables:
+            table.update({node: {} for node in nodes})
+        self.order = None
+
     def discard(self, node: Node) -> None:
         """Remove a vertex that has no edges left."""
         del self.vertices[node], self.succ[node], self.pred[node]

@@ -88,8 +88,9 @@ def faulty_nodes(module: Module) -> set[Node]:
 def _check(graph: Graph, vertices: Iterable[Node], *, cycles: bool) -> list[Fault]:
     faults: list[Fault] = []
     sound: set[Hashable] = set()
+    is_plain = not graph._dangling and graph.function is None
     for node in vertices:
-        kind = _kind(node, graph)
+        kind = _kind(node) if (is_plain or _is_like_others(node, graph)) and is_legal_name(node._name) else None
         if kind not in sound:
             found = [Fault(node, *finding) for finding in _check_vertex(node)]
             faults += found
@@ -100,14 +101,16 @@ def _check(graph: Graph, vertices: Iterable[Node], *, cycles: bool) -> list[Faul
     return faults
 
 
-def _kind(node: Node, graph: Graph) -> Hashable:
-    """All that decides a node's faults, if that is little. A large graph has few kinds, and each is checked once."""
-    if graph._dangling or isinstance(node, Boundary) or not is_legal_name(node._name):
-        return None
-    if graph.function and not node.has_known_outputs:
-        return None
-    dtypes = [value._type.dtype for value in node.inputs + node._outputs]
-    return node._op, node._derived, len(node._outputs), *node._attrs, *node._attrs.values(), *dtypes
+def _is_like_others(node: Node, graph: Graph) -> bool:
+    return not graph._dangling and not isinstance(node, Boundary) and node.has_known_outputs
+
+
+def _kind(node: Node) -> Hashable:
+    """All that decides a plain node's faults. A large graph has few kinds, and each is checked once."""
+    kind: list[object] = [node._op, node._derived, len(node._outputs), *node._attrs, *node._attrs.values()]
+    for value in node.inputs + node._outputs:
+        kind.append(value._type.dtype)
+    return tuple(kind)
 
 
 def _check_vertex(node: Node) -> Iterator[_Finding]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import CALL_FORMS
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import Shape, TensorType
@@ -15,6 +16,8 @@ from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.pipeline.context import Context, Subject
+
+_MOVED = "hints moved into types"
 
 
 def absorb_hints(module: Module, context: Context) -> list[Graph]:
@@ -34,9 +37,16 @@ def absorb_hints(module: Module, context: Context) -> list[Graph]:
 def _consolidate_nodes(graph: Graph, context: Context) -> None:
     for node in graph.with_ops({op for op, form in CALL_FORMS.items() if form.has_output_shapes}):
         _absorb_shapes(node, RESULT_SHAPES, node._outputs, context)
+    single = {op for op, node in graph.by_op().items() if node.signature and node.signature.sole_label}
+    count = 0
     for node in graph.with_attr(OUTPUT_SHAPES):
-        if node.has_known_outputs:
+        if node._op in single and (merged := _with_only_hint(node._outputs[0]._type, node._attrs[OUTPUT_SHAPES])):
+            node._outputs[0]._type = merged
+            derive(node, OUTPUT_SHAPES)
+            count += 1
+        elif node.has_known_outputs:
             _absorb_shapes(node, OUTPUT_SHAPES, node._outputs, context)
+    context.changed(_MOVED, count)
 
 
 def _consolidate_signature(function: Function, context: Context) -> None:
@@ -72,6 +82,12 @@ def _with_hinted_shape(type: TensorType, shape: Shape | None) -> TensorType | No
     return type.merge(type.with_shape(shape))
 
 
+@lru_cache(maxsize=4096)
+def _with_only_hint(type: TensorType, hint: Attr) -> TensorType | None:
+    """The type of a node's one output with its hint, or None if that does not simply fit."""
+    return _with_hinted_shape(type, hint.value[0]) if hint.kind == "list(shape)" and len(hint.value) == 1 else None
+
+
 def _refine(value: Value, merged: TensorType | None, subject: Subject, context: Context) -> None:
     if merged is None:
         context.note("hints that contradict the type, and will be written from it", subject)
@@ -81,4 +97,4 @@ def _refine(value: Value, merged: TensorType | None, subject: Subject, context: 
 
 def _consume(owner: Attributed, name: str, context: Context) -> None:
     derive(owner, name)
-    context.changed("hints moved into types")
+    context.changed(_MOVED)

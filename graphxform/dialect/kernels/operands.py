@@ -102,7 +102,7 @@ def normal(array: Array) -> Array:
 def _subnormal(array: Array) -> Array | None:
     """Where the subnormal numbers are, if there are any. Those of float16 do not count: it is computed in float32."""
     smallest = _smallest_normal(array.dtype)
-    if smallest is None:
+    if smallest is None or not array.size or np.abs(array).min() >= smallest:
         return None
     found: Array = (array > -smallest) & (array < smallest) & (array != 0)
     return found if found.any() else None

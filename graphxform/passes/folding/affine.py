@@ -80,8 +80,8 @@ class Precision:
         sizes = np.abs(scaled)
         if not sizes.max(initial=0) <= self._largest:
             return None
-        if (small := sizes < self._tiny).any():
-            small &= (numbers != 0) & (scale != 0) & (np.abs(scale) < 1)
+        if sizes.min(initial=self._tiny) < self._tiny:
+            small = (sizes < self._tiny) & (numbers != 0) & (scale != 0) & (np.abs(scale) < 1)
             is_flushed = (sizes < self._loss * self._ratio) & (np.abs(numbers) > self._loss * self._ratio**2)
             is_coarse = (sizes.max() if are_weights else sizes) < self._loss * 4 * self._ratio**2
             if (small & (is_flushed | is_coarse)).any():

@@ -219,9 +219,8 @@ class _Planner:
         users = node.consumers
         if not users or not self.inside.issuperset(users):
             return False
-        first, *others = users
-        allowance, stage = self.allowance[first], self.stage[first]
-        for user in others:
+        allowance, stage = self.allowance[users[0]], self.stage[users[0]]
+        for user in users[1:]:
             if self.allowance[user] != allowance or self.stage[user] != stage:
                 return False
         if self.need[node] & ~allowance:
