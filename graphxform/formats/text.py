@@ -1,6 +1,7 @@
 """Models in protobuf's text format, which pass through the binary one on their way in and out.
 
-The text parser is imported when it is needed: it takes as long to import as a small binary model takes to load.
+`plain_text.py` reads nearly every file. protobuf's parser reads the rest, and finds the errors. It is imported when it
+is needed: it takes as long to import as a small binary model takes to load.
 """
 
 import codecs
@@ -49,11 +50,19 @@ def decode(data: bytes) -> str | None:
             text = data.decode(encoding, "replace")
         else:  # TensorFlow reads text as bytes, so that a comment or a string may be in any encoding
             text = _STRAY_BYTE.sub(lambda byte: f"\\{ord(byte[0]) & 0xFF:o}", data.decode(encoding, "surrogateescape"))
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.lstrip("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def text_to_binary(text: str, container: Container) -> bytes:
     """Parse a text message and serialize it."""
+    from graphxform.formats.plain_text import plain_text_to_binary
+
+    binary = plain_text_to_binary(text, container.value)
+    return _parsed_by_protobuf(text, container) if binary is None else binary
+
+
+def _parsed_by_protobuf(text: str, container: Container) -> bytes:
     from google.protobuf import text_format
 
     message = message_class(container.value)()
