@@ -155,3 +155,10 @@ def test_networkx_sees_later_edits_through_its_views():
     assert [len(view) for view in views] == [3, 2, 2, 3, 3, 3]
     assert networkx.ancestors(nx, z) == {graph["x"], graph["y"]}
     assert networkx.is_frozen(nx)
+
+
+def test_another_version_resumes_in_place_without_converting_twice(release, monkeypatch):
+    monkeypatch.setattr(gx, "__version__", "99.0")
+    before = contents(release)
+    assert statuses(release / "in_place", None, RENAME, in_place=True) == {"up-to-date"}
+    assert contents(release) == before

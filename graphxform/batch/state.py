@@ -1,17 +1,18 @@
 """What a batch has done, so that another can resume it. Output folders hold this file, so its format is fixed.
 
 Each line is a JSON object: `format` (1), `model` (its path within the tree), and the SHA-256 digests
-`source`, `recipe` and `output`. The last line about a model counts. Any other line is ignored, which at
-worst converts a model again.
+`source`, `recipe` and `output`. It also has the `version` that wrote it, unless that was 0.1.0. The last line about
+a model counts. Any other line is ignored, which at worst converts a model again.
 """
 
 import hashlib
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import graphxform
 from graphxform.batch.discovery import checkpoint_beside
 from graphxform.formats.files import OUR_PREFIX, Staged, location, write_atomically
 from graphxform.formats.folders import side_files
@@ -28,6 +29,7 @@ class Record:
     source: str
     recipe: str
     output: str
+    version: str = field(default_factory=lambda: graphxform.__version__)
 
 
 def digest(model: Path, staged: Staged | None = None) -> str:
@@ -69,7 +71,8 @@ class State:
                 with suppress(ValueError, KeyError, TypeError):
                     entry = json.loads(line)
                     if entry["format"] == _FORMAT:
-                        self.records[str(entry["model"])] = Record(entry["source"], entry["recipe"], entry["output"])
+                        digests = entry["source"], entry["recipe"], entry["output"]
+                        self.records[str(entry["model"])] = Record(*digests, entry.get("version", "0.1.0"))
 
     def add(self, model: str, record: Record) -> None:
         """Note a conversion."""

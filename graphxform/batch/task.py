@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import graphxform
 from graphxform import api
 from graphxform.batch.applying import run_job
 from graphxform.batch.discovery import checkpoint_beside, is_bystander
@@ -74,11 +75,12 @@ def run_task(task: Task) -> tuple[Outcome, Record | None]:
 
 def _is_up_to_date(task: Task, source_digest: str, source: Path, target: Path) -> bool:
     earlier = task.earlier
-    if earlier is None or not source_digest or earlier.recipe != task.job.recipe:
+    if earlier is None or not source_digest:
         return False
-    if source == target:
-        return source_digest == earlier.output
-    return source_digest == earlier.source and digest(target) == earlier.output
+    is_same_job = earlier.recipe == task.job.recipe
+    if source == target:  # another version's recipe cannot be compared, and the original is gone
+        return source_digest == earlier.output and (is_same_job or earlier.version != graphxform.__version__)
+    return is_same_job and source_digest == earlier.source and digest(target) == earlier.output
 
 
 def _convert(task: Task, source: Path, target: Path, source_digest: str) -> Outcome:

@@ -165,10 +165,10 @@ def test_check_warns_of_an_asset_outside_the_model(name):
 
 @pytest.mark.parametrize("command", [("convert", "in.pb", "o.pb"), ("inspect", "in.pb")])
 def test_running_out_of_memory_gets_one_line(monkeypatch, command):
-    def exhaust(_data):
+    def exhaust(*_):
         raise MemoryError
 
-    monkeypatch.setattr("graphxform.formats.source.identify", exhaust)
+    monkeypatch.setattr("graphxform.formats.source.read_module", exhaust)
     result = run(*command)
     assert (result.exit_code, result.output.count("\n"), "out of memory" in result.output) == (1, 1, True)
 
