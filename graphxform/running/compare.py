@@ -1,4 +1,4 @@
-"""compare."""
+"""`gx.compare`, and opening a model of any kind as one side of a comparison."""
 
 import os
 from collections.abc import Collection
@@ -50,21 +50,25 @@ def compare(
         **ends, signature=signature, tolerance=tolerance, python=python, trust=trust, timeout=timeout
     )
     with running_engine(settings.python, settings.timeout) as engine:
-        first, second = (
-            open_side(old, "OLD", tags, checkpoint, engine, settings),
-            open_side(new, "NEW", tags, None, engine, settings),
+        first = open_side(old, "OLD", tags, checkpoint, engine, settings)
+        second = open_side(new, "NEW", tags, None, engine, settings)
+        return judge(engine, plan_all(_as_a_pair(first, second), settings), tolerance, locate=True)
+
+
+def _as_a_pair(first: Model | FileSide, second: Model | FileSide) -> list[Model | FileSide]:
+    """The two models under labels that differ, each with the files that only the other has."""
+    if isinstance(first, FileSide):
+        raise RunError(
+            f"{first.label} is not a TensorFlow model, and so can only be NEW; give the models the other way round"
         )
-        if isinstance(first, FileSide):
-            raise RunError(
-                f"{first.label} is not a TensorFlow model, and so can only be NEW; give the models the other way round"
-            )
-        if first.label == second.label and isinstance(second, Model):
-            first, second = replace(first, label="OLD"), replace(second, label="NEW")
-        if isinstance(second, Model):
-            first, second = first.with_assets_of(second), second.with_assets_of(first)
-            if not (second.folder or os.path.isfile(f"{second.checkpoint}.index")):
-                second = replace(second, checkpoint=first.checkpoint)  # converting one MetaGraph leaves that behind
-        return judge(engine, plan_all([first, second], settings), tolerance, locate=True)
+    if isinstance(second, FileSide):
+        return [first, second]
+    if first.label == second.label:
+        first, second = replace(first, label="OLD"), replace(second, label="NEW")
+    first, second = first.with_assets_of(second), second.with_assets_of(first)
+    if not (second.folder or os.path.isfile(f"{second.checkpoint}.index")):
+        second = replace(second, checkpoint=first.checkpoint)  # converting one MetaGraph leaves that behind
+    return [first, second]
 
 
 def open_side(

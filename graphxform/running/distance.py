@@ -20,7 +20,8 @@ class Distance(NamedTuple):
     mismatch: str | None = None
 
     def __or__(self, other: "Distance") -> "Distance":
-        return Distance(max(self.absolute, other.absolute), max(self[1], other[1]), self.mismatch or other.mismatch)
+        absolute, relative = max(self.absolute, other.absolute), max(self.relative, other.relative)
+        return Distance(absolute, relative, self.mismatch or other.mismatch)
 
 
 def distance(old: Array, new: Array) -> Distance:

@@ -1,6 +1,6 @@
 """Running two models on the same inputs, and judging what they give."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, reduce
@@ -12,7 +12,7 @@ from graphxform.dialect.operation import Array
 from graphxform.errors import NotFoundError, RefusedError, RunError, listing, suggestion
 from graphxform.running.distance import Distance, distance, top_choices
 from graphxform.running.model import Model
-from graphxform.running.pairing import Pairing, choose_sides, pair
+from graphxform.running.pairing import choose_sides, pair
 from graphxform.running.parting import Insides
 from graphxform.running.process import Engine
 from graphxform.running.report import Comparison, FirstDifference, OutputError, Verdict
@@ -71,15 +71,17 @@ def judge(
         remarks |= dict.fromkeys(map(runs.emptiness, plan.pairing.outputs), runs)
         differing = [output.name for output in outputs if output.verdict == "different"]
         if locate and differing and not result.first_difference and runs.has_two_graphs:
-            result.first_difference = runs.locate(engine, differing, result.tolerance) or runs.locate(
-                engine, differing, 0
-            )
-    if None in remarks or not result.same:
-        return result
-    doubt, advice = (
-        f"every output {' or '.join(map(str, remarks))}",
-        "give --feed with inputs that the model is meant for",
-    )
+            found = runs.locate(engine, differing, result.tolerance)
+            result.first_difference = found or runs.locate(engine, differing, 0)
+    if None not in remarks and result.same:
+        _doubt_empty_outputs(result, remarks, engine)
+    return result
+
+
+def _doubt_empty_outputs(result: Comparison, remarks: Mapping[str | None, "_Runs"], engine: Engine) -> None:
+    """Outputs that agree but show nothing are no proof, unless they are merely faint and the insides agree too."""
+    doubt = f"every output {' or '.join(map(str, remarks))}"
+    advice = "give --feed with inputs that the model is meant for"
     if _FAINT not in remarks or not remarks[_FAINT].has_two_graphs:
         result.doubts.append(f"{doubt}; {advice}")
     elif found := remarks[_FAINT].look_inside(engine):
@@ -87,11 +89,10 @@ def judge(
         result.doubts.append(f"{doubt}, and the models differ inside; {advice}")
     else:
         result.notes.append(f"{doubt}, so the inner tensors that both models have were compared too")
-    return result
 
 
 def _notes(plan: Plan, feeds: Values) -> list[str]:
-    pairing: Pairing = plan.pairing
+    pairing = plan.pairing
     notes = [*pairing.notes, *(note for program in plan.programs for note in program.notes)]
     for side in pairing.sides:
         alone = [item.label for item in pairing.inputs if list(item.tensors) == [side]]

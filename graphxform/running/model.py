@@ -11,8 +11,11 @@ from graphxform import api
 from graphxform.formats import serving
 from graphxform.formats.serving import Tensors
 from graphxform.formats.source import Source, source_of
+from graphxform.freezing.state import INITIALIZER
+from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
+from graphxform.ir.node import Node
 from graphxform.pipeline.interface import as_list
 
 
@@ -69,6 +72,10 @@ class Model:
         """The tensors that are fed an asset, each with its file."""
         folder = self.folder
         return {name: folder / "assets" / file for name, file in self.assets.items()} if folder else self.packed_files
+
+    def initializers_in(self, graph: Graph) -> list[Node]:
+        """The nodes of its graph, or of a copy, that a loader runs once the variables are restored."""
+        return [graph[name] for name in self.init_ops or [INITIALIZER] if name in graph]
 
     def with_assets_of(self, owner: Model) -> Model:
         """This model, fed the assets of the one that it was frozen from wherever it has placeholders for them."""

@@ -17,7 +17,6 @@ from graphxform.errors import RunError, printable
 from graphxform.formats.checkpoint import find_prefix
 from graphxform.freezing.naming import cut_at
 from graphxform.freezing.restoring import Saved, find_restoring
-from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
@@ -103,8 +102,7 @@ class _Setup:
 
     def steps(self, ends: Sequence[Node]) -> list[list[Node]]:
         """The groups of nodes to run, in order."""
-        module, graph = self._module, self._graph
-        own = [graph[name] for name in self._model.init_ops or [INITIALIZER] if name in graph]
+        module, own = self._module, self._model.initializers_in(self._graph)
         own = own or [node for node in table_setup(module, ends) if node.op != "NoOp"]
         last = needed_steps(module, own, upstream(ends))
         states = set(holders(module, upstream([*ends, *last])).values())

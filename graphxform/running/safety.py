@@ -38,6 +38,7 @@ _PATTERNS = {danger: re.compile(ops, re.VERBOSE) for danger, ops in _DANGERS.ite
 _PATH_SLOTS = {"ReadFile": 0, "InitializeTableFromTextFile": 1, "InitializeTableFromTextFileV2": 1}
 _PATH_SLOTS |= dict.fromkeys(RESTORES, 0)
 _HARMLESS_TO_A_VARIABLE = frozenset({"ReadVariableOp", "VarIsInitializedOp", "DisableCopyOnRead"})
+_FORGING = frozenset({"Const", "ParseTensor", "_VarHandlesOp", "GetSessionTensor"})
 _ADVICE = "if you trust the model, give --trust"
 
 
@@ -136,9 +137,6 @@ class _Paths:
             elif node.op not in _HARMLESS_TO_A_VARIABLE:
                 return None
         return values
-
-
-_FORGING = frozenset({"Const", "ParseTensor", "_VarHandlesOp", "GetSessionTensor"})
 
 
 def _final_uses(values: Iterable[Value]) -> Iterator[tuple[Node, int]]:

@@ -16,7 +16,6 @@ from graphxform.dialect.state import ASSIGNMENTS, CHECKPOINT, INPUT_PIPELINE, OP
 from graphxform.dialect.types import TensorType
 from graphxform.errors import EditError
 from graphxform.freezing.inner import inlined_node, inner_names
-from graphxform.freezing.state import INITIALIZER
 from graphxform.ir.closure import closure
 from graphxform.ir.hints import hinted
 from graphxform.ir.names import legal_name, split_port
@@ -107,7 +106,7 @@ class GraphSide:
 
         ends: list[Node | Value] = [*map(graph.value, outputs)]
         reached = [item for item in closure(ends, behind) if isinstance(item, Node)]
-        own = [graph[name] for name in self.model.init_ops or [INITIALIZER] if name in graph]
+        own = self.model.initializers_in(graph)
         ends = [*(needed_steps(module, own, reached) if own else table_setup(module, reached))]
         closure(ends, behind)
         loaded = set(map(self._tensor, [self.model.checkpoint_input, *self.model.asset_files]))

@@ -39,8 +39,8 @@ def next_command(target: Target, module: Module, path: Path, *, is_legal: bool =
     outputs = list(dict.fromkeys(graph.value(name) for name in named if graph[name].outputs))
     if target.command is None or not outputs:
         return None
-    shapes = {_name(value): value.shape for value in _feeds(module, outputs)}
-    return shlex.join(target.command(Handover(path, shapes, list(map(_name, outputs)), is_legal)))
+    shapes = {value.name: value.shape for value in _feeds(module, outputs)}
+    return shlex.join(target.command(Handover(path, shapes, [value.name for value in outputs], is_legal)))
 
 
 def has_input_pipeline(node: Node) -> bool:
@@ -66,18 +66,13 @@ def _gathers_placeholders(node: Node) -> bool:
     return node.op == "IdentityN" and all(source.op in REQUIRED_FEEDS for source in node.producers)
 
 
-def _name(value: Value) -> str:
-    return f"{value.node.name}:{value.port}"
-
-
 def tf2onnx(graph: Handover) -> list[str]:
     """To ONNX. A text file, which tf2onnx does not read, is first made binary."""
     if graph.path.suffix == ".pbtxt":
         ends = {"--inputs": list(graph.inputs), "--outputs": graph.outputs}
         options = [word for flag, names in ends.items() if names for word in (flag, ",".join(names))]
         return ["graphxform", "convert", graph.file(), graph.file(".onnx.pb"), "--target=onnx", "-p", "none", *options]
-    inputs = [name + (f"[{_sizes(shape, '-1')}]" if shape else "") for name, shape in graph.inputs.items()]
-    names = ["--inputs", ",".join(inputs), "--outputs", ",".join(graph.outputs)]
+    names = ["--inputs", _with_shapes(graph.inputs, "-1"), "--outputs", ",".join(graph.outputs)]
     files = ["--graphdef", graph.file(), "--output", graph.file(".onnx")]
     return ["python", "-m", "tf2onnx.convert", *files, *names, "--opset", "17"]
 
@@ -95,14 +90,17 @@ def tflite_convert(graph: Handover) -> list[str]:
 
 def ovc(graph: Handover) -> list[str]:
     """To OpenVINO's own format, without its default of rounding the weights."""
-    inputs = [name + (f"[{_sizes(shape, '?')}]" if shape else "") for name, shape in graph.inputs.items()]
-    names = ["--input", ",".join(inputs), "--output", ",".join(graph.outputs)]
+    names = ["--input", _with_shapes(graph.inputs, "?"), "--output", ",".join(graph.outputs)]
     return ["ovc", graph.file(), "--output_model", graph.file(".xml"), *names, "--compress_to_fp16", "False"]
 
 
 def run(graph: Handover) -> list[str]:
     """TensorFlow needs no converter."""
     return ["graphxform", "run", graph.file(), "--outputs", ",".join(graph.outputs)]
+
+
+def _with_shapes(inputs: dict[str, Shape | None], unknown: str) -> str:
+    return ",".join(name + (f"[{_sizes(shape, unknown)}]" if shape else "") for name, shape in inputs.items())
 
 
 def _sizes(shape: Shape, unknown: str) -> str:

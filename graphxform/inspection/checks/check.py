@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import shlex
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import chain, filterfalse
 from pathlib import Path
@@ -22,6 +22,7 @@ from graphxform.inspection.checks.nodes import check_nodes
 from graphxform.inspection.checks.report import Checkup, Problem, Verdict
 from graphxform.inspection.checks.shapes import check_shapes
 from graphxform.inspection.checks.surroundings import check_side_files, check_surroundings
+from graphxform.inspection.opening import Tags
 from graphxform.ir.module import Module
 from graphxform.pipeline.interface import Names, as_list
 
@@ -35,7 +36,7 @@ _RENAME = "rename-node"
 def check(
     model: Any,
     *,
-    tags: str | Collection[str] | None = None,
+    tags: Tags = None,
     runtime: str | None = None,
     signature: str | None = None,
     inputs: Names = None,

@@ -11,7 +11,7 @@ from graphxform.errors import counted
 from graphxform.inspection.difference.contents import attr_details
 from graphxform.inspection.difference.messages import message_details, without
 from graphxform.inspection.difference.report import Change, Detail, compare_named, unequal
-from graphxform.inspection.summary.values import full_name, value_name
+from graphxform.inspection.summary.values import value_name
 from graphxform.ir.boundary import HANDLE_DATA, Argument, Dangling, Port
 from graphxform.ir.derived import INPUT_SHAPES, implied_input_shapes, is_derived, written_attrs
 from graphxform.ir.function import Function
@@ -21,6 +21,7 @@ from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
+from graphxform.pipeline.context import label
 
 
 def graph_changes(old: Module, new: Module) -> Iterator[Change]:
@@ -38,7 +39,7 @@ def graph_changes(old: Module, new: Module) -> Iterator[Change]:
 
 
 def _node_changes(old: Graph, new: Graph) -> Iterator[Change]:
-    before, after = ({full_name(node): node for node in graph} for graph in (old, new))
+    before, after = ({label(node): node for node in graph} for graph in (old, new))
     return compare_named("node", before, after, _node_details, lambda node: node.op)
 
 

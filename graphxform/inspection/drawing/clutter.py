@@ -3,14 +3,14 @@
 import re
 from collections import Counter
 
-from graphxform.dialect.state import ASSIGNMENTS
+from graphxform.dialect.state import ASSIGNMENTS, OPTIMIZER
 from graphxform.inspection.drawing.items import Item, producers, users_of, without
 from graphxform.ir.boundary import Boundary, Result
 from graphxform.ir.closure import closure
 
 _BY_OP = re.compile(
     r"(?P<saver>Save(V2|Slices)?|Restore(V2|Slice)?|MergeV2Checkpoints|ShardedFile(name|spec))"
-    r"|(?P<optimizer>(Resource)?(Sparse)?Apply[A-Z]\w*)"
+    rf"|(?P<optimizer>{OPTIMIZER.pattern}\w*)"
     r"|(?P<summary>\w+Summary(V2)?)"
     r"|(?P<initializer>VarIsInitializedOp|IsVariableInitialized)"
 )

@@ -1,12 +1,11 @@
 """`draw`: choosing what a picture is of."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from graphxform.analysis.reach import upstream
 from graphxform.api import StrPath, as_module, bulk_work
-from graphxform.errors import Error
+from graphxform.errors import Error, counted
 from graphxform.formats.serving import read_signature
 from graphxform.formats.source import source_of
 from graphxform.inspection.drawing.clutter import without_clutter, without_dead_code
@@ -17,6 +16,7 @@ from graphxform.inspection.drawing.items import Item, copy_graphs, users_of
 from graphxform.inspection.drawing.picture import Picture
 from graphxform.inspection.drawing.weights import READS, fold_weights
 from graphxform.inspection.inference import Types
+from graphxform.inspection.opening import Tags
 from graphxform.ir.boundary import Result
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
@@ -30,7 +30,7 @@ def draw(
     model: Any,
     path: StrPath | None = None,
     *,
-    tags: str | Collection[str] | None = None,
+    tags: Tags = None,
     function: str | None = None,
     around: str | None = None,
     depth: int = 2,
@@ -71,10 +71,10 @@ def _overview(module: Module, graph: Graph | None, boxes: int, everything: bool)
     if needed:
         copied, items = len(items), without_dead_code(items)
         if unneeded := copied - len(items) + sum(node not in needed for node in module.graph):
-            caption.append(f"Left out: {_nodes(unneeded)} that the outputs do not need")
+            caption.append(f"Left out: {counted(unneeded, 'node')} that the outputs do not need")
     if not everything:
         items, left_out = without_clutter(items)
-        caption += [f"Left out: {_nodes(count, kind)}" for kind, count in sorted(left_out.items())]
+        caption += ["Left out: " + counted(count, f"{kind} node") for kind, count in sorted(left_out.items())]
     if not outputs:
         _guess_outputs(items)
     return fold_weights(items, boxes), caption
@@ -122,7 +122,3 @@ def _guess_outputs(items: list[Item]) -> None:
         node = item.node
         if not readers and item.links and not (item.body and item.body.call):
             item.is_output = isinstance(node, Result) or node.op == "_Retval" or bool(node.outputs and not node.is_used)
-
-
-def _nodes(count: int, kind: str = "") -> str:
-    return " ".join(filter(None, (f"{count:,}", kind, "node" if count == 1 else "nodes")))

@@ -19,7 +19,7 @@ _TELLING = re.compile("Conv(?!ert)|MatMul|Einsum|LSTM|GRU|RNN|While|Gather|Pool|
 _GLUE = frozenset({"Cast", "Const", "Identity", "NoOp", "Pack", "ReadVariableOp", "Reshape", "Shape", "StridedSlice"})
 
 
-def show_type(type: TensorType) -> str:
+def _type_text(type: TensorType) -> str:
     """A type in short: `f32[?,10]`, or `f32` if the rank is unknown."""
     if type.dtype.is_handle:
         return f"{type.dtype}<{_short(type.subtypes[0])}>" if len(type.subtypes) == 1 else str(type.dtype)
@@ -34,7 +34,7 @@ def _short(type: TensorType) -> str:
 
 def arrow_label(values: list[Value], types: Types) -> str:
     """The type of a tensor or two, or the number of more."""
-    shown = {show_type(types[value]): None for value in values[:_MAX_LISTED]}
+    shown = {_type_text(types[value]): None for value in values[:_MAX_LISTED]}
     if len(values) > _MAX_LISTED or len(shown) > 2:
         return f"{len(values):,} tensors"
     return ", ".join(shown) if len(shown) == len(values) else f"{len(values)} of {', '.join(shown)}"
@@ -52,7 +52,7 @@ def item_lines(item: Item, prefix: str, types: Types) -> list[str]:
     if len(item.weights) > _MAX_LISTED:
         lines.append(f"and {len(item.weights) - _MAX_LISTED:,} more")
     if len(node.outputs) == 1 and not node.is_used:  # no arrow shows its type
-        lines.append(f"→ {show_type(types[node.outputs[0]])}")
+        lines.append(f"→ {_type_text(types[node.outputs[0]])}")
     return lines
 
 
@@ -68,7 +68,7 @@ def _weight_line(link: Link, types: Types) -> str:
     ):
         with suppress(TensorError):
             return f"{name} = {_show_elements(tensor.value.numpy().tolist())}"
-    return f"{name}: {show_type(types[link.value])}" if link.value else name
+    return f"{name}: {_type_text(types[link.value])}" if link.value else name
 
 
 def _show_elements(elements: object) -> str:

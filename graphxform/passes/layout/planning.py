@@ -17,12 +17,7 @@ from graphxform.passes.layout.recipes import EITHER_LAYOUT, free_recipe
 from graphxform.rewriting.guard import Guard
 
 _TRANSPOSE, _RESHAPE = 16, 1  # their costs
-_IDLE = DATAFLOW | {
-    "Identity",
-    "IdentityN",
-    "Reshape",
-    "Transpose",
-}  # which gain nothing from being next to a convolution
+_IDLE = DATAFLOW | {"Identity", "IdentityN", "Reshape", "Transpose"}  # which gain nothing beside a convolution
 
 _Unit = tuple[Node, ...]  # nodes that flip together: the parts of a loop variable, or else one node
 

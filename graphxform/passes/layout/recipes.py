@@ -8,6 +8,7 @@ import numpy as np
 
 from graphxform import Node, Shape
 from graphxform.analysis.analyses import Analyses
+from graphxform.dialect.evaluation import SHAPE_QUERIES
 from graphxform.dialect.families import ALIKE, BROADCASTING, REDUCTIONS, UNARY
 from graphxform.dialect.forwarding import PASS_THROUGH, WITHOUT_REF
 from graphxform.passes.layout.orders import Order, Recipe, arranged, as_order, as_reshape, order_for, without
@@ -204,7 +205,7 @@ _FAMILIES: list[tuple[Iterable[str], Callable[[_Site], Recipe | None]]] = [
     (["ExpandDims", "Pack"], _adding_an_axis),
     (["StridedSlice"], _strided_slice),
     (["SpaceToBatchND", "BatchToSpaceND"], _blocks),
-    (["Shape", "ShapeN", "Size", "Rank"], _measuring),
+    (SHAPE_QUERIES, _measuring),
 ]
 EITHER_LAYOUT = {op: make for ops, make in _FAMILIES for op in ops}
 

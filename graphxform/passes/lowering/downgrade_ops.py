@@ -6,6 +6,8 @@ from typing import Any
 from graphxform import Node, PipelineError, Rewriter, RulePass, option, register_pass, rule
 from graphxform.errors import suggestion
 
+DOWNGRADED = "ops downgraded"
+
 
 def _always(node: Node, rw: Rewriter) -> bool:
     return True
@@ -54,7 +56,7 @@ class DowngradeOps(RulePass):
         if stranger := next((op for op in self.ops if op not in OLDER), None):
             raise PipelineError(f"{stranger!r} is not one of {', '.join(OLDER)}{suggestion(stranger, OLDER)}")
 
-    @rule(*OLDER, counts="ops downgraded")
+    @rule(*OLDER, counts=DOWNGRADED)
     def downgrade(self, node: Node, rw: Rewriter) -> Node | None:
         return downgraded(node, rw) if node.op in (self.ops or OLDER) else None
 

@@ -9,6 +9,8 @@ from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
 from graphxform.ir.hints import drop_hint
 from graphxform.rewriting.hints import absorb_hints
 
+_Hint = tuple[Shape | None, ...]  # a shape for each output
+
 
 @register_pass
 class RemoveStaleAttrs(Pass):
@@ -38,7 +40,7 @@ class RemoveStaleAttrs(Pass):
             _remove_wrong_hints(module, hinted, context)
 
 
-def _remove_wrong_hints(module: Module, hinted: dict[Node, tuple[Shape | None, ...] | None], context: Context) -> None:
+def _remove_wrong_hints(module: Module, hinted: dict[Node, _Hint | None], context: Context) -> None:
     proved = context.analyses.proved
     inputs = (value for node in module.graph if context.is_input(node) for value in node.outputs)
     free = {dim for value in inputs for dim in proved[value].type.shape or () if isinstance(dim, str)}
@@ -53,7 +55,7 @@ def _remove_wrong_hints(module: Module, hinted: dict[Node, tuple[Shape | None, .
             context.changed("hints removed")
 
 
-def _is_wrong(node: Node, hint: tuple[Shape | None, ...], proved: Shapes, free: set[str]) -> bool:
+def _is_wrong(node: Node, hint: _Hint, proved: Shapes, free: set[str]) -> bool:
     if len(hint) != len(node.outputs):
         return True
     for claimed, shape in zip(hint, (proved[value].type.shape for value in node.outputs), strict=True):
@@ -65,7 +67,7 @@ def _is_wrong(node: Node, hint: tuple[Shape | None, ...], proved: Shapes, free: 
     return False
 
 
-def _is_proved(node: Node, hint: tuple[Shape | None, ...], proved: Shapes) -> bool:
+def _is_proved(node: Node, hint: _Hint, proved: Shapes) -> bool:
     shapes = [proved[value].type.shape for value in node.outputs]
     return len(hint) == len(shapes) and all(
         claimed is None or (shape is not None and merge_shapes(shape, claimed) == shape)

@@ -27,8 +27,9 @@ _NARROW = (DType.bool_, DType.uint8, DType.int8, DType.int16, DType.uint16)
 
 def rules_for(legality: Legality, ops: frozenset[str]) -> list[Rule]:
     """The rules, for these ops of a target."""
+    replaceable = ops - IRREPLACEABLE - {"Const", "Cast", "Bitcast"}
 
-    @rule(*_replaceable(ops), counts="attributes removed")
+    @rule(*replaceable, counts="attributes removed")
     def drop_hint(node: Node, rw: Rewriter) -> Node | None:
         objection = legality.against(node)
         if objection is None or objection.attr not in _HINTS or not node.attrs[objection.attr]:
@@ -38,7 +39,7 @@ def rules_for(legality: Legality, ops: frozenset[str]) -> list[Rule]:
             del new.attrs[hint]
         return new
 
-    @rule(*_replaceable(ops), counts="ops given another dtype")
+    @rule(*replaceable, counts="ops given another dtype")
     def retype(node: Node, rw: Rewriter) -> list[Value] | None:
         objection, signature = legality.against(node), node.signature
         if objection is None or signature is None or signature.is_stateful or objection.attr not in signature.attrs:
@@ -53,10 +54,6 @@ def rules_for(legality: Legality, ops: frozenset[str]) -> list[Rule]:
         return None if dtype is None else _in_dtype(node, name, dtype, rw, is_unknown)
 
     return [drop_hint, retype]
-
-
-def _replaceable(ops: frozenset[str]) -> frozenset[str]:
-    return ops - IRREPLACEABLE - {"Const", "Cast", "Bitcast"}
 
 
 def _stand_ins(node: Node, name: str) -> tuple[DType, ...]:
