@@ -26,8 +26,14 @@ def scratch_registries(monkeypatch):
 
 
 @pytest.fixture
-def scratch_checkout(tmp_path, monkeypatch, scratch_registries):
-    """A working folder with a copy of `testdata`, and of the manual's plugin."""
-    shutil.copytree(TESTDATA, tmp_path / "testdata")
-    shutil.copytree(ROOT / "docs", tmp_path / "docs", ignore=shutil.ignore_patterns("*.md", "images"))
+def scratch_folder(tmp_path, monkeypatch):
+    """An empty working folder."""
     monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def scratch_checkout(scratch_folder, scratch_registries):
+    """A working folder with a copy of `testdata`, and of the manual's plugin."""
+    shutil.copytree(TESTDATA, scratch_folder / "testdata")
+    shutil.copytree(ROOT / "docs", scratch_folder / "docs", ignore=shutil.ignore_patterns("*.md", "images"))

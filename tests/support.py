@@ -1,13 +1,16 @@
-"""Building GraphDefs for tests, straight from the protos, and showing graphs as text."""
+"""Building GraphDefs for tests straight from the protos, running passes and the command, and showing the results."""
 
+from collections import Counter
 from inspect import signature
 from pathlib import Path
+from typing import NamedTuple
 
 from click.testing import CliRunner
 from tensorboard.compat.proto import attr_value_pb2, function_pb2, graph_pb2, node_def_pb2, op_def_pb2, tensor_pb2
 from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
 
 import graphxform as gx
+from graphxform.cli import main
 
 AttrValue, GraphDef, TensorProto = attr_value_pb2.AttrValue, graph_pb2.GraphDef, tensor_pb2.TensorProto
 
@@ -17,10 +20,26 @@ TESTDATA = ROOT / "testdata"
 F32, I32, BOOL, RESOURCE, VARIANT = (gx.DType.of(name) for name in ("float32", "int32", "bool", "resource", "variant"))
 QUINT8, UINT8 = gx.DType.quint8, gx.DType.uint8
 
+_IS_OLD_CLICK = "mix_stderr" in signature(CliRunner).parameters
+
 
 def runner():
     """A CliRunner that keeps stderr apart from stdout, which click 8.1 does only when asked."""
-    return CliRunner(mix_stderr=False) if "mix_stderr" in signature(CliRunner).parameters else CliRunner()
+    return CliRunner(mix_stderr=False) if _IS_OLD_CLICK else CliRunner()
+
+
+class Invoked(NamedTuple):
+    exit_code: int
+    stdout: str
+    stderr: str
+    output: str  # both
+
+
+def invoke(*arguments, program=main, **options):
+    """Run the command in this process. A crash is raised, and so never passes for a refusal."""
+    result = runner().invoke(program, list(map(str, arguments)), catch_exceptions=False, **options)
+    output = result.stdout + result.stderr if _IS_OLD_CLICK else result.output
+    return Invoked(result.exit_code, result.stdout, result.stderr, output)
 
 
 def dims(shape):
@@ -115,9 +134,21 @@ def call(name, callee, *inputs, Tin=(F32,), Tout=(F32,), kind="PartitionedCall")
     return node(name, kind, *inputs, Tin=list(Tin), Tout=list(Tout), f=func(callee))
 
 
+def chain(*ops, sizes=(2, 3)):
+    """`x`, and then one node for each op, of which the last is `y`."""
+    names = ["x", *(f"n{index}" for index in range(len(ops) - 1)), "y"]
+    return [placeholder("x", F32, list(sizes)), *map(op, names[1:], ops, names)]
+
+
 def graph_def(*nodes, functions=(), producer=2474):
     library = {"function": functions} if functions else None
     return GraphDef(node=nodes, library=library, versions={"producer": producer})
+
+
+def saved(*nodes, name="in.pb"):
+    """Write a graph into the working folder, and return the file's name."""
+    Path(name).write_bytes(graph_def(*nodes).SerializeToString())
+    return name
 
 
 def load(*nodes, **options):
@@ -128,6 +159,27 @@ def transformed(source, pipeline, **options):
     module = gx.load(source)
     gx.transform(module, pipeline, **options)
     return module
+
+
+def applied(source, step, **options):
+    """The module after one pass, and that pass's report."""
+    module = gx.load(source)
+    [report] = gx.transform(module, step, **options).passes
+    return module, report
+
+
+def op_counts(source):
+    """How many nodes of each op there are in a module, or in anything that loads as one. Functions count too."""
+    return Counter(n.op for n in (source if isinstance(source, gx.Module) else gx.load(source)).nodes())
+
+
+def ops_of(source):
+    return set(op_counts(source))
+
+
+def node_defs(message):
+    """The nodes of a GraphDef and of its functions."""
+    return [*message.node, *(n for body in message.library.function for n in body.node_def)]
 
 
 def show(graph):

@@ -1,17 +1,28 @@
 import pickle
 
 import pytest
-from click.testing import CliRunner
 from hypothesis import given
 
 import graphxform as gx
-from graphxform.cli import main
 from graphxform.compat import TransformGraph
 from graphxform.pipeline.ignore_errors import IgnoreErrors
 from graphxform.pipeline.old_names import UNSUPPORTED
 from graphxform.pipeline.parser import resolve_pipeline
 from tests.strategies import graph_defs
-from tests.support import TESTDATA, GraphDef, call, const, graph_def, op, placeholder, shapes, show, transformed, unary
+from tests.support import (
+    TESTDATA,
+    GraphDef,
+    call,
+    const,
+    graph_def,
+    invoke,
+    op,
+    placeholder,
+    shapes,
+    show,
+    transformed,
+    unary,
+)
 
 TRANSFORMS = [
     "add_default_attributes",
@@ -150,7 +161,7 @@ def test_a_lenient_step_can_go_to_a_worker():
 
 def transform_graph(target, *flags, source=TESTDATA / "classifier.pb", transforms="obfuscate_names"):
     arguments = [f"--in_graph={source}", f"--out_graph={target}", *flags, f"--transforms={transforms}"]
-    return CliRunner().invoke(main, ["transform_graph", *arguments])
+    return invoke("transform_graph", *arguments)
 
 
 @pytest.mark.parametrize(
@@ -180,4 +191,4 @@ def test_a_failure_writes_nothing(tmp_path, options, status, message):
 
 
 def test_the_manual_knows_the_old_names():
-    assert CliRunner().invoke(main, ["passes", "add_default_attributes"]).output.startswith("add-default-attrs")
+    assert invoke("passes", "add_default_attributes").output.startswith("add-default-attrs")

@@ -3,19 +3,18 @@
 import hashlib
 import random
 import shutil
+from functools import partial
 
 import pytest
-from click.testing import CliRunner
 
 import graphxform as gx
 from graphxform import wire
 from graphxform.batch.job import Job
-from graphxform.cli import main
 from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.messages import message_class
 from graphxform.formats.sorted_table import checksum, decompress_snappy
 from tests.batch.support import GRAPH, contents, make_tree, write
-from tests.support import F32, TESTDATA, load, node, op, shape
+from tests.support import F32, TESTDATA, invoke, load, node, op, shape
 
 KEY = "weights/.ATTRIBUTES/VARIABLE_VALUE"
 SHARD = "variables/variables.data-00000-of-00001"
@@ -26,8 +25,7 @@ def model(tmp_path):
     return shutil.copytree(TESTDATA / "saved_model", tmp_path / "model")
 
 
-def command(*arguments):
-    return CliRunner().invoke(main, ["convert", *map(str, arguments)])
+command = partial(invoke, "convert")
 
 
 def signature(module, name="serving_default"):

@@ -8,8 +8,25 @@ import pytest
 
 import graphxform as gx
 from graphxform.analysis.analyses import Analyses
-from tests.support import F32, I32, arg, array, call, const, function, graph_def, node, op, placeholder, shape, shapes
-from tests.test_targets import chain, ops_of, run, saved
+from tests.support import (
+    F32,
+    I32,
+    arg,
+    array,
+    call,
+    chain,
+    const,
+    function,
+    graph_def,
+    invoke,
+    node,
+    op,
+    ops_of,
+    placeholder,
+    saved,
+    shape,
+    shapes,
+)
 
 pytestmark = pytest.mark.usefixtures("scratch_checkout")
 
@@ -56,12 +73,12 @@ def test_the_converter_does_not_overwrite_its_input():
 def test_tf2onnx_is_not_given_text():
     [outcome] = gx.convert(saved(*chain("Sin")), "out.pbtxt", runtime="onnx")
     for command in (outcome.next_command, gx.check("out.pbtxt", runtime="onnx").models[0].target.command):
-        assert "tf2onnx.convert --graphdef out.onnx.pb" in run(*shlex.split(command)[1:]).stdout
+        assert "tf2onnx.convert --graphdef out.onnx.pb" in invoke(*shlex.split(command)[1:]).stdout
 
 
 def advised_cut(*arguments):
     """The options of the cut that a refused conversion advises."""
-    lines = [line for line in run(*arguments).stdout.splitlines() if "a cut" in line]
+    lines = [line for line in invoke(*arguments).stdout.splitlines() if "a cut" in line]
     return shlex.split(lines[0].partition(":")[2]) if lines else None
 
 
@@ -90,30 +107,30 @@ def test_a_cut_inside_a_call_can_be_followed(ops, is_packed):
     gx.save(gx.pack(module) if is_packed else module, source)
     arguments = ["convert", source, "out.pb", "--target", "onnx"]
     cut = advised_cut(*arguments)
-    assert cut[1].startswith("c/n") and run(*arguments, *cut).exit_code == 0 and "Digamma" not in ops_of("out.pb")
-    assert "next: graphxform convert" in run("check", source, "--target", "onnx", *cut).stdout
+    assert cut[1].startswith("c/n") and invoke(*arguments, *cut).exit_code == 0 and "Digamma" not in ops_of("out.pb")
+    assert "next: graphxform convert" in invoke("check", source, "--target", "onnx", *cut).stdout
 
 
 def test_a_cut_can_be_given_the_shape_that_it_is_asked_for():
     resize = [const("size", 4, 4, dtype=I32), op("y", "ResizeArea", "n0", "size")]
     source = saved(*chain("Digamma", "Sin", sizes=(1, None, None, 3))[:2], *resize)
     arguments = ["convert", source, "out.pb", "--target", "openvino", "--inputs", "n0"]
-    assert "fix the shape of 'n0' with --input-shape" in run(*arguments).stderr
-    assert "n0:0[1,8,8,3]" in run(*arguments, "--input-shape", "n0=1,8,8,3").stdout
+    assert "fix the shape of 'n0' with --input-shape" in invoke(*arguments).stderr
+    assert "n0:0[1,8,8,3]" in invoke(*arguments, "--input-shape", "n0=1,8,8,3").stdout
 
 
 def test_check_takes_a_signature():
     gx.save(gx.pack(gx.load(saved(*chain("Erfc"))), signature="predict"), "models/one")
-    result = run("check", "models", "--target", "onnx", "--signature", "other")
+    result = invoke("check", "models", "--target", "onnx", "--signature", "other")
     assert "no signature 'other'" in result.stdout and "would not load" not in result.stdout
-    result = run("check", "models/one", "--target", "onnx", "--signature", "predict")
-    assert run(*shlex.split(result.stdout.splitlines()[-1])[2:]).exit_code == 0
+    result = invoke("check", "models/one", "--target", "onnx", "--signature", "predict")
+    assert invoke(*shlex.split(result.stdout.splitlines()[-1])[2:]).exit_code == 0
 
 
 def test_check_gives_the_next_command_for_the_only_model_of_a_folder():
     Path("models").mkdir()
     saved(*chain("Sin"), name="models/a.pb")
-    assert "next: ovc models/a.pb" in run("check", "models", "--target", "openvino").stdout
+    assert "next: ovc models/a.pb" in invoke("check", "models", "--target", "openvino").stdout
 
 
 def test_an_input_pipeline_goes_for_tflite():
@@ -126,8 +143,8 @@ def test_tflite_asks_for_the_channels_of_an_image(sizes):
     conv = op("y", "Conv2D", "x", "w", strides=[1, 1, 1, 1], padding="SAME")
     source = saved(placeholder("x", F32, sizes), array("w", np.ones((1, 1, 3, 2), np.float32)), conv)
     arguments = ["convert", source, "out.pb", "--target", "tflite"]
-    assert "fix the shape of 'x' with --input-shape" in run(*arguments).stderr
-    assert run(*arguments, "--input-shape", "x=?,?,?,3").exit_code == 0
+    assert "fix the shape of 'x' with --input-shape" in invoke(*arguments).stderr
+    assert invoke(*arguments, "--input-shape", "x=?,?,?,3").exit_code == 0
 
 
 def test_a_chain_of_divisions_is_judged_in_one_walk(monkeypatch):

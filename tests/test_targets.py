@@ -8,36 +8,31 @@ import numpy as np
 import pytest
 
 import graphxform as gx
-from graphxform.cli import main
 from graphxform.targets.registry import find_target
 from graphxform.targets.runtimes import BUILT_IN
-from tests.support import F32, I32, array, const, graph_def, load, node, op, placeholder, runner, show
+from tests.support import (
+    F32,
+    I32,
+    applied,
+    array,
+    chain,
+    const,
+    graph_def,
+    invoke,
+    load,
+    node,
+    op,
+    ops_of,
+    placeholder,
+    saved,
+    show,
+)
 
 pytestmark = pytest.mark.usefixtures("scratch_checkout")
 
 
-def run(*arguments):
-    return runner().invoke(main, arguments, catch_exceptions=False)
-
-
-def chain(*ops, sizes=(2, 3)):
-    """`x`, and then one node for each op, of which the last is `y`."""
-    names = ["x", *(f"n{index}" for index in range(len(ops) - 1)), "y"]
-    return [placeholder("x", F32, list(sizes)), *map(op, names[1:], ops, names)]
-
-
-def saved(*nodes, name="in.pb"):
-    Path(name).write_bytes(graph_def(*nodes).SerializeToString())
-    return name
-
-
 def legalized(nodes, target):
-    module = load(*nodes)
-    return module, gx.transform(module, f"legalize-ops(target={target})").passes[0]
-
-
-def ops_of(source):
-    return {n.op for n in (source if isinstance(source, gx.Module) else gx.load(source)).nodes()}
+    return applied(graph_def(*nodes), f"legalize-ops(target={target})")
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -106,7 +101,7 @@ def test_a_lossy_way_out_is_reported():
 
 
 def test_convert_ends_with_the_next_command():
-    result = run("convert", saved(*chain("Erfc", sizes=(None, 3))), "my model.pb", "--target", "ONNX")
+    result = invoke("convert", saved(*chain("Erfc", sizes=(None, 3))), "my model.pb", "--target", "ONNX")
     assert result.exit_code == 0 and "Erfc" not in ops_of("my model.pb")
     words = shlex.split(result.stdout.splitlines()[-1].removeprefix("next: "))
     assert dict(zip(words[3::2], words[4::2], strict=True)) == {
@@ -120,19 +115,19 @@ def test_convert_ends_with_the_next_command():
 
 def test_a_saved_model_is_frozen_for_a_target():
     gx.convert(saved(*chain("Relu")), "packed", "none", to="saved-model")
-    result = run("convert", "packed", "out.pb", "--target", "tflite", "--json")
+    result = invoke("convert", "packed", "out.pb", "--target", "tflite", "--json")
     assert "--input_arrays=x --output_arrays=y --input_shapes=2,3" in json.loads(result.stdout)["next"]
-    run("convert", "testdata/saved_model", "cpu.pb", "--target", "tensorflow-cpu")
+    invoke("convert", "testdata/saved_model", "cpu.pb", "--target", "tensorflow-cpu")
     assert gx.load("cpu.pb").graph["weights"].op == "Const"
 
 
 def test_what_is_left_is_named_and_needs_a_flag():
     arguments = ["convert", saved(*chain("Relu", "Tanh", "Sin", "Digamma")), "out.pb", "--target", "tflite"]
-    result = run(*arguments)
+    result = invoke(*arguments)
     assert result.exit_code == 1 and not Path("out.pb").exists()
     assert "'y': tflite has no Digamma; Flex ops" in result.stderr and "--outputs n2" in result.stdout
-    assert run(*arguments, "--allow-unsupported").exit_code == 0 and "Digamma" in ops_of("out.pb")
-    assert run(*arguments, "--outputs", "n2").exit_code == 0
+    assert invoke(*arguments, "--allow-unsupported").exit_code == 0 and "Digamma" in ops_of("out.pb")
+    assert invoke(*arguments, "--outputs", "n2").exit_code == 0
 
 
 def test_a_missing_shape_is_asked_for():
@@ -142,8 +137,8 @@ def test_a_missing_shape_is_asked_for():
         op("y", "ResizeArea", "x", "size"),
     ]
     arguments = ["convert", saved(*nodes), "out.pb", "--target", "openvino"]
-    assert "fix the shape of 'x' with --input-shape" in run(*arguments).stderr
-    assert run(*arguments, "--input-shape", "x=1,8,8,3").exit_code == 0
+    assert "fix the shape of 'x' with --input-shape" in invoke(*arguments).stderr
+    assert invoke(*arguments, "--input-shape", "x=1,8,8,3").exit_code == 0
 
 
 def test_a_tree_goes_on_past_a_refused_model():
@@ -151,17 +146,17 @@ def test_a_tree_goes_on_past_a_refused_model():
     saved(*chain("Digamma"), name="models/a.pb")
     saved(*chain("Erfc"), name="models/b.pb")
     for _ in range(2):  # a refusal is not taken for work done
-        assert run("convert", "models", "out", "--target", "onnx", "--resume", "--jobs", "1").exit_code == 1
+        assert invoke("convert", "models", "out", "--target", "onnx", "--resume", "--jobs", "1").exit_code == 1
     assert [path.name for path in Path("out").glob("*.pb")] == ["b.pb"]
 
 
 def test_check_leads_to_a_model_that_passes_it():
-    result = run("check", saved(*chain("Erfc", sizes=(None, 3))), "--target", "onnx", "--input-shape", "x=1,3")
+    result = invoke("check", saved(*chain("Erfc", sizes=(None, 3))), "--target", "onnx", "--input-shape", "x=1,3")
     assert (
         result.exit_code == 1 and "onnx would refuse it" in result.stdout and "'y': onnx has no Erfc" in result.stdout
     )
-    assert run(*shlex.split(result.stdout.splitlines()[-1])[2:]).exit_code == 0
-    again = run("check", "in.onnx.pb", "--target", "onnx")
+    assert invoke(*shlex.split(result.stdout.splitlines()[-1])[2:]).exit_code == 0
+    again = invoke("check", "in.onnx.pb", "--target", "onnx")
     assert again.exit_code == 0 and "onnx would take it" in again.stdout and "x:0[1,3]" in again.stdout
 
 
@@ -194,7 +189,7 @@ def test_check_takes_a_tree_with_a_saved_model():
 )
 def test_wrong_usage(arguments, message):
     saved(*chain("Relu"))
-    result = run(*arguments.split())
+    result = invoke(*arguments.split())
     assert result.exit_code == 2 and message in result.stderr
 
 

@@ -6,30 +6,19 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import pytest
-from click.testing import CliRunner
 from distributed import LocalCluster
 
 import graphxform as gx
 from graphxform.batch.pool import WorkerPool
-from graphxform.cli import main
-from tests.batch.support import MODELS, STATE, KillWorker, contents, having, make_tree, write
-from tests.support import TESTDATA
+from tests.batch.support import MODELS, STATE, KillWorker, contents, having, write
+from tests.support import TESTDATA, invoke
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals, limits and terminals")
 
 COMMAND = [sys.executable, "-m", "graphxform", "convert"]
-
-
-@pytest.fixture
-def tree(tmp_path):
-    return make_tree(tmp_path / "tree")
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
 
 
 @pytest.fixture
@@ -38,8 +27,7 @@ def expected(tree, tmp_path):
     return contents(tmp_path / "expected")
 
 
-def run(*arguments):
-    return CliRunner().invoke(main, ["convert", *map(str, arguments)], catch_exceptions=False)
+run = partial(invoke, "convert")
 
 
 @pytest.mark.parametrize(

@@ -12,22 +12,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import graphxform as gx
-from graphxform.cli import main
 from graphxform.formats.files import write_atomically
 from tests.batch.support import STATE, contents, make_saved_model, make_tree, write
+from tests.support import invoke
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs links, permissions and signals")
 WEIGHTS = "variables/variables.data-00000-of-00001"
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def folder(scratch_folder):
     populate()
-    return tmp_path
+    return scratch_folder
 
 
 def populate():
@@ -43,7 +41,7 @@ def populate():
 
 
 def run(line):
-    return CliRunner().invoke(main, ["convert", *line.split()], catch_exceptions=False)
+    return invoke("convert", *line.split())
 
 
 def everything():
@@ -132,7 +130,7 @@ def test_in_place_keeps_the_other_message():
 
 def test_the_old_tools_command_may_write_onto_its_input():
     flags = ["--in_graph=tree/a.pb", "--out_graph=tree/a.pb", "--outputs=pool", "--transforms=prune"]
-    assert CliRunner().invoke(main, ["transform_graph", *flags]).exit_code == 0
+    assert invoke("transform_graph", *flags).exit_code == 0
     assert [name in gx.load("tree/a.pb").graph for name in ("pool", "logits")] == [True, False]
 
 

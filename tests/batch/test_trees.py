@@ -1,17 +1,7 @@
 import pytest
 
 import graphxform as gx
-from tests.batch.support import GRAPH, MODELS, STATE, contents, having, make_saved_model, make_tree, write
-
-
-@pytest.fixture
-def tree(tmp_path):
-    return make_tree(tmp_path / "tree")
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
+from tests.batch.support import GRAPH, MODELS, STATE, contents, having, make_saved_model, write
 
 
 def test_every_model_is_found_and_mirrored_with_what_belongs_to_it(tree, out):

@@ -10,21 +10,18 @@ import tracemalloc
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from google.protobuf import text_format
 from hypothesis import given
 from hypothesis import strategies as st
 
 import graphxform as gx
-from graphxform.cli import main
 from graphxform.formats.messages import message_class
 from tests.batch.support import GRAPH, contents, make_tree, meta_graph, write
-from tests.support import arg, call, function, graph_def, op, placeholder
+from tests.support import arg, call, function, graph_def, invoke, op, placeholder
 
 
 @pytest.fixture(autouse=True)
-def tree(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def tree(scratch_folder):
     write(Path("in.pb"), GRAPH.SerializeToString())
     meta = meta_graph("serve")
     meta.signature_def["default"].outputs["scores"].name = "y:0"
@@ -35,10 +32,6 @@ def tree(tmp_path, monkeypatch):
 
 def save_meta_graph(meta):
     write(Path("m/saved_model.pb"), message_class("SavedModel")(meta_graphs=[meta]).SerializeToString())
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
 def process(*arguments, **options):
@@ -65,7 +58,7 @@ def test_an_exclusion_may_be_a_plain_name_and_leaves_saved_models_in(tree, glob)
 
 
 def test_a_glob_that_matches_nothing_gets_a_warning():
-    result = run("convert", "tree", "o", "-j1", "--dry-run", "--exclude", "tree/a.pb,b.pb", "--exclude", "served")
+    result = invoke("convert", "tree", "o", "-j1", "--dry-run", "--exclude", "tree/a.pb,b.pb", "--exclude", "served")
     assert [line for line in result.output.splitlines() if "Warning" in line] == [
         "Warning: nothing in tree matches 'b.pb'"
     ]
@@ -82,20 +75,20 @@ def test_shapes(shape):
 
 @pytest.mark.parametrize("container", ["saved_model", "SavedModel", "saved-model"])
 def test_containers(container):
-    assert (run("convert", "in.pb", "o", "--to", container).exit_code, gx.load("o").tags) == (0, gx.load("m").tags)
+    assert (invoke("convert", "in.pb", "o", "--to", container).exit_code, gx.load("o").tags) == (0, gx.load("m").tags)
 
 
 def test_a_quoted_home(monkeypatch):
     monkeypatch.setenv("HOME", str(Path("tree").absolute()))
-    assert run("convert", "~/a.pb", "~/b.pb", "--report", "~/log").exit_code == 0
-    assert run("diff", "~/b.pb", "tree/b.pb").exit_code == 0
+    assert invoke("convert", "~/a.pb", "~/b.pb", "--report", "~/log").exit_code == 0
+    assert invoke("diff", "~/b.pb", "tree/b.pb").exit_code == 0
     assert (Path("tree/log").exists(), Path("~").exists()) == (True, False)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs /dev/stdin")
 def test_standard_input_and_output():
     result = process("convert", "-", "-", input=Path("in.pb").read_bytes())
-    run("convert", "in.pb", "out.pb")
+    invoke("convert", "in.pb", "out.pb")
     assert (result.stdout, result.stderr.splitlines()[-1]) == (Path("out.pb").read_bytes(), b"wrote -")
     for source in ("m", shutil.make_archive("m", "zip", "m")):
         assert "scores" in gx.load(process("convert", source, "-").stdout).graph
@@ -103,11 +96,11 @@ def test_standard_input_and_output():
 
 @pytest.mark.parametrize("name", ["scores", "scores:0"])
 def test_signature_keys_are_names(name):
-    assert run("convert", "m", "f.pb", "--outputs", name).exit_code == 0
+    assert invoke("convert", "m", "f.pb", "--outputs", name).exit_code == 0
     assert "scores" in gx.load("f.pb").graph
-    assert run("convert", "m", "o", "--outputs", name, "--keep", name).exit_code == 0
-    assert run("convert", "m", "g.pb", "--keep", name).exit_code == 0
-    assert "Relu" in run("draw", "m", "--around", name).stdout
+    assert invoke("convert", "m", "o", "--outputs", name, "--keep", name).exit_code == 0
+    assert invoke("convert", "m", "g.pb", "--keep", name).exit_code == 0
+    assert "Relu" in invoke("draw", "m", "--around", name).stdout
     assert gx.inspect("m", node=name).name == "y"
 
 
@@ -125,7 +118,7 @@ def test_an_input_that_the_outputs_do_not_read_is_said_to_be_that():
     meta = message_class("MetaGraphDef")(meta_info_def={"tags": ["train"]})
     meta.graph_def.MergeFromString(graph_def(*GRAPH.node, placeholder("labels")).SerializeToString())
     write(Path("model.meta"), meta.SerializeToString())
-    result = run("convert", "model.meta", "f.pb", "--to", "graphdef", "--inputs", "labels", "--outputs", "y")
+    result = invoke("convert", "model.meta", "f.pb", "--to", "graphdef", "--inputs", "labels", "--outputs", "y")
     assert (result.exit_code, "the outputs do not read 'labels'" in result.output) == (2, True)
 
 
@@ -146,7 +139,7 @@ def test_inspect_takes_a_glob():
 
 @pytest.mark.parametrize(("name", "warns"), [("o.tflite", True), ("o.ONNX", True), ("o.json", True), ("o.bin", False)])
 def test_a_target_named_like_another_format(name, warns):
-    assert ("still a TensorFlow GraphDef" in run("convert", "in.pb", name).output) == warns
+    assert ("still a TensorFlow GraphDef" in invoke("convert", "in.pb", name).output) == warns
 
 
 def test_a_name_that_the_terminal_cannot_spell():
@@ -159,7 +152,7 @@ def test_check_warns_of_an_asset_outside_the_model(name):
     meta = meta_graph("serve")
     meta.asset_file_def.add(filename=name, tensor_info={"name": "x:0"})
     save_meta_graph(meta)
-    result = run("check", "m")
+    result = invoke("check", "m")
     assert (result.exit_code, "outside the model's folder" in result.output) == (0, True)
 
 
@@ -169,7 +162,7 @@ def test_running_out_of_memory_gets_one_line(monkeypatch, command):
         raise MemoryError
 
     monkeypatch.setattr("graphxform.formats.source.identify", exhaust)
-    result = run(*command)
+    result = invoke(*command)
     assert (result.exit_code, result.output.count("\n"), "out of memory" in result.output) == (1, 1, True)
 
 
@@ -206,8 +199,8 @@ def test_long_strings_are_read_as_protobuf_reads_them(parts, shift):
 def test_the_command_that_mends_many_names_is_short_and_works():
     nodes = [op(f"layer {i}", "Relu", f"layer {i - 1}" if i else "x") for i in range(300)]
     write(Path("in.pb"), graph_def(placeholder("x"), op("layer_7", "Tanh", "x"), *nodes).SerializeToString())
-    command = json.loads(run("check", "in.pb", "--json").stdout)["models"][0]["command"]
-    assert (len(command) < 100, run(*shlex.split(command)[1:]).exit_code) == (True, 0)
+    command = json.loads(invoke("check", "in.pb", "--json").stdout)["models"][0]["command"]
+    assert (len(command) < 100, invoke(*shlex.split(command)[1:]).exit_code) == (True, 0)
     assert gx.check("mended.in.pb")
     assert (gx.load("mended.in.pb").graph["layer_7"].op, len(gx.load("mended.in.pb").graph)) == ("Tanh", 302)
 
@@ -222,5 +215,5 @@ def test_a_saved_model_is_cut_at_a_layer_inside_a_function(name):
         graph_def(placeholder("x"), call("y", "f", "x"), functions=[body]).SerializeToString()
     )
     save_meta_graph(meta)
-    assert run("convert", "m", "f.pb", "--outputs", name, "-p", "deploy").exit_code == 0
+    assert invoke("convert", "m", "f.pb", "--outputs", name, "-p", "deploy").exit_code == 0
     assert [(node.name, node.op) for node in gx.load("f.pb").graph] == [("x", "Placeholder"), ("dense/Tanh", "Tanh")]

@@ -5,30 +5,24 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 
 import graphxform as gx
-from graphxform.cli import main
-from tests.support import F32, TESTDATA, graph_def, node, op, placeholder, shape
+from tests.batch.support import contents
+from tests.support import F32, TESTDATA, graph_def, invoke, node, op, placeholder, shape
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    shutil.copy(TESTDATA / "classifier.pb", tmp_path / "in.pb")
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+def folder(scratch_folder):
+    shutil.copy(TESTDATA / "classifier.pb", scratch_folder / "in.pb")
+    return scratch_folder
 
 
 def files(folder):
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return sorted(contents(folder))
 
 
 def test_the_default_is_the_standard_pipeline():
-    result = run("convert", "in.pb", "out.pb")
+    result = invoke("convert", "in.pb", "out.pb")
     heads = [line.partition(":")[0] for line in result.stdout.splitlines() if not line.startswith(" ")]
     assert heads == ["consolidate-attrs", "legalize-types", "wrap-islands", "wrote out.pb"]
     assert (result.exit_code, len(gx.load("out.pb").functions)) == (0, 2)
@@ -36,7 +30,7 @@ def test_the_default_is_the_standard_pipeline():
 
 def test_json_says_the_same_for_programs():
     report = json.loads(
-        run("convert", "in.pb", "out.pb", "--json", "--outputs", "logits:0,loss", "--keep", "po*").stdout
+        invoke("convert", "in.pb", "out.pb", "--json", "--outputs", "logits:0,loss", "--keep", "po*").stdout
     )
     assert (report["status"], report["passes"][2]["changes"]["islands made"]) == ("converted", 2)
     assert {"logits", "loss", "pool"} <= {n.name for n in gx.load("out.pb").graph}
@@ -44,7 +38,7 @@ def test_json_says_the_same_for_programs():
 
 def test_the_target_picks_the_form(folder):
     for source, target in [("in.pb", "a.pbtxt"), ("a.pbtxt", "b.graph"), ("b.graph", "c.pb"), ("c.pb", "new/")]:
-        assert run("convert", source, target, "-p", "none").exit_code == 0
+        assert invoke("convert", source, target, "-p", "none").exit_code == 0
     assert (folder / "b.graph").read_text().startswith("node {")
     assert (folder / "new/c.pb").read_bytes() == (folder / "in.pb").read_bytes()
 
@@ -64,7 +58,7 @@ def test_the_target_picks_the_form(folder):
     ],
 )
 def test_a_failure_is_one_line_and_leaves_nothing(folder, arguments, status, message):
-    result = run("convert", *arguments)
+    result = invoke("convert", *arguments)
     [line] = result.output.splitlines()
     assert (result.exit_code, message in line) == (status, True)
     assert files(folder) == ["in.pb"]
@@ -72,7 +66,7 @@ def test_a_failure_is_one_line_and_leaves_nothing(folder, arguments, status, mes
 
 
 def test_allow_invalid_writes_a_retyped_graph():
-    assert run("convert", "in.pb", "out.pb", "-p", "legalize-types(mode=retype)", "--allow-invalid").exit_code == 0
+    assert invoke("convert", "in.pb", "out.pb", "-p", "legalize-types(mode=retype)", "--allow-invalid").exit_code == 0
     assert gx.load("out.pb").graph["conv1/weights"].attrs["T"] == gx.DType.uint8
 
 
@@ -81,23 +75,23 @@ def test_a_tree_ends_with_a_summary_and_fails_if_any_model_does(folder):
     shutil.copy(TESTDATA / "dataflow.pbtxt", folder / "sub dir/text.pb")
     (folder / "model.frozen").write_bytes((folder / "in.pb").read_bytes()[:-40])
     (folder / "config.yaml").write_text("version: 3")
-    result = run("convert", ".", "out")
+    result = invoke("convert", ".", "out")
     assert (result.exit_code, "Error: model.frozen: " in result.output) == (1, True)
     assert result.output.endswith("2 converted, 1 failed, 1 other file skipped\n")
     assert (folder / "out/sub dir/text.pb").read_text().startswith("node {")
-    counts = json.loads(run("convert", ".", "out", "--json", "--resume").stdout.splitlines()[-1])
+    counts = json.loads(invoke("convert", ".", "out", "--json", "--resume").stdout.splitlines()[-1])
     assert (counts["up-to-date"], counts["failed"], len(counts["models"])) == (2, 1, 4)
 
 
 def test_a_folder_without_graphs_is_an_error(folder):
     (folder / "empty").mkdir()
-    result = run("convert", "empty", "out")
+    result = invoke("convert", "empty", "out")
     assert (result.exit_code, "no graph" in result.output) == (1, True)
 
 
 def test_names_cannot_act_on_the_terminal(folder):
     (folder / "odd.pb").write_bytes(graph_def(node("a\x1b[2J", "Mystery")).SerializeToString())
-    output = CliRunner().invoke(main, ["convert", "odd.pb", "out.pb"], color=True).output
+    output = invoke("convert", "odd.pb", "out.pb", color=True).output
     assert "\x1b" not in output
     assert r"a\x1b[2J" in output
 
@@ -112,26 +106,26 @@ def test_the_same_input_gives_the_same_bytes_in_any_process(folder):
 
 
 def test_passes_lists_every_pass_with_its_options():
-    listing = run("passes").stdout
+    listing = invoke("passes").stdout
     assert "legalize-types (exact)" in listing
     assert "mode=bridge (bridge or retype)" in listing
     assert "standard (preset)" in listing
-    assert "An island runs all or nothing" in run("passes", "wrap_islands").stdout
-    assert run("passes", "nothing-like-it").exit_code == 2
+    assert "An island runs all or nothing" in invoke("passes", "wrap_islands").stdout
+    assert invoke("passes", "nothing-like-it").exit_code == 2
 
 
 @pytest.mark.parametrize("flag", ["-p", "--outputs"])
 def test_an_empty_value_is_wrong_usage(flag):
-    assert run("convert", "in.pb", "out.pb", flag, "").exit_code == 2
+    assert invoke("convert", "in.pb", "out.pb", flag, "").exit_code == 2
 
 
 def test_a_folder_of_one_version_goes_to_a_file_and_one_of_two_is_refused():
     shutil.copytree(TESTDATA / "saved_model", "served/1")
-    assert run("convert", "served", "out.pb", "-p", "none").exit_code == 0
+    assert invoke("convert", "served", "out.pb", "-p", "none").exit_code == 0
     assert "scores" in gx.load("out.pb").graph
-    assert "within it, try '1'" in run("inspect", "served").output
+    assert "within it, try '1'" in invoke("inspect", "served").output
     shutil.copytree(TESTDATA / "saved_model", "served/2")
-    result = run("convert", "served", "other.pb")
+    result = invoke("convert", "served", "other.pb")
     assert result.exit_code == 1 and "'1', '2'" in result.output and not os.path.exists("other.pb")
 
 
@@ -144,12 +138,12 @@ def test_a_folder_of_one_version_goes_to_a_file_and_one_of_two_is_refused():
 )
 def test_the_report_says_what_will_not_run(folder, odd, remark):
     (folder / "in.pb").write_bytes(graph_def(placeholder("x"), odd).SerializeToString())
-    output = run("convert", "in.pb", "out.pb", "-p", "deploy", "--to", "graphdef").stdout
+    output = invoke("convert", "in.pb", "out.pb", "-p", "deploy", "--to", "graphdef").stdout
     assert remark in output and output.count("remove-identities") == 1
 
 
 def test_a_name_inside_an_island_and_a_needless_signature_are_explained():
-    run("convert", "in.pb", "wrapped.pb")
-    assert "inside an island" in run("convert", "wrapped.pb", "out.pb", "--inputs", "pool").output
-    result = run("convert", str(TESTDATA / "saved_model"), "out", "--to", "saved-model", "--signature", "s")
+    invoke("convert", "in.pb", "wrapped.pb")
+    assert "inside an island" in invoke("convert", "wrapped.pb", "out.pb", "--inputs", "pool").output
+    result = invoke("convert", str(TESTDATA / "saved_model"), "out", "--to", "saved-model", "--signature", "s")
     assert result.exit_code == 2 and "keeps its signatures" in result.output

@@ -1,14 +1,14 @@
+from functools import partial
+
 import pytest
 
 import graphxform as gx
-from graphxform.cli import main
-from tests.support import TESTDATA, runner
+from tests.support import TESTDATA, invoke
 
 CLASSIFIER = str(TESTDATA / "classifier.pb")
 
 
-def mlir(*arguments):
-    return runner().invoke(main, ["mlir", *arguments])
+mlir = partial(invoke, "mlir")
 
 
 def test_no_passes_run_by_default():

@@ -16,8 +16,7 @@ in_each_format = pytest.mark.parametrize("kind", ["zip", "gztar", "tar"])
 
 
 @pytest.fixture(autouse=True)
-def tree(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def tree(scratch_folder):
     return make_tree(Path("tree"))
 
 

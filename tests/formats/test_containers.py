@@ -4,7 +4,8 @@ import pytest
 
 import graphxform as gx
 from graphxform.formats.messages import message_class
-from tests.support import QUINT8, TESTDATA, graph_def, node, op, placeholder, unary
+from tests.batch.support import contents
+from tests.support import QUINT8, TESTDATA, graph_def, node, op, placeholder, transformed, unary
 
 PIPELINES = ["standard", "infer-shapes(annotate=true) tie-dynamic-shapes", "standard unwrap-islands"]
 
@@ -47,9 +48,7 @@ def saved_model(*tag_sets):
 
 
 def converted(source, pipeline):
-    module = gx.load(source)
-    gx.transform(module, pipeline)
-    return gx.to_meta_graph_def(module)
+    return gx.to_meta_graph_def(transformed(source, pipeline))
 
 
 ASSET = {"filename": "words.txt", "tensor_info": {"name": "named:0"}}
@@ -211,21 +210,17 @@ def test_a_meta_graph_file_round_trips(tmp_path, text):
     assert type(source).FromString(converted(tmp_path / "model.meta", "none").SerializeToString()) == source
 
 
-def files(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 def test_an_unchanged_saved_model_keeps_every_byte_and_its_fingerprint(tmp_path):
     gx.save(gx.load(TESTDATA / "saved_model"), tmp_path)
-    assert "fingerprint.pb" in files(tmp_path)
-    assert files(tmp_path) == files(TESTDATA / "saved_model")
+    assert "fingerprint.pb" in contents(tmp_path)
+    assert contents(tmp_path) == contents(TESTDATA / "saved_model")
 
 
 def test_a_change_of_the_same_size_drops_the_fingerprint(tmp_path):
     module = gx.load(TESTDATA / "saved_model")
     module.tags = ("train",)
     gx.save(module, tmp_path)
-    assert "fingerprint.pb" not in files(tmp_path)
+    assert "fingerprint.pb" not in contents(tmp_path)
     assert gx.load(tmp_path).tags == ("train",)
 
 
@@ -234,7 +229,7 @@ def test_a_changed_saved_model_keeps_its_variables_and_assets(tmp_path, text):
     module = gx.load(TESTDATA / "saved_model")
     gx.transform(module)
     gx.save(module, tmp_path, text=text)
-    expected, written = files(TESTDATA / "saved_model"), files(tmp_path)
+    expected, written = contents(TESTDATA / "saved_model"), contents(tmp_path)
     del (
         expected["fingerprint.pb"],
         expected["saved_model.pb"],

@@ -8,19 +8,17 @@ import tarfile
 import zipfile
 
 import pytest
-from click.testing import CliRunner
 from google.protobuf import text_format
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.op_def_pb2 import OpList
 
 import graphxform as gx
 from graphxform import wire
-from graphxform.cli import main
 from graphxform.errors import LoadError, NotAGraphError, OtherKindError
 from graphxform.formats.detect import HEAD_BYTES, identify, peek
 from graphxform.formats.form import Container, Form
 from graphxform.formats.messages import message_class
-from tests.support import GraphDef, graph_def, node, op, placeholder, unary
+from tests.support import GraphDef, graph_def, invoke, node, op, placeholder, unary
 
 GRAPH = graph_def(placeholder("x"), op("y", "Neg", "x"))
 BINARY, TEXT = GRAPH.SerializeToString(), text_format.MessageToString(GRAPH)
@@ -50,7 +48,7 @@ def tarred(data):
 
 
 def convert(source, target):
-    return CliRunner().invoke(main, ["convert", str(source), str(target), "-p", "none"], catch_exceptions=False)
+    return invoke("convert", source, target, "-p", "none")
 
 
 GOOD = {

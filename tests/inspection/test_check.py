@@ -8,15 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphxform as gx
-from graphxform.cli import main
 from graphxform.formats.messages import message_class
 from tests.inspection.faulty import CASES, after_x
 from tests.strategies import graph_defs
-from tests.support import TESTDATA, node, op, runner, shapes
-
-
-def run(*arguments):
-    return runner().invoke(main, [str(argument) for argument in arguments])
+from tests.support import TESTDATA, invoke, node, op, shapes
 
 
 @pytest.mark.parametrize(("message", "rule", "fails", "has_fix"), CASES.values(), ids=CASES)
@@ -34,7 +29,7 @@ def test_all_problems_come_at_once_and_one_command_mends_those_it_can(tmp_path):
     knots = [op(name, "Neg", source) for name, source in ("ab", "ba", "cd", "dc")]
     names = [op("_y", "Neg", "x", _class=["loc:@gone"]), op("__y", "Neg", "x"), node("z", "MyOp", "x")]
     (path := tmp_path / "my graph.pb").write_bytes(after_x(*knots, *names).SerializeToString())
-    result = run("check", path, "--json")
+    result = invoke("check", path, "--json")
     [model] = json.loads(result.stdout)["models"]
     assert (result.exit_code, model["loads"]) == (1, False)
     assert [(p["node"], p["rule"], p["severity"]) for p in model["problems"]] == [
@@ -45,17 +40,17 @@ def test_all_problems_come_at_once_and_one_command_mends_those_it_can(tmp_path):
         ("c", "cycle", "error"),
         ("z", "custom-op", "warning"),
     ]
-    assert f"to mend all errors but 2: {model['command']}" in run("check", path).stdout
-    assert run(*shlex.split(model["command"])[1:]).exit_code == 0
+    assert f"to mend all errors but 2: {model['command']}" in invoke("check", path).stdout
+    assert invoke(*shlex.split(model["command"])[1:]).exit_code == 0
     assert [p.rule for p in gx.check(tmp_path / "mended.my graph.pb").problems] == ["cycle", "cycle", "custom-op"]
 
 
 def test_a_custom_op_is_a_warning_until_it_is_described(tmp_path, scratch_registries):
     (path := tmp_path / "g.pb").write_bytes(after_x(node("y", "MyOp", "x")).SerializeToString())
     (ops := tmp_path / "ops.pbtxt").write_text("op { name: 'MyOp' input_arg { name: 'x' type: DT_INT32 } }")
-    result = run("check", path)
+    result = invoke("check", path)
     assert result.exit_code == 0 and "once its custom ops are registered" in result.stdout
-    result = run("check", path, "--op-defs", ops)
+    result = invoke("check", path, "--op-defs", ops)
     assert result.exit_code == 1 and "input 0 must be int32" in result.stdout
 
 
@@ -79,7 +74,7 @@ def test_a_tree_shows_only_the_models_with_problems(tmp_path):
     shutil.copytree(TESTDATA / "saved_model", tmp_path / "hollow/1", ignore=shutil.ignore_patterns("variables"))
     (tmp_path / "cut.pb").write_bytes((TESTDATA / "classifier.pb").read_bytes()[:1000])
     (tmp_path / "notes.txt").write_text("to do")
-    result = run("check", tmp_path)
+    result = invoke("check", tmp_path)
     assert result.exit_code == 1 and "whole" not in result.stdout
     assert "truncated" in result.stdout and "it has no weights" in result.stdout
     assert result.stdout.endswith("2 passed, 1 failed, 1 other file skipped\n")
@@ -87,16 +82,16 @@ def test_a_tree_shows_only_the_models_with_problems(tmp_path):
 
 def test_a_path_with_no_model_is_an_error(tmp_path):
     for path, cause in ((tmp_path, "no model"), (tmp_path / "absent.pb", "cannot read")):
-        result = run("check", path)
+        result = invoke("check", path)
         assert (result.exit_code, result.stdout) == (1, "") and cause in result.stderr
 
 
 def test_names_stay_text(tmp_path):
     hostile = '\x1b[2J"<b>\n'
     (path := tmp_path / "g.pb").write_bytes(after_x(node(hostile, hostile, hostile + "?")).SerializeToString())
-    result = runner().invoke(main, ["check", str(path)], color=True, env={"NO_COLOR": "1"})
+    result = invoke("check", path, color=True, env={"NO_COLOR": "1"})
     assert "\x1b" not in result.stdout and len(result.stdout.splitlines()) == 4
-    assert json.loads(run("check", path, "--json").stdout)["models"][0]["problems"][0]["node"] == hostile
+    assert json.loads(invoke("check", path, "--json").stdout)["models"][0]["problems"][0]["node"] == hostile
 
 
 def test_a_module_is_checked_as_edited_and_left_as_it_is():

@@ -2,16 +2,15 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphxform as gx
 from graphxform import diff
-from graphxform.cli.diff import diff as command
 from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.messages import message_class
 from graphxform.formats.sorted_table import checksum
@@ -25,6 +24,7 @@ from tests.support import (
     by_name,
     dims,
     graph_def,
+    invoke,
     node,
     op,
     placeholder,
@@ -36,8 +36,7 @@ CLASSIFIER, SAVED_MODEL = TESTDATA / "classifier.pb", TESTDATA / "saved_model"
 NAN = float("nan")
 
 
-def run(*arguments, **options):
-    return CliRunner().invoke(command, list(map(str, arguments)), **options)
+run = partial(invoke, "diff")
 
 
 def outline(old, new):

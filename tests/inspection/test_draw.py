@@ -6,15 +6,14 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from xml.etree import ElementTree
 
 import pytest
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphxform as gx
-from graphxform.cli.draw import draw as command
 from graphxform.errors import printable
 from tests.support import (
     F32,
@@ -25,6 +24,7 @@ from tests.support import (
     const,
     function,
     graph_def,
+    invoke,
     load,
     node,
     op,
@@ -65,8 +65,7 @@ def chain(count, name="n{}".format):
     return [placeholder("x", sizes=[2]), *(op(names[i + 1], "Relu", names[i]) for i in range(count))]
 
 
-def run(*arguments):
-    return CliRunner().invoke(command, list(map(str, arguments)))
+run = partial(invoke, "draw")
 
 
 # What a picture shows

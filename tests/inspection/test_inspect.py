@@ -4,13 +4,12 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
-from click.testing import CliRunner
 
 import graphxform as gx
 from graphxform import inspect
-from graphxform.cli.inspect import inspect as command
 from graphxform.dialect import arrays
 from graphxform.formats.messages import message_class
 from tests.support import (
@@ -25,6 +24,7 @@ from tests.support import (
     dims,
     function,
     graph_def,
+    invoke,
     node,
     op,
     placeholder,
@@ -38,8 +38,7 @@ CLASSIFIER, SAVED_MODEL = TESTDATA / "classifier.pb", TESTDATA / "saved_model"
 NASTY = 'a"<b>\x1b[31m\nc'
 
 
-def run(*arguments, **options):
-    return CliRunner().invoke(command, list(map(str, arguments)), **options)
+run = partial(invoke, "inspect")
 
 
 def names(model, key):

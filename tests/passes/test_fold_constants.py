@@ -6,6 +6,7 @@ from tests.support import (
     F32,
     I32,
     TensorProto,
+    applied,
     arg,
     const,
     dims,
@@ -27,8 +28,7 @@ A, B = const("a", 2.0), const("b", 3.0)
 
 
 def folded(*nodes, options="", functions=(), **interface):
-    module = gx.load(graph_def(*nodes, functions=functions))
-    [report] = gx.transform(module, f"fold-constants({options})", **interface).passes
+    module, report = applied(graph_def(*nodes, functions=functions), f"fold-constants({options})", **interface)
     return module.graph, report
 
 

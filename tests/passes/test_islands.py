@@ -11,6 +11,7 @@ from tests.support import (
     TESTDATA,
     AttrValue,
     GraphDef,
+    applied,
     arg,
     by_name,
     call,
@@ -30,9 +31,7 @@ CHAIN = graph_def(placeholder("x"), op("h", "Tanh", "x"), op("y", "Relu", "h"))
 
 
 def wrapped(source, **interface):
-    module = gx.load(source)
-    [report] = gx.transform(module, "wrap-islands", **interface).passes
-    return module, report
+    return applied(source, "wrap-islands", **interface)
 
 
 def islands(graph):

@@ -8,6 +8,7 @@ from tests.support import (
     QUINT8,
     RESOURCE,
     UINT8,
+    applied,
     arg,
     call,
     const,
@@ -29,9 +30,7 @@ THROUGH = graph_def(placeholder("x", QUINT8), op("h", "Identity", "x", T=QUINT8)
 
 
 def legalized(source, options="", **interface):
-    module = gx.load(source)
-    [report] = gx.transform(module, f"legalize-types({options})", **interface).passes
-    return module, report
+    return applied(source, f"legalize-types({options})", **interface)
 
 
 def dtypes(graph):

@@ -4,9 +4,24 @@ import numpy as np
 import pytest
 
 import graphxform as gx
-from tests.support import BOOL, F32, I32, arg, array, const, func, function, graph_def, node, op, placeholder
+from tests.support import (
+    BOOL,
+    F32,
+    I32,
+    VARIANT,
+    arg,
+    array,
+    const,
+    func,
+    function,
+    graph_def,
+    node,
+    op,
+    op_counts,
+    ops_of,
+    placeholder,
+)
 
-VARIANT = gx.DType.variant
 WEIGHTS = np.arange(256, dtype=np.float32).reshape(16, 16)
 
 
@@ -65,10 +80,6 @@ def after(graph, pipeline, outputs=("y",), **names):
     return module, str(gx.transform(module, pipeline, outputs=list(outputs), **names))
 
 
-def ops(module):
-    return [n.op for n in module.nodes()]
-
-
 def weights_in(module):
     return [n for n in module.nodes() if n.op == "Const" and np.size(n.attrs["value"]) == WEIGHTS.size]
 
@@ -80,7 +91,7 @@ def element_shape(module, name):
 def test_a_spare_variable_goes_and_a_weight_moves_into_the_body():
     module, _ = after(multiplying(), "simplify-loops")
     assert [value.node.name for value in module.graph["w"].inputs] == ["w/start", "limit", "x"]
-    assert "Cos" not in ops(module)
+    assert "Cos" not in ops_of(module)
     assert [n.graph.function.name for n in weights_in(module)] == ["w_body"]
     assert module.graph["w"].attrs["output_shapes"] == [(), (), (1, 16)]
 
@@ -133,7 +144,7 @@ def test_a_list_keeps_a_shape_that_is_not_proved(graph):
 )
 def test_any_counter_is_followed_and_weights_are_not_copied(counting, trips):
     module, _ = after(multiplying(**counting), "simplify-loops unroll-loops")
-    assert ops(module).count("MatMul") == trips
+    assert op_counts(module)["MatMul"] == trips
     assert len(weights_in(module)) == min(trips, 1)
     assert not module.functions
 
@@ -144,12 +155,12 @@ def test_a_weight_that_waits_for_each_iteration_is_not_copied():
     nodes, functions = loop("w", [("h", F32, "x", "m:product:0")], body)
     head = [placeholder("x", sizes=[1, 16]), const("limit", 3, dtype=I32)]
     module, _ = after(graph_def(*head, *nodes, op("y", "Sin", "w:2"), functions=functions), "unroll-loops")
-    assert (ops(module).count("MatMul"), len(weights_in(module))) == (3, 1)
+    assert (op_counts(module)["MatMul"], len(weights_in(module))) == (3, 1)
 
 
 def test_lists_become_slices_and_stacks():
     module, _ = after(collecting(), "unroll-loops remove-identities")
-    assert sorted(ops(module)) == ["Identity", "Pack", "Placeholder", "Tanh", "Tanh", "Tanh", "Unpack"]
+    assert sorted(op_counts(module).elements()) == ["Identity", "Pack", "Placeholder", "Tanh", "Tanh", "Tanh", "Unpack"]
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,14 @@ from tests.support import (
     QUINT8,
     TESTDATA,
     UINT8,
+    applied,
     arg,
     const,
     function,
     graph_def,
     node,
     op,
+    ops_of,
     placeholder,
     show,
     transformed,
@@ -39,13 +41,7 @@ MIXED = graph_def(
 
 
 def lowered(source, options="", **interface):
-    module = gx.load(source)
-    [report] = gx.transform(module, f"lower-quantized({options})", **interface).passes
-    return module, report
-
-
-def ops(module):
-    return {n.op for n in module.nodes()}
+    return applied(source, f"lower-quantized({options})", **interface)
 
 
 def test_weights_stay_eight_bit_and_a_constant_range_is_worked_out():
@@ -65,7 +61,7 @@ def test_weights_stay_eight_bit_and_a_constant_range_is_worked_out():
 @pytest.mark.parametrize("first", ["legalize-types", "standard"])
 def test_earlier_bridges_are_removed(first):
     module, report = lowered(gx.to_graph_def(transformed(TESTDATA / "classifier.pb", first)), "strict=true")
-    assert not ops(module) & {"Bitcast", "Dequantize"}
+    assert not ops_of(module) & {"Bitcast", "Dequantize"}
     assert report.changes["Bitcasts removed"] == 2
 
 
@@ -95,7 +91,7 @@ def test_legalize_types_names_only_the_bridges_that_can_go():
 def test_an_output_keeps_its_name_and_ports(options, dtype):
     module, _ = lowered(QUANTIZE, options)
     assert [value.dtype for value in module.graph["q"].outputs] == [dtype, F32, F32]
-    assert "QuantizeV2" not in ops(module)
+    assert "QuantizeV2" not in ops_of(module)
 
 
 def test_a_range_that_may_be_fed_is_not_taken_for_constant():
@@ -127,7 +123,7 @@ def test_a_function_is_lowered_with_its_signature():
     decode = function("decode", [arg("a", QUINT8), arg("b"), arg("c")], body, [(arg("r"), "y:output:0")])
     module, _ = lowered(graph_def(functions=[decode]), "strict=true")
     assert module.functions["decode"].arguments[0].dtype == UINT8
-    assert not ops(module) & {"Bitcast", "Dequantize"}
+    assert not ops_of(module) & {"Bitcast", "Dequantize"}
 
 
 def test_a_generic_function_is_left_alone():
@@ -135,7 +131,7 @@ def test_a_generic_function_is_left_alone():
     decode = function("decode", [arg("a", QUINT8), arg("b"), arg("c"), {"name": "d", "type_attr": "T"}], body, [])
     decode.signature.attr.add(name="T", type="type")
     module, report = lowered(graph_def(functions=[decode]))
-    assert ops(module) == {"Dequantize"} and report.skipped == {"generic function": ["decode"]}
+    assert ops_of(module) == {"Dequantize"} and report.skipped == {"generic function": ["decode"]}
 
 
 @pytest.mark.parametrize(
@@ -148,5 +144,5 @@ def test_a_generic_function_is_left_alone():
 )
 def test_what_has_no_clear_meaning_is_skipped(declined, reason):
     module, report = lowered(graph_def(*RANGE, LEVELS, declined))
-    assert declined.op in ops(module)
+    assert declined.op in ops_of(module)
     assert [names for text, names in report.skipped.items() if reason in text] == [["y"]]

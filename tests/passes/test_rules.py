@@ -5,7 +5,22 @@ import pickle
 import pytest
 
 import graphxform as gx
-from tests.support import BOOL, F32, I32, arg, const, function, graph_def, node, op, placeholder, shape, shapes, show
+from tests.support import (
+    BOOL,
+    F32,
+    I32,
+    applied,
+    arg,
+    const,
+    function,
+    graph_def,
+    node,
+    op,
+    placeholder,
+    shape,
+    shapes,
+    show,
+)
 
 X = placeholder("x", sizes=[None, 3])
 TWICE = [op("a", "Neg", "x"), op("b", "Neg", "a"), op("y", "Abs", "b")]
@@ -21,15 +36,14 @@ def double_negation(node, rw):
     return rw.producer(node.inputs[0], "Neg").inputs[0]
 
 
-def applied(step, *nodes, functions=(), **names):
-    module = gx.load(graph_def(X, *nodes, functions=functions))
-    [report] = gx.transform(module, step, **names).passes
+def rewritten(step, *nodes, functions=(), **names):
+    module, report = applied(graph_def(X, *nodes, functions=functions), step, **names)
     return module.graph, report
 
 
 def test_the_result_takes_the_name_the_placement_and_the_hint():
     placed = {"device": "/cpu:1", "_class": ["loc:@x"], "_XlaScope": "s", "_output_shapes": shapes([None, 3])}
-    graph, report = applied(erfc, op("y", "Erfc", "x", **placed))
+    graph, report = rewritten(erfc, op("y", "Erfc", "x", **placed))
     assert show(graph)[1:] == ["y/Erf = Erf(x)", "y/Const = Const()", "y = Sub(y/Const, y/Erf)"]
     assert {(n.device, *n.attrs["_class"], n.attrs["_XlaScope"]) for n in list(graph)[1:]} == {
         ("/cpu:1", "loc:@x", "s")
@@ -42,13 +56,13 @@ def test_a_number_takes_the_dtype_that_the_op_wants():
     def flatten(node, rw):
         return rw.op("Reshape", rw.op("Maximum", 0, node.inputs[0]), [-1, 3])
 
-    graph, _ = applied(flatten, placeholder("h", gx.DType.float16), op("y", "Relu", "h", T=gx.DType.float16))
+    graph, _ = rewritten(flatten, placeholder("h", gx.DType.float16), op("y", "Relu", "h", T=gx.DType.float16))
     assert [n.outputs[0].dtype for n in graph.find("Const")] == [gx.DType.float16, I32]
 
 
 @pytest.mark.parametrize(("kept", "left"), [("y", ["y = Abs(x)"]), ("b", ["y = Abs(b)", "b = Identity(x)"])])
 def test_an_old_value_is_forwarded_unless_the_name_is_needed(kept, left):
-    assert show(applied(double_negation, *TWICE, keep=kept)[0])[1:] == left
+    assert show(rewritten(double_negation, *TWICE, keep=kept)[0])[1:] == left
 
 
 @pytest.mark.parametrize(
@@ -57,7 +71,7 @@ def test_an_old_value_is_forwarded_unless_the_name_is_needed(kept, left):
     ids=["fed", "preserved", "read", "awaited"],
 )
 def test_a_producer_that_others_see_is_not_matched(others, names):
-    assert not applied(double_negation, *TWICE, *others, **names)[1].changed
+    assert not rewritten(double_negation, *TWICE, *others, **names)[1].changed
 
 
 def test_a_shared_producer_is_matched_on_request_and_stays():
@@ -65,8 +79,8 @@ def test_a_shared_producer_is_matched_on_request_and_stays():
     def shared(node, rw):
         return rw.producer(node.inputs[0], "Neg", shared=True).inputs[0]
 
-    assert show(applied(shared, *TWICE, op("z", "Abs", "a"))[0])[1:] == ["a = Neg(x)", "y = Abs(x)", "z = Abs(a)"]
-    assert not applied(shared, *TWICE, inputs="a")[1].changed
+    assert show(rewritten(shared, *TWICE, op("z", "Abs", "a"))[0])[1:] == ["a = Neg(x)", "y = Abs(x)", "z = Abs(a)"]
+    assert not rewritten(shared, *TWICE, inputs="a")[1].changed
 
 
 def test_a_consumer_becomes_the_node_that_is_replaced():
@@ -74,7 +88,7 @@ def test_a_consumer_becomes_the_node_that_is_replaced():
     def absorb(node, rw):
         return rw.op("Abs", node.inputs[0], like=rw.consumer("Abs"))
 
-    assert show(applied(absorb, op("a", "Neg", "x"), op("y", "Abs", "a"))[0])[1:] == ["y = Abs(x)"]
+    assert show(rewritten(absorb, op("a", "Neg", "x"), op("y", "Abs", "a"))[0])[1:] == ["y = Abs(x)"]
 
 
 def test_an_input_that_is_dropped_still_brings_its_effect_and_its_branch():
@@ -82,9 +96,9 @@ def test_an_input_that_is_dropped_still_brings_its_effect_and_its_branch():
     def zero(node, rw):
         return rw.op("Const", value=0.0)
 
-    graph, _ = applied(zero, op("c", "CheckNumerics", "x", message=""), op("y", "ZerosLike", "c"))
+    graph, _ = rewritten(zero, op("c", "CheckNumerics", "x", message=""), op("y", "ZerosLike", "c"))
     assert "y = Const(^c)" in show(graph)
-    graph, _ = applied(zero, placeholder("p", BOOL), op("s", "Switch", "x", "p"), op("y", "ZerosLike", "s:1"))
+    graph, _ = rewritten(zero, placeholder("p", BOOL), op("s", "Switch", "x", "p"), op("y", "ZerosLike", "s:1"))
     assert {"y = Const(^s/anchor_1)", "s/anchor_1 = Identity(s:1)"} <= set(show(graph))
 
 
@@ -94,7 +108,7 @@ def test_a_rule_that_declines_late_leaves_no_trace():
         rw.op("Sub", 1, rw.op("Erf", node.inputs[0]))
         rw.decline("it thought better of it")
 
-    graph, report = applied(hesitant, op("y", "Erfc", "x"))
+    graph, report = rewritten(hesitant, op("y", "Erfc", "x"))
     assert gx.to_graph_def(graph.module) == graph_def(X, op("y", "Erfc", "x"))
     assert (report.changes, report.skipped) == ({}, {"it thought better of it": ["y"]})
 
@@ -125,18 +139,18 @@ def test_a_new_form_of_a_node_has_the_attributes_of_its_own_inputs():
         return rw.op("ConcatV2", inner.inputs[:-1], node.inputs[1:], like=node)
 
     joined = [const("axis", 0, dtype=I32), op("h", "ConcatV2", "x", "x", "axis", N=2)]
-    assert applied(flatten, *joined, op("y", "ConcatV2", "h", "x", "axis", N=2))[0]["y"].attrs["N"] == 3
+    assert rewritten(flatten, *joined, op("y", "ConcatV2", "h", "x", "axis", N=2))[0]["y"].attrs["N"] == 3
 
 
 def test_a_node_without_outputs_can_go_and_an_effect_can_be_added():
     nodes = [placeholder("p", BOOL), node("check", "Assert", "p", "x", T=[F32]), op("y", "Neg", "x", "^check")]
-    assert "check = NoOp()" in show(applied(gx.rule("Assert")(lambda node, rw: []), *nodes)[0])
+    assert "check = NoOp()" in show(rewritten(gx.rule("Assert")(lambda node, rw: []), *nodes)[0])
 
     @gx.rule("Erfc")
     def checked(node, rw):
         return rw.op("Erf", node.inputs[0], after=[rw.add("Assert", True, node.inputs[0])])
 
-    assert "y = Erf(x, ^y/Assert)" in show(applied(checked, op("y", "Erfc", "x"))[0])
+    assert "y = Erf(x, ^y/Assert)" in show(rewritten(checked, op("y", "Erfc", "x"))[0])
 
 
 def test_a_ref_variable_is_read_no_earlier_than_it_was():
@@ -145,7 +159,7 @@ def test_a_ref_variable_is_read_no_earlier_than_it_was():
         return rw.op("AddV2", rw.op("Neg", node.inputs[1]), node.inputs[0])
 
     writes = [node("v", "VariableV2", dtype=F32, shape=shape([])), op("set", "Assign", "v", "x")]
-    graph, _ = applied(negate, *writes, op("later", "Abs", "x", "^set"), op("y", "Sub", "later", "v"))
+    graph, _ = rewritten(negate, *writes, op("later", "Abs", "x", "^set"), op("y", "Sub", "later", "v"))
     assert "y/Neg = Neg(v, ^later)" in show(graph)
 
 
@@ -155,9 +169,9 @@ def test_an_output_may_be_left_out_only_if_nothing_needs_it():
         return rw.op("GatherV2", node.inputs[0], 0, 0)
 
     nodes = [op("u", "Unpack", "x", num=2), op("y", "Abs", "u")]
-    assert applied(first, *nodes)[0]["u"].op == "GatherV2"
+    assert rewritten(first, *nodes)[0]["u"].op == "GatherV2"
     for others, names in ([op("z", "Abs", "u:1")], {}), ([], {"keep": "u"}):
-        assert list(applied(first, *nodes, *others, **names)[1].skipped.values()) == [["u"]]
+        assert list(rewritten(first, *nodes, *others, **names)[1].skipped.values()) == [["u"]]
 
 
 def test_a_fed_node_with_several_outputs_is_still_read_by_name():
@@ -165,12 +179,12 @@ def test_a_fed_node_with_several_outputs_is_still_read_by_name():
     def gathers(node, rw):
         return [rw.op("GatherV2", node.inputs[0], index, 0) for index in range(len(node.outputs))]
 
-    graph, _ = applied(gathers, op("u", "Unpack", "x", num=2), op("y", "Abs", "u:1"), inputs="u:1")
+    graph, _ = rewritten(gathers, op("u", "Unpack", "x", num=2), op("y", "Abs", "u:1"), inputs="u:1")
     assert (graph["u"].op, graph["y"].inputs[0].name) == ("IdentityN", "u:1")
 
 
 def test_a_marked_node_is_reported_and_left():
-    _, report = applied(erfc, op("y", "Erfc", "x", _tpu_replicate="cluster"))
+    _, report = rewritten(erfc, op("y", "Erfc", "x", _tpu_replicate="cluster"))
     assert (report.changes, report.skipped) == ({}, {"it is marked for a compiler": ["y"]})
 
 
@@ -180,7 +194,7 @@ def test_a_custom_op_is_lowered_in_a_function_too():
         return rw.op("Mul", node.inputs[0], 2)
 
     f = function("f", [arg("a")], [node("n", "Twice", "a")], [(arg("r"), "n:doubled:0")])
-    graph, _ = applied(twice, node("y", "Twice", "x"), functions=[f])
+    graph, _ = rewritten(twice, node("y", "Twice", "x"), functions=[f])
     assert graph["y"].op == "Mul" and gx.to_graph_def(graph.module).library.function[0].ret["r"] == "n:z:0"
 
 
@@ -194,7 +208,7 @@ def test_shapes_and_constants_are_known_of_what_earlier_rules_made():
     class Both(gx.RulePass):
         rules = (erfc, look)
 
-    applied(Both(), op("h", "Sub", "k", "x"), const("k", 2.0), op("y", "Erfc", "h"))
+    rewritten(Both(), op("h", "Sub", "k", "x"), const("k", 2.0), op("y", "Erfc", "h"))
     assert set(seen) == {(2.0, 3), (1.0, 3)}
 
 
@@ -206,9 +220,9 @@ def test_a_method_sees_the_options_and_rules_that_never_settle_are_stopped():
         def scale(self, node, rw):
             return rw.op(self.op, node.inputs[0])
 
-    assert applied(Scale(op="Elu"), op("y", "Relu", "x"))[0]["y"].op == "Elu"
+    assert rewritten(Scale(op="Elu"), op("y", "Relu", "x"))[0]["y"].op == "Elu"
     with pytest.raises(gx.PassError, match="scale still applies to 'y'"):
-        applied(Scale(op="Relu"), op("y", "Relu", "x"))
+        rewritten(Scale(op="Relu"), op("y", "Relu", "x"))
 
 
 def test_a_rule_can_go_to_the_workers_of_a_batch():
@@ -232,4 +246,4 @@ def test_analyses_last_until_an_edit():
             assert context.analyses is not first
             context.changed("looks")
 
-    assert applied(Look())[1].changed
+    assert rewritten(Look())[1].changed

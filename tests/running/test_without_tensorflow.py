@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
 import graphxform as gx
-from graphxform.cli import main
 from graphxform.running import engine
 from graphxform.running.distance import distance
 from tests.support import (
@@ -21,10 +20,10 @@ from tests.support import (
     call,
     function,
     graph_def,
+    invoke,
     node,
     op,
     placeholder,
-    runner,
 )
 
 STRING = gx.DType.string
@@ -56,16 +55,14 @@ def python_with(tmp_path):
     ],
 )
 def test_a_missing_or_failing_engine_gives_one_line(source, words, python_with):
-    result = runner().invoke(
-        main, ["compare", CLASSIFIER, CLASSIFIER, "--python", python_with(source), "--timeout", "2"]
-    )
+    result = invoke("compare", CLASSIFIER, CLASSIFIER, "--python", python_with(source), "--timeout", "2")
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert words in result.stderr and "noise" not in result.stderr
 
 
 def test_verify_without_an_engine_writes_nothing(python_with, tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPHXFORM_PYTHON", python_with(None))
-    result = runner().invoke(main, ["convert", str(TESTDATA), str(tmp_path / "out"), "--verify"])
+    result = invoke("convert", str(TESTDATA), str(tmp_path / "out"), "--verify")
     assert (result.exit_code, result.stderr.count("\n"), (tmp_path / "out").exists()) == (1, 1, False)
 
 
@@ -152,7 +149,7 @@ def test_an_asset_outside_the_model_is_not_its_own(scratch_checkout, python_with
 )
 def test_what_is_missing_or_wrong_is_named(options, words, scratch_checkout):
     gx.save(gx.load(graph_def(placeholder("x"), op("y", "Neg", "x"))), "m.pb")
-    result = runner().invoke(main, ["compare", "m.pb", "m.pb", *options])
+    result = invoke("compare", "m.pb", "m.pb", *options)
     assert result.exit_code == 2 and words in result.stderr
 
 
@@ -161,12 +158,12 @@ def test_inputs_are_pinned_and_shaped_before_the_pipeline(scratch_checkout):
     nodes += [op("s", "Switch", "x", "flag"), op("a", "Mul", "s:1", "k"), op("y", "Merge", "s", "a", N=2)]
     gx.save(gx.load(graph_def(*nodes)), "m.pb")
     options = ["--input-shape", "x:0=5x2", "--pin", "flag=False", "-p", "deploy", "--outputs", "y"]
-    assert runner().invoke(main, ["convert", "m.pb", "out.pb", *options]).exit_code == 0
+    assert invoke("convert", "m.pb", "out.pb", *options).exit_code == 0
     graph = gx.load("out.pb").graph
     assert graph["x"].attrs["shape"] == (5, 2) and not graph.find("Switch|Mul") and "flag" not in graph
 
 
 @pytest.mark.parametrize("name", ["x", "serving_default_x:0"])
 def test_a_frozen_input_is_shaped_by_its_key_or_its_tensor(name, scratch_checkout):
-    result = runner().invoke(main, ["convert", "testdata/saved_model", "out.pb", "--input-shape", f"{name}=4,2"])
+    result = invoke("convert", "testdata/saved_model", "out.pb", "--input-shape", f"{name}=4,2")
     assert result.exit_code == 0 and gx.load("out.pb").graph["x"].attrs["shape"] == (4, 2)
