@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from tests.specimens import X_SHAPE
+from tests.specimens.parts import X_SHAPE
 from tests.support import F32, QUINT8, const, graph_def, node, op, placeholder, shapes
 
 

@@ -14,7 +14,7 @@ from tensorflow.python.framework import op_def_registry
 
 import graphxform as gx
 from tests.oracle.support import Step, v1
-from tests.specimens import I64, X_SHAPE, count, counter
+from tests.specimens.parts import I64, X_SHAPE, count, counter
 from tests.support import BOOL, F32, I32, RESOURCE, arg, array, call, const, function, graph_def, node, op, placeholder
 
 SECOND_CPU = "/device:CPU:1"

@@ -1,15 +1,16 @@
 """Building graphs with TensorFlow, converting them, and comparing what a session makes of the two."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
 
 import graphxform as gx
-from tests.support import islands
+from tests.support import islands, transformed
 
 v1 = tf.compat.v1
 
@@ -18,6 +19,8 @@ Step = tuple[Any, Mapping[str, Any]]  # the fetches and the feeds of one Session
 X = np.array([0.5, -1.5, 2.0], np.float32)
 
 with_and_without_grappler = pytest.mark.parametrize("grappler", [False, True], ids=["plain", "grappler"])
+both_kinds_of_variable = pytest.mark.parametrize("resource", [False, True], ids=["ref", "resource"])
+both_kinds_of_control_flow = pytest.mark.parametrize("functional", [False, True], ids=["dataflow", "functional"])
 
 
 @contextmanager
@@ -44,14 +47,35 @@ def variable(name: str, value: Any, *, resource: bool = True, dtype: tf.DType | 
     return v1.Variable(value, name=name, use_resource=resource, dtype=dtype)
 
 
+def graph_of(compute: Callable[..., Any], shape: Any, dtype: Any = tf.float32, *, functional: bool = False) -> tf.Graph:
+    """The graph of `y = compute(x)`, where `x` is a placeholder."""
+    with building(functional=functional) as graph:
+        tf.identity(compute(placeholder("x", tf.as_dtype(dtype), shape)), "y")
+    return graph
+
+
+def repeat(count: Any, body: Callable[[Any, Any], Any], value: Any) -> Any:
+    """A loop that replaces a value by `body(i, value)` so many times."""
+    return tf.while_loop(lambda i, _: i < count, lambda i, value: (i + 1, body(i, value)), (0, value))[1]
+
+
+def raw_op(op: str, *inputs: Any, **attrs: Any) -> Any:
+    """An op's outputs, from inputs in the order of its signature."""
+    names = [argument.name for argument in op_def_registry.get(op).input_arg]
+    return getattr(tf.raw_ops, op)(**dict(zip(names, inputs, strict=True)), **attrs)
+
+
+def normal(*shape: int) -> Any:
+    """Seeded draws from the standard normal distribution."""
+    return np.random.default_rng(0).normal(size=shape).astype(np.float32)
+
+
 def as_graph_def(graph: Any) -> Any:
     return graph.as_graph_def() if isinstance(graph, tf.Graph) else v1.GraphDef.FromString(graph.SerializeToString())
 
 
 def convert(graph: Any, pipeline: str = "standard", **names: Any) -> Any:
-    module = gx.load(graph)
-    gx.transform(module, pipeline, **names)
-    return gx.to_graph_def(module)
+    return gx.to_graph_def(transformed(graph, pipeline, **names))
 
 
 def session(graph: Any, *, grappler: bool = False, soft_placement: bool = False) -> Any:
@@ -122,3 +146,10 @@ def ops_inside(graph_def: Any) -> set[str]:
 def ops_outside(graph_def: Any) -> set[str]:
     """The ops of the main graph."""
     return {node.op for node in graph_def.node}
+
+
+def wrong_result(module: gx.Module) -> None:
+    """An edit that changes results, and nothing else."""
+    for node in module.nodes():
+        if node.op == "Tanh":
+            node.op = "Sin"

@@ -8,9 +8,17 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from graphxform.cli import main
-from tests.oracle.support import building, convert, placeholder, v1, variable
-from tests.support import runner
+from tests.oracle.support import (
+    both_kinds_of_control_flow,
+    both_kinds_of_variable,
+    building,
+    convert,
+    graph_of,
+    placeholder,
+    v1,
+    variable,
+)
+from tests.support import invoke
 
 pytestmark = pytest.mark.usefixtures("scratch_checkout")
 
@@ -18,14 +26,8 @@ CLASSIFIER = "testdata/classifier.pb"
 W = np.random.default_rng(0).uniform(-1, 1, (4, 4)).astype("f")
 
 
-def command(*words):
-    return runner().invoke(main, [str(word) for word in words])
-
-
 def model(compute, *, functional=False):
-    with building(functional=functional) as graph:
-        tf.identity(compute(placeholder("x", shape=[None, 4])), name="y")
-    return graph.as_graph_def()
+    return graph_of(compute, [None, 4], functional=functional).as_graph_def()
 
 
 def layer(x):
@@ -40,7 +42,7 @@ PLACES = {
 }
 
 
-@pytest.mark.parametrize("functional", [False, True])
+@both_kinds_of_control_flow
 @pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("changed", ["w", "act"])
 def test_the_first_node_that_differs_is_named(changed, place, functional):
@@ -76,9 +78,9 @@ def test_a_name_that_folding_gave_another_meaning_is_not_blamed():
 )
 def test_it_never_passes_on_nothing(compute, doubt):
     gx.save(gx.load(model(compute)), "m.pb")
-    result = command("compare", "m.pb", "m.pb")
+    result = invoke("compare", "m.pb", "m.pb")
     assert result.exit_code == 2 and doubt in result.stdout
-    assert command("convert", "m.pb", "out.pb", "--verify").exit_code == 1 and not Path("out.pb").exists()
+    assert invoke("convert", "m.pb", "out.pb", "--verify").exit_code == 1 and not Path("out.pb").exists()
 
 
 def test_drawn_inputs_suit_the_graph():
@@ -102,7 +104,7 @@ def test_a_fixed_batch_shows_at_the_second_size():
     assert "the shape is [2,6], not [3,4]" in str(gx.compare(old, new))
 
 
-@pytest.mark.parametrize("resource", [False, True])
+@both_kinds_of_variable
 def test_a_checkpoint_with_a_table_and_state_against_its_frozen_graph(resource):
     with building() as graph, v1.Session() as session:
         table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [1, 2]), 0)
@@ -112,8 +114,8 @@ def test_a_checkpoint_with_a_table_and_state_against_its_frozen_graph(resource):
         for name in ("other", "model"):
             session.run(v1.global_variables_initializer())
             v1.train.Saver().save(session, f"./{name}")
-    assert command("convert", "model.meta", "f.pb", "--to", "graphdef", "--outputs", "y", "--verify").exit_code == 0
-    assert command("convert", "model.meta", "out.meta", "-p", "deploy", "--outputs", "y").exit_code == 0
+    assert invoke("convert", "model.meta", "f.pb", "--to", "graphdef", "--outputs", "y", "--verify").exit_code == 0
+    assert invoke("convert", "model.meta", "out.meta", "-p", "deploy", "--outputs", "y").exit_code == 0
     assert gx.compare("model.meta", "f.pb").same and gx.compare("model.meta", "out.meta", outputs="y").same
     assert gx.compare("model.meta", "f.pb", checkpoint="other").verdict == "different"
     with pytest.raises(gx.Error, match="'w' has no value"):
@@ -137,7 +139,7 @@ def test_words_are_drawn_from_the_tables_of_a_saved_model(from_file):
             -1,
         )
         save(path, owner, serving_default=(lambda w, t=owner.table: t.lookup(w), tf.TensorSpec([None], tf.string)))
-    assert command("convert", "old", "f.pb", "-p", "deploy", "--verify").exit_code == 0
+    assert invoke("convert", "old", "f.pb", "-p", "deploy", "--verify").exit_code == 0
     assert gx.compare("old", "f.pb").same and gx.compare("old", "new").verdict == "different"
 
 
@@ -186,8 +188,8 @@ def test_the_rounding_of_bfloat16_is_no_difference():
 
 def test_one_element_that_fills_an_open_shape_counts_as_given():
     gx.save(gx.load(model(layer)), "m.pb")
-    assert command("compare", "m.pb", "m.pb", "--feed", "x=1").exit_code == 0
-    assert not command("run", "m.pb", "--feed", "x=1").stderr
+    assert invoke("compare", "m.pb", "m.pb", "--feed", "x=1").exit_code == 0
+    assert not invoke("run", "m.pb", "--feed", "x=1").stderr
 
 
 def test_renamed_ends_are_paired_on_request():
@@ -215,18 +217,18 @@ def test_each_signature_of_a_lite_file_can_be_run():
     save("m", tf.Module(), **{name: (lambda x, k=k: x * k, tf.TensorSpec([2])) for k, name in enumerate(names, 2)})
     Path("m.tflite").write_bytes(tf.lite.TFLiteConverter.from_saved_model("m", signature_keys=names).convert())
     assert all(gx.compare("m", "m.tflite", signature=name).same for name in [None, *names])
-    printed = command("run", "m.tflite", "--signature", "other", "--feed", "x=[1,2]", "--json").stdout
+    printed = invoke("run", "m.tflite", "--signature", "other", "--feed", "x=[1,2]", "--json").stdout
     assert json.loads(printed) == {"output_0": [2, 4]}
 
 
 def test_run_takes_feeds_and_saves_results():
     gx.save(gx.load(model(layer)), "m.pb")
     np.savez("in.npz", x=np.eye(4))
-    assert command("run", "m.pb", "--feed", "in.npz", "--save", "out.npz").exit_code == 0
+    assert invoke("run", "m.pb", "--feed", "in.npz", "--save", "out.npz").exit_code == 0
     np.testing.assert_allclose(np.load("out.npz")["y"], np.tanh(W), rtol=1e-5)
-    printed = json.loads(command("run", "m.pb", "--feed", "x=[[1,0,0,0]]", "--outputs", "MatMul", "--json").stdout)
+    printed = json.loads(invoke("run", "m.pb", "--feed", "x=[[1,0,0,0]]", "--outputs", "MatMul", "--json").stdout)
     np.testing.assert_allclose(printed["MatMul"], W[:1])
-    assert command("run", "m.pb", "--save", "m.pb").exit_code == 1 and gx.load("m.pb")
+    assert invoke("run", "m.pb", "--save", "m.pb").exit_code == 1 and gx.load("m.pb")
 
 
 @pytest.mark.parametrize("lossy", ["", "round-weights"])
@@ -236,18 +238,18 @@ def test_verify_names_the_wrong_pass_and_writes_nothing(lossy):
         return rw.op("Softplus", node.inputs[0])
 
     gx.register_pass(type("Wrong", (gx.RulePass,), {"rules": [soften]}))
-    result = command("convert", CLASSIFIER, "out.pb", "-p", f"repair deploy {lossy} wrong deploy standard", "--verify")
+    result = invoke("convert", CLASSIFIER, "out.pb", "-p", f"repair deploy {lossy} wrong deploy standard", "--verify")
     assert result.exit_code == 1 and not Path("out.pb").exists()
     assert "wrong changed the results" in result.stderr and "'conv1/Relu'" in result.stderr
 
 
 def test_verify_reports_what_a_lossy_pass_costs():
     words = ["convert", CLASSIFIER, "out.pb", "-p", "deploy round-weights(num_steps=4)", "--verify"]
-    refused = command(*words, "--tolerance", "1e-4")
+    refused = invoke(*words, "--tolerance", "1e-4")
     assert refused.exit_code == 1 and "round-weights cost more" in refused.stderr and not Path("out.pb").exists()
-    error = json.loads(command(*words, "--json").stdout)["verify"]["outputs"][0]["relative_error"]
+    error = json.loads(invoke(*words, "--json").stdout)["verify"]["outputs"][0]["relative_error"]
     assert 1e-3 < error < 10 and Path("out.pb").exists()
-    assert command(*words, "--tolerance", "10").exit_code == 0
+    assert invoke(*words, "--tolerance", "10").exit_code == 0
 
 
 @pytest.mark.parametrize(
@@ -267,7 +269,7 @@ def test_verify_follows_what_a_conversion_does_to_the_ends(options):
         return tf.cond(placeholder("flag", tf.bool, []), lambda: h * 2, lambda: h)
 
     gx.save(gx.load(model(compute)), "m.pb")
-    result = command("convert", "m.pb", "out", *options, "--verify")
+    result = invoke("convert", "m.pb", "out", *options, "--verify")
     assert result.exit_code == 0 and "verify: the same results" in result.stdout, result.stderr
 
 
@@ -275,6 +277,6 @@ def test_verify_in_a_tree_costs_only_the_model_that_fails():
     Path("tree").mkdir()
     gx.save(gx.load(model(layer)), "tree/good.pb")
     gx.save(gx.load(model(lambda x: x * np.nan)), "tree/bad.pb")
-    result = command("convert", "tree", "out", "-p", "deploy", "--verify", "-j", "1")
+    result = invoke("convert", "tree", "out", "-p", "deploy", "--verify", "-j", "1")
     assert result.exit_code == 1 and "verify: 1 model" in result.stdout
     assert [path.name for path in Path("out").glob("*.pb")] == ["good.pb"]

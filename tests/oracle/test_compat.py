@@ -5,7 +5,18 @@ import pytest
 import tensorflow as tf
 
 from graphxform.compat import TransformGraph
-from tests.oracle.support import X, assert_same_behaviour, building, convert, placeholder, run, v1, variable
+from tests.oracle.support import (
+    X,
+    assert_same_behaviour,
+    both_kinds_of_control_flow,
+    both_kinds_of_variable,
+    building,
+    convert,
+    placeholder,
+    run,
+    v1,
+    variable,
+)
 
 IMAGE = np.random.default_rng(0).random((1, 8, 8, 3), np.float32)
 
@@ -59,7 +70,7 @@ def test_the_best_known_recipes_keep_the_results(network, name):
     assert ("Dequantize" in ops) == (name == "quantizing")
 
 
-@pytest.mark.parametrize("functional", [False, True], ids=["dataflow", "functional"])
+@both_kinds_of_control_flow
 @pytest.mark.parametrize(
     "transform",
     [
@@ -119,7 +130,7 @@ def test_functions_are_transformed_and_pruned():
 
 
 @pytest.mark.parametrize("pipeline", ["obfuscate-names", "standard obfuscate-names unwrap-islands"])
-@pytest.mark.parametrize("resource", [False, True])
+@both_kinds_of_variable
 def test_obfuscated_variables_keep_their_state(resource, pipeline):
     with building() as graph:
         first, second = (variable(name, value, resource=resource) for name, value in (("a", 1.0), ("b", 2.0)))

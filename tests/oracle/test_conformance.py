@@ -1,6 +1,6 @@
 """Every pass changes its specimens in every setting, and keeps their results, effects, needed feeds and devices.
 
-A pass joins in `tests/specimens.py`. For one that is not built in, call `check` with a `Specimen` of it.
+A pass joins in `tests/specimens/`. For one that is not built in, call `check` with a `Specimen` of it.
 """
 
 import re
@@ -17,7 +17,8 @@ from graphxform.ir.names import is_legal_name
 from graphxform.pipeline import registry
 from tests.oracle.settings import SETTINGS
 from tests.oracle.support import assert_equal, session, v1
-from tests.specimens import PLAIN, SPECIMENS, Instead, Specimen, without
+from tests.specimens import SPECIMENS
+from tests.specimens.parts import PLAIN, Instead, Specimen, without
 from tests.support import const, op
 
 in_every_setting = pytest.mark.parametrize("setting", SETTINGS)

@@ -17,12 +17,9 @@ from tests.oracle.support import (
     variable,
     with_and_without_grappler,
 )
+from tests.support import ops_of
 
 FUNCTIONAL = {op for op in CALL_FORMS if "Call" not in op}
-
-
-def ops(graph_def):
-    return {node.op for node in gx.load(graph_def).nodes()}
 
 
 def nested(x, p, n):
@@ -106,7 +103,9 @@ def test_raising_and_lowering_again(compute, first, grappler):
     before = model(compute)
     raised = convert(before, f"{first} raise-control-flow", inputs="x,p,n", outputs="y")
     lowered = convert(raised, "lower-control-flow", outputs="y")
-    assert ops(raised).isdisjoint(DATAFLOW) and ops(lowered).isdisjoint(FUNCTIONAL) and not lowered.library.function
+    assert (
+        ops_of(raised).isdisjoint(DATAFLOW) and ops_of(lowered).isdisjoint(FUNCTIONAL) and not lowered.library.function
+    )
     for after in (raised, lowered):
         assert_same_behaviour(before, after, STEPS, grappler=grappler)
 
@@ -120,7 +119,7 @@ def test_lowering_and_raising_again(compute, form, grappler):
         before = convert(before, "remove-attribute(attribute_name=_lower_using_switch_merge)", outputs="y")
     lowered = convert(before, "lower-control-flow", outputs="y")
     raised = convert(lowered, "raise-control-flow", outputs="y")
-    assert ops(lowered).isdisjoint(FUNCTIONAL) and ops(raised).isdisjoint(DATAFLOW)
+    assert ops_of(lowered).isdisjoint(FUNCTIONAL) and ops_of(raised).isdisjoint(DATAFLOW)
     for after in (lowered, raised):
         assert_same_behaviour(before, after, STEPS, grappler=grappler)
 
@@ -145,7 +144,7 @@ def test_no_output_gains_a_feed_or_an_effect(kind, grappler):
     steps = [("count/Assign", {}), ("a:0", {"x:0": X}), ("total:0", {}), ("b:0", {"x:0": X, "z:0": X}), ("total:0", {})]
     for pipeline in ("raise-control-flow", "raise-control-flow lower-control-flow raise-control-flow"):
         after = convert(graph, pipeline)
-        assert ops(after).isdisjoint(DATAFLOW)
+        assert ops_of(after).isdisjoint(DATAFLOW)
         results = assert_same_behaviour(graph, after, steps, grappler=grappler)
         assert results[2] == 0 < results[4]
 
@@ -177,7 +176,7 @@ def test_grappler_keeps_the_effects_behind_a_branch_that_a_constant_rules_out():
 def test_a_merge_keeps_its_name_and_its_index():
     before = model(chained)
     after = convert(before, "raise-control-flow", outputs="y,cond/Merge:1")
-    assert ops(after).isdisjoint(DATAFLOW)
+    assert ops_of(after).isdisjoint(DATAFLOW)
     assert_same_behaviour(before, after, [(["cond/Merge:0", "cond/Merge:1"], feeds) for _, feeds in STEPS])
 
 
@@ -210,7 +209,7 @@ def test_a_kernel_takes_any_predicate(value):
             cond=test, input=[x], Tout=[tf.float32], then_branch=branches[0], else_branch=branches[1], name="y"
         )
     after = convert(graph, "lower-control-flow")
-    assert "If" not in ops(after)
+    assert "If" not in ops_of(after)
     assert_same_behaviour(graph, after, [("y:0", {"x:0": X, "p:0": value})])
 
 
@@ -227,5 +226,5 @@ def test_wrap_islands_says_which_loops_fit_once_raised():
     before = model(staging)
     assert note in str(gx.transform(gx.load(before), "wrap-islands", outputs="y"))
     after = convert(before, "raise-control-flow wrap-islands", outputs="y")
-    assert "While" in ops(after) and all(node.op != "While" for node in after.node)
+    assert "While" in ops_of(after) and all(node.op != "While" for node in after.node)
     assert_same_behaviour(before, after, STEPS)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import graphxform as gx
 from graphxform.passes.layout.formats import ROLES
 from tests.oracle.support import assert_equal, building, convert, placeholder, run, v1, with_and_without_grappler
+from tests.support import op_counts
 
 raw = tf.raw_ops
 SHAPE = (2, 4, 6, 8)
@@ -18,11 +19,6 @@ SHAPE = (2, 4, 6, 8)
 
 def numbers(*shape):
     return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
-
-
-def count(graph, op):
-    bodies = [graph.node, *(function.node_def for function in graph.library.function)]
-    return sum(node.op == op for body in bodies for node in body)
 
 
 def converted(graph, to="NHWC", **names):
@@ -138,7 +134,7 @@ def built(build, shape, *, first):
 def test_ops_with_a_data_format_give_what_they_do_when_built_in_the_other_layout(build, shape):
     (first, names), (last, _) = built(build, shape, first=True), built(build, shape, first=False)
     steps, result = [(names, {"x:0": numbers(*shape)})], converted(first)
-    assert count(result, "Transpose") == 0
+    assert op_counts(result)["Transpose"] == 0
     assert_same(last, result, steps)
     there = converted(last, "NCHW")
     formats = [{n.name: n.attr["data_format"].s for n in g.node if n.op in ROLES} for g in (there, first)]
@@ -210,7 +206,7 @@ def test_an_op_follows_the_layout(name):
     with building() as graph:
         bias(FOLLOWERS[name](bias(placeholder("x", shape=[None, *SHAPE[1:]]))), "y")
     result = converted(graph.as_graph_def(add_shapes=True), outputs="y")
-    assert count(result, "Transpose") == 2
+    assert op_counts(result)["Transpose"] == 2
     for grappler in (False, True):
         assert_same(graph, result, [STEP], grappler=grappler)
 
@@ -237,7 +233,7 @@ def test_a_converted_loop_can_still_be_raised():
     with building() as graph:
         bias(loop(bias(placeholder("x", shape=SHAPE))), "y")
     result = convert(graph, "convert-layout raise-control-flow", outputs="y")
-    assert count(result, "Merge") == 0
+    assert op_counts(result)["Merge"] == 0
     assert_same(graph, result, [STEP])
 
 

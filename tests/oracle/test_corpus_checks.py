@@ -8,17 +8,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tensorflow as tf
-from click.testing import CliRunner
 
 import graphxform as gx
 from benchmarks.corpus.command import main
-from tests.oracle.support import building, placeholder, variable
-from tests.support import TESTDATA
+from tests.oracle.support import building, placeholder, variable, wrong_result
+from tests.support import TESTDATA, invoke
 
 
 def corpus(folder, *options, jobs=0):
     """With no jobs the checks run in this process, where they see what a test has patched."""
-    return CliRunner().invoke(main, [str(folder), "--jobs", str(jobs), *options], catch_exceptions=False)
+    return invoke(folder, "--jobs", jobs, *options, program=main)
 
 
 def counts(result, check):
@@ -39,28 +38,6 @@ def folder(tmp_path):
         tf.negative(placeholder("other", shape=[2]), name="z")
     write(graph, tmp_path / "model")
     return tmp_path
-
-
-@pytest.fixture
-def sabotage(monkeypatch):
-    """Makes gx.transform end with an edit: always, or only for pipelines that contain `only`."""
-    transform = gx.transform
-
-    def install(edit, only=""):
-        def sabotaged(module, pipeline, **names):
-            transform(module, pipeline, **names)
-            if only in pipeline:
-                edit(module)
-
-        monkeypatch.setattr(gx, "transform", sabotaged)
-
-    return install
-
-
-def wrong_result(module):
-    for node in module.nodes():
-        if node.op == "Tanh":
-            node.op = "Sin"
 
 
 def lost_output(module):

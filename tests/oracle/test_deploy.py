@@ -7,10 +7,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from tensorflow.python.framework.function import Defun
 
+from tests.oracle.random_graphs import NODES, PICK, RandomGraph, least_feeds
 from tests.oracle.support import (
     X,
     assert_equal,
     assert_same_behaviour,
+    both_kinds_of_control_flow,
     building,
     convert,
     ops_outside,
@@ -19,11 +21,7 @@ from tests.oracle.support import (
     v1,
     variable,
 )
-from tests.oracle.test_island_properties import NODES, PICK, RandomGraph, least_feeds
-
-
-def ops_anywhere(graph_def):
-    return ops_outside(graph_def) | {node.op for f in graph_def.library.function for node in f.node_def}
+from tests.support import ops_of
 
 
 def test_calls_in_a_branch_and_a_loop_stay_there():
@@ -130,7 +128,7 @@ def test_pruning_a_body_keeps_its_effects():
         tf.identity(v.read_value(), name="seen")
     after = convert(graph, "prune", outputs="y, seen, v/Assign")
     assert assert_same_behaviour(graph, after, [("v/Assign", {}), ("y:0", {"x:0": 2}), ("seen:0", {})])[-1] == 3
-    assert "Sin" not in ops_anywhere(after)
+    assert "Sin" not in ops_of(after)
 
 
 @pytest.mark.parametrize(
@@ -151,14 +149,14 @@ def test_a_pinned_input_is_as_if_it_were_fed(dtype, shape, text, value):
     assert_equal(run(after, [("y:0", {})]), run(graph, [("y:0", {"x:0": value})]))
 
 
-@pytest.mark.parametrize("functional", [False, True], ids=["dataflow", "functional"])
+@both_kinds_of_control_flow
 def test_pinning_removes_the_training_branch(functional):
     with building(functional=functional) as graph:
         x, training = placeholder("x", shape=[3]), v1.placeholder_with_default(True, [], "training")
         tf.identity(tf.cond(training, lambda: tf.nn.dropout(x, 0.5), lambda: tf.tanh(x)), name="y")
     after = convert(graph, "pin-input(name=training, value=false) deploy", outputs="y")
     assert_equal(run(after, [("y:0", {"x:0": X})]), run(graph, [("y:0", {"x:0": X, "training:0": False})]))
-    assert ops_anywhere(after) <= {"Placeholder", "Tanh", "Identity"}
+    assert ops_of(after) <= {"Placeholder", "Tanh", "Identity"}
 
 
 @settings(max_examples=30, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))

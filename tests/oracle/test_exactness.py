@@ -12,6 +12,7 @@ from tests.oracle.support import (
     assert_same_behaviour,
     building,
     convert,
+    ops_outside,
     placeholder,
     run,
     session,
@@ -20,15 +21,11 @@ from tests.oracle.support import (
     with_and_without_grappler,
 )
 from tests.oracle.test_conformance import check, in_every_setting
-from tests.specimens import Specimen, without
-from tests.support import F32, I32, ROOT, array, op
+from tests.specimens.parts import Specimen, without
+from tests.support import F32, I32, ROOT, array, op, op_counts
 
 raw = tf.raw_ops
 ONES = np.ones((1, 2), np.float32)
-
-
-def ops_of(graph):
-    return [node.op for node in graph.node]
 
 
 # Each with an input at which its terms cancel, or at which only the order of its factors keeps it in range.
@@ -66,7 +63,7 @@ def test_a_convolution_in_groups_gets_no_bias_for_grappler_to_fuse(channels, add
         convolved = tf.nn.conv2d(placeholder("x", shape=[1, 1, 1, channels]), np.ones((1, 1, 2, 2), "f"), 1, "SAME")
         tf.tanh(convolved * [0.1, 0.2] + [0.3, 0.4], "y")
     folded = convert(graph, "fold-batch-norms")
-    assert adder in ops_of(folded) and "Mul" not in ops_of(folded)
+    assert adder in ops_outside(folded) and "Mul" not in ops_outside(folded)
     assert_same_behaviour(graph, folded, [("y:0", {"x:0": np.ones((1, 1, 1, channels or 4))})], grappler=True)
 
 
@@ -82,7 +79,7 @@ def test_a_prelu_keeps_the_form_that_opencv_reads(adder, products):
     with building() as graph:
         x = placeholder("x", shape=[1, 2])
         adder(x=tf.nn.relu(x), y=tf.constant([0.1, 0.2]) * (x - tf.abs(x)) * 0.5)
-    assert ops_of(convert(graph, "fold-batch-norms")).count("Mul") == products
+    assert op_counts(convert(graph, "fold-batch-norms"))["Mul"] == products
 
 
 def loop_with_shapes():
@@ -148,7 +145,7 @@ def test_a_conditional_still_needs_only_what_its_output_reads(pipeline, grappler
         raw.AccumulateNV2(inputs=[first, first], shape=[], name="y")
         tf.identity(counter, "count")
     converted = convert(graph, pipeline, outputs=["y", "count", counter.initializer.name])
-    assert "If" not in ops_of(converted)
+    assert "If" not in ops_outside(converted)
     steps = [(counter.initializer.name, {}), ("y:0", {"x:0": 1.0}), ("count:0", {})]
     assert assert_same_behaviour(graph, converted, steps, grappler=grappler)[1:] == [4.0, 2.0]
 
@@ -197,7 +194,7 @@ def test_what_an_in_place_op_overwrites_is_made_afresh_in_each_run(through):
         x = placeholder("x", shape=[1, 2])
         tf.add(raw.InplaceAdd(x=through(tf.fill(raw.Shape(input=x), 0.0)), i=[0], v=x), tf.constant(1.0) - 1.0, "y")
     deployed = convert(graph, "deploy")
-    assert "Sub" not in ops_of(deployed)
+    assert "Sub" not in ops_outside(deployed)
     assert_equal(run(deployed, [("y:0", {"x:0": ONES})] * 3), [ONES] * 3)
 
 
@@ -235,13 +232,13 @@ UNCHECKED = [
 def test_a_shape_that_no_kernel_checks_is_not_folded(through):
     with building() as graph:
         raw.Shape(input=through(placeholder("x")), name="y")
-    assert "Shape" in ops_of(convert(graph, "deploy", outputs=["y"]))
+    assert "Shape" in ops_outside(convert(graph, "deploy", outputs=["y"]))
 
 
 def test_a_variable_that_keeps_its_shape_is_folded():
     with building() as graph:
         raw.Shape(input=reassigned(placeholder("x", shape=[1, 2])), name="y")
-    assert "Shape" not in ops_of(convert(graph, "deploy", outputs=["y"]))
+    assert "Shape" not in ops_outside(convert(graph, "deploy", outputs=["y"]))
 
 
 def test_a_temporary_variable_is_still_found_after_renaming():

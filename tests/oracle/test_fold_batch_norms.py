@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from tests.oracle.support import building, placeholder, run, v1
+from tests.oracle.support import both_kinds_of_control_flow, building, placeholder, run, v1
 
 raw = tf.raw_ops
 STEPS = {"strides": [1, 1, 1, 1], "padding": "SAME"}
@@ -158,7 +158,7 @@ def test_a_chain_without_a_layer(layout, draw):
     assert check(graph, [{"x:0": draw(2, 3, 3, 3)}]) == {"Mul": 1, "AddV2": 1}
 
 
-@pytest.mark.parametrize("functional", [False, True])
+@both_kinds_of_control_flow
 def test_loops_and_branches(functional, draw):
     def layer(x):
         return tf.matmul(x, draw(3, 3)) * draw(3) - draw(3)

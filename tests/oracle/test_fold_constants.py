@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.oracle.support import (
     X,
     assert_same_behaviour,
+    both_kinds_of_control_flow,
     building,
     convert,
     ops_outside,
@@ -113,13 +114,13 @@ OTHERS = {
 }
 
 
-@pytest.mark.parametrize("functional", [False, True])
+@both_kinds_of_control_flow
 @pytest.mark.parametrize("name", OTHERS)
 def test_loops_functions_and_queries(name, functional):
     assert "Shape" not in ops_outside(check(OTHERS[name], functional=functional, resource=True))
 
 
-@pytest.mark.parametrize("functional", [False, True])
+@both_kinds_of_control_flow
 @pytest.mark.parametrize(
     "pipeline", ["standard fold-constants", "fold-constants standard", "tie-dynamic-shapes fold-constants"]
 )

@@ -6,13 +6,22 @@ import tensorflow as tf
 
 import graphxform as gx
 from graphxform.formats.checkpoint import Checkpoint
-from tests.oracle.support import X, assert_equal, building, placeholder, run, v1, variable, with_and_without_grappler
+from tests.oracle.container_support import assert_both_loaders_give, save_meta
+from tests.oracle.support import (
+    X,
+    as_graph_def,
+    assert_equal,
+    both_kinds_of_control_flow,
+    both_kinds_of_variable,
+    building,
+    placeholder,
+    run,
+    v1,
+    variable,
+    with_and_without_grappler,
+)
 
 SPEC = tf.TensorSpec([3], name="x")
-
-
-def graph_def(module):
-    return v1.GraphDef.FromString(gx.to_graph_def(module).SerializeToString())
 
 
 def frozen(path, **options):
@@ -34,25 +43,6 @@ def export_v1(folder, inputs, outputs, init=None):
     with v1.Session() as session:
         session.run(v1.global_variables_initializer())
         v1.saved_model.simple_save(session, str(folder), inputs, outputs, legacy_init_op=init)
-
-
-def save_meta(prefix, fetch, feeds, **options):
-    with v1.Session() as session:
-        session.run(v1.global_variables_initializer())
-        v1.train.Saver(**options).save(session, str(prefix))
-        return session.run(fetch, feeds)
-
-
-def assert_both_loaders_give(folder, expected, **feeds):
-    with v1.Session(graph=tf.Graph()) as session:
-        signature = v1.saved_model.load(session, ["serve"], str(folder)).signature_def["serving_default"]
-        fetches = {key: info.name for key, info in signature.outputs.items()}
-        assert_equal(
-            session.run(fetches, {signature.inputs[k].name: v for k, v in feeds.items()}), expected, exact=False
-        )
-    loaded = tf.saved_model.load(str(folder))
-    results = loaded.signatures["serving_default"](**{key: tf.constant(value) for key, value in feeds.items()})
-    assert_equal({key: value.numpy() for key, value in results.items()}, expected, exact=False)
 
 
 def test_every_kind_of_tensor_is_read_from_a_checkpoint(tmp_path):
@@ -100,13 +90,13 @@ def test_variables_in_functions_branches_and_loops(tmp_path):
     assert all(value.dtype != gx.DType.resource for node in module.nodes() for value in node.outputs)
     for x in (X, -X):
         expected = {key: value.numpy() for key, value in call(x).items()}
-        assert_equal(run(graph_def(module), [({key: f"{key}:0" for key in expected}, {"x:0": x})])[0], expected)
+        assert_equal(run(gx.to_graph_def(module), [({key: f"{key}:0" for key in expected}, {"x:0": x})])[0], expected)
     assert not gx.convert(tmp_path / "frozen.pb", tmp_path / "1", to="saved-model")[0].error
     assert_both_loaders_give(tmp_path / "1", expected, x=-X)
 
 
-@pytest.mark.parametrize("functional", [False, True])
-@pytest.mark.parametrize("resource", [False, True])
+@both_kinds_of_control_flow
+@both_kinds_of_variable
 def test_a_meta_graph_with_loops_and_partitions(tmp_path, resource, functional):
     with building(functional=functional):
         x, w = placeholder("x", shape=[3]), variable("w", X, resource=resource)
@@ -118,7 +108,7 @@ def test_a_meta_graph_with_loops_and_partitions(tmp_path, resource, functional):
         expected = save_meta(tmp_path / "model", y, {x: X}, sharded=True)
     module, report = frozen(tmp_path / "model.meta", outputs="y")
     assert report.changes["variables frozen"] == 3
-    assert_equal(run(graph_def(module), [("y:0", {"x:0": X})])[0], expected)
+    assert_equal(run(gx.to_graph_def(module), [("y:0", {"x:0": X})])[0], expected)
 
 
 def test_ref_forwarders_and_renamed_variables(tmp_path):
@@ -129,7 +119,7 @@ def test_ref_forwarders_and_renamed_variables(tmp_path):
         save_meta(tmp_path / "model", y, {"p:0": True}, var_list={"other": w})
     (tmp_path / "model.meta").rename(tmp_path / "graph.meta")
     gx.convert(tmp_path / "graph.meta", tmp_path / "out.pb", outputs="y", checkpoint=tmp_path)
-    assert_equal(run(graph_def(gx.load(tmp_path / "out.pb")), [("y:0", {"p:0": True})])[0], X)
+    assert_equal(run(gx.to_graph_def(gx.load(tmp_path / "out.pb")), [("y:0", {"p:0": True})])[0], X)
 
 
 def test_keys_that_clash(tmp_path):
@@ -141,7 +131,7 @@ def test_keys_that_clash(tmp_path):
     assert (module.inputs, module.outputs) == (["x:0"], ["a_b:0", "x_1:0", "y:0"])
     assert module.graph["x"].op == "Placeholder"
     assert len(report.notes) == 2
-    assert_equal(run(graph_def(module), [(module.outputs, {"x:0": X})])[0], [X, X * X, X])
+    assert_equal(run(gx.to_graph_def(module), [(module.outputs, {"x:0": X})])[0], [X, X * X, X])
 
 
 def test_tables_and_updated_variables_keep_an_initializer(tmp_path):
@@ -157,7 +147,7 @@ def test_tables_and_updated_variables_keep_an_initializer(tmp_path):
     assert ["initialize_state"] in report.notes.values()
     gx.transform(module, outputs="y")
     step, expected = ("y:0", {"x:0": X}), np.array([6, 6, 20], np.float32)
-    assert_equal(run(graph_def(module), [("initialize_state", {}), step, step])[1:], [expected, expected + 1])
+    assert_equal(run(gx.to_graph_def(module), [("initialize_state", {}), step, step])[1:], [expected, expected + 1])
     gx.save(gx.pack(module), tmp_path / "1")
     assert_both_loaders_give(tmp_path / "1", {"y": expected}, x=X)
 
@@ -168,7 +158,7 @@ def test_an_updated_ref_variable_keeps_an_initializer(tmp_path):
         export_v1(tmp_path / "model", {"x": x}, {"y": v1.assign_add(variable("y", X, resource=False), x) + 0})
     module, _ = frozen(tmp_path / "model")
     step = ("y:0", {"x:0": X})
-    assert_equal(run(graph_def(module), [("initialize_state", {}), step, step])[1:], [2 * X, 3 * X])
+    assert_equal(run(gx.to_graph_def(module), [("initialize_state", {}), step, step])[1:], [2 * X, 3 * X])
     gx.save(gx.pack(module), tmp_path / "1")
     assert_both_loaders_give(tmp_path / "1", {"y": 2 * X}, x=X)
 
@@ -178,7 +168,7 @@ def test_an_initializer_has_the_last_word(tmp_path):
         x, w = placeholder("x", shape=[3]), variable("w", X, resource=False)
         export_v1(tmp_path / "set", {"x": x}, {"y": x * w}, tf.group(v1.assign(w, tf.fill([3], 4.0))))
     module, _ = frozen(tmp_path / "set")
-    assert_equal(run(graph_def(module), [("y:0", {"x:0": X})])[0], 4 * X)
+    assert_equal(run(gx.to_graph_def(module), [("y:0", {"x:0": X})])[0], 4 * X)
     with building():
         x, w = placeholder("x", shape=[3]), variable("w", X, resource=False)
         export_v1(tmp_path / "added", {"x": x}, {"y": x * w}, tf.group(v1.assign(w, w + 1)))
@@ -192,7 +182,7 @@ def test_sparse_tensors_and_local_variables(tmp_path):
         local = v1.Variable(3.0, collections=["local_variables"])
         export_v1(tmp_path / "model", {"in": sparse}, {"out": sparse * local}, v1.local_variables_initializer())
     feeds = {"in/indices:0": [[0], [1], [4]], "in/values:0": X, "in/dense_shape:0": [5]}
-    assert_equal(run(graph_def(frozen(tmp_path / "model")[0]), [("out/values:0", feeds)])[0], 3 * X)
+    assert_equal(run(gx.to_graph_def(frozen(tmp_path / "model")[0]), [("out/values:0", feeds)])[0], 3 * X)
 
 
 def test_a_table_in_the_checkpoint_is_refused(tmp_path):
@@ -233,7 +223,7 @@ def test_what_only_a_pinned_out_branch_updates_is_frozen(tmp_path, functional, r
         export_v1(tmp_path / "model", {"x": x, "train": flag}, {"y": tf.cond(flag, train, lambda: x - mean)})
     [outcome] = gx.convert(tmp_path / "model", tmp_path / "out.pb", f"pin-input(name={name}, value=false) deploy")
     assert outcome.error is None
-    result = graph_def(gx.load(tmp_path / "out.pb"))
+    result = as_graph_def(gx.to_graph_def(gx.load(tmp_path / "out.pb")))
     assert_equal(run(result, [("y:0", {"x:0": X})]), [X - np.float32([1, 2, 3])])
     assert "initialize_state" not in {node.name for node in result.node}
 
@@ -247,7 +237,7 @@ def test_a_flag_that_reaches_nested_functions_is_pinned_before_freezing(tmp_path
     tf.saved_model.save(model, str(tmp_path), model.call)
     module = frozen(tmp_path, pin={"training": False})[0]
     assert module.inputs == ["x:0"] and "initialize_state" not in module.graph
-    assert_equal(run(graph_def(module), [("y:0", {"x:0": X})]), [2 * X])
+    assert_equal(run(gx.to_graph_def(module), [("y:0", {"x:0": X})]), [2 * X])
 
 
 AVERAGE = "w/ExponentialMovingAverage"
@@ -273,7 +263,7 @@ def saver_of(key, **options):
 
 def assert_weight(model, folder, weight, *, grappler=False, **options):
     module, report = frozen(model, checkpoint=folder / "model", outputs="y", **options)
-    assert_equal(run(graph_def(module), [("y:0", {"x:0": X})], grappler=grappler)[0], weight * X + 1)
+    assert_equal(run(gx.to_graph_def(module), [("y:0", {"x:0": X})], grappler=grappler)[0], weight * X + 1)
     assert [names for text, names in report.notes.items() if "moving averages" in text] == [["w"]] * (weight == 2)
 
 
@@ -301,7 +291,7 @@ SAVERS = {
 
 
 @with_and_without_grappler
-@pytest.mark.parametrize("resource", [False, True])
+@both_kinds_of_variable
 @pytest.mark.parametrize("saver", SAVERS.values(), ids=SAVERS)
 def test_a_graph_def_is_frozen_as_its_restore_op_says(tmp_path, saver, resource, grappler):
     graph = averaged(tmp_path, saver, resource=resource)
@@ -336,4 +326,4 @@ def test_a_meta_graph_follows_its_saver_def_unless_another_restore_op_is_named(t
         v1.train.Saver().export_meta_graph(str(meta := tmp_path / "model.meta"))
     assert_weight(meta, tmp_path, 2)
     gx.convert(meta, tmp_path / "out.pb", to="graphdef", outputs="y", restore_op="save/restore_all")
-    assert_equal(run(graph_def(gx.load(tmp_path / "out.pb")), [("y:0", {"x:0": X})])[0], 3 * X + 1)
+    assert_equal(run(gx.to_graph_def(gx.load(tmp_path / "out.pb")), [("y:0", {"x:0": X})])[0], 3 * X + 1)

@@ -3,7 +3,16 @@
 import pytest
 import tensorflow as tf
 
-from tests.oracle.support import X, assert_same_behaviour, building, convert, placeholder, session, variable
+from tests.oracle.support import (
+    X,
+    assert_same_behaviour,
+    building,
+    convert,
+    placeholder,
+    session,
+    variable,
+    with_and_without_grappler,
+)
 
 PIPELINES = [
     "consolidate-attrs",
@@ -30,7 +39,7 @@ def hinted():
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
-@pytest.mark.parametrize("grappler", [False, True], ids=["plain", "grappler"])
+@with_and_without_grappler
 def test_results_run(hinted, pipeline, grappler):
     steps = [("w/Assign", {}), *[("y:0", {"x:0": X, "n:0": n}) for n in (0, 1, 2)]]
     results = assert_same_behaviour(hinted, convert(hinted, pipeline), steps, grappler=grappler)

@@ -5,20 +5,18 @@ import tensorflow as tf
 
 from tests.oracle.support import (
     X,
+    both_kinds_of_variable,
     building,
     check_islands,
     ops_inside,
     ops_outside,
     placeholder,
+    repeat,
     run,
     v1,
     variable,
     with_and_without_grappler,
 )
-
-
-def repeat(count, body, value):
-    return tf.while_loop(lambda i, _: i < count, lambda i, value: (i + 1, body(i, value)), (0, value))[1]
 
 
 def nested_cond(x, n):
@@ -90,7 +88,7 @@ def test_a_dead_output_stays_dead_and_spares_the_live_one(grappler):
 
 
 @with_and_without_grappler
-@pytest.mark.parametrize("resource", [True, False], ids=["resource", "ref"])
+@both_kinds_of_variable
 def test_a_write_happens_only_on_the_branch_taken(resource, grappler):
     with building() as graph:
         total, n = variable("total", 0, resource=resource), placeholder("n", tf.int32, [])

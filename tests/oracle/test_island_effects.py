@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from tests.oracle.support import (
     X,
+    both_kinds_of_variable,
     building,
     check_islands,
     convert,
@@ -19,7 +20,7 @@ from tests.oracle.support import (
 
 
 @with_and_without_grappler
-@pytest.mark.parametrize("resource", [True, False], ids=["resource", "ref"])
+@both_kinds_of_variable
 def test_writes_keep_their_number_and_order(resource, grappler):
     with building() as graph:
         x, total = placeholder("x"), variable("total", 1.0, resource=resource)

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tests.oracle.support import (
     assert_equal,
+    both_kinds_of_variable,
     building,
     check_islands,
     ops_inside,
@@ -66,7 +67,7 @@ def test_checkpoints_pass_between_the_original_and_the_result(resource, sharded,
         assert_equal(restored[1], saved[2], exact=False)
 
 
-@pytest.mark.parametrize("resource", [False, True])
+@both_kinds_of_variable
 def test_a_variable_can_be_initialized_from_another(resource):
     with building() as graph:
         first = variable("first", tf.exp(1.0), resource=resource)

@@ -7,6 +7,8 @@ import tensorflow as tf
 from tests.oracle.support import (
     X,
     assert_equal,
+    both_kinds_of_control_flow,
+    both_kinds_of_variable,
     building,
     convert,
     placeholder,
@@ -17,6 +19,7 @@ from tests.oracle.support import (
     wiring,
     with_and_without_grappler,
 )
+from tests.support import node_defs
 
 PLAIN = {tf.qint8: tf.int8, tf.quint8: tf.uint8, tf.qint16: tf.int16, tf.quint16: tf.uint16, tf.qint32: tf.int32}
 
@@ -49,7 +52,7 @@ def as_integers(results):
 def quantized_ops(graph_def):
     """The ops, other than Bitcast, that have a quantized type among their attributes."""
     numbers = {dtype.as_datatype_enum for dtype in PLAIN}
-    nodes = [*graph_def.node, *(node for function in graph_def.library.function for node in function.node_def)]
+    nodes = node_defs(graph_def)
     return {n.op for n in nodes for attr in n.attr.values() if numbers & {attr.type, *attr.list.type}} - {"Bitcast"}
 
 
@@ -149,7 +152,7 @@ def twice_in_a_loop(value):
 
 
 @each_common_type
-@pytest.mark.parametrize("functional", [False, True], ids=["dataflow", "functional"])
+@both_kinds_of_control_flow
 @pytest.mark.parametrize("body", [in_call, in_cond, in_case])
 def test_control_flow(body, functional, dtype):
     with building(functional=functional) as graph:
@@ -159,7 +162,7 @@ def test_control_flow(body, functional, dtype):
 
 
 @each_type
-@pytest.mark.parametrize("functional", [False, True], ids=["dataflow", "functional"])
+@both_kinds_of_control_flow
 def test_loops(functional, dtype):
     """NextIteration has no quantized kernel, so the judge is the loop unrolled."""
     with building(functional=functional) as graph:
@@ -192,7 +195,7 @@ def test_a_ref_is_read_after_the_write_that_another_input_waits_for():
 
 
 @each_common_type
-@pytest.mark.parametrize("resource", [True, False], ids=["resource", "ref"])
+@both_kinds_of_variable
 def test_variables(resource, dtype):
     with building() as graph:
         weights = variable("w", constant(dtype), resource=resource)
@@ -203,7 +206,7 @@ def test_variables(resource, dtype):
     assert quantized_ops(check(graph, steps, outputs="y,written,w/Assign")) == {"Dequantize"}
 
 
-@pytest.mark.parametrize("resource", [True, False], ids=["resource", "ref"])
+@both_kinds_of_variable
 def test_checkpoints_keep_their_quantized_types(resource, tmp_path):
     with building() as graph:
         dequantize(variable("w", constant(tf.qint8), resource=resource))

@@ -11,12 +11,14 @@ from tests.oracle.support import (
     assert_same_behaviour,
     building,
     convert,
+    graph_of,
     placeholder,
     run,
     v1,
     variable,
     with_and_without_grappler,
 )
+from tests.support import node_defs
 
 ROWS = np.random.default_rng(0).uniform(-1, 1, [3, 2, 4]).astype(np.float32)
 KERNEL = np.random.default_rng(1).uniform(-1, 1, [8, 16]).astype(np.float32)
@@ -74,16 +76,14 @@ def branching(x):
 
 def built(graph, lowered):
     message = graph.as_graph_def()
-    for node in (*message.node, *(n for function in message.library.function for n in function.node_def)):
+    for node in node_defs(message):
         if "_lower_using_switch_merge" in node.attr:
             node.attr["_lower_using_switch_merge"].b = lowered
     return message
 
 
 def network(make, lowered=True):
-    with building(functional=True) as graph:
-        tf.identity(make(placeholder("x", shape=ROWS.shape)), "y")
-    return built(graph, lowered)
+    return built(graph_of(make, ROWS.shape, functional=True), lowered)
 
 
 def changed(graph, pipeline, outputs):

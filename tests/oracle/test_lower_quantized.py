@@ -12,7 +12,17 @@ import pytest
 import tensorflow as tf
 
 from graphxform.passes.quantized.lowerings import LOWERINGS
-from tests.oracle.support import X, assert_same_behaviour, building, convert, placeholder, run, v1
+from tests.oracle.support import (
+    X,
+    assert_same_behaviour,
+    both_kinds_of_control_flow,
+    building,
+    convert,
+    placeholder,
+    raw_op,
+    run,
+    v1,
+)
 
 raw = tf.raw_ops
 U8, I8, U16, I16, I32 = tf.quint8, tf.qint8, tf.quint16, tf.qint16, tf.qint32
@@ -54,55 +64,48 @@ class Inputs:
         return self.of(self.rng.uniform(0.02, 0.2, size)), self.of(self.rng.integers(-9, 9, size), tf.int32)
 
 
-def call(op, *inputs, **attrs):
-    """An op's outputs, from inputs in the order of its signature."""
-    graph = v1.get_default_graph()
-    names = [argument.name for argument in graph.op_def_for_type(op).input_arg]
-    return getattr(raw, op)(**dict(zip(names, inputs, strict=True)), **attrs)
-
-
 def dequantize(op, given):
     for dtype, mode, bounds in product([U8, I8, U16, I16, I32], MODES, [*RANGES[:3:2], (2.0, 2.0)]):
-        yield call(op, given.levels(dtype, 40), *given.range(bounds), mode=mode, narrow_range=bounds[0] == -1)
+        yield raw_op(op, given.levels(dtype, 40), *given.range(bounds), mode=mode, narrow_range=bounds[0] == -1)
     for mode, axis in product(MODES[::2], range(3)):
-        yield call(op, given.levels(I8, 3, 3, 3), *given.channels(3), mode=mode, axis=axis)
-    yield tf.cast(call(op, given.levels(U8, 40), *given.range(RANGES[2]), dtype=tf.bfloat16), tf.float32)
+        yield raw_op(op, given.levels(I8, 3, 3, 3), *given.channels(3), mode=mode, axis=axis)
+    yield tf.cast(raw_op(op, given.levels(U8, 40), *given.range(RANGES[2]), dtype=tf.bfloat16), tf.float32)
 
 
 def quantize(op, given):
     for dtype, mode, bounds in product([U8, I8, U16, I16], MODES, RANGES[:3:2]):
-        yield call(op, given.numbers(40), *given.range(bounds), T=dtype, mode=mode, narrow_range=bounds[0] == -1)
+        yield raw_op(op, given.numbers(40), *given.range(bounds), T=dtype, mode=mode, narrow_range=bounds[0] == -1)
     for mode in MODES:
         for bounds in (RANGES[4], (0.0, 0.0)):
-            yield call(op, given.numbers(40), *given.range(bounds), T=U8, mode=mode)
-        yield call(op, given.numbers(40), *given.range((-9.0, 17.0)), T=I32, mode=mode)
-        yield call(op, given.numbers(40), *given.range((0.0, 0.1)), T=U8, mode=mode, ensure_minimum_range=2.0)
+            yield raw_op(op, given.numbers(40), *given.range(bounds), T=U8, mode=mode)
+        yield raw_op(op, given.numbers(40), *given.range((-9.0, 17.0)), T=I32, mode=mode)
+        yield raw_op(op, given.numbers(40), *given.range((0.0, 0.1)), T=U8, mode=mode, ensure_minimum_range=2.0)
     for mode, axis in product(MODES[::2], range(3)):
-        yield call(op, given.numbers(3, 3, 3), *given.channels(3), T=I8, mode=mode, axis=axis)
+        yield raw_op(op, given.numbers(3, 3, 3), *given.channels(3), T=I8, mode=mode, axis=axis)
     for rounding in ("HALF_TO_EVEN", "HALF_AWAY_FROM_ZERO"):
         halves = given.of(np.arange(-6, 6) / 2)
-        yield call(op, halves, *given.range((-128, 127)), T=I8, mode="SCALED", round_mode=rounding)
+        yield raw_op(op, halves, *given.range((-128, 127)), T=I8, mode="SCALED", round_mode=rounding)
 
 
 def requantize(op, given):
     for dtype, bounds in product([U8, I8], [*RANGES[:4], (0.0, 0.0)]):
-        yield call(op, given.levels(I32, 200), *given.range((-1, 1), 9001.5), *given.range(bounds), out_type=dtype)
-    yield call(op, given.levels(I32, 200), *given.range((-9000, 9004)), *given.range(RANGES[2]), out_type=U8)
+        yield raw_op(op, given.levels(I32, 200), *given.range((-1, 1), 9001.5), *given.range(bounds), out_type=dtype)
+    yield raw_op(op, given.levels(I32, 200), *given.range((-9000, 9004)), *given.range(RANGES[2]), out_type=U8)
 
 
 def shrink(op, given):
     attrs = {} if op == "RequantizationRange" else {"out_type": U8}
     for scale in (0, 1, 77.7, 9001.5):
-        yield call(op, given.levels(I32, 5, 9), *given.range((-1, 1), scale), **attrs)
+        yield raw_op(op, given.levels(I32, 5, 9), *given.range((-1, 1), scale), **attrs)
 
 
 def uniform(op, given):
     for (dtype, low, high), axis in product([(I8, -127, 127), (U8, 0, 255), (I32, -(2**31), 2**31 - 1)], [-1, 0, 1]):
         attrs = {"quantization_axis": axis, "quantization_min_val": low, "quantization_max_val": high}
         if op == "UniformQuantize":
-            yield call(op, given.numbers(4, 5), *given.uniform(axis, (4, 5)), Tout=dtype, **attrs)
+            yield raw_op(op, given.numbers(4, 5), *given.uniform(axis, (4, 5)), Tout=dtype, **attrs)
         else:
-            yield call(op, given.levels(dtype, 4, 5), *given.uniform(axis, (4, 5)), Tout=tf.float32, **attrs)
+            yield raw_op(op, given.levels(dtype, 4, 5), *given.uniform(axis, (4, 5)), Tout=tf.float32, **attrs)
 
 
 def uniform_requantize(op, given):
@@ -113,13 +116,13 @@ def uniform_requantize(op, given):
             for name, value in (("axis", axis), ("min_val", -100), ("max_val", 120))
         }
         parameters = [tensor for axis in axes for tensor in given.uniform(axis, (4, 5))]
-        yield call(op, given.levels(dtype, 4, 5), *parameters, Tout=I8, **attrs)
+        yield raw_op(op, given.levels(dtype, 4, 5), *parameters, Tout=I8, **attrs)
 
 
 def binary(op, given, shapes, dtype=U8, **attrs):
     for first, second in given.rng.permutation(RANGES)[:4].reshape(2, 2, 2):
         operands = [given.levels(dtype, *shape) for shape in shapes]
-        yield call(op, *operands, *given.range(first), *given.range(second), **attrs)
+        yield raw_op(op, *operands, *given.range(first), *given.range(second), **attrs)
 
 
 def conv(op, given):
@@ -146,33 +149,33 @@ def bias_add(op, given):
 
 def activation(op, given):
     for bounds in [*RANGES, (-3.0, -1.0)]:
-        yield call(op, given.levels(U8, 99), *given.range(bounds), out_type=U8)
+        yield raw_op(op, given.levels(U8, 99), *given.range(bounds), out_type=U8)
     for scale in (1, 20000.5):
-        yield call(op, given.levels(I32, 99), *given.range((-1, 1), scale), out_type=I32)
+        yield raw_op(op, given.levels(I32, 99), *given.range((-1, 1), scale), out_type=I32)
 
 
 def pool(op, given):
     for dtype, padding, size in product([U8, I8], ["SAME", "VALID"], [2, 3]):
         attrs = {"ksize": [1, size, 3, 1], "strides": [1, 2, 1, 1], "padding": padding}
-        yield call(op, given.levels(dtype, 2, 7, 6, 3), *given.range(RANGES[2]), **attrs)
+        yield raw_op(op, given.levels(dtype, 2, 7, 6, 3), *given.range(RANGES[2]), **attrs)
 
 
 def reshape(op, given):
     for dtype, index in [(U8, tf.int32), (I32, tf.int64)]:
-        yield call(op, given.levels(dtype, 4, 6), given.of([3, -1], index), *given.range(RANGES[2]))
+        yield raw_op(op, given.levels(dtype, 4, 6), given.of([3, -1], index), *given.range(RANGES[2]))
 
 
 def concat(op, given):
     for dtype, ranges in product([U8, I32], [RANGES[:1] * 2, RANGES[1:4], RANGES[4:] * 2]):
         lows, highs = zip(*map(given.range, ranges), strict=True)
-        yield call(op, given.of(1, tf.int32), [given.levels(dtype, 3, 4) for _ in ranges], lows, highs)
+        yield raw_op(op, given.of(1, tf.int32), [given.levels(dtype, 3, 4) for _ in ranges], lows, highs)
 
 
 def resize(op, given):
     styles = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
     for dtype, attrs, size in product([U8, I32, tf.float32], styles, [(9, 11), (1, 3)]):
         image = given.levels(dtype, 2, 4, 5, 3) if dtype.is_quantized else given.numbers(2, 4, 5, 3)
-        yield call(op, image, given.of(size, tf.int32), *given.range(RANGES[2]), **attrs)
+        yield raw_op(op, image, given.of(size, tf.int32), *given.range(RANGES[2]), **attrs)
 
 
 # The cases of each op, and by how many levels a result may be off.
@@ -256,7 +259,7 @@ def test_a_signed_filter_gives_what_the_kernel_of_onednn_does(tmp_path):
             image = tf.bitcast(given.of(given.rng.integers(0, 128, (2, 6, 5, depth)), tf.uint8), U8)
             weights = tf.constant(given.rng.integers(-128, 128, (3, 2, depth, 4)), I8)  # it takes no other filter
             operands = [image, weights, *given.range(RANGES[stride]), *given.range(RANGES[0])]
-            outputs = call("QuantizedConv2D", *operands, strides=[1, stride, stride, 1], padding=padding)
+            outputs = raw_op("QuantizedConv2D", *operands, strides=[1, stride, stride, 1], padding=padding)
             names += [plain(tensor).name for tensor in outputs]
     feeds, path = sources[1].feeds, tmp_path / "results"
     job = pickle.dumps((graph.as_graph_def().SerializeToString(), names, feeds))
@@ -273,7 +276,9 @@ def test_a_product_with_signed_weights_is_that_of_the_numbers(x_range, w_range, 
     given = Inputs(constant)
     with building() as graph:
         x, w = given.levels(U8, 3, 400), given.levels(I8, 4, 400)
-        levels, _, high = call("QuantizedMatMul", x, w, *given.range(x_range), *given.range(w_range), transpose_b=True)
+        levels, _, high = raw_op(
+            "QuantizedMatMul", x, w, *given.range(x_range), *given.range(w_range), transpose_b=True
+        )
         names = [plain(tensor).name for tensor in (x, w, levels, high)]
     [(x, w, levels, high)] = run(convert(graph, LOWER), [(names, given.feeds)])
     expected = (x_range[0] + 0.02 * x) @ (w_range[0] + 0.02 * (w + 127.0)).T
@@ -287,7 +292,7 @@ def round_trip(x):
 
 
 @pytest.mark.parametrize("first", ["none", "standard"])
-@pytest.mark.parametrize("functional", [False, True], ids=["dataflow", "functional"])
+@both_kinds_of_control_flow
 def test_loops_and_branches(functional, first):
     with building(functional=functional) as graph:
         x, taken = placeholder("x", shape=[3]), placeholder("taken", tf.bool, [])

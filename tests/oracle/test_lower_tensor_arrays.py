@@ -12,6 +12,7 @@ from tests.oracle.support import (
     building,
     convert,
     placeholder,
+    repeat,
     run,
     variable,
     with_and_without_grappler,
@@ -38,8 +39,8 @@ def read(handle, index, flow):
     return raw.TensorArrayReadV3(handle=handle, index=index, flow_in=flow, dtype=tf.float32)
 
 
-def loop(body, start, count=3):
-    return tf.while_loop(lambda i, _: i < count, lambda i, state: (i + 1, body(i, state)), (0, start))[1]
+def loop(body, start):
+    return repeat(3, body, start)
 
 
 def mapped(x, p):

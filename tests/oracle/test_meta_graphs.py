@@ -7,17 +7,21 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from tests.oracle.container_support import PIPELINES, converted, every_pipeline
-from tests.oracle.support import X, assert_equal, building, ops_inside, placeholder, v1, variable
-
-both_kinds_of_variable = pytest.mark.parametrize("resource", [False, True], ids=["ref", "resource"])
+from tests.oracle.container_support import PIPELINES, converted, every_pipeline, save_meta
+from tests.oracle.support import (
+    X,
+    assert_equal,
+    both_kinds_of_variable,
+    building,
+    ops_inside,
+    placeholder,
+    v1,
+    variable,
+)
 
 
 def checkpoint(folder):
-    """Save the default graph, with its variables at their first values."""
-    with v1.Session() as session:
-        session.run(v1.global_variables_initializer())
-        v1.train.Saver().save(session, str(folder / "model"))
+    save_meta(folder / "model")
     return folder / "model.meta"
 
 

@@ -6,20 +6,19 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 
-import graphxform as gx
 from benchmarks.programs.command import main
 from benchmarks.programs.generator import generate
 from benchmarks.programs.pipelines import exact_passes, pipelines_of
-from tests.support import ROOT
+from tests.oracle.support import wrong_result
+from tests.support import ROOT, invoke
 
 SEED = 14  # of a program that each sabotage below affects
 
 
 def programs(*options):
     """With no jobs the programs run in this process, where they see what a test has patched."""
-    return CliRunner().invoke(main, ["--jobs", "0", *map(str, options)], catch_exceptions=False)
+    return invoke("--jobs", 0, *options, program=main)
 
 
 def share(result, label):
@@ -65,12 +64,6 @@ def updates(module):
     return [node for node in module.graph if node.op in ("AssignAdd", "AssignAddVariableOp")]
 
 
-def wrong_value(module):
-    for node in module.nodes():
-        if node.op == "Tanh":
-            node.op = "Sin"
-
-
 def lost_effect(module):
     for node in module.graph:
         for update in set(updates(module)) & set(node.control_inputs):
@@ -88,33 +81,20 @@ def new_feed(module):
         module.graph["output0"].add_control_input(module.graph[name])
 
 
-def sabotage(monkeypatch, edit):
-    """Makes remove-device end with an edit."""
-    transform = gx.transform
-
-    def sabotaged(module, pipeline, **names):
-        report = transform(module, pipeline, **names)
-        if "remove-device" in pipeline and len(module.graph):
-            edit(module)
-        return report
-
-    monkeypatch.setattr(gx, "transform", sabotaged)
-
-
 @pytest.mark.parametrize(
     ("edit", "kind"),
-    [(wrong_value, "value"), (lost_effect, "effect"), (gained_effect, "effect"), (new_feed, "new feed")],
+    [(wrong_result, "value"), (lost_effect, "effect"), (gained_effect, "effect"), (new_feed, "new feed")],
 )
-def test_a_wrong_pass_is_caught(monkeypatch, edit, kind):
-    sabotage(monkeypatch, edit)
+def test_a_wrong_pass_is_caught(sabotage, edit, kind):
+    sabotage(edit, only="remove-device")
     result = programs("--first", SEED, "--count", 1, "-p", "remove-device", "-p", "add-default-attrs")
     assert result.exit_code == 1
     assert f"FAIL seed {SEED}, 'remove-device': {kind}: " in result.output
     assert f"differences: 1 ({kind}: 1)" in result.output
 
 
-def test_a_replay_names_the_pass_and_saves_the_graphs(monkeypatch, tmp_path):
-    sabotage(monkeypatch, wrong_value)
+def test_a_replay_names_the_pass_and_saves_the_graphs(sabotage, tmp_path):
+    sabotage(wrong_result, only="remove-device")
     result = programs("--replay", SEED, "-p", "standard unwrap-islands remove-device prune", "--save", tmp_path)
     assert "first broken by pass 5, remove-device" in result.output
     has_tanh = {path.stem: 'op: "Tanh"' in path.read_text() for path in tmp_path.glob("*.pbtxt")}

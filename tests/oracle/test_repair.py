@@ -1,7 +1,5 @@
 """A graph that naive freezing broke gives, once repaired, what the original gave on its first run."""
 
-import inspect
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -14,16 +12,17 @@ from tests.oracle.support import (
     X,
     assert_equal,
     assert_same_behaviour,
+    both_kinds_of_variable,
     building,
     convert,
     placeholder,
+    raw_op,
     run,
     session,
     v1,
     variable,
 )
 
-both_kinds = pytest.mark.parametrize("resource", [False, True], ids=["ref", "resource"])
 raw = tf.raw_ops
 
 
@@ -88,11 +87,6 @@ def write_cases(op, dtype):
         yield from ((shape, [numbers(shape, dtype)]) for shape in [(), (0,), (2, 3)])
 
 
-def call(op, *arguments):
-    function = getattr(raw, op)
-    return function(**dict(zip(inspect.signature(function).parameters, arguments, strict=False)))
-
-
 def test_a_scatter_that_ignores_bad_indices_still_does():
     with building() as graph:
         v = variable("v", X, resource=False)
@@ -107,7 +101,7 @@ def test_each_write(op):
         for dtype in (np.float32, np.int32):
             for shape, arguments in list(write_cases(op, dtype))[: 2 if dtype is np.int32 else None]:
                 v = variable("v", numbers(shape, dtype) * dtype(7), resource=resource)
-                write = call(op, v.handle if resource else v._ref(), *arguments)
+                write = raw_op(op, v.handle if resource else v._ref(), *arguments)
                 results.append(after([write], v.read_value))
     check(graph, results)
 
@@ -173,7 +167,7 @@ FLOWS = {
 }
 
 
-@both_kinds
+@both_kinds_of_variable
 @pytest.mark.parametrize("name", FLOWS)
 def test_reads_see_the_writes_that_they_wait_for(name, resource):
     with building() as graph:
@@ -181,7 +175,7 @@ def test_reads_see_the_writes_that_they_wait_for(name, resource):
     check(graph, [y], {"p:0": True}, {"p:0": False}) if "branch" in name else check(graph, [y])
 
 
-@both_kinds
+@both_kinds_of_variable
 @pytest.mark.parametrize(
     "build",
     [
@@ -200,7 +194,7 @@ def test_a_read_that_misses_a_write_is_reported(build, resource):
     assert run(repaired, [(y.name, feeds)])[0] in (2, 3)
 
 
-@both_kinds
+@both_kinds_of_variable
 def test_moving_averages_under_a_conditional(resource):
     with building() as graph:
         x, training = placeholder("x", shape=[3]), placeholder("p", tf.bool, [])

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from tests.oracle.support import assert_same_behaviour, building, convert, placeholder, run, session, v1
+from tests.oracle.support import assert_same_behaviour, building, convert, graph_of, placeholder, run, session, v1
 from tests.support import TESTDATA
 
 BATCHES = [np.arange(3 * rows, dtype=np.float32).reshape(rows, 3) - 2 for rows in (1, 4)]
@@ -45,9 +45,7 @@ def functional(request):
 
 @pytest.fixture(params=[growing_loop, steady_loop, uneven_branches, mapped, called_twice, flattened])
 def graph(request, functional):
-    with building(functional=functional) as built:
-        tf.identity(request.param(placeholder("x", shape=[None, 3])) + 0, name="y")
-    return built
+    return graph_of(lambda x: request.param(x) + 0, [None, 3], functional=functional)
 
 
 def test_inferred_shapes_hold_at_run_time_and_know_what_tensorflow_knows(graph):

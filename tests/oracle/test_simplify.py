@@ -11,7 +11,18 @@ from hypothesis import strategies as st
 
 from graphxform import DType
 from graphxform.dialect.dtypes import FRACTION_BITS
-from tests.oracle.support import X, assert_same_behaviour, building, convert, placeholder, v1, variable
+from tests.oracle.support import (
+    X,
+    assert_same_behaviour,
+    both_kinds_of_control_flow,
+    building,
+    convert,
+    graph_of,
+    placeholder,
+    v1,
+    variable,
+)
+from tests.support import node_defs
 
 raw = tf.raw_ops
 FLOATS = [tf.float16, tf.bfloat16, tf.float32, tf.float64]
@@ -20,13 +31,11 @@ BLOCK = np.arange(-6, 6, dtype=np.float32).reshape(2, 1, 6)
 
 def ops_left(build, feed=BLOCK, shape=(None, 1, 6), pipeline="simplify", functional=False):
     """Check that results stay the same, and count the ops that compute something afterwards."""
-    with building(functional=functional) as graph:
-        tf.identity(build(placeholder("x", tf.as_dtype(feed.dtype), shape)), "y")
+    graph = graph_of(build, shape, feed.dtype, functional=functional)
     after = convert(graph, pipeline, outputs="y")
     for grappler in (False, True):
         assert_same_behaviour(graph, after, [("y:0", {"x:0": feed})], grappler=grappler)
-    nodes = [*after.node, *(node for function in after.library.function for node in function.node_def)]
-    return Counter(node.op for node in nodes if node.op not in ("Placeholder", "Const", "Identity"))
+    return Counter(node.op for node in node_defs(after) if node.op not in ("Placeholder", "Const", "Identity"))
 
 
 def uniform(x, sizes=None):
@@ -53,7 +62,7 @@ def test_dropout_that_keeps_everything_goes(form, dtype):
     assert not ops_left(DROPOUTS[form], BLOCK.astype(dtype.as_numpy_dtype), pipeline="deploy")
 
 
-@pytest.mark.parametrize("functional", [False, True])
+@both_kinds_of_control_flow
 def test_dropout_in_a_loop_goes_though_its_rate_comes_from_outside(functional):
     def build(x):
         rate = zero(x)

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
+from tests.oracle.container_support import assert_both_loaders_give, save_meta
 from tests.oracle.support import (
     assert_equal,
     building,
@@ -15,7 +16,7 @@ from tests.oracle.support import (
     variable,
     with_and_without_grappler,
 )
-from tests.oracle.test_freezing import assert_both_loaders_give, graph_def, save_meta
+from tests.support import ops_of
 
 raw = tf.raw_ops
 WORDS, IDS = ["b", "?", "a"], np.array([1, -1, 0], np.int64)
@@ -100,10 +101,6 @@ def model(kind, folder=None):
     return graph
 
 
-def ops(message):
-    return {node.op for node in gx.load(message).nodes()}
-
-
 @every_kind
 @with_and_without_grappler
 @pytest.mark.parametrize("pipelines", [["prune"], ["deploy", "deploy"], ["standard", "deploy"]], ids=" ".join)
@@ -140,13 +137,13 @@ def test_freezing_keeps_the_initializer(tmp_path, source, pin, grappler):
     result = gx.load(tmp_path / "out.pb")
     assert "unread" not in result.graph and not result.graph.find("VarHandleOp")
     for name in ("init_all_tables", "initialize_state"):
-        assert_equal(run(graph_def(result), [(name, {}), STEPS[1]], grappler=grappler)[1], 2 * IDS)
+        assert_equal(run(gx.to_graph_def(result), [(name, {}), STEPS[1]], grappler=grappler)[1], 2 * IDS)
     assert not gx.convert(tmp_path / source, tmp_path / "1", to="saved-model", **options)[0].error
     assert_both_loaders_give(tmp_path / "1", {"y": 2 * IDS}, x=WORDS)
 
 
 def test_a_table_before_a_cut_goes():
-    assert ops(convert(model(imported), "prune", inputs="ids", outputs="y")) == {"Placeholder", "Identity"}
+    assert ops_of(convert(model(imported), "prune", inputs="ids", outputs="y")) == {"Placeholder", "Identity"}
 
 
 def test_restores_and_updates_are_not_initializers():
@@ -157,7 +154,7 @@ def test_restores_and_updates_are_not_initializers():
         raw.LookupTableImportV2(table_handle=words.resource_handle, keys=x, values=placeholder("new", tf.int64))
         v1.train.Saver()
     pruned = convert(graph, "prune", outputs="y")
-    assert not ops(pruned) & {"LookupTableImportV2", "LookupTableInsertV2", "NoOp"}
+    assert not ops_of(pruned) & {"LookupTableImportV2", "LookupTableInsertV2", "NoOp"}
     assert gx.check(pruned).problems == []
 
 

@@ -76,8 +76,7 @@ def in_tflite(words, monkeypatch):
 
 @pytest.mark.parametrize("build", [convolutional, recurrent, with_tensor_arrays, reversed_scan])
 @pytest.mark.parametrize(("target", "runtime"), [("onnx", in_onnx), ("tflite", in_tflite)])
-def test_a_network_is_right_in_the_runtime(build, target, runtime, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_network_is_right_in_the_runtime(build, target, runtime, scratch_folder, monkeypatch):
     graph, steps = build(), [("y:0", {"x:0": X})]
     gx.save(gx.load(graph), "in.pb")
     if target == "onnx" or build in (convolutional, with_tensor_arrays):  # TFLite takes lists of fixed shapes
@@ -85,7 +84,7 @@ def test_a_network_is_right_in_the_runtime(build, target, runtime, tmp_path, mon
     [outcome] = gx.convert("in.pb", "out.pb", runtime=target, outputs="y")
     assert outcome.error is None and gx.check("out.pb", runtime=target)
     [expected] = run(graph, steps)
-    result = v1.GraphDef.FromString((tmp_path / "out.pb").read_bytes())
+    result = v1.GraphDef.FromString((scratch_folder / "out.pb").read_bytes())
     for grappler in (False, True):
         np.testing.assert_allclose(run(result, steps, grappler=grappler)[0], expected, atol=1e-5)
     np.testing.assert_allclose(runtime(shlex.split(outcome.next_command), monkeypatch), expected, atol=1e-5)
@@ -99,13 +98,12 @@ def with_a_table(keys, values):
     return graph, table.initializer.name
 
 
-def test_a_table_is_filled_in_tflite(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_table_is_filled_in_tflite(scratch_folder, monkeypatch):
     graph, initializer = with_a_table(["a", "b"], np.int64([5, 6]))
     gx.save(gx.load(graph), "in.pb")
     assert not gx.check("in.pb", runtime="tflite", outputs="y")
     [outcome] = gx.convert("in.pb", "out.pb", runtime="tflite", outputs="y")
-    expected, result = 5 + (X.ravel() > 0), v1.GraphDef.FromString((tmp_path / "out.pb").read_bytes())
+    expected, result = 5 + (X.ravel() > 0), v1.GraphDef.FromString((scratch_folder / "out.pb").read_bytes())
     for grappler in (False, True):
         got = run(result, [(initializer, {}), *[("y:0", {"x:0": X})] * 2], grappler=grappler)
         np.testing.assert_array_equal(got[1:], [expected] * 2)

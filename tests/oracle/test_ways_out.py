@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 import graphxform as gx
 from graphxform.passes.lowering.ways_out import RULES
 from graphxform.targets.registry import _registered
-from tests.oracle.support import building, placeholder, run, session, v1
+from tests.oracle.support import building, normal, placeholder, raw_op, run, session, v1
 
 raw = tf.raw_ops
 few = settings(max_examples=12, deadline=None)
@@ -26,10 +26,6 @@ BINARY = "SquaredDifference MulNoNan DivNoNan Xdivy Xlogy Xlog1py".split()
 def _forget_the_target():
     yield
     _registered.pop("lacking", None)
-
-
-def noise(*shape):
-    return np.random.default_rng(0).normal(size=shape).astype(np.float32)
 
 
 def rewritten(build, feeds, refuses):
@@ -55,15 +51,10 @@ def compare(refuses, build, *feeds, atol=1e-5, rtol=1e-5, reference=None):
         np.testing.assert_allclose(got.astype(float), expected.astype(float), rtol=rtol, atol=atol)
 
 
-def call(op, *inputs, **attrs):
-    names = [arg.name for arg in gx.Module().find_signature(op).inputs]
-    return getattr(raw, op)(**dict(zip(names, inputs, strict=True)), **attrs)
-
-
 @pytest.mark.parametrize("op", UNARY + BINARY)
 def test_formulas_hold_for_any_float(op):
     count = 1 + (op in BINARY)
-    graphs = rewritten(lambda *inputs: call(op, *inputs), [EDGES] * count, op)
+    graphs = rewritten(lambda *inputs: raw_op(op, *inputs), [EDGES] * count, op)
     before, after = map(session, graphs)
     vectors = arrays(np.float32, EDGES.shape, elements=st.floats(-50, 50, width=32, allow_subnormal=False))
 
@@ -86,7 +77,7 @@ def test_formulas_hold_for_any_float(op):
     st.sampled_from(["FloorDiv", "FloorMod"]), st.sampled_from([np.int32, np.int64]), st.integers(-9, 9).filter(bool)
 )
 def test_integers_are_floored(op, dtype, divisor):
-    compare(op, lambda x, y: call(op, x, y), np.arange(-20, 20, dtype=dtype), np.array(divisor, dtype), atol=0)
+    compare(op, lambda x, y: raw_op(op, x, y), np.arange(-20, 20, dtype=dtype), np.array(divisor, dtype), atol=0)
 
 
 @few
@@ -100,7 +91,7 @@ def test_integers_are_floored(op, dtype, divisor):
 @example("ResizeBicubic", (5, 9), (13, 4), "half_pixel_centers", np.float32)
 def test_resizing(op, old, new, option, dtype):
     options = {option: True} if option and (op, option) != ("ResizeArea", "half_pixel_centers") else {}
-    compare(op, lambda x: call(op, x, new, **options), abs(noise(2, *old, 3)).astype(dtype))
+    compare(op, lambda x: raw_op(op, x, new, **options), abs(normal(2, *old, 3)).astype(dtype))
 
 
 @pytest.mark.parametrize("kernel", "lanczos1 lanczos3 lanczos5 gaussian box triangle keyscubic mitchellcubic".split())
@@ -108,8 +99,8 @@ def test_resizing(op, old, new, option, dtype):
 @given(st.tuples(*[st.sampled_from([0.25, 0.4, 1, 1.7, 3])] * 2), st.sampled_from([0, -1.3, 2]), st.booleans())
 def test_scaling(kernel, scales, shift, antialias):
     options = {"kernel_type": kernel, "antialias": antialias}
-    build = lambda x: call("ScaleAndTranslate", x, [7, 11], scales, [shift, 0.0], **options)  # noqa: E731
-    compare("ScaleAndTranslate", build, noise(1, 9, 6, 2))
+    build = lambda x: raw_op("ScaleAndTranslate", x, [7, 11], scales, [shift, 0.0], **options)  # noqa: E731
+    compare("ScaleAndTranslate", build, normal(1, 9, 6, 2))
 
 
 @pytest.mark.parametrize(
@@ -125,14 +116,14 @@ def test_scaling(kernel, scales, shift, antialias):
     ],
 )
 def test_einsum(equation, shapes):
-    compare("Einsum", lambda *inputs: raw.Einsum(inputs=inputs, equation=equation), *(noise(*s) for s in shapes))
+    compare("Einsum", lambda *inputs: raw.Einsum(inputs=inputs, equation=equation), *(normal(*s) for s in shapes))
 
 
 @few
 @given(st.sampled_from(["MaxPool3D", "AvgPool3D"]), *[st.tuples(small, small, small)] * 2, st.booleans())
 def test_pooling_in_three_dimensions(op, window, strides, is_same):
     options = {"ksize": [1, *window, 1], "strides": [1, *strides, 1], "padding": "SAME" if is_same else "VALID"}
-    compare(op, lambda x: call(op, x, **options), noise(2, 4, 5, 6, 3))
+    compare(op, lambda x: raw_op(op, x, **options), normal(2, 4, 5, 6, 3))
 
 
 @few
@@ -142,7 +133,7 @@ def test_patches(window, strides, rates, padding):
     compare(
         "ExtractImagePatches",
         lambda x: raw.ExtractImagePatches(images=x, padding=padding, **options),
-        noise(2, 7, 8, 2),
+        normal(2, 7, 8, 2),
     )
 
 
@@ -151,23 +142,23 @@ def test_patches(window, strides, rates, padding):
 def test_blocks_to_and_from_the_batch(axes):
     blocks = [block for block, _ in axes]
     margins = [[start, -(5 + start) % block] for block, start in axes]
-    compare("SpaceToBatchND", lambda x: tf.space_to_batch(x, blocks, margins), noise(2, 5, 5, 5, 2))
-    compare("BatchToSpaceND", lambda x: tf.batch_to_space(x, blocks, margins), noise(2 * np.prod(blocks), 5, 5, 5, 2))
+    compare("SpaceToBatchND", lambda x: tf.space_to_batch(x, blocks, margins), normal(2, 5, 5, 5, 2))
+    compare("BatchToSpaceND", lambda x: tf.batch_to_space(x, blocks, margins), normal(2 * np.prod(blocks), 5, 5, 5, 2))
 
 
 @few
 @given(st.sampled_from([2, 4]), small, small, st.sampled_from([(1, 1), (2, 2), (1, 2)]))
 def test_groups(groups, each, multiplier, strides):
-    weights = noise(3, 2, each, groups * multiplier)
+    weights = normal(3, 2, each, groups * multiplier)
 
     def is_grouped(node):
         return node.op == "Conv2D" and node.inputs[0].node.op == "Placeholder"
 
-    compare(is_grouped, lambda x: tf.nn.conv2d(x, weights, strides, "SAME"), noise(2, 5, 6, groups * each))
+    compare(is_grouped, lambda x: tf.nn.conv2d(x, weights, strides, "SAME"), normal(2, 5, 6, groups * each))
 
 
 def test_groups_in_three_dimensions():
-    x, weights = noise(1, 3, 4, 5, 4), noise(2, 2, 2, 2, 6)
+    x, weights = normal(1, 3, 4, 5, 4), normal(2, 2, 2, 2, 6)
     parts = [tf.nn.conv3d(x[..., 2 * i : 2 * i + 2], weights[..., 3 * i : 3 * i + 3], [1] * 5, "SAME") for i in (0, 1)]
 
     def is_grouped(node):
@@ -177,7 +168,7 @@ def test_groups_in_three_dimensions():
 
 
 MARGINS = [[0, 0], [2, 0], [1, 2], [0, 0]]
-FILTER, CHANNELS = noise(3, 3, 4, 2), abs(noise(4))
+FILTER, CHANNELS = normal(3, 3, 4, 2), abs(normal(4))
 PLAIN = {"strides": ONES, "padding": "VALID"}
 BOXES = [[0, 0, 1, 1], [0, 0.1, 1, 1], [2, 2, 3, 3], [2, 2, 3, 4]]
 
@@ -191,15 +182,15 @@ BOXES = [[0, 0, 1, 1], [0, 0.1, 1, 1], [2, 2, 3, 3], [2, 2, 3, 4]]
     ],
 )
 def test_explicit_padding(build):
-    compare(lambda node: node.attrs.get("padding") == "EXPLICIT", build, noise(2, 5, 6, 4))
+    compare(lambda node: node.attrs.get("padding") == "EXPLICIT", build, normal(2, 5, 6, 4))
 
 
 def batch_norm(op, **options):
-    return lambda x: call(op, x, CHANNELS, -CHANNELS, CHANNELS, CHANNELS, **options)[0]
+    return lambda x: raw_op(op, x, CHANNELS, -CHANNELS, CHANNELS, CHANNELS, **options)[0]
 
 
 ON_IMAGES = [
-    ("ClipByValue", lambda x: call("ClipByValue", x, -0.5, 0.2)),
+    ("ClipByValue", lambda x: raw_op("ClipByValue", x, -0.5, 0.2)),
     ("EuclideanNorm", lambda x: tf.math.reduce_euclidean_norm(x, [1, -1], keepdims=True)),
     ("L2Loss", tf.nn.l2_loss),
     ("LogSoftmax", lambda x: tf.nn.log_softmax(x * 100)),
@@ -211,22 +202,22 @@ ON_IMAGES = [
     ("MatrixBandPart", lambda x: tf.linalg.band_part(x, -1, 0) + tf.linalg.band_part(x, 1, 2)),
     ("Roll", lambda x: tf.roll(x, [-2, 9, 1], [1, -2, 1])),
     # One image, since on small ones these two kernels give the first image's results for the whole batch.
-    ("FusedPadConv2D", lambda x: call("FusedPadConv2D", x[:1], MARGINS, FILTER, mode="REFLECT", **PLAIN)),
+    ("FusedPadConv2D", lambda x: raw_op("FusedPadConv2D", x[:1], MARGINS, FILTER, mode="REFLECT", **PLAIN)),
     (
         "FusedResizeAndPadConv2D",
-        lambda x: call("FusedResizeAndPadConv2D", x[:1], [7, 9], MARGINS, FILTER, mode="SYMMETRIC", **PLAIN),
+        lambda x: raw_op("FusedResizeAndPadConv2D", x[:1], [7, 9], MARGINS, FILTER, mode="SYMMETRIC", **PLAIN),
     ),
-    ("Conv", lambda x: call("Conv", x, FILTER, **PLAIN)),
-    ("MaxPoolV2", lambda x: call("MaxPoolV2", x, [1, 2, 3, 1], [1, 2, 1, 1], padding="SAME")),
+    ("Conv", lambda x: raw_op("Conv", x, FILTER, **PLAIN)),
+    ("MaxPoolV2", lambda x: raw_op("MaxPoolV2", x, [1, 2, 3, 1], [1, 2, 1, 1], padding="SAME")),
     ("AddV2", lambda x: x + x),
     ("SelectV2", lambda x: tf.where(x > 0, x, -x)),
-    ("BatchMatMulV2", lambda x: call("BatchMatMulV2", x, x, adj_y=True)),
-    ("BatchMatMulV3", lambda x: call("BatchMatMulV3", x, x, adj_y=True, Tout=tf.float32)),
-    *((op, lambda x, op=op: call(op, x, 0, -1, -1, 0.0)) for op in ("MatrixDiagV2", "MatrixDiagV3")),
-    *((op, lambda x, op=op: call(op, x, 0, 0.0)) for op in ("MatrixDiagPartV2", "MatrixDiagPartV3")),
-    *((op, lambda x, op=op: call(op, x, -x[:, :, 0], 0)) for op in ("MatrixSetDiagV2", "MatrixSetDiagV3")),
-    ("NonMaxSuppression", lambda x: call("NonMaxSuppression", BOXES, x[0, 0, 0] - 9, 4, iou_threshold=0.6)),
-    ("NonMaxSuppressionV2", lambda x: call("NonMaxSuppressionV2", BOXES, x[0, 0, 0] - 9, 4, 0.4)),
+    ("BatchMatMulV2", lambda x: raw_op("BatchMatMulV2", x, x, adj_y=True)),
+    ("BatchMatMulV3", lambda x: raw_op("BatchMatMulV3", x, x, adj_y=True, Tout=tf.float32)),
+    *((op, lambda x, op=op: raw_op(op, x, 0, -1, -1, 0.0)) for op in ("MatrixDiagV2", "MatrixDiagV3")),
+    *((op, lambda x, op=op: raw_op(op, x, 0, 0.0)) for op in ("MatrixDiagPartV2", "MatrixDiagPartV3")),
+    *((op, lambda x, op=op: raw_op(op, x, -x[:, :, 0], 0)) for op in ("MatrixSetDiagV2", "MatrixSetDiagV3")),
+    ("NonMaxSuppression", lambda x: raw_op("NonMaxSuppression", BOXES, x[0, 0, 0] - 9, 4, iou_threshold=0.6)),
+    ("NonMaxSuppressionV2", lambda x: raw_op("NonMaxSuppressionV2", BOXES, x[0, 0, 0] - 9, 4, 0.4)),
     ("ShapeN", lambda x: tf.shape_n([x, tf.gather_nd(x, tf.where(x > 0))])[1]),
     ("Rank", lambda x: raw.Rank(input=tf.squeeze(tf.where(x > 0)))),
     ("CheckNumerics", lambda x: tf.debugging.check_numerics(x, "")),
@@ -236,7 +227,7 @@ ON_IMAGES = [
 
 @pytest.mark.parametrize(("op", "build"), ON_IMAGES, ids=[op for op, _ in ON_IMAGES])
 def test_on_an_image(op, build):
-    compare(op, build, noise(2, 4, 6, 4), atol=1e-4)
+    compare(op, build, normal(2, 4, 6, 4), atol=1e-4)
 
 
 def test_an_assertion_goes():
@@ -244,7 +235,7 @@ def test_an_assertion_goes():
         with tf.control_dependencies([raw.Assert(condition=x[0] < 9, data=[x])]):
             return -x
 
-    compare("Assert", build, noise(3))
+    compare("Assert", build, normal(3))
 
 
 @pytest.mark.parametrize(
@@ -257,7 +248,7 @@ def test_an_assertion_goes():
     ],
 )
 def test_another_dtype_stands_in(op, attr, build, dtype):
-    x = np.maximum(noise(5), 0).astype(dtype)
+    x = np.maximum(normal(5), 0).astype(dtype)
     with building() as graph:
         tf.identity(build(placeholder("x", tf.as_dtype(dtype), [5])), "y")
     gx.register_target("lacking", {op: {attr: ["float32" if op == "Tanh" else "int32"]}}, like="tensorflow-cpu")
@@ -275,7 +266,7 @@ def test_an_index_type_that_an_old_tensorflow_does_not_know_is_cast():
         tf.sparse.segment_mean(placeholder("x", shape=[3, 2]), rows, rows, name="y")
     module = gx.load(graph)
     assert not gx.transform(module, "legalize-ops(target=tensorflow-1.15)", outputs="y").passes[0].skipped
-    result, steps = gx.to_graph_def(module), [("y:0", {"x:0": noise(3, 2), "rows:0": [0, 0, 2]})]
+    result, steps = gx.to_graph_def(module), [("y:0", {"x:0": normal(3, 2), "rows:0": [0, 0, 2]})]
     assert not any("Tsegmentids" in node.attr for node in result.node)
     np.testing.assert_array_equal(run(result, steps)[0], run(graph, steps)[0])
 
@@ -304,8 +295,8 @@ def test_groups_of_integers_are_not_made_depthwise():
     def is_grouped(node):
         return node.op == "Conv2D" and node.inputs[0].node.op == "Placeholder"
 
-    weights = (noise(2, 2, 1, 2) * 9).astype(np.int32)
-    compare(is_grouped, lambda x: tf.nn.conv2d(x, weights, 1, "SAME"), (noise(1, 3, 3, 2) * 9).astype(np.int32))
+    weights = (normal(2, 2, 1, 2) * 9).astype(np.int32)
+    compare(is_grouped, lambda x: tf.nn.conv2d(x, weights, 1, "SAME"), (normal(1, 3, 3, 2) * 9).astype(np.int32))
 
 
 @pytest.mark.parametrize(("shape", "length"), [((2, 1, 16), 16), ((9,), 9), ((3, 10), 8), ((3, 5), 12)])
@@ -317,14 +308,14 @@ def test_a_stretch_of_complex_numbers_becomes_real(shape, length):
         mixed = masked - tf.math.conj(spectrum) * tf.complex(0.5, tf.math.imag(spectrum))
         return tf.signal.irfft(mixed, [length])
 
-    compare(lambda node: any(v.dtype == gx.DType.complex64 for v in node.inputs), build, noise(*shape), atol=1e-4)
+    compare(lambda node: any(v.dtype == gx.DType.complex64 for v in node.inputs), build, normal(*shape), atol=1e-4)
 
 
 def test_complex_tensors_are_made_from_their_parts():
     def is_refused(node):
         return node.op in ("Cast", "Exp") and node.outputs[0].dtype == gx.DType.complex64
 
-    compare(is_refused, lambda x: tf.math.imag(tf.exp((0.5 + 1j) * tf.cast(x, tf.complex64))), noise(5))
+    compare(is_refused, lambda x: tf.math.imag(tf.exp((0.5 + 1j) * tf.cast(x, tf.complex64))), normal(5))
 
 
 def test_no_rule_goes_untested():

@@ -5,11 +5,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from tests.oracle.support import building, convert, placeholder, run, v1
-
-
-def normal(*shape):
-    return np.random.default_rng(0).normal(size=shape).astype(np.float32)
+from tests.oracle.support import both_kinds_of_control_flow, building, convert, normal, placeholder, run, v1
 
 
 def flattened(graph, *sizes):
@@ -49,7 +45,7 @@ def test_uneven_paddings(padding, crops, op):
     assert flattened(graph, (8, 8)).graph["y"].op == op
 
 
-@pytest.mark.parametrize("functional", [False, True])
+@both_kinds_of_control_flow
 def test_loops_and_branches(functional):
     def body(i, x):
         return i + 1, v1.cond(i > 0, lambda: tf.nn.atrous_conv2d(x, normal(3, 3, 3, 3) / 9, 2, "SAME"), lambda: x)

@@ -8,7 +8,8 @@ import graphxform as gx
 from graphxform.pipeline import registry
 from graphxform.pipeline.options import REQUIRED
 from graphxform.pipeline.parser import resolve_pipeline
-from tests.specimens import HINTED, SPECIMENS, Specimen, at
+from tests.specimens import SPECIMENS
+from tests.specimens.parts import HINTED, Specimen, at
 from tests.strategies import graph_defs_around
 from tests.support import call, graph_def, load, op, placeholder, show, transformed, unary
 
