@@ -11,7 +11,7 @@ from graphxform.analysis.reach import upstream, with_callees
 from graphxform.analysis.resources import holders, needed_steps, state_of, table_setup
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import VARIABLES
-from graphxform.dialect.state import INITIALIZER, RANDOM
+from graphxform.dialect.state import RANDOM
 from graphxform.dialect.types import TensorType
 from graphxform.errors import RunError, printable
 from graphxform.formats.checkpoint import find_prefix
@@ -102,8 +102,7 @@ class _Setup:
 
     def steps(self, ends: Sequence[Node]) -> list[list[Node]]:
         """The groups of nodes to run, in order."""
-        module, graph = self._module, self._graph
-        own = [graph[name] for name in self._model.init_ops or [INITIALIZER] if name in graph]
+        module, own = self._module, self._model.initializers_in(self._graph)
         own = own or [node for node in table_setup(module, ends) if node.op != "NoOp"]
         last = needed_steps(module, own, upstream(ends))
         states = set(holders(module, upstream([*ends, *last])).values())

@@ -12,7 +12,7 @@ from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.registry import op_names
 from graphxform.dialect.sources import PLACEHOLDERS, REQUIRED_FEEDS, VARIABLES
-from graphxform.dialect.state import ASSIGNMENTS, CHECKPOINT, INITIALIZER, INPUT_PIPELINE, OPTIMIZER
+from graphxform.dialect.state import ASSIGNMENTS, CHECKPOINT, INPUT_PIPELINE, OPTIMIZER
 from graphxform.dialect.types import TensorType
 from graphxform.errors import EditError
 from graphxform.freezing.inner import inlined_node, inner_names
@@ -106,7 +106,7 @@ class GraphSide:
 
         ends: list[Node | Value] = [*map(graph.value, outputs)]
         reached = [item for item in closure(ends, behind) if isinstance(item, Node)]
-        own = [graph[name] for name in self.model.init_ops or [INITIALIZER] if name in graph]
+        own = self.model.initializers_in(graph)
         ends = [*(needed_steps(module, own, reached) if own else table_setup(module, reached))]
         closure(ends, behind)
         loaded = set(map(self._tensor, [self.model.checkpoint_input, *self.model.asset_files]))
