@@ -1,6 +1,6 @@
 """Reachability, among nodes and among functions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, PARTITIONED_CALL
 from graphxform.ir.closure import closure
@@ -13,6 +13,18 @@ from graphxform.ir.value import Value
 def upstream(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that they depend on through data or control."""
     return closure(nodes, lambda node: node.graph._store.pred[node])
+
+
+def upstream_to(fetched: Iterable[Node | Value], fed: Container[Value], ends: Container[Node] = ()) -> set[Node]:
+    """The nodes that run for some fetches if these values are fed. Nothing is looked for behind the `ends`.
+
+    A fed node still runs, with its producers, if another of its outputs is read or if it is waited for.
+    """
+
+    def unfed(items: Iterable[Node | Value]) -> list[Node]:
+        return [item if isinstance(item, Node) else item.node for item in items if item not in fed]
+
+    return closure(unfed(fetched), lambda node: () if node in ends else unfed(node.inputs + node.control_inputs))
 
 
 def downstream(nodes: Iterable[Node]) -> set[Node]:

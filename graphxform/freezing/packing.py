@@ -2,15 +2,14 @@
 
 from collections.abc import Collection, Mapping
 
-from graphxform import Module, Node, PassError, TensorType, Value
-from graphxform.analysis.reach import upstream
+from graphxform import Module, PassError, TensorType, Value
+from graphxform.analysis.reach import upstream, upstream_to
 from graphxform.analysis.resources import holders, table_initializers, table_setup
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.sources import REQUIRED_FEEDS, VARIABLES
 from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import listing
 from graphxform.freezing.naming import split_key
-from graphxform.ir.closure import closure
 from graphxform.pipeline.interface import Names, as_list, default_outputs
 
 Keyed = Names | Mapping[str, str]
@@ -30,7 +29,8 @@ def resolve_signature(
     if not fetched:
         raise PassError("cannot pack a graph that has no outputs")
     fed = _by_key(module, inputs or module.inputs)
-    needed, named = _needed(fetched, fed), set(fed.values())
+    named = set(fed.values())
+    needed = upstream_to(fetched.values(), named)
     unfed = [node for node in graph if node.op in REQUIRED_FEEDS and node in needed]
     fed |= {node.name: node.outputs[0] for node in unfed if node.name not in fed and node.outputs[0] not in named}
     tables = table_setup(module, [*(v.node for v in fetched.values()), *initializer], {v.node for v in fed.values()})
@@ -74,13 +74,3 @@ def default_results(module: Module) -> list[str]:
     graph, initializers = module.graph, table_initializers(module)
     values = (v for name in default_outputs(graph) if graph[name] not in initializers for v in graph[name].outputs)
     return module.outputs or [value.name for value in values if not value.dtype.is_handle]
-
-
-def _needed(fetched: Mapping[str, Value], fed: Mapping[str, Value]) -> set[Node]:
-    given = set(fed.values())
-
-    def sources(node: Node) -> list[Node]:
-        waited_for = [control for control in node.control_inputs if given.isdisjoint(control.outputs)]
-        return [*(value.node for value in node.inputs if value not in given), *waited_for]
-
-    return closure((value.node for value in fetched.values() if value not in given), sources)

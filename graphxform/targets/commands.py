@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from graphxform.analysis.reach import upstream_to
 from graphxform.dialect.sources import REQUIRED_FEEDS
 from graphxform.dialect.types import Shape
 from graphxform.errors import as_argument
@@ -12,7 +13,6 @@ from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.pipeline.interface import default_outputs
-from graphxform.targets.cuts import upstream_to
 from graphxform.targets.target import Target
 
 

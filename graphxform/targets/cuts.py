@@ -1,13 +1,11 @@
 """Where to cut a graph, so that the nodes which a runtime refuses are left to other code."""
 
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
-from graphxform.analysis.reach import downstream, upstream
+from graphxform.analysis.reach import downstream, upstream, upstream_to
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.ir.closure import closure
 from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.targets.legality import Legality
 
 CUT = "a cut leaves them out:"
@@ -37,12 +35,3 @@ def cut_advice(refused: Collection[Node], legality: Legality) -> str | None:
             continue
         return f"{CUT} {flag} {shlex.quote(','.join(dict.fromkeys(v.name.removesuffix(':0') for v in values)))}"
     return None
-
-
-def upstream_to(outputs: Iterable[Value], fed: Collection[Value]) -> set[Node]:
-    """The nodes that run for some outputs if these values are fed."""
-
-    def sources(node: Node) -> list[Node]:
-        return [*(value.node for value in node.inputs if value not in fed), *node.control_inputs]
-
-    return set(closure((value.node for value in outputs if value not in fed), sources))

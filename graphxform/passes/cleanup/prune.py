@@ -1,9 +1,8 @@
 """prune: keep only what the preserved names need."""
 
 from graphxform import Context, Graph, Module, Node, Pass, PassError, TensorType, Value, register_pass
-from graphxform.analysis.reach import upstream
+from graphxform.analysis.reach import upstream, upstream_to
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.ir.closure import closure
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.guard import Guard
 from graphxform.rewriting.hints import absorb_hints
@@ -96,14 +95,8 @@ def _is_cut_already(node: Node) -> bool:
 def _needed(graph: Graph, cuts: dict[Node, list[Value]], context: Context) -> set[Node]:
     """The nodes that are fetched, read or waited for once all the cuts are fed."""
     fed = {value for values in cuts.values() for value in values}
-
-    def sources(node: Node) -> list[Node]:
-        if node in cuts and _has_one_output(node):
-            return []
-        return [*(value.node for value in node.inputs if value not in fed), *node.control_inputs]
-
     roots = [node for node in graph if context.is_output(node) or (context.is_required(node) and node not in cuts)]
-    return set(closure(roots, sources))
+    return upstream_to(roots, fed, ends=set(filter(_has_one_output, cuts)))
 
 
 def _placeholder(value: Value, type: TensorType) -> Node:

@@ -1,4 +1,4 @@
-"""untie-dynamic-shapes: values without tfront ties again."""
+"""untie-dynamic-shapes: values without their ties again."""
 
 from graphxform import Context, Module, Node, Pass, register_pass
 from graphxform.ir.boundary import Boundary
@@ -8,7 +8,7 @@ from graphxform.rewriting.editor import Editor
 
 @register_pass
 class UntieDynamicShapes(Pass):
-    """Remove the ties and queries that `tie-dynamic-shapes` added, and give outputs tfront names back.
+    """Remove the ties and queries that `tie-dynamic-shapes` added, and give outputs their names back.
 
         before   h/shape = Shape(h)                  after   y = Relu(h)
                  h/tie = Reshape(h, h/shape)
