@@ -12,6 +12,7 @@ def shifts_windows(padded: Sequence[int], taps: Sequence[int], strides: Sequence
     """Whether the kernel starts elsewhere than Conv2D, given the heights and widths of the padded image and so on.
 
     Where the last window ends short of the edge, Conv2D leaves the rest unread. The kernel centres its windows.
+    With SAME padding, so do Conv3D and pooling in three dimensions, unless oneDNN runs them.
     """
     for size, count, stride in zip(padded, taps, strides, strict=True):
         unread = (size - count) % stride if padding == "VALID" else (size - 1) % stride + 1 - count

@@ -59,6 +59,29 @@ def test_cut_ports_are_fed_under_their_own_names(fed, reads_others):
     assert ("Split" in ops_outside(after)) == reads_others
 
 
+@pytest.mark.parametrize("pipeline", ["prune", "prune prune", "prune wrap-islands", "deploy"])
+def test_a_cut_port_is_enough_to_feed_if_its_reader_is_only_waited_for(pipeline):
+    with building() as graph:
+        z, parts = placeholder("z", shape=[3]), tf.split(placeholder("x", shape=[9]), 3, name="split")
+        with tf.control_dependencies([tf.nn.softmax(parts[2])]):
+            waiting = tf.tanh(z)
+        tf.identity(waiting, name="y")
+    after = convert(graph, pipeline, inputs="split:2", outputs="y")
+    [result] = run(after, [("y:0", {"split:2": X, "z:0": X})], grappler=True)
+    np.testing.assert_allclose(result, np.tanh(X), rtol=1e-6)
+    assert "Split" not in ops_outside(after)
+
+
+@pytest.mark.parametrize(("stride", "is_fused"), [(2, True), (3, False)])
+def test_a_pad_stays_where_same_padding_would_shift_the_windows_of_conv3d(stride, is_fused):
+    with building() as graph:
+        padded = tf.pad(placeholder("x", shape=[1, 3, 1, 6, 1]), [[0, 0], [1, 1], [0, 0], [0, 0], [0, 0]])
+        tf.nn.conv3d(padded, np.ones((3, 1, 1, 1, 1), np.float32), [1, 1, 1, stride, 1], "VALID", name="y")
+    after = convert(graph, "simplify", outputs="y")
+    assert_same_behaviour(graph, after, [("y:0", {"x:0": np.arange(18).reshape(1, 3, 1, 6, 1)})])
+    assert ("Pad" not in ops_outside(after)) == is_fused
+
+
 @pytest.mark.parametrize("kind", ["legacy", "partitioned", "island"])
 def test_a_fetched_call_returns_its_argument_and_the_right_port(kind):
     def body(a, b):

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import graphxform as gx
+from graphxform.dialect.fused_convolutions import shifts_windows
 from graphxform.passes.lowering.ways_out import RULES
 from graphxform.targets.registry import _registered
 from tests.oracle.support import building, normal, placeholder, raw_op, run, session, v1
@@ -122,8 +123,20 @@ def test_einsum(equation, shapes):
 @few
 @given(st.sampled_from(["MaxPool3D", "AvgPool3D"]), *[st.tuples(small, small, small)] * 2, st.booleans())
 def test_pooling_in_three_dimensions(op, window, strides, is_same):
+    assume(not (is_same and shifts_windows([4, 5, 6], window, strides, "SAME")))
     options = {"ksize": [1, *window, 1], "strides": [1, *strides, 1], "padding": "SAME" if is_same else "VALID"}
     compare(op, lambda x: raw_op(op, x, **options), normal(2, 4, 5, 6, 3))
+
+
+def test_pooling_stays_where_the_plain_kernel_shifts_its_windows():
+    with building() as graph:
+        tf.nn.max_pool3d(placeholder("x", shape=[1, 1, 1, 6, 1]), 1, [1, 1, 3], "SAME", name="y")
+    [result] = run(graph, [("y:0", {"x:0": np.arange(6).reshape(1, 1, 1, 6, 1)})])
+    assert result.ravel().tolist() == [1, 4]  # oneDNN and pooling in two dimensions give 0 and 3
+    gx.register_target("lacking", like="tensorflow-cpu", check=lambda node: "no" if node.op == "MaxPool3D" else None)
+    report = gx.transform(module := gx.load(graph), "legalize-ops(target=lacking)", outputs="y")
+    assert module.graph["y"].op == "MaxPool3D"
+    assert "kernels disagree" in str(report)
 
 
 @few

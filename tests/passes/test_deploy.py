@@ -31,7 +31,12 @@ def test_prune_cuts_with_the_graphs_dtype_and_shape():
 def test_prune_cuts_one_port_and_keeps_an_unknown_shape_unknown():
     source = graph_def(placeholder("x"), op("u", "Unpack", "x", num=2), op("y", "Abs", "u:1"))
     graph = transformed(source, "prune prune", inputs="u:1", outputs="y").graph
-    assert sorted(show(graph)) == ["u = IdentityN(u_1, u_1)", "u_1 = Placeholder()", "y = Abs(u:1)"]
+    assert sorted(show(graph)) == [
+        "u = IdentityN(u_1, u_1)",
+        "u/anchor_1 = Identity(u:1)",
+        "u_1 = Placeholder()",
+        "y = Abs(u/anchor_1)",
+    ]
     assert graph["u_1"].attrs.raw["shape"].to_proto().shape.unknown_rank
 
 

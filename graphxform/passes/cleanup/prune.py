@@ -77,6 +77,9 @@ def _cut_inputs(module: Module, context: Context) -> None:
             context.replace_input(name, placeholders)
         else:  # Nothing reads the other ports. They repeat a placeholder, so that they ask for no feed of their own.
             editor.replace(node, [placeholders.get(value.port, first).outputs[0] for value in node.outputs])
+            for value in map(graph[name].output, placeholders):
+                if value.uses:  # Grappler may turn a reader into a wait for the IdentityN, which overlooks the feed
+                    value.replace_uses(editor.anchor(value))
         context.changed("inputs cut", len(placeholders))
     context.changed("nodes removed", editor.removed)
 

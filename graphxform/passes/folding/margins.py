@@ -2,6 +2,7 @@
 
 from graphxform import Node, Rewriter, Value, rule
 from graphxform.dialect.dtypes import FLOATS
+from graphxform.dialect.fused_convolutions import shifts_windows
 from graphxform.dialect.types import Dim
 from graphxform.passes.folding.steps import AXES_AFTER_CHANNELS
 
@@ -30,6 +31,12 @@ def fuse_pad(conv: Node, rw: Rewriter) -> Value | None:
     for axis, count in zip(spatial, taps, strict=False):
         span = (count - 1) * dilations[axis] + 1 if isinstance(count, int) else None
         if span is None or not _is_same(sizes[axis], span, strides[axis], *amounts[axis].tolist()):
+            return None
+        if (
+            rank == 5
+            and isinstance(size := sizes[axis], int)
+            and shifts_windows([size], [span], [strides[axis]], "SAME")
+        ):
             return None
     return rw.op(conv.op, pad.inputs[0], conv.inputs[1], like=conv, padding="SAME")
 

@@ -75,6 +75,9 @@ def pool_in_two_steps(node: Node, rw: Rewriter) -> Value | None:
 
     if node.attrs["ksize"][::4] != [1, 1] or node.attrs["strides"][::4] != [1, 1]:
         return None
+    steps = node.attrs["ksize"][1:4], node.attrs["strides"][1:4]
+    if node.attrs["padding"] == "SAME" and shifts_windows([depth, height, width], *steps, "SAME"):
+        rw.decline("at this stride and size, TensorFlow's own kernels disagree on where the windows start")
     across = pool(pool(node.inputs[0], [height, width], (2, 3)), [depth, pooled[1] * pooled[2]], (1, 0))
     return rw.op("Reshape", across, [-1, *pooled])
 
