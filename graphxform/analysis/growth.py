@@ -1,6 +1,7 @@
 """The order in which to inline a library, and how much each function would add."""
 
 from collections import Counter
+from graphlib import CycleError, TopologicalSorter
 
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
@@ -12,18 +13,11 @@ class Growth:
     """Measures a module as it was when this was made."""
 
     def __init__(self, module: Module) -> None:
-        import networkx  # slow to import, and a frozen graph seldom has functions
-
         functions = module.functions
         calls = {name: _calls(function.graph) for name, function in functions.items()}
-        network: networkx.DiGraph[str] = networkx.DiGraph()
-        network.add_nodes_from(calls)
-        network.add_edges_from((name, callee) for name, callees in calls.items() for callee in callees)
-        groups = networkx.condensation(network)
-        self.callers_first: list[str] = [
-            name for group in networkx.topological_sort(groups) for name in sorted(groups.nodes[group]["members"])
-        ]
-        cycles = (members for group in groups if len(members := groups.nodes[group]["members"]) > 1)
+        groups = _groups(calls)
+        self.callers_first = [name for group in groups for name in group]
+        cycles = (group for group in groups if len(group) > 1)
         self.recursive = {name for name in functions if name in calls[name]}.union(*cycles)
         self._copies = _calls(module.graph)
         for name in self.callers_first:
@@ -38,6 +32,24 @@ class Growth:
     def added_by(self, name: str) -> int:
         """The nodes in all copies of a function but one, were every call inlined."""
         return self._size[name] * (self._copies[name] - 1)
+
+
+def _groups(calls: dict[str, Counter[str]]) -> list[list[str]]:
+    """The functions that call each other, in groups, callers first."""
+    sorter = TopologicalSorter[str](dict.fromkeys(calls, ()))
+    for name, callees in calls.items():
+        for callee in callees:
+            sorter.add(callee, name)
+    try:
+        return [[name] for name in sorter.static_order()]
+    except CycleError:
+        import networkx  # slow to import, and recursion is rare
+
+        network: networkx.DiGraph[str] = networkx.DiGraph()
+        network.add_nodes_from(calls)
+        network.add_edges_from((name, callee) for name, callees in calls.items() for callee in callees)
+        groups = networkx.condensation(network)
+        return [sorted(groups.nodes[group]["members"]) for group in networkx.topological_sort(groups)]
 
 
 def _calls(graph: Graph) -> Counter[str]:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -111,7 +111,7 @@ class Checkpoint:
         with _blaming(self._location):
             return find_prefix(self._location)
 
-    @property
+    @cached_property
     def _index_path(self) -> Path:
         return Path(f"{self._prefix}.index")
 
@@ -130,7 +130,7 @@ class Checkpoint:
         return header
 
     def _shard(self, entry: Any) -> Path:
-        return Path(f"{self._prefix}.data-{entry.shard_id:05d}-of-{self._header.num_shards:05d}")
+        return _shard_path(self._prefix, entry.shard_id, self._header.num_shards)
 
     def _keys(self) -> list[str]:
         return [key.decode(errors="replace") for key in self._table if key[:1] > b"\0"]  # not the header, nor slices
@@ -214,6 +214,11 @@ def find_prefix(location: Path) -> Path:
     if candidates[1].is_file():
         raise ValueError("it has no .index file; one from before TensorFlow 0.12 must be saved again")
     raise ValueError("it has no .index file")
+
+
+@lru_cache(maxsize=64)
+def _shard_path(prefix: Path, index: int, count: int) -> Path:
+    return Path(f"{prefix}.data-{index:05d}-of-{count:05d}")
 
 
 def _dims(entry: Any) -> list[int]:

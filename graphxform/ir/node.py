@@ -260,7 +260,7 @@ class Node(Attributed):
     @property
     def callees(self) -> list[str]:
         """The names of the functions that this node refers to, as its op or in its attributes."""
-        names = [self._op] if self._op in self.graph.module.functions else []
+        names = [self._op] if self._op in self.graph.module._functions else []
         for attr in self._attrs.values():
             if "func" in attr.kind:
                 names += [reference.name for nested in attr.nested() for reference in nested.items("func")]

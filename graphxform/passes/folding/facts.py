@@ -1,8 +1,8 @@
 """What one round of folding knows of the values, and which nodes it may fold."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
-from graphxform import Node, Tensor, TensorType, Value
+from graphxform import Graph, Node, Tensor, TensorType, Value
 from graphxform.analysis.constants import elements_of
 from graphxform.dialect.dtypes import KEEPS_PRECISION
 from graphxform.dialect.operation import Array, Fact
@@ -12,13 +12,19 @@ from graphxform.rewriting.editor import Editor
 class Facts:
     """What inference found before the round, and the constants made since."""
 
-    def __init__(self, editor: Editor, wanted: Iterable[Node], excluded: Collection[Node], trust_hints: bool) -> None:
+    def __init__(self, editor: Editor, wanted: Collection[Node], excluded: Collection[Node], trust_hints: bool) -> None:
         self.editor, self.context = editor, editor.context
         self.shapes = editor.analyses.infer(trust_hints=trust_hints, wanted=wanted)
         self.held: dict[Value, Tensor] = {}  # folded values that wait for nothing, and have no Const yet
         self.declined: dict[Node, str] = {}
         self.has_news = False  # whether a folded value would tell inference more than it knew
-        self._excluded = excluded
+        self._excluded, self._wanted = excluded, set(wanted)
+
+    def open_to_folding(self, graph: Graph) -> list[Node]:
+        """The nodes of a graph that may turn out to be constant, in execution order."""
+        order = graph.topological_order()
+        nodes = order if graph.function else filter(self._wanted.__contains__, order)
+        return [node for node in nodes if node.outputs and node.outputs[0] in self.shapes]
 
     def __getitem__(self, value: Value) -> Fact:
         tensor = self.held.get(value) or self.editor.analyses.constant(value)

@@ -61,7 +61,7 @@ def _only_number(value: Value, rw: Rewriter) -> Array:
     elements = known(value, rw)
     if elements is None or not elements.size or elements.item(0) != elements.item(-1):
         rw.decline()
-    return elements if (elements == elements.flat[0]).all() else rw.decline()
+    return elements if elements.size <= 2 or (elements == elements.flat[0]).all() else rw.decline()
 
 
 def measured(sizes: Value, rw: Rewriter) -> Value | None:

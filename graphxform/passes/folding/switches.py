@@ -88,10 +88,13 @@ class _Deaths:
         effects += [node for node in behind if isinstance(node, Argument) and analyses.follows_effects(node)]
         if not effects:
             return []
-        live = {node: self._live_producers(node) for node in order if node not in self.nodes}
-        before, after = (
-            ancestry(order, effects, lambda node: node.producers),
-            ancestry([*live], effects, live.__getitem__),
+        bereaved = {user for node in (*self.nodes, *self.taken) for user in node.consumers} - self.nodes
+        live = {node: self._live_producers(node) for node in order if node in bereaved}
+        relevant = upstream(bereaved)
+        order = [node for node in order if node in relevant]
+        before = ancestry(order, effects, lambda node: node.producers)
+        after = ancestry(
+            [n for n in order if n not in self.nodes], effects, lambda node: live.get(node, node.producers)
         )
         return [
             producer

@@ -37,7 +37,7 @@ def fold_values(graph: Graph, facts: Facts, budget: Budget) -> int:
     Most results only serve to fold the next node. Those are held back, and get a Const only if their reader stays.
     """
     folded, editor = 0, facts.editor
-    for node in [node for node in graph.topological_order() if node.outputs and node.outputs[0] in facts.shapes]:
+    for node in facts.open_to_folding(graph):
         if node in graph and _is_candidate(node, facts) and (tensors := _evaluate(node, facts, budget)):
             facts.has_news = facts.has_news or any(map(_is_news, map(facts.shapes.__getitem__, node.outputs)))
             for value in node.inputs:
@@ -67,6 +67,8 @@ def _has_one_reader(node: Node, editor: Editor) -> bool:
 
 def _is_candidate(node: Node, facts: Facts) -> bool:
     signature, inputs, editor = node.signature, node.inputs, facts.editor
+    if not (facts.shapes[node.outputs[0]].is_constant or all(facts[value].is_constant for value in inputs)):
+        return False
     if not inputs or node.op in DATAFLOW or signature is None or is_call(node) or state.has_effects(signature):
         return False
     if node.op == "Identity" and not (editor.is_own_anchor(inputs[0].node) or editor.analyses.is_free(node)):
@@ -85,7 +87,7 @@ def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Tensor] | None:
     outputs = inputs if node.op == "Identity" else [facts[value] for value in node.outputs]
     dtypes = [value.dtype for value in node.outputs]
     try:
-        if not any(fact.is_constant for fact in (*inputs, *outputs)) or not facts.may_fold(node):
+        if not facts.may_fold(node):
             return None
         if all(fact.is_constant for fact in outputs):  # inference has been here, as it has for shape queries
             results = [fact.elements for fact in outputs if fact.elements is not None]
