@@ -28,6 +28,8 @@ SHAPES = {
     "1,000 loops": (graphs.many_loops, 1000, "pb"),
     "a text graph of 20,000 nodes": (graphs.ladder, 20_000, "pbtxt"),
 }
+# Left out are the passes that need more than a graph: signatures, or a file of weights.
+PASSES = [name for name in BUILT_IN if "signature" not in name and name != "replace-weights"]
 OPTIONS = {
     "set-input-shape": '(name=x, shape="batch,16")',
     "set-batch-size": "(size=3)",
@@ -112,4 +114,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [name for name in BUILT_IN if "signature" not in name])  # which bare graphs lack
+    main(sys.argv[1:] or PASSES)
