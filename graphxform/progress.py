@@ -1,10 +1,11 @@
 """What the library is busy with, for a terminal to show."""
 
+import os
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from graphxform.errors import printable
 
@@ -28,18 +29,20 @@ class _Line:
         with self._lock:
             self._steps.pop()
             if self._shown and not self._steps:
-                self._show("")
+                self._show(b"")
 
     def _tick(self) -> None:
         time.sleep(_PATIENCE_SECONDS)
         while True:
             with self._lock:
                 if self._steps:
-                    self._show(f"{printable(self._steps[-1])[:_WIDTH]} ({time.monotonic() - self._start:.0f} s)")
+                    step = printable(self._steps[-1]).encode("ascii", "replace")  # one column for each character
+                    self._show(b"%b (%d s)" % (step[:_WIDTH], time.monotonic() - self._start))
             time.sleep(_TICK_SECONDS)
 
-    def _show(self, text: str) -> None:
-        print(f"\r{text:{self._shown}}\r", end="", file=sys.stderr, flush=True)
+    def _show(self, text: bytes) -> None:
+        with suppress(OSError):  # a job may outlive its terminal
+            os.write(sys.stderr.fileno(), b"\r%-*b\r" % (self._shown, text))
         self._shown = len(text)
 
 

@@ -2,12 +2,14 @@
 
 import mmap
 import os
+import sys
 import threading
 
 import numpy as np
 import pytest
 
 import graphxform as gx
+from benchmarks import growth
 from graphxform import mapping, progress
 from graphxform.formats.reader import read_module
 from graphxform.formats.source import open_path
@@ -74,13 +76,33 @@ def test_only_the_functions_that_nodes_lead_to_are_read_for_freezing():
     assert list(read_module(data, [(0, len(data))], only_called=True).functions) == ["inner", "outer", "as_op"]
 
 
-def test_a_long_step_is_named_and_then_erased(monkeypatch, capsys):
+def test_a_long_step_is_named_and_then_erased(monkeypatch, capfd):
     shown, show = threading.Event(), progress._Line._show
     monkeypatch.setattr(progress._Line, "_show", lambda line, text: (show(line, text), shown.set()))
     monkeypatch.setattr(progress, "_PATIENCE_SECONDS", 0)
     monkeypatch.setattr(progress, "_line", None)
     progress.show_on_stderr()
-    with progress.doing("writing a\x1b.pb"):
+    with progress.doing("writing 模a\x1b.pb"):
         assert shown.wait(60)
-    first, *_, last = filter(None, capsys.readouterr().err.split("\r"))
-    assert first.startswith(r"writing a\x1b.pb (") and last == " " * len(last) and len(last) >= len(first)
+    first, *_, last = filter(None, capfd.readouterr().err.split("\r"))
+    assert first.startswith(r"writing ?a\x1b.pb (") and last == " " * len(last) and len(last) >= len(first)
+
+
+def test_a_job_outlives_its_terminal(monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    monkeypatch.setattr(progress, "_PATIENCE_SECONDS", 3600)
+    with open(writing, "w") as gone, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", gone)
+        line = progress._Line()
+        line.enter("writing")
+        line._show(b"writing")
+        line.leave()
+    assert line._shown == 0
+
+
+@pytest.mark.parametrize("shape", growth.SHAPES)
+def test_the_growth_benchmark_can_run_each_of_its_passes(shape):
+    message = growth.SHAPES[shape][0](20)
+    for name in growth.PASSES:
+        assert gx.transform(gx.load(message), growth.pipeline_of(name)).passes[-1].name == name

@@ -51,7 +51,7 @@ def run() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr is, for a name that the terminal cannot spell
-    if sys.stderr.isatty():
+    if sys.stderr and sys.stderr.isatty():
         from graphxform import progress
 
         progress.show_on_stderr()

@@ -203,7 +203,7 @@ def _verified(batch: Batch, outcomes: Iterable[Outcome]) -> str:
 
 
 def _with_progress(outcomes: Iterable[Outcome], total: int) -> Iterator[Outcome]:
-    if not sys.stderr.isatty():
+    if not (sys.stderr and sys.stderr.isatty()):
         yield from outcomes
         return
     with click.progressbar(outcomes, length=total, show_pos=True, file=sys.stderr) as bar:

@@ -1,7 +1,7 @@
 """A fast reader for the plain part of protobuf's text format: what its printers write, with comments and lists.
 
 protobuf's parser is pure Python, and builds a message value by value. This one goes straight to the wire format, and
-leaves the order of fields, packing, defaults and UTF-8 to protobuf's binary parser. It has no errors of its own: it
+leaves the order of fields, packing and defaults to protobuf's binary parser. It has no errors of its own: it
 declines what is wrong or unusual, and then protobuf's parser decides.
 """
 
@@ -84,6 +84,8 @@ class _Reader:
                 payload = string.encode()
             elif is_string and escaped is not None:
                 payload, position = self._escaped(position)
+                if descriptor.fields_by_name[name].type == FieldDescriptor.TYPE_STRING:
+                    payload.decode()  # which the binary parser leaves unchecked in a proto2 message
             elif encode and word:
                 for each in word[1:-1].split(",") if word[0] == "[" and not slot else (word,):
                     encoded += (tag, encode(each.strip()))

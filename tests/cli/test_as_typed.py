@@ -217,3 +217,10 @@ def test_a_saved_model_is_cut_at_a_layer_inside_a_function(name):
     save_meta_graph(meta)
     assert invoke("convert", "m", "f.pb", "--outputs", name, "-p", "deploy").exit_code == 0
     assert [(node.name, node.op) for node in gx.load("f.pb").graph] == [("x", "Placeholder"), ("dense/Tanh", "Tanh")]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs preexec_fn")
+@pytest.mark.parametrize(("source", "written"), [("tree/a.pb", "out"), ("tree", "out/a.pb")])
+def test_a_closed_stderr_does_not_stop_a_conversion(tmp_path, source, written):
+    process("convert", source, "out", cwd=tmp_path, preexec_fn=lambda: os.close(2))
+    assert (tmp_path / written).is_file()

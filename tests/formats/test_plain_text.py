@@ -112,3 +112,9 @@ def test_protobufs_parser_reads_only_what_is_declined(monkeypatch):
     assert gx.load(b"node < name: 'x' op: 'No' 'Op' >").graph["x"].op == "NoOp"
     monkeypatch.delattr(text_format, "Parse")
     assert gx.load(b'node { name: "x" op: "NoOp" }').graph["x"].op == "NoOp"
+
+
+def test_a_string_that_is_not_utf8_is_declined():
+    text = 'debug_info {{ files: "{}" }}'
+    assert plain_text_to_binary(text.format(r"\303\251"), "GraphDef")
+    assert plain_text_to_binary(text.format(r"\377"), "GraphDef") is None
