@@ -1,7 +1,6 @@
 """What a pass is told, and what it tells: the preserved names, the analyses, and its part of the report."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 
 from graphxform.analysis.analyses import Analyses
@@ -37,15 +36,9 @@ class Context:
             earlier = self._analyses = state, Analyses(self.module, self.is_input, earlier and earlier[1])
         return earlier[1]
 
-    @contextmanager
-    def keeping_analyses(self) -> Iterator[None]:
-        """For edits by exact rules, which the analyses outlast, so that the next pass need not repeat them."""
-        analyses = self.analyses
-        yield
-        self._analyses = self._state(), analyses
-
     def _state(self) -> object:
-        return [(graph, graph.revision) for graph in self.module.graphs()], [*self._interface.inputs]
+        revisions = [(graph, graph.revision) for graph in self.module.graphs()]
+        return revisions, [*self.module.functions], [*self._interface.inputs]
 
     def for_trial(self, scratch: Module) -> "Context":
         """A context with the same names and a report of its own, for trying something on a copy of the graph."""

@@ -70,7 +70,10 @@ def _run_unless_idle(step: Pass, context: Context, idle: list[tuple[Pass, object
         return
     with doing(step.info.name):
         step.run(context.module, context)
-    if report.changed or type(step).__module__ != BUILT_IN.get(step.info.name):
+    if type(step).__module__ != BUILT_IN.get(step.info.name):
+        context._analyses = None  # a user's pass may change what no revision counts, such as the graph's versions
+        idle.clear()
+    elif report.changed:
         idle.clear()
     else:
         idle.append((step, state, report))

@@ -91,6 +91,13 @@ class Editor(Guard):
         self._anchors[value] = reader
         return reader
 
+    def fence(self, value: Value) -> None:
+        """Have a value read through an Identity that stays, so that Grappler fuses its node with no reader."""
+        uses = list(value.uses)
+        fence = add_beside(value.node, "Identity", [value], name="unfused", attrs={KEPT_BY_GRAPPLER: True})
+        for use in uses:
+            value.redirect(use, fence.outputs[0])
+
     def waits_behind(self, value: Value) -> list[Node]:
         """What a node must wait for once it no longer reads a value: its effects, its frame and its branch."""
         if path := constant_path(value, self.analyses.is_opaque):
@@ -132,6 +139,8 @@ class Editor(Guard):
             return "it is a control result"
         if waiting and not all(self.is_own_anchor(value.node) for value in values):
             return "it anchors a branch, or one output of a call or of an input"
+        if node.op.startswith("CheckNumerics") and any(self.is_fed_inside(value.node) for value in values):
+            return "Grappler may turn a reader into a wait for the input, which overlooks the feed"
         # A result has no control inputs, and a Merge runs even if one of its own is dead. A lowered op would wait
         # with all its outputs, and not only with those that read this input.
         cannot_wait = controls and any(isinstance(u, Boundary) or u.op in MERGE or is_lowered(u) for u in users)

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from graphxform.dialect.types import Shape
+from graphxform.analysis.convolutions import group_count
 from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.targets.legality import Legality
 from graphxform.targets.target import Condition, Objection
 
@@ -40,19 +39,6 @@ def max_rank(limit: int) -> Condition:
         return len(legality.shape(node.outputs[0]) or ()) > limit
 
     return refuse(f"{{target}} has no {{op}} of more than {limit} dimensions", is_too_high)
-
-
-def channel_axis(node: Node) -> int:
-    """Where the channels are in the images of an op that has a `data_format`."""
-    return 1 if node.attrs["data_format"].startswith("NC") else -1
-
-
-def group_count(conv: Node, shape_of: Callable[[Value], Shape | None]) -> int:
-    """Into how many groups a convolution is proved to divide its input's channels."""
-    image, weights = map(shape_of, conv.inputs[:2])
-    channels = image[channel_axis(conv)] if image and len(image) > 2 else None
-    each = weights[-2] if weights and len(weights) > 2 else None
-    return channels // each if isinstance(channels, int) and isinstance(each, int) and each else 1
 
 
 ungrouped = refuse("{target} has no {op} in groups", lambda node, legality: group_count(node, legality.shape) > 1)

@@ -3,6 +3,7 @@
 import math
 import re
 
+from graphxform.analysis.convolutions import channel_axis
 from graphxform.analysis.reach import direct_callee, downstream
 from graphxform.dialect.control_flow import MUST_COMPILE
 from graphxform.dialect.dtypes import FLOATS, DType
@@ -10,7 +11,6 @@ from graphxform.ir.closure import closure
 from graphxform.ir.node import Node
 from graphxform.ir.order import in_order
 from graphxform.ir.value import Value
-from graphxform.targets.conditions import channel_axis
 from graphxform.targets.legality import Legality
 from graphxform.targets.target import Objection
 

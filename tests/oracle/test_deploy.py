@@ -15,13 +15,14 @@ from tests.oracle.support import (
     both_kinds_of_control_flow,
     building,
     convert,
+    normal,
     ops_outside,
     placeholder,
     run,
     v1,
     variable,
 )
-from tests.support import ops_of
+from tests.support import op_counts, ops_of
 
 
 def test_calls_in_a_branch_and_a_loop_stay_there():
@@ -193,3 +194,51 @@ def test_random_graphs_keep_their_results_and_effects(nodes, fetched):
     names = [tensor.name for tensor in outputs] + built.reads + ["init"]
     inputs = list(least_feeds(outputs, []))
     assert_same_behaviour(built.graph, convert(built.graph, "deploy", inputs=inputs, outputs=names), steps)
+
+
+@pytest.mark.parametrize("reader", ["bias", "norm", "relu"])
+@pytest.mark.parametrize("is_inside", [False, True])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_convolution_in_groups_that_leaves_xla_is_not_fused(reader, is_inside, groups):
+    def read(x, b):
+        if reader == "norm":
+            return v1.nn.fused_batch_norm(x, b, b, b, b * b, is_training=False)[0]
+        return tf.nn.bias_add(x, b) if reader == "bias" else tf.nn.relu(x) * b
+
+    def convolve(x, b):
+        y = tf.nn.conv2d(x, normal(2, 2, 4 // groups, 4), 1, "SAME")
+        return read(y, b) if is_inside else y
+
+    with building(functional=True) as graph:
+        x, b = placeholder("x", shape=[1, 3, 3, 4]), placeholder("b", shape=[4])
+        y = tf.function(convolve, jit_compile=True, autograph=False)(x, b)
+        tf.tanh(y if is_inside else read(y, b), name="y")
+    after, steps = convert(graph, "deploy", outputs="y"), [("y:0", {"x:0": normal(1, 3, 3, 4), "b:0": [1, 2, 3, 4]})]
+    for grappler in (False, True):
+        assert_equal(run(after, steps, grappler=grappler), run(graph, steps), exact=False, tolerance=1e-5)
+    assert not after.library.function
+    assert ("Identity" in ops_outside(after)) == (groups > 1 and reader != "relu")
+
+
+def test_a_check_of_a_fed_tensor_keeps_grappler_from_overlooking_the_feed():
+    with building() as graph:
+        fed = tf.identity(tf.tanh(placeholder("z", shape=[3])), name="fed")
+        checked = [tf.debugging.check_numerics(x, "") for x in (fed, placeholder("x", shape=[3]))]
+        tf.add(tf.raw_ops.ZerosLike(x=checked[0]), checked[1], name="y")
+    after = convert(graph, "remove-identities", inputs="fed", outputs="y")
+    assert_same_behaviour(graph, after, [("y:0", {"fed:0": X, "x:0": X})], grappler=True)
+    assert op_counts(after)["CheckNumerics"] == 1
+
+
+def test_what_simplify_adds_to_a_branch_is_known_to_be_there():
+    with building() as graph:
+        x, v = placeholder("x", shape=[3]), variable("v", X, resource=False)
+
+        def branch(x):
+            return tf.where(True, x + v1.assign_add(v, X), tf.exp(x))
+
+        chosen = tf.cond(placeholder("p", tf.bool, []), lambda: branch(x), lambda: branch(-x))
+        tf.add(tf.raw_ops.AccumulateNV2(inputs=[chosen, chosen], shape=[3]), 1.0, name="y")
+    after = convert(graph, "simplify wrap-islands", outputs="y, v/Assign")
+    assert_same_behaviour(graph, after, [("v/Assign", {}), *(("y:0", {"x:0": X, "p:0": p}) for p in (True, False))])
+    assert "SelectV2" not in ops_of(after)

@@ -228,3 +228,18 @@ def test_a_functions_gradient_and_stateful_flag_survive(pipeline):
     functions = gx.load(gx.to_graph_def(transformed(source, f"{pipeline} standard"))).functions
     prints = pipeline == "insert-logging"
     assert (functions["f"].gradient, functions["f"].is_stateful, functions["g"].is_stateful) == ("g", True, prints)
+
+
+class Prefix(gx.Pass):
+    def run(self, module, context):
+        for function in list(module.functions.values()):
+            function.name = f"my_{function.name}"
+
+
+def test_a_renamed_function_keeps_its_effects():
+    draw = unary("draw")
+    draw.node_def[0].CopyFrom(op("n", "RandomShuffle", "a"))
+    calls = [call(name, "draw", "x") for name in "ab"]
+    module = load(placeholder("x"), *calls, op("y", "Sub", "a", "b"), functions=[draw])
+    gx.transform(module, ["merge-duplicate-nodes", Prefix(), "merge-duplicate-nodes"], outputs="y")
+    assert [value.node.name for value in module.graph["y"].inputs] == ["a", "b"]

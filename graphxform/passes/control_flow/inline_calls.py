@@ -9,6 +9,7 @@ from graphxform.dialect.state import RANDOM
 from graphxform.ir.islands import is_island
 from graphxform.passes.islands.unwrap_islands import UnwrapIslands
 from graphxform.rewriting.editor import Editor
+from graphxform.rewriting.fusion import fence_grouped_convolutions
 from graphxform.rewriting.inlining import MAX_NODES, Inliner
 
 
@@ -30,7 +31,8 @@ class InlineCalls(Pass):
 
     With `for_inference`, as in `deploy`, those marks and gradients keep no call, so gradients and speed may differ.
     A call for XLA still stays if it draws random numbers, or if the plain CPU kernels cannot run its body.
-    And a TensorFlow 2 SavedModel keeps the calls whose copies would enlarge it.
+    And a TensorFlow 2 SavedModel keeps the calls whose copies would enlarge it. A convolution in groups that leaves XLA
+    gets an Identity before its bias or batch norm, since Grappler would fuse them into a kernel that knows no groups.
     """
 
     max_nodes: int = option(
@@ -55,7 +57,7 @@ class InlineCalls(Pass):
 
     def _inline_all(self, editor: Editor) -> None:
         inliner = Inliner(editor, self.max_nodes, for_inference=self.for_inference)
-        shared = _shared(editor) if self.for_inference else set()
+        shared, has_left_xla = _shared(editor) if self.for_inference else set(), False
         for graph in inliner.remaining_graphs():
             pending = deque(graph)
             while pending:
@@ -66,8 +68,11 @@ class InlineCalls(Pass):
                 elif reason := inliner.against(call, callee) or _needs_xla(call, callee, editor):
                     editor.context.skipped(call, reason)
                 else:
+                    has_left_xla |= _is_for_xla(call, callee)
                     pending += inliner.inline(call, callee)
                     editor.context.changed("calls inlined")
+        if has_left_xla:
+            fence_grouped_convolutions(Editor(editor.context))
 
 
 def _shared(editor: Editor) -> set[str]:
@@ -76,9 +81,13 @@ def _shared(editor: Editor) -> set[str]:
     return {name for name in editor.module.functions if exported and (name in exported or len(sites(name)) > 1)}
 
 
+def _is_for_xla(call: Node, function: Function) -> bool:
+    return any(owner.attrs.get(MUST_COMPILE) for owner in (call, function))
+
+
 def _needs_xla(call: Node, function: Function, editor: Editor) -> str | None:
     """Why a call that is marked for XLA has to be compiled, if so."""
-    if not any(owner.attrs.get(MUST_COMPILE) for owner in (call, function)):
+    if not _is_for_xla(call, function):
         return None
     from graphxform.targets.legality import Legality  # which most runs of `deploy` do without
     from graphxform.targets.registry import find_target

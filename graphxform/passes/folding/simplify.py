@@ -1,6 +1,6 @@
 """simplify: remove the ops that change nothing, and join those that one op can do."""
 
-from graphxform import Context, Module, RulePass, register_pass
+from graphxform import RulePass, register_pass
 from graphxform.passes.folding import casts, idle, margins, masks, neutral, reshapes, transposes
 
 
@@ -54,7 +54,3 @@ class Simplify(RulePass):
         casts.join_casts,
         margins.fuse_pad,
     )
-
-    def run(self, module: Module, context: Context) -> None:
-        with context.keeping_analyses():
-            super().run(module, context)

@@ -3,12 +3,12 @@
 import math
 
 from graphxform import Node, Rewriter, Value, rule
+from graphxform.analysis.convolutions import channel_axis, group_count
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.fused_convolutions import BATCH_FAULT, STRIDE_FAULT, shifts_windows
 from graphxform.passes.lowering.ways_out.elementwise import DECOMPOSED
 from graphxform.passes.lowering.ways_out.sizes import known_sizes
 from graphxform.rewriting.casting import cast_to
-from graphxform.targets.conditions import channel_axis, group_count
 
 
 @rule("Conv2D", counts="grouped convolutions made depthwise")

@@ -3,9 +3,9 @@
 import numpy as np
 
 from graphxform import Node, Rewriter, Value, rule
+from graphxform.analysis.convolutions import channel_axis
 from graphxform.passes.lowering.ways_out.elementwise import DECOMPOSED, formula
 from graphxform.passes.lowering.ways_out.sizes import known_sizes
-from graphxform.targets.conditions import channel_axis
 
 
 @formula("EuclideanNorm")
