@@ -77,7 +77,7 @@ def test_a_tree_ends_with_a_summary_and_fails_if_any_model_does(folder):
     (folder / "config.yaml").write_text("version: 3")
     result = invoke("convert", ".", "out")
     assert (result.exit_code, "Error: model.frozen: " in result.output) == (1, True)
-    assert result.output.endswith("2 converted, 1 failed, 1 other file skipped\n")
+    assert result.stdout.endswith("2 converted, 1 failed, 1 other file skipped\n")
     assert (folder / "out/sub dir/text.pb").read_text().startswith("node {")
     counts = json.loads(invoke("convert", ".", "out", "--json", "--resume").stdout.splitlines()[-1])
     assert (counts["up-to-date"], counts["failed"], len(counts["models"])) == (2, 1, 4)
