@@ -30,6 +30,7 @@ SHAPES = {
 }
 # Left out are the passes that need more than a graph: signatures, or a file of weights.
 PASSES = [name for name in BUILT_IN if "signature" not in name and name != "replace-weights"]
+REFUSING = {graphs.nested_conditionals: "replace-subgraph"}  # too deep to raise, so each scope holds part of one
 OPTIONS = {
     "set-input-shape": '(name=x, shape="batch,16")',
     "set-batch-size": "(size=3)",
@@ -107,7 +108,9 @@ def main(names: list[str]) -> None:
             for path in paths:
                 message = build(int(path.stem))
                 path.write_bytes(message.SerializeToString() if suffix == "pb" else text_format.MessageToBytes(message))
-            ranked = sorted((ratio, name) for name, ratio in ratios(paths, names).items())
+            if not (able := [name for name in names if name != REFUSING.get(build)]):
+                continue
+            ranked = sorted((ratio, name) for name, ratio in ratios(paths, able).items())
             over = ", ".join(f"{name} {ratio:.1f}" for ratio, name in ranked if ratio > LIMIT) or "none"
             worst = f"{ranked[-1][0]:.1f} times ({ranked[-1][1]})"
             print(f"| {title} | {ranked[len(ranked) // 2][0]:.1f} times | {worst} | {over} |", flush=True)

@@ -1,6 +1,8 @@
 """Keeping Grappler from fusing a Conv2D with its bias or batch norm, where the fused kernel cannot run it."""
 
-from graphxform.analysis.convolutions import group_count
+from collections.abc import Iterable
+
+from graphxform.analysis.convolutions import known_groups
 from graphxform.dialect.forwarding import PASS_THROUGH
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
@@ -9,13 +11,13 @@ from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.guard import KEPT_BY_GRAPPLER
 
 
-def fence_grouped_convolutions(editor: Editor) -> None:
-    """Keep each convolution in groups apart from what Grappler would fuse it with."""
-    convolutions = [node for graph in editor.graphs() for node in graph.with_ops({"Conv2D"}) if _may_fuse(node)]
+def fence_grouped_convolutions(nodes: Iterable[Node], editor: Editor) -> None:
+    """Keep each of these that may be a convolution in groups apart from what Grappler would fuse it with."""
+    convolutions = [node for node in nodes if node.op == "Conv2D" and not node.is_removed and _may_fuse(node)]
     if convolutions:
-        shapes = editor.analyses.infer(trust_hints=True, wanted=convolutions)  # a wrong hint costs only an Identity
+        shapes = editor.analyses.infer(trust_hints=False, wanted=convolutions)
         for node in convolutions:
-            if not editor.against(node) and group_count(node, lambda value: shapes[value].type.shape) > 1:
+            if known_groups(node, lambda value: shapes[value].type.shape) != 1:
                 editor.fence(node.outputs[0])
 
 

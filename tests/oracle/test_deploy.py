@@ -198,8 +198,8 @@ def test_random_graphs_keep_their_results_and_effects(nodes, fetched):
 
 @pytest.mark.parametrize("reader", ["bias", "norm", "relu"])
 @pytest.mark.parametrize("is_inside", [False, True])
-@pytest.mark.parametrize("groups", [1, 2])
-def test_a_convolution_in_groups_that_leaves_xla_is_not_fused(reader, is_inside, groups):
+@pytest.mark.parametrize(("groups", "channels"), [(1, 4), (2, 4), (2, None)])
+def test_a_convolution_in_groups_that_leaves_xla_is_not_fused(reader, is_inside, groups, channels):
     def read(x, b):
         if reader == "norm":
             return v1.nn.fused_batch_norm(x, b, b, b, b * b, is_training=False)[0]
@@ -210,7 +210,7 @@ def test_a_convolution_in_groups_that_leaves_xla_is_not_fused(reader, is_inside,
         return read(y, b) if is_inside else y
 
     with building(functional=True) as graph:
-        x, b = placeholder("x", shape=[1, 3, 3, 4]), placeholder("b", shape=[4])
+        x, b = placeholder("x", shape=[1, 3, 3, channels]), placeholder("b", shape=[4])
         y = tf.function(convolve, jit_compile=True, autograph=False)(x, b)
         tf.tanh(y if is_inside else read(y, b), name="y")
     after, steps = convert(graph, "deploy", outputs="y"), [("y:0", {"x:0": normal(1, 3, 3, 4), "b:0": [1, 2, 3, 4]})]

@@ -31,8 +31,8 @@ class InlineCalls(Pass):
 
     With `for_inference`, as in `deploy`, those marks and gradients keep no call, so gradients and speed may differ.
     A call for XLA still stays if it draws random numbers, or if the plain CPU kernels cannot run its body.
-    And a TensorFlow 2 SavedModel keeps the calls whose copies would enlarge it. A convolution in groups that leaves XLA
-    gets an Identity before its bias or batch norm, since Grappler would fuse them into a kernel that knows no groups.
+    And a TensorFlow 2 SavedModel keeps the calls whose copies would enlarge it. A convolution that leaves XLA, and may
+    be in groups, gets an Identity before its bias or batch norm. Grappler would fuse them into a kernel without groups.
     """
 
     max_nodes: int = option(
@@ -57,7 +57,8 @@ class InlineCalls(Pass):
 
     def _inline_all(self, editor: Editor) -> None:
         inliner = Inliner(editor, self.max_nodes, for_inference=self.for_inference)
-        shared, has_left_xla = _shared(editor) if self.for_inference else set(), False
+        shared = _shared(editor) if self.for_inference else set()
+        from_xla: dict[Node, None] = {}
         for graph in inliner.remaining_graphs():
             pending = deque(graph)
             while pending:
@@ -68,11 +69,12 @@ class InlineCalls(Pass):
                 elif reason := inliner.against(call, callee) or _needs_xla(call, callee, editor):
                     editor.context.skipped(call, reason)
                 else:
-                    has_left_xla |= _is_for_xla(call, callee)
-                    pending += inliner.inline(call, callee)
+                    is_compiled = call in from_xla or _is_for_xla(call, callee)
+                    pending += (copies := inliner.inline(call, callee))
+                    from_xla.update(dict.fromkeys(copies if is_compiled else ()))
                     editor.context.changed("calls inlined")
-        if has_left_xla:
-            fence_grouped_convolutions(Editor(editor.context))
+        if from_xla:
+            fence_grouped_convolutions(from_xla, Editor(editor.context))
 
 
 def _shared(editor: Editor) -> set[str]:
