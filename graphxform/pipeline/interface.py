@@ -33,14 +33,22 @@ class Interface:
 
     def current(self, tensors: Iterable[str], since: int, *, fed: bool) -> list[str]:
         """What some nodes or tensors are called after the changes from `since` on. An input may be gone."""
-        names = list(tensors)
+        names = dict(enumerate(tensors))
+        places: dict[str, list[int]] = {}  # where the tensors of each node are among the names
+        for place, name in names.items():
+            places.setdefault(split_port(name)[0], []).append(place)
         for old, new in self.changes[since:]:
-            parts = [(name, *split_port(name)) for name in names]
-            if isinstance(new, str):
-                names = [new + name[len(old) :] if node == old else name for name, node, _ in parts]
-            elif fed:
-                names = [f"{new[p]}:0" if node == old else name for name, node, p in parts if node != old or p in new]
-        return names
+            for place in places.pop(old, ()) if fed or isinstance(new, str) else ():
+                name = names[place]
+                if isinstance(new, str):
+                    names[place] = new + name[len(old) :]
+                elif (port := split_port(name)[1]) in new:
+                    names[place] = f"{new[port]}:0"
+                else:
+                    del names[place]
+                    continue
+                places.setdefault(split_port(names[place])[0], []).append(place)
+        return list(names.values())
 
 
 def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names) -> Interface:
