@@ -93,10 +93,7 @@ class Editor(Guard):
 
     def fence(self, value: Value) -> None:
         """Have a value read through an Identity that stays, so that Grappler fuses its node with no reader."""
-        uses = list(value.uses)
-        fence = add_beside(value.node, "Identity", [value], name="unfused", attrs={KEPT_BY_GRAPPLER: True})
-        for use in uses:
-            value.redirect(use, fence.outputs[0])
+        value.replace_uses(add_beside(value.node, "Identity", [value], name="unfused", attrs={KEPT_BY_GRAPPLER: True}))
 
     def waits_behind(self, value: Value) -> list[Node]:
         """What a node must wait for once it no longer reads a value: its effects, its frame and its branch."""

@@ -23,7 +23,8 @@ class RemoveIdentities(Pass):
     A control edge goes if its source is in no loop or branch and follows no effect, or if a data edge implies it.
 
     A node stays if it is an input, an output or a function's result, anchors a branch or a loop's body, reads a
-    ref variable, copies to another device, or saves control edges by gathering them.
+    ref variable, copies to another device, or saves control edges by gathering them. So does one that is marked
+    `_grappler_do_not_remove`, and a CheckNumerics of an inner tensor that is fed, or Grappler might overlook the feed.
     """
 
     def run(self, module: Module, context: Context) -> None:

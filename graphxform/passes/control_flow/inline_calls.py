@@ -33,6 +33,7 @@ class InlineCalls(Pass):
     A call for XLA still stays if it draws random numbers, or if the plain CPU kernels cannot run its body.
     And a TensorFlow 2 SavedModel keeps the calls whose copies would enlarge it. A convolution that leaves XLA, and may
     be in groups, gets an Identity before its bias or batch norm. Grappler would fuse them into a kernel without groups.
+    `fold-batch-norms` cannot fold through that Identity.
     """
 
     max_nodes: int = option(
