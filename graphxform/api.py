@@ -20,11 +20,13 @@ from graphxform.formats.target import form_for, modules_written_with, serialize,
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
 from graphxform.pipeline.base import Pass
-from graphxform.pipeline.interface import Names, as_list, resolve_interface
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.interface import Interface, Names, as_list, resolve_interface
 from graphxform.pipeline.parser import Pipeline, resolve_pipeline
 from graphxform.pipeline.report import Report
 from graphxform.pipeline.runner import Watcher, describe_faults, run_passes
 from graphxform.progress import doing
+from graphxform.rewriting.grappler_barriers import GrapplerBarriers
 
 StrPath = str | os.PathLike[str]
 
@@ -83,13 +85,26 @@ def run_pipeline(
     with bulk_work():
         interface = resolve_interface(module, *names)
         stale = stale_collections(module)
-        report = run_passes(module, passes, interface, allow_invalid=allow_invalid, watch=watch)
+        report = _run_guarded(module, list(passes), interface, allow_invalid, watch)
         if assets := (source := source_of(module)).assets:  # which go by the names of their placeholders
             names_now = interface.current(assets, 0, fed=False)
             module._source = replace(source, assets=dict(zip(names_now, assets.values(), strict=True)))
         if not stale and (stale := stale_collections(module)):
             report.passes[-1].notes["collections that name nodes which are gone, and will be dropped"] = stale
         return report
+
+
+def _run_guarded(
+    module: Module, passes: list[Pass], interface: Interface, allow_invalid: bool, watch: Watcher | None
+) -> Report:
+    """Run passes, and then put barriers where they have exposed a pattern that Grappler gets wrong."""
+    if not passes:
+        return Report()
+    passes.append(GrapplerBarriers(Context(module, interface)))
+    report = run_passes(module, passes, interface, allow_invalid=allow_invalid, watch=watch)
+    if not report.passes[-1].changed:
+        report.passes.pop()
+    return report
 
 
 def freeze(

@@ -22,7 +22,7 @@ LAYERS = {
     "passes": "dialect ir analysis pipeline rewriting targets",
     "freezing": "dialect ir analysis pipeline rewriting passes",
     "containers": "dialect ir formats pipeline freezing",
-    "api": "dialect ir formats pipeline containers",
+    "api": "dialect ir formats pipeline rewriting containers",
     "running": "api freezing passes pipeline formats analysis ir dialect",
     "surgery": "api freezing pipeline formats analysis ir dialect",
     "batch": "running api containers freezing passes targets rewriting pipeline formats ir dialect",

@@ -10,6 +10,8 @@ from graphxform.analysis.constants import constant_path, overwritten, variable_v
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.effects import Effects
 from graphxform.analysis.reach import CallGraph, downstream
+from graphxform.analysis.sensitivity import discretized, near_singularities
+from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.tensors import Tensor
 from graphxform.ir.boundary import Dangling
 from graphxform.ir.closure import closure
@@ -63,6 +65,17 @@ class Analyses:
     def variable_views(self) -> set[Node]:
         """The vertices that may give the very buffer of a ref variable."""
         return variable_views(self._module)
+
+    @cached_property
+    def value_flow(self) -> ValueFlow:
+        """Where values come from, across control flow and calls."""
+        return ValueFlow(self.calls)
+
+    @cached_property
+    def sensitive(self) -> set[Value]:
+        """The floats whose last bit an op downstream may magnify to a whole step, an infinity or NaN."""
+        module, flow = self._module, self.value_flow
+        return discretized(module, flow) | near_singularities(module, flow, self.constant)
 
     @cached_property
     def differentiated(self) -> set[str]:

@@ -10,7 +10,7 @@ downstream can be seen to share it.
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from heapq import heappop, heappush
 from math import inf
 
@@ -22,12 +22,15 @@ from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.fact_memory import FactMemory
 from graphxform.analysis.reach import CallGraph, bodies_of, upstream
 from graphxform.analysis.resources import state_of
+from graphxform.analysis.sensitivity import discretized
+from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, WHILE
 from graphxform.dialect.dims import either
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.evaluation import SMALL
+from graphxform.dialect.evaluation import SMALL, rounds_as_tensorflow
 from graphxform.dialect.forwarding import FORWARDING, IDENTITIES
 from graphxform.dialect.operation import Fact
+from graphxform.dialect.rounding import ACCUMULATING, APPROXIMATED
 from graphxform.dialect.signatures import Signature
 from graphxform.dialect.sources import REF_VARIABLES, SOURCES
 from graphxform.dialect.state import CHECKPOINT
@@ -43,6 +46,7 @@ from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Value
 from graphxform.ir.verifier import faulty_nodes
 
+_INEXACT = APPROXIMATED | ACCUMULATING
 _INDEX, _PREDICATE = Fact(TensorType(DType.int32, ())), Fact(TensorType(DType.bool_, ()))
 
 
@@ -109,6 +113,16 @@ class Shapes:
             self._fed.add(node)
         facts = None if node.op in MERGE else self._evaluate(node)
         self._update(node, facts or [_unknown(value.dtype) for value in node.outputs])
+
+    def needs_tensorflows_rounding(self, node: Node, inputs: Sequence[Fact]) -> bool:
+        """Whether our kernel could round a node's result otherwise, and so change an integer that it decides."""
+        if node._op not in _INEXACT or node._outputs[0] not in self._discretized:
+            return False
+        return not rounds_as_tensorflow(node._op, inputs)
+
+    @cached_property
+    def _discretized(self) -> set[Value]:
+        return discretized(self._module, ValueFlow(self._calls))
 
     def _resized_by(self, assignments: list[Node]) -> set[Node]:
         """The resource variables that may be assigned a shape other than the declared one, which no kernel checks."""
@@ -222,10 +236,13 @@ class Shapes:
                 return None
             facts[0] = self._memory.shared(handle)
         try:
-            return self._memory.evaluate(node, signature, facts)
+            results = self._memory.evaluate(node, signature, facts)
         except ShapeError as error:
             self.contradictions[node] = str(error)
             return _all_unknown(node)
+        if results and results[0].elements is not None and self.needs_tensorflows_rounding(node, facts):
+            return [self._memory.shared(Fact(result.type)) for result in results]
+        return results
 
     def _with_hint(self, value: Value, fact: Fact) -> Fact:
         node, type, elements = value.node, fact.type, fact.elements

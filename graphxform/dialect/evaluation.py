@@ -6,8 +6,9 @@ import numpy as np
 
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dims import product
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import FLOATS, FRACTION_BITS, DType
 from graphxform.dialect.operation import MAX_ELEMENTS, MAX_RANK, Array, Fact, Inferred, Operation
+from graphxform.dialect.rounding import ACCUMULATING, APPROXIMATED
 from graphxform.dialect.semantics import Kernel, find_kernel, find_shape_rule
 from graphxform.dialect.types import Shape, TensorType
 from graphxform.errors import ShapeError, TensorError
@@ -67,6 +68,19 @@ def fold(op: Operation, *, partly: bool = False, limit: int = MAX_ELEMENTS) -> l
             return [_as_dtype(item, dtype) for item, dtype in zip(results, op.output_dtypes, strict=True)]
     except (ShapeError, *_MALFORMED):
         return None
+
+
+def rounds_as_tensorflow(op: str, inputs: Sequence[Fact]) -> bool:
+    """Whether the kernel of an op gives TensorFlow's very bits for these constants."""
+    if op not in ACCUMULATING:
+        return op not in APPROXIMATED
+    dtype, terms = inputs[0].type.dtype.base, inputs[0].array()
+    if dtype not in FLOATS or terms is None:
+        return True
+    sizes = np.abs(terms.astype(np.float64))
+    with np.errstate(all="ignore"):
+        bound = np.maximum(sizes, 1).prod() if op in ("Prod", "Cumprod") else sizes.sum()
+        return bool(bound <= 2 ** FRACTION_BITS[dtype] and not (sizes % 1).any())
 
 
 def _arguments(facts: Sequence[Fact], kernel: Kernel, partly: bool) -> list[Array] | None:

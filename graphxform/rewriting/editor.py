@@ -91,10 +91,6 @@ class Editor(Guard):
         self._anchors[value] = reader
         return reader
 
-    def fence(self, value: Value) -> None:
-        """Have a value read through an Identity that stays, so that Grappler fuses its node with no reader."""
-        value.replace_uses(add_beside(value.node, "Identity", [value], name="unfused", attrs={KEPT_BY_GRAPPLER: True}))
-
     def waits_behind(self, value: Value) -> list[Node]:
         """What a node must wait for once it no longer reads a value: its effects, its frame and its branch."""
         if path := constant_path(value, self.analyses.is_opaque):

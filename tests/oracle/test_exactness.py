@@ -22,64 +22,10 @@ from tests.oracle.support import (
 )
 from tests.oracle.test_conformance import check, in_every_setting
 from tests.specimens.parts import Specimen, without
-from tests.support import F32, I32, ROOT, array, op, op_counts
+from tests.support import F32, I32, ROOT, array, op
 
 raw = tf.raw_ops
 ONES = np.ones((1, 2), np.float32)
-
-
-# Each with an input at which its terms cancel, or at which only the order of its factors keeps it in range.
-DELICATE = {
-    "mask": (lambda x: (1 - x) * -1e9 + [0.5, 2.0], ONES),
-    "epsilon": (lambda x: (1 - x) + 1e-8, ONES),
-    "standardized": (lambda x: (x - 2024) / 1e-7 * 0.7 + 0.1, 2024 * ONES),
-    "rounding": (lambda x: x + 2.0**23 - 2.0**23 + 0.5, 0.3 * ONES),
-    "after a layer": (lambda x: (1 - tf.matmul(x, np.eye(2, dtype="f"))) * -1e9 + [0.5, 2.0], ONES),
-    "overflow": (lambda x: x * 1e25 * 1e25, 1e-30 * ONES),
-    "underflow": (lambda x: x * 1e-25 * 1e-25, 1e30 * ONES),
-    "small weights": (lambda x: tf.matmul(x, np.float32([[1e-25, 1], [1e-25, 1]])) * 1e-20, 1e30 * ONES),
-    "one channel": (lambda x: (1 - tf.matmul(x, np.eye(2, dtype="f"))) + [1e-8, 1.0], ONES),
-    "tiny weights": (lambda x: tf.matmul(x, np.full((2, 2), 1e-35, "f")) * 1e-5, 1e36 * ONES),
-    "half subnormal": (lambda x: x / 1000 / 1000, np.float16([[6e4, 5e4]])),
-    "half overflow": (lambda x: (x - 250) * 250 + 1, np.float16([[250, 270]])),
-    "half weights": (lambda x: tf.matmul(x, np.full((2, 2), 1e-3, "e")) * 1e-4, np.float16([[1e4, 1e4]])),
-}
-
-
-@pytest.mark.parametrize("name", DELICATE)
-def test_constants_are_not_combined_at_the_cost_of_one(name):
-    formula, x = DELICATE[name]
-    with building() as graph:
-        tf.identity(formula(placeholder("x", tf.as_dtype(x.dtype), [1, 2])), "y")
-    module = gx.load(graph)
-    [report] = gx.transform(module, "fold-batch-norms").passes
-    assert any("absorb one" in reason for reason in report.skipped)
-    assert_same_behaviour(graph, gx.to_graph_def(module), [("y:0", {"x:0": x})])
-
-
-@pytest.mark.parametrize(("channels", "adder"), [(2, "BiasAdd"), (4, "AddV2"), (None, "AddV2")])
-def test_a_convolution_in_groups_gets_no_bias_for_grappler_to_fuse(channels, adder):
-    with building() as graph:
-        convolved = tf.nn.conv2d(placeholder("x", shape=[1, 1, 1, channels]), np.ones((1, 1, 2, 2), "f"), 1, "SAME")
-        tf.tanh(convolved * [0.1, 0.2] + [0.3, 0.4], "y")
-    folded = convert(graph, "fold-batch-norms")
-    assert adder in ops_outside(folded) and "Mul" not in ops_outside(folded)
-    assert_same_behaviour(graph, folded, [("y:0", {"x:0": np.ones((1, 1, 1, channels or 4))})], grappler=True)
-
-
-def test_deploying_does_not_put_a_bias_next_to_a_convolution_in_groups():
-    with building() as graph:
-        convolved = tf.nn.conv2d(placeholder("x", shape=[1, 1, 1, 4]), np.ones((1, 1, 2, 2), "f"), 1, "SAME")
-        tf.tanh(tf.nn.bias_add(tf.debugging.check_numerics(convolved, ""), [0.3, 0.4]), "y")
-    assert_same_behaviour(graph, convert(graph, "deploy"), [("y:0", {"x:0": np.ones((1, 1, 1, 4))})], grappler=True)
-
-
-@pytest.mark.parametrize(("adder", "products"), [(raw.Add, 2), (raw.AddV2, 1)])
-def test_a_prelu_keeps_the_form_that_opencv_reads(adder, products):
-    with building() as graph:
-        x = placeholder("x", shape=[1, 2])
-        adder(x=tf.nn.relu(x), y=tf.constant([0.1, 0.2]) * (x - tf.abs(x)) * 0.5)
-    assert op_counts(convert(graph, "fold-batch-norms"))["Mul"] == products
 
 
 def loop_with_shapes():

@@ -70,7 +70,7 @@ def test_arithmetic_folds_into_each_layer(kind, draw):
     with building() as graph:
         y = tf.nn.bias_add(layer(placeholder("x"), tf.identity(draw(*w))), draw(6))
         y = tf.multiply(draw(6), (y - draw(6)) / draw(1, 6)) * 0.5
-        finish(tf.add(draw(6), tf.subtract(2.0, y)))
+        finish(tf.subtract(2.0, tf.add(draw(6), y)))
     left = check(graph, [{"x:0": draw(*x)}])
     assert left["BiasAdd"] == 1 and left.total() == 2
 
@@ -152,10 +152,10 @@ def test_other_broadcasts_stay(shape, draw):
 
 
 @pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
-def test_a_chain_without_a_layer(layout, draw):
+def test_a_chain_without_a_layer_stays(layout, draw):
     with building() as graph:
         finish(1.0 - fused(placeholder("x") * 3.0, draw(4, 3), data_format=layout)[0] / 2.0)
-    assert check(graph, [{"x:0": draw(2, 3, 3, 3)}]) == {"Mul": 1, "AddV2": 1}
+    assert check(graph, [{"x:0": draw(2, 3, 3, 3)}]) == {"Mul": 1, "FusedBatchNormV3": 1, "RealDiv": 1, "Sub": 1}
 
 
 @both_kinds_of_control_flow
@@ -168,4 +168,4 @@ def test_loops_and_branches(functional, draw):
         _, y = v1.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, layer(x)), [0, x])
         finish(v1.cond(taken, lambda: layer(y), lambda: (y + 1.0) * 2.0 * 3.0))
     left = check(graph, [{"x:0": draw(2, 3), "taken:0": taken} for taken in (False, True)])
-    assert (left["BiasAdd"], left["Mul"], left["Sub"]) == (2, 1, 0)
+    assert (left["BiasAdd"], left["Mul"], left["Sub"]) == (2, 2, 0)

@@ -96,10 +96,31 @@ def test_nothing_is_folded_into_an_infinity():
     assert not report.changed and list(report.passes[0].skipped.values()) == [["c"]]
 
 
-def test_a_chain_without_a_layer_collapses():
-    graph, _ = folded(op("c", "Sub", "x", "o"), *TAIL)
-    assert gx.matches(graph["y"], ("AddV2", ("Mul", "Placeholder", "Const"), "Const"))
-    assert operand(graph["y"].inputs[0].node) == [2, 3] and operand(graph["y"]) == [-1, 2]
+def test_a_chain_without_a_layer_stays():
+    assert not folded(op("c", "Sub", "x", "o"), *TAIL)[1].changed
+
+
+def test_offsets_that_no_scale_needs_stay():
+    assert not folded(PRODUCT, op("m", "AddV2", "c", "s"), TAIL[1])[1].changed
+    graph, _ = folded(PRODUCT, TAIL[0], op("b", "AddV2", "m", "o"), op("y", "Sub", "b", "s"))
+    assert gx.matches(graph["y"], ("Sub", ("BiasAdd", "MatMul", "Const"), "Const"))
+
+
+@pytest.mark.parametrize(
+    ("readers", "folds"),
+    [
+        ([op("y", "Floor", "b")], False),
+        ([op("r", "Relu", "b"), op("y", "Sqrt", "r")], False),
+        ([op("y", "RealDiv", "x", "b")], False),
+        ([const("e", 0.45), op("y", "Pow", "b", "e")], False),
+        ([op("y", "RealDiv", "b", "x")], True),
+        ([const("e", 3.0), op("y", "Pow", "b", "e")], True),
+        ([op("r", "Square", "b"), op("y", "Sqrt", "r")], True),
+        ([op("r", "MatMul", "b", "w"), op("y", "Floor", "r")], True),
+    ],
+)
+def test_a_layer_stays_if_its_rounding_is_magnified(readers, folds):
+    assert folded(PRODUCT, TAIL[0], op("b", "AddV2", "m", "o"), *readers)[1].changed == folds
 
 
 def test_integers_stay():

@@ -175,5 +175,4 @@ FOLDING = [
         without("RealDiv"),
         label="arithmetic",
     ),
-    Specimen("fold-batch-norms", batch_norm("x"), without("FusedBatchNormV3"), label="no-layer"),
 ]

@@ -1,15 +1,14 @@
 """inline-calls: flat graphs, for the runtimes and the passes that do not look into functions."""
 
 from collections import deque
+from collections.abc import Mapping
 
-from graphxform import Context, Function, Module, Node, Pass, PipelineError, option, register_pass
-from graphxform.analysis.reach import direct_callee, with_callees
-from graphxform.dialect.control_flow import MUST_COMPILE
-from graphxform.dialect.state import RANDOM
+from graphxform import Context, Module, Pass, PipelineError, option, register_pass
+from graphxform.analysis.reach import direct_callee
 from graphxform.ir.islands import is_island
+from graphxform.passes.control_flow.xla import NEEDS_XLA, CompiledBody, adapt, is_compiled
 from graphxform.passes.islands.unwrap_islands import UnwrapIslands
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.fusion import fence_grouped_convolutions
 from graphxform.rewriting.inlining import MAX_NODES, Inliner
 
 
@@ -30,10 +29,10 @@ class InlineCalls(Pass):
     no result waits for, if whether they run is up to Grappler.
 
     With `for_inference`, as in `deploy`, those marks and gradients keep no call, so gradients and speed may differ.
-    A call for XLA still stays if it draws random numbers, or if the plain CPU kernels cannot run its body.
-    And a TensorFlow 2 SavedModel keeps the calls whose copies would enlarge it. A convolution that leaves XLA, and may
-    be in groups, gets an Identity before its bias or batch norm. Grappler would fuse them into a kernel without groups.
-    `fold-batch-norms` cannot fold through that Identity.
+    A TensorFlow 2 SavedModel keeps the calls whose copies would enlarge it, and any SavedModel those that XLA compiles.
+    In a bare graph such a call is inlined with XLA's meaning: a gather clamps its indices, a cast to an integer
+    saturates, and an assertion does nothing. It stays if it draws random numbers, if the plain CPU kernels cannot run
+    its body, or if its inputs could put another operand out of range, such as a scatter's index or an integer divisor.
     """
 
     max_nodes: int = option(
@@ -54,49 +53,52 @@ class InlineCalls(Pass):
             module.drop_registered_gradients()
             context.changed("gradients dropped", len(registered))
         if module.functions:
-            self._inline_all(Editor(context))
+            needing_xla = self._prepare_compiled_calls(context) if self.for_inference else {}
+            self._inline_all(Editor(context), needing_xla)
 
-    def _inline_all(self, editor: Editor) -> None:
-        inliner = Inliner(editor, self.max_nodes, for_inference=self.for_inference)
+    def _inline_all(self, editor: Editor, needing_xla: Mapping[str, str | None]) -> None:
+        context, inliner = editor.context, Inliner(editor, self.max_nodes, for_inference=self.for_inference)
         shared = _shared(editor) if self.for_inference else set()
-        from_xla: dict[Node, None] = {}
         for graph in inliner.remaining_graphs():
             pending = deque(graph)
             while pending:
                 if (call := pending.popleft()) not in graph or not (callee := direct_callee(call)):
                     continue
+                is_for_xla, reason = is_compiled(call, callee), inliner.against(call, callee)
+                if is_for_xla and not reason:
+                    reason = needing_xla.get(callee.name, NEEDS_XLA)
                 if callee.name in shared:
-                    editor.context.skipped(call, "the function is shared, so a copy would enlarge the SavedModel")
-                elif reason := inliner.against(call, callee) or _needs_xla(call, callee, editor):
-                    editor.context.skipped(call, reason)
+                    context.skipped(call, "the function is shared, so a copy would enlarge the SavedModel")
+                elif reason:
+                    context.skipped(call, reason)
                 else:
-                    is_compiled = call in from_xla or _is_for_xla(call, callee)
-                    pending += (copies := inliner.inline(call, callee))
-                    from_xla.update(dict.fromkeys(copies if is_compiled else ()))
-                    editor.context.changed("calls inlined")
-        if from_xla:
-            fence_grouped_convolutions(from_xla, Editor(editor.context))
+                    if is_for_xla:
+                        context.note("XLA no longer compiles these calls, whose results are the same", call)
+                    pending += inliner.inline(call, callee)
+                    context.changed("calls inlined")
+
+    def _prepare_compiled_calls(self, context: Context) -> Mapping[str, str | None]:
+        """Adapt the functions that XLA compiles to TensorFlow's own kernels.
+
+        Return why each of them still needs XLA, or None for one that is ready to be inlined.
+        """
+        module, editor = context.module, Editor(context)
+        inliner, sites = Inliner(editor, self.max_nodes, for_inference=True), editor.analyses.calls.sites
+        compiled = [
+            function
+            for function in module.functions.values()
+            if any(is_compiled(call, function) and not inliner.against(call, function) for call in sites(function.name))
+        ]
+        if module.exports.is_meta_graph:
+            return {function.name: "XLA compiles it, and a SavedModel keeps such calls" for function in compiled}
+        bodies = {function.name: CompiledBody(function, context) for function in compiled}
+        reasons = {name: body.why_it_needs_xla() for name, body in bodies.items()}
+        nodes = {name: body.to_adapt() for name, body in bodies.items() if not reasons[name]}
+        left = adapt((node for some in nodes.values() for node in some), context)
+        return reasons | {name: NEEDS_XLA for name in nodes if not left.isdisjoint(nodes[name])}
 
 
 def _shared(editor: Editor) -> set[str]:
     """The functions of a SavedModel that it would hold more than once if they were inlined."""
     exported, sites = editor.module.exports.functions, editor.analyses.calls.sites
     return {name for name in editor.module.functions if exported and (name in exported or len(sites(name)) > 1)}
-
-
-def _is_for_xla(call: Node, function: Function) -> bool:
-    return any(owner.attrs.get(MUST_COMPILE) for owner in (call, function))
-
-
-def _needs_xla(call: Node, function: Function, editor: Editor) -> str | None:
-    """Why a call that is marked for XLA has to be compiled, if so."""
-    if not _is_for_xla(call, function):
-        return None
-    from graphxform.targets.legality import Legality  # which most runs of `deploy` do without
-    from graphxform.targets.registry import find_target
-
-    plain, functions = Legality(find_target("tensorflow-cpu"), editor.context, editor.analyses), editor.module.functions
-    bodies = (functions[name].graph for name in with_callees(editor.module, [function.name]) if name in functions)
-    if any("Random" in node.op or node.op in RANDOM or plain.against(node) for body in bodies for node in body):
-        return "only XLA runs it as it is meant"
-    return None

@@ -1,10 +1,11 @@
-"""Maps of the form `x * scale + offset`, and whether composing them in a float type changes what they compute."""
+"""Maps of the form `x * scale + offset`, and whether a float type can hold one as weights and a bias."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from graphxform import DType
+from graphxform.dialect.dtypes import FRACTION_BITS
 from graphxform.dialect.operation import Array
 
 _ZERO = np.zeros(())
@@ -13,13 +14,13 @@ _ZERO = np.zeros(())
 class Affine(NamedTuple):
     """`x * scale + offset`, in double precision. None stands for a part that is absent.
 
-    `cancelled` is the largest earlier offset, in the units of the result. In `(x - 1e9) + 1` it is 1e9: where `x`
-    cancels that term, the composed map has a rounding error in proportion to it, and the steps had none.
+    `largest_term` is the largest offset that any step added, in the units of the result. In `(x - 1e9) + 1` it is 1e9:
+    where `x` cancels that term, the composed map has a rounding error in proportion to it, and the steps had none.
     """
 
     scale: Array | None = None
     offset: Array | None = None
-    cancelled: Array = _ZERO
+    largest_term: Array = _ZERO
 
     @property
     def parts(self) -> list[Array]:
@@ -28,62 +29,51 @@ class Affine(NamedTuple):
 
     def then(self, later: "Affine") -> "Affine":
         """This map followed by another."""
-        scale, offset, cancelled = self
-        if offset is not None:
-            cancelled = np.maximum(cancelled, np.abs(offset))
+        scale, offset, largest = self
         if later.scale is not None:
             scale = later.scale if scale is None else scale * later.scale
-            offset, cancelled = None if offset is None else offset * later.scale, cancelled * np.abs(later.scale)
+            offset, largest = None if offset is None else offset * later.scale, largest * np.abs(later.scale)
         if later.offset is not None:
             offset = later.offset if offset is None else offset + later.offset
-        return Affine(scale, offset, np.maximum(cancelled, later.cancelled))
+            largest = np.maximum(largest, np.abs(later.offset))
+        return Affine(scale, offset, np.maximum(largest, later.largest_term))
 
     def reshaped(self, *shape: int) -> "Affine":
         """The same numbers along another axis."""
         scale, offset = (None if part is None else np.reshape(part, shape) for part in (self.scale, self.offset))
-        return Affine(scale, offset, np.reshape(self.cancelled, shape))
+        return Affine(scale, offset, np.reshape(self.largest_term, shape))
 
 
 class Precision:
-    """What a float type can hold. Regrouping may cost up to half of its digits where terms cancel."""
+    """What folding may cost in a float type. The values that a layer takes and gives are assumed to be near one."""
 
     def __init__(self, dtype: DType) -> None:
-        is_brain = dtype == DType.bfloat16  # which has the range of float32, and 8 bits
-        info = np.finfo("float32" if is_brain else str(dtype))
-        self._largest = float(info.max) * (1 - is_brain / 256)
-        self._ratio = (2**-7 if is_brain else float(info.eps)) ** -0.5 / 2
+        info = np.finfo("float32" if dtype == DType.bfloat16 else str(dtype))  # which have the same range
+        self._third_of_digits = 2 ** (FRACTION_BITS[dtype] / 3)
+        self._half_of_digits = 2 ** (FRACTION_BITS[dtype] / 2) / 2
+        self._smallest_normal = float(info.tiny)
         # The most that a small number can lose. TensorFlow flushes subnormal numbers to zero, except in float16.
-        self._tiny, self._loss = (
-            float(info.tiny),
-            float(info.smallest_subnormal if dtype == DType.float16 else info.tiny),
-        )
+        self._underflow = float(info.smallest_subnormal if dtype == DType.float16 else info.tiny)
 
-    def relaxed(self, detail: Array) -> Array:
-        """The detail to keep after a layer, whose sums are rounded anyway: a small offset may lose digits, not all."""
-        return np.asarray(np.where(detail, np.minimum(detail.max(), detail * self._ratio / 4), detail.max()))
+    def holds_offsets(self, whole: Affine, last_offset: float) -> bool:
+        """Whether cancelling terms leave two thirds of the digits of a result, and half of those of the last offset."""
+        largest = whole.largest_term.max()
+        return bool(largest <= self._third_of_digits and largest <= (last_offset or 1) * self._half_of_digits)
 
-    def holds(self, whole: Affine, detail: Array) -> bool:
-        """Whether a map's rounding errors are small beside its last offset, `detail`, and no part of it overflows."""
-        offset = _ZERO if whole.offset is None else np.abs(whole.offset)
-        # Where no constant tells the size of what matters, it is taken to be one.
-        kept = np.minimum(np.where(detail == 0, 1, detail), np.maximum(offset, 1))
-        if not np.all(whole.cancelled <= np.minimum(kept * self._ratio, self._largest / self._ratio)):
-            return False
-        return all(np.all(np.abs(part) <= self._largest) for part in whole.parts)
-
-    def scales(self, numbers: Array, scale: Array, *, are_weights: bool = False) -> Array | None:
-        """Numbers times a scale, or None if one would overflow or underflow.
+    def scaled(self, weights: Array, scale: Array) -> Array | None:
+        """Weights times a scale, or None if they would grow so large that their rounding shows, or underflow.
 
         Weights that were nearly zero may underflow beside others that are not, as in the dead channels of a network.
         """
-        scaled = np.asarray(numbers * scale.astype(numbers.dtype))
-        sizes = np.abs(scaled)
-        if not sizes.max(initial=0) <= self._largest:
+        scaled = np.asarray(weights * scale.astype(weights.dtype))
+        sizes, ratio = np.abs(scaled), self._half_of_digits
+        largest = sizes.max(initial=0)
+        if not (largest <= ratio or largest <= np.abs(weights).max() < np.inf):
             return None
-        if sizes.min(initial=self._tiny) < self._tiny:
-            small = (sizes < self._tiny) & (numbers != 0) & (scale != 0) & (np.abs(scale) < 1)
-            is_flushed = (sizes < self._loss * self._ratio) & (np.abs(numbers) > self._loss * self._ratio**2)
-            is_coarse = (sizes.max() if are_weights else sizes) < self._loss * 4 * self._ratio**2
-            if (small & (is_flushed | is_coarse)).any():
+        if sizes.min(initial=self._smallest_normal) < self._smallest_normal:
+            shrunk = (sizes < self._smallest_normal) & (weights != 0) & (scale != 0) & (np.abs(scale) < 1)
+            is_flushed = (sizes < self._underflow * ratio) & (np.abs(weights) > self._underflow * ratio**2)
+            is_coarse = largest < self._underflow * 4 * ratio**2
+            if (shrunk & (is_flushed | is_coarse)).any():
                 return None
         return scaled

@@ -1,110 +1,73 @@
-"""fold-batch-norms: move scaling by constants into the weights before it."""
+"""fold-batch-norms: move a norm or a scale into the weights of the layer before it."""
 
 import numpy as np
 
-from graphxform import Context, Module, Node, Rewriter, RulePass, Shape, Tensor, Value, register_pass, rule
+from graphxform import Context, Module, Node, Rewriter, RulePass, Tensor, Value, register_pass, rule
 from graphxform.dialect.dtypes import HALVES
-from graphxform.ir.hints import hinted
-from graphxform.passes.folding.chains import Chain, chain_after, chain_from
-from graphxform.passes.folding.layers import LAYER_OPS, WEIGHTS_SLOT, Layer, read_layer
-from graphxform.passes.folding.steps import NORMS, STEP_OPS, obstacle_to_norm, read_step
+from graphxform.passes.folding.affine import Precision
+from graphxform.passes.folding.chains import chain_after
+from graphxform.passes.folding.layers import LAYER_OPS, WEIGHTS_SLOT, read_layer
+from graphxform.passes.folding.steps import NORMS, obstacle_to_norm
 
 _INEXACT = "combining its constants would absorb one, overflow or underflow"
+_SENSITIVE = "an op downstream, such as Floor or Sqrt, would magnify a change in rounding"
 
 
 @rule(*LAYER_OPS, counts="layers folded")
 def fold_into_layer(node: Node, rw: Rewriter) -> Value:
     layer = read_layer(node, rw.editor) or rw.decline()
-    chain, layout = chain_after(node, layer, rw.editor)
-    dtype, (scale, offset, _), inputs = node.outputs[0].dtype, chain.affine, list(node.inputs)
-    takes_bias = offset is not None and _takes_a_bias(node, layer, chain, rw)
-    is_misfused = node.op == "Conv2D" and not takes_bias and any(step.op == "BiasAdd" for step in chain.steps)
-    if scale is None and len(chain.steps) < 2 and not is_misfused:
-        rw.decline(_INEXACT * chain.is_cut_short)
-    if scale is not None:
-        weights = rw.constant(inputs[WEIGHTS_SLOT])
-        scale = np.broadcast_to(scale, layer.channels).reshape(layer.channel_shape)
-        scaled = chain.precision.scales(
-            weights.astype(np.float32) if dtype in HALVES else weights, scale, are_weights=True
-        )
-        tensor = rw.decline(_INEXACT) if scaled is None else Tensor.of(scaled, dtype)
-        inputs[WEIGHTS_SLOT] = rw.op("Const", name="weights", value=tensor)
+    chain = chain_after(node, layer, rw.editor) or rw.decline()
+    if node.outputs[0] in rw.editor.analyses.sensitive:
+        rw.decline(_SENSITIVE)
+    dtype, (scale, offset, _) = node.outputs[0].dtype, chain.affine
+    precision, weights = Precision(dtype), rw.constant(node.inputs[WEIGHTS_SLOT])
+    scale = np.broadcast_to(np.asarray(scale), layer.channels).reshape(layer.channel_shape)
+    scaled = precision.scaled(weights.astype(np.float32) if dtype in HALVES else weights, scale)
+    if scaled is None or not precision.holds_offsets(chain.affine, chain.last_offset):
+        rw.decline(_INEXACT)
+    inputs = list(node.inputs)
+    inputs[WEIGHTS_SLOT] = rw.op("Const", name="weights", value=Tensor.of(scaled, dtype))
     result, steps = rw.op(node.op, *inputs, like=node), set(chain.steps)
     while rw.node is not chain.steps[-1]:
         if (reader := rw.consumer()) not in steps:  # it only moves elements about
             result = rw.op(reader.op, result, *reader.inputs[1:], like=reader)
     if offset is None:
         return result
-    trailing = layout.rank - 1 - layout.axis
-    if not takes_bias:
-        offset = offset.reshape(-1, *[1] * trailing)
-        return rw.op("AddV2", result, rw.op("Const", name="offset", value=Tensor.of(offset, dtype)))
+    trailing = chain.layout.rank - 1 - chain.layout.axis
+    if node.op == "Conv2DBackpropInput" and offset.size == 1:  # in groups, it has a multiple of the weights' channels
+        return rw.op("AddV2", result, rw.op("Const", name="offset", value=Tensor.of(offset.reshape(()), dtype)))
     bias = rw.op("Const", name="offset", value=Tensor.of(np.broadcast_to(offset, layer.channels), dtype))
     return rw.op("BiasAdd", result, bias, data_format="NCHW" if trailing else "NHWC")
 
 
-def _takes_a_bias(node: Node, layer: Layer, chain: Chain, rw: Rewriter) -> bool:
-    """Whether the chain's offset can be a BiasAdd. For a convolution in groups it has to be an AddV2."""
-    if node.op == "Conv2DBackpropInput":  # in groups, it has a multiple of the channels
-        return chain.affine.parts[-1].size > 1
-    if node.op != "Conv2D":
-        return True
-    # Grappler fuses a Conv2D and a BiasAdd, or a fused batch norm, into a kernel that knows no groups.
-    image, axis = node.inputs[0], layer.layout.axis
-    depth = _size(hinted(image, image.type).shape or rw.shape(image), axis)  # a hint spares inferring every shape
-    return chain.steps[0].op in (*NORMS, "BiasAdd") if depth is None else depth == _size(layer.weights.shape, 2)
-
-
-def _size(shape: Shape | None, axis: int) -> int | None:
-    return size if shape and axis < len(shape) and isinstance(size := shape[axis], int) else None
-
-
-@rule(*STEP_OPS, counts="chains collapsed")
-def collapse_chain(node: Node, rw: Rewriter) -> Value | None:
-    why_not = ""
-    if node.op in NORMS:
-        why_not = obstacle_to_norm(node, rw.editor) or "it cannot be folded without changing results"
-    elif not any(user.op in STEP_OPS for user in node.consumers):  # one step cannot be shortened
-        return None
-    step = read_step(node, rw.editor) or rw.decline(why_not)
-    chain = chain_from(node, rw.editor)
-    (scale, offset, _), result = chain.affine, step.source
-    if len(chain.steps) <= len(chain.affine.parts) and NORMS.isdisjoint(link.op for link in chain.steps):
-        rw.decline(_INEXACT if chain.is_cut_short else why_not)
-    if offset is None and chain.affine.parts[0].size > 1 and any(u.op == "Add" for u in chain.steps[-1].consumers):
-        rw.decline()  # OpenCV takes an Add after a Mul by a vector for its bias, and fails on a PReLU
-    while rw.node is not chain.steps[-1]:
-        rw.consumer()
-    for op, name, part in (("Mul", "scale", scale), ("AddV2", "offset", offset)):
-        if part is not None:
-            result = rw.op(op, result, rw.op("Const", name=name, value=Tensor.of(part, result.dtype.base)))
-    return result
+@rule(*NORMS)
+def report_norm(node: Node, rw: Rewriter) -> None:
+    rw.decline(obstacle_to_norm(node, rw.editor) or "it follows no layer that it can be folded into")
 
 
 @register_pass
 class FoldBatchNorms(RulePass):
-    """Fold batch norms, and other arithmetic by constants, into the weights of the layer before them.
+    """Fold batch norms, and other scaling by constants, into the weights of the layer before them.
 
         before   c = Conv2D(x, w)                after   c = Conv2D(x, w * scale)
                  m = Mul(c, scale)                       y = BiasAdd(c, offset)
                  y = AddV2(m, offset)
 
     A layer is a Conv2D, Conv3D, DepthwiseConv2dNative, Conv2DBackpropInput or MatMul with constant float weights,
-    in either data format. What folds is any run of fused batch norms in inference mode, BiasAdd, and Mul, Div,
-    Add and Sub with a constant that is a scalar or has one value for each channel. The run may pass through
-    Identity, BatchToSpaceND and Squeeze. A run that follows no layer becomes one Mul and one AddV2, if that is
-    shorter or replaces a fused batch norm. The result keeps the last node's name. Shared weights are copied.
+    in either data format. What folds is a run of fused batch norms in inference mode, BiasAdd, and Mul, Div,
+    Add and Sub with a constant that is a scalar or has one value for each channel, up to the last step that scales
+    and the offset that completes it. The run may pass through Identity, BatchToSpaceND and Squeeze. All other
+    arithmetic stays as it is written. The result keeps the last node's name. Shared weights are copied.
     Floats may differ in rounding. Run `fold-constants` first, since only Const and Identity count as constant.
 
     A run ends at a node that is preserved or has other users, and before a constant that would broadcast the
-    layer's result to another shape. It also ends before a constant that could not be combined with the earlier ones:
-    if a value would overflow or be flushed to zero, or if a large offset would absorb a small one, as in
-    `(1 - mask) * -1e9 + bias`. A fused batch norm stays if it trains, if it is preserved or its other outputs
-    are used, or if it is in half precision and follows no layer. A convolution that may have groups gets an AddV2
-    in place of the BiasAdd.
+    layer's result to another shape. It stays whole where the change in rounding could show: if a weight or an offset
+    is large, as in `mask * 1e9 - 1e9`; if a weight would underflow or a small offset be absorbed; or if the result
+    reaches a step such as Floor or a comparison, or an op such as Sqrt or Log, before it reaches another layer.
+    A fused batch norm also stays if it trains, or if it is preserved or its other outputs are used.
     """
 
-    rules = (fold_into_layer, collapse_chain)
+    rules = (fold_into_layer, report_norm)
 
     def run(self, module: Module, context: Context) -> None:
         with np.errstate(all="ignore"):  # the rules look for overflow themselves

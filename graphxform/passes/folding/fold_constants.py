@@ -26,7 +26,8 @@ class FoldConstants(Pass):
     It folds ops on constants, shape queries on proved dimensions, and conditionals with a known predicate:
     Switch and Merge lose the branch that is never taken, and an If or a Case gives way to the one that is.
     A constant takes the name of the node that it replaces, and keeps its control dependencies, its loop and
-    its branch. What only the folded nodes used is removed. Floats may differ from TensorFlow's in rounding.
+    its branch. What only the folded nodes used is removed. Floats may differ from TensorFlow's in rounding,
+    but not those that decide an integer, a comparison or a step: in `Ceil(Log(n) / Log(2))` each Log stays.
 
     Nothing is folded that has effects or touches files, that an in-place op overwrites, or that is an input, even one
     with a default. An op stays if it has no kernel here, if TensorFlow would fail on it, or if the kernel cannot be

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphxform import Node, Value
+from graphxform import Node
 from graphxform.analysis.constants import elements_of
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.operation import Array
@@ -14,11 +14,10 @@ from graphxform.rewriting.guard import Guard
 
 
 class Step(NamedTuple):
-    """A node that maps `source` by constants, which are shaped to broadcast against it."""
+    """What a node does to its one varying input. The constants are shaped to broadcast against that."""
 
-    source: Value
     affine: Affine
-    detail: Array  # the size of the offset that it adds, or of a batch norm's results; zero if it only scales
+    offset_size: float  # the largest of the offsets that it adds last; zero if it only scales
 
 
 # By op and the slot of the operand that varies.
@@ -32,19 +31,19 @@ _ARITHMETIC: dict[tuple[str, int], Callable[[Array], Affine]] = {
 _BIASES = frozenset({"BiasAdd", "BiasAddV1"})
 _GLOBAL_NORM = "BatchNormWithGlobalNormalization"
 NORMS = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", _GLOBAL_NORM})
-STEP_OPS = NORMS | _BIASES | {op for op, _ in _ARITHMETIC}
+_STEP_OPS = NORMS | _BIASES | {op for op, _ in _ARITHMETIC}
 AXES_AFTER_CHANNELS = {"NHWC": 0, "NDHWC": 0, "NCHW": 2, "NCDHW": 3}
 
 
-def read_step(node: Node, guard: Guard, rank: int | None = None) -> Step | None:
-    """What a node does to its one varying input, whose rank may be known."""
-    if node.op not in STEP_OPS or node.outputs[0].dtype not in FLOATS:
+def read_step(node: Node, guard: Guard, rank: int) -> Step | None:
+    """What a node does to its one varying input, which has this rank."""
+    if node.op not in _STEP_OPS or node.outputs[0].dtype not in FLOATS:
         return None
     inputs, constant = node.inputs, guard.analyses.constant
     slot = int((node.op, 1) in _ARITHMETIC and constant(inputs[1]) is None)
     operands = []
     for tensor in map(constant, inputs[:slot] + inputs[slot + 1 :]):
-        if tensor is None or not is_per_channel(tensor.shape or ()) or (array := elements_of(tensor)) is None:
+        if tensor is None or not _is_per_channel(tensor.shape or ()) or (array := elements_of(tensor)) is None:
             return None
         operands.append(array.astype(np.float64))
     if (node.op, slot) in _ARITHMETIC:
@@ -55,14 +54,12 @@ def read_step(node: Node, guard: Guard, rank: int | None = None) -> Step | None:
         return None if obstacle_to_norm(node, guard) else _norm(node, operands)
     elif node.attrs.get("data_format") != "NCHW":
         affine = Affine(offset=operands[0])
-    elif rank is None:
-        return None
     else:
         affine = Affine(offset=operands[0]).reshaped(-1, *[1] * (rank - 2))
-    return Step(inputs[slot], affine, np.abs(0 if affine.offset is None else affine.offset))
+    return Step(affine, 0 if affine.offset is None else float(np.abs(affine.offset).max()))
 
 
-def is_per_channel(shape: tuple[object, ...]) -> bool:
+def _is_per_channel(shape: tuple[object, ...]) -> bool:
     """Whether a shape has elements, along one axis at most."""
     return 0 not in shape and sum(size != 1 for size in shape) <= 1
 
@@ -89,5 +86,5 @@ def _norm(node: Node, operands: list[Array]) -> Step | None:
     if layout not in AXES_AFTER_CHANNELS or len({operand.size for operand in operands}) > 1:
         return None
     shape = (-1, *[1] * AXES_AFTER_CHANNELS[layout])
-    affine = Affine(offset=-mean).then(Affine(gamma / np.sqrt(variance + epsilon), beta))
-    return Step(node.inputs[0], affine.reshaped(*shape), np.maximum(np.abs(beta), np.abs(gamma)).reshape(shape))
+    affine = Affine().then(Affine(offset=-mean)).then(Affine(gamma / np.sqrt(variance + epsilon), beta))
+    return Step(affine.reshaped(*shape), float(np.abs(beta).max()))

@@ -16,6 +16,7 @@ from graphxform.rewriting.editor import Editor
 
 _VARINT_GAIN = 8  # how many times smaller a list of small integers is in the file than in memory
 _TOO_LARGE = "the result would be large, and larger than the inputs"
+_DECIDES = "its last bit could differ from TensorFlow's, and decides an integer or a comparison"
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,9 @@ def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Tensor] | None:
         if all(fact.is_constant for fact in outputs):  # inference has been here, as it has for shape queries
             results = [fact.elements for fact in outputs if fact.elements is not None]
         elif all(fact.is_constant for fact in inputs) and node.signature and find_kernel(node.op):
+            if facts.shapes.needs_tensorflows_rounding(node, inputs):
+                facts.declined[node] = _DECIDES
+                return None
             results = [*_compute(Operation(node.signature, node.attrs.raw, inputs, dtypes), budget.allows(inputs))]
         else:
             return None

@@ -1,0 +1,166 @@
+"""Keeping Grappler, TensorFlow's graph optimizer, from the rewrites that it gets wrong.
+
+Each of them joins a node with its reader. A pass that removes what lay between the two, or that gives a layer a
+BiasAdd, can make a right model wrong under Grappler. So when a pipeline ends, each such pair that it has brought
+together gets a barrier: an Identity that Grappler must keep. Pairs that the model came with stay as they are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from graphxform.analysis.analyses import Analyses
+from graphxform.analysis.constants import elements_of
+from graphxform.analysis.convolutions import known_groups
+from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.dtypes import FRACTION_BITS, DType
+from graphxform.dialect.types import Shape
+from graphxform.ir.graph import Graph
+from graphxform.ir.hints import hinted
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
+from graphxform.ir.value import Use, Value
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.context import Context
+from graphxform.rewriting.editor import add_beside
+from graphxform.rewriting.guard import KEPT_BY_GRAPPLER
+
+_BIASES = frozenset({"BiasAdd", "BiasAddV1"})
+_NORMS = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
+_SUMS = frozenset({"Add", "AddV2", "Sub"})
+_PRODUCTS = frozenset({"Mul", "Div", "RealDiv"})
+_SEEN_THROUGH = frozenset({"StopGradient", "PreventGradient", "Snapshot", "Squeeze"})  # beside identities and calls
+_REGROUPED = frozenset({DType.float32, DType.float64})
+_MAX_STEPS = 64  # from a reader back to its producers, which bounds the work on a long chain of calls
+
+
+class Hazard(NamedTuple):
+    """A wrong rewrite of a producer and its reader."""
+
+    what: str
+    producers: frozenset[str]
+    readers: frozenset[str]
+    needs_constant: bool  # whether the reader's other operand has to be a constant, on either side
+    is_wrong: Callable[[Node, Node, Analyses], bool]
+
+
+def _may_have_groups(convolution: Node, _: Node, analyses: Analyses) -> bool:
+    return known_groups(convolution, lambda value: _shape(value, analyses)) != 1
+
+
+def _may_sum_nothing(product: Node, _: Node, analyses: Analyses) -> bool:
+    left, right = product.inputs
+    for operand, axis in ((right, int(product.attrs["transpose_b"])), (left, 1 - product.attrs["transpose_a"])):
+        shape = _shape(operand, analyses)
+        if shape and len(shape) == 2 and isinstance(shape[axis], int):
+            return shape[axis] == 0
+    return True
+
+
+def _regrouping_shows(producer: Node, reader: Node, analyses: Analyses) -> bool:
+    """Whether the result is sensitive to rounding, or a constant is so far from one that it costs half the digits."""
+    result = reader.outputs[0]
+    if result.dtype not in _REGROUPED:
+        return False
+    limit = 2 ** (FRACTION_BITS[result.dtype] / 2)
+    operands = [*reader.inputs, *producer.inputs] if producer.op in _SUMS | _PRODUCTS else reader.inputs
+    for tensor in filter(None, map(analyses.constant, operands)):
+        elements = elements_of(tensor)
+        if elements is not None and elements.size and elements.any() and not 1 / limit < abs(elements).max() < limit:
+            return True
+    return result in analyses.sensitive
+
+
+HAZARDS = (
+    Hazard("fuse a convolution that may have groups", frozenset({"Conv2D"}), _BIASES | _NORMS, False, _may_have_groups),
+    Hazard("drop the bias of a MatMul that may be empty", frozenset({"MatMul"}), _BIASES, False, _may_sum_nothing),
+    Hazard("regroup a sum", _SUMS, _SUMS, True, _regrouping_shows),
+    Hazard("regroup a product", _PRODUCTS | {"Conv2D", "Conv3D"}, _PRODUCTS, True, _regrouping_shows),
+)
+_BY_READER = {op: [hazard for hazard in HAZARDS if op in hazard.readers] for each in HAZARDS for op in each.readers}
+
+
+def _shape(value: Value, analyses: Analyses) -> Shape | None:
+    """A value's shape. One that is stated spares inferring every shape."""
+    stated = hinted(value, value.type).shape
+    if stated and None not in stated[1:]:
+        return stated
+    return analyses.fact(value).type.shape or stated
+
+
+class _Pair(NamedTuple):
+    hazard: Hazard
+    producer: Node
+    use: Use
+    obstacles: int  # the further readers, control edges and devices on the way, any of which may stop Grappler
+
+
+def _pairs(module: Module, analyses: Analyses) -> Iterator[_Pair]:
+    """The producers and readers that fit a hazard, whether or not the rewrite would be wrong for them."""
+    for reader in (node for graph in module.graphs() for node in graph.with_ops(_BY_READER)):
+        hazards, inputs = _BY_READER[reader.op], reader.inputs
+        slot = 0
+        if hazards[0].needs_constant:
+            varying = [slot for slot, value in enumerate(inputs) if not analyses.constant(value)]
+            if len(varying) != 1:
+                continue
+            slot = varying[0]
+        for producer, path in _producers(inputs[slot], analyses) if inputs else ():
+            for hazard in hazards:
+                if producer.op in hazard.producers:
+                    yield _Pair(hazard, producer, Use(reader, slot), _obstacles([reader, *path]))
+
+
+def _producers(value: Value, analyses: Analyses) -> Iterator[tuple[Node, list[Node]]]:
+    """The nodes that may give a value once Grappler has inlined calls and removed identities, with the way to each."""
+    pending = [(value, [value.node])]
+    for value, path in pending:
+        node = value.node
+        if KEPT_BY_GRAPPLER in node.attrs or node.op in DATAFLOW or len(pending) > _MAX_STEPS:
+            continue
+        sources = node.inputs[:1] if node.op in _SEEN_THROUGH else analyses.value_flow.predecessors(value)
+        pending += [(source, [*path, source.node]) for source in sources]
+        if not sources:
+            yield node, path
+
+
+def _obstacles(path: list[Node]) -> int:
+    """Counts what may keep Grappler from joining the ends of a path that starts at the reader."""
+    edges = sum(len(node.consumers) - 1 + len(node.control_inputs) for node in path[1:])
+    kept = sum(node.op != "Identity" for node in path[1:-1])
+    return edges + kept + len(path[0].control_inputs) + len({node.device for node in path}) - 1
+
+
+class GrapplerBarriers(Pass):
+    """The last step of every pipeline. Make it before the first, so that it knows the pairs that were there."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(self, context: Context) -> None:
+        known: dict[object, int] = {}
+        for pair in _pairs(context.module, context.analyses):
+            known.update(dict.fromkeys(_keys(pair), pair.obstacles))
+        vars(self)["_known"] = known
+
+    def run(self, module: Module, context: Context) -> None:
+        analyses, known = context.analyses, vars(self)["_known"]
+        exposed: dict[Use, Hazard] = {}
+        for pair in _pairs(module, analyses):
+            if any(key in known and known[key] <= pair.obstacles for key in _keys(pair)):
+                continue
+            producer, reader = pair.producer, pair.use.node
+            if analyses.faulty.isdisjoint((producer, reader)) and pair.hazard.is_wrong(producer, reader, analyses):
+                exposed[pair.use] = pair.hazard
+        for use, hazard in exposed.items():
+            value = use.node.inputs[use.slot]
+            barrier = add_beside(use.node, "Identity", [value], name="barrier", attrs={KEPT_BY_GRAPPLER: True})
+            value.redirect(use, barrier.outputs[0])
+            context.changed("barriers added")
+            context.note(f"Grappler would {hazard.what}, so an Identity guards", use.node)
+
+
+def _keys(pair: _Pair) -> list[tuple[str, Node | tuple[Graph, str]]]:
+    """What identifies a pair after edits: its producer, which may have moved, or been replaced under its name."""
+    producer = pair.producer
+    return [(pair.hazard.what, producer), (pair.hazard.what, (producer.graph, producer.name))]

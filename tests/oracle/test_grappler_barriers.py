@@ -1,0 +1,114 @@
+"""The rewrites that Grappler gets wrong, and that a pipeline must not lay bare."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import graphxform as gx
+from graphxform.rewriting.grappler_barriers import HAZARDS
+from tests.oracle.support import assert_equal, convert, graph_of, normal, run, v1
+
+ONES = np.ones((1, 2), np.float32)
+BIAS = np.float32([0.3, 0.4])
+
+
+def hidden(x):
+    """An op that `deploy` removes, and Grappler does not."""
+    return tf.debugging.check_numerics(x, "")
+
+
+def grouped(x):
+    return tf.nn.conv2d(x, normal(1, 1, 2, 2), 1, "SAME")
+
+
+def norm(x):
+    return v1.nn.fused_batch_norm(x, BIAS, BIAS, BIAS, BIAS, is_training=False)[0]
+
+
+def varying_bias(x):
+    return BIAS * tf.reduce_sum(x)
+
+
+# A function of the op that keeps the pair apart, and its input.
+CASES = {
+    "groups and a bias": (lambda x, gap: tf.nn.bias_add(gap(grouped(x)), varying_bias(x)), normal(1, 1, 1, 4)),
+    "groups and a norm": (lambda x, gap: tf.sqrt(tf.abs(norm(gap(grouped(x))))), normal(1, 1, 1, 4)),
+    "groups in one dimension": (
+        lambda x, gap: tf.nn.bias_add(gap(tf.squeeze(grouped(x), [1])), BIAS),
+        normal(1, 1, 3, 4),
+    ),
+    "empty product": (lambda x, gap: tf.nn.bias_add(gap(tf.matmul(x, normal(0, 2))), BIAS), normal(3, 0)),
+    "epsilon": (lambda x, gap: tf.math.log(gap(1 - x) + 1e-10), ONES),
+    "epsilon after a difference": (lambda x, gap: 1e10 * (gap(x - tf.abs(x)) + 1e-10), ONES),
+    "cancelling pair": (lambda x, gap: gap(x + 1e9) - 1e9, ONES),
+    "overflow": (lambda x, gap: gap(x * 1e25) * 1e25, 1e-30 * ONES),
+    "large scale": (
+        lambda x, gap: gap(tf.nn.conv2d(x, np.full((1, 1, 1, 1), 1e25, "f"), 1, "SAME")) * 1e25,
+        np.full((1, 1, 1, 1), 1e-30, "f"),
+    ),
+}
+
+
+def barriers(graph_def):
+    return sum("_grappler_do_not_remove" in node.attrs for node in gx.load(graph_def).nodes())
+
+
+def without_barriers(graph_def):
+    module = gx.load(graph_def)
+    for node in module.nodes():
+        node.attrs.pop("_grappler_do_not_remove", None)
+    return gx.to_graph_def(module)
+
+
+def is_right_under_grappler(graph, x, wanted):
+    try:
+        return np.allclose(run(graph, [("y:0", {"x:0": x})], grappler=True)[0], wanted, rtol=1e-5, atol=0)
+    except tf.errors.OpError:
+        return False
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("pipeline", ["deploy", "remove-identities", "deploy wrap-islands"])
+def test_a_pair_that_a_pipeline_brings_together_gets_a_barrier(name, pipeline):
+    formula, x = CASES[name]
+    graph = graph_of(lambda x: tf.raw_ops.DeepCopy(x=formula(x, hidden)), [None, *x.shape[1:]])
+    [wanted] = run(graph, [("y:0", {"x:0": x})])
+    after = convert(graph, pipeline, outputs="y")
+    assert barriers(after) == 1
+    assert is_right_under_grappler(after, x, wanted)
+    assert not is_right_under_grappler(without_barriers(after), x, wanted)
+    assert barriers(convert(after, pipeline, outputs="y")) == 1
+
+
+def test_every_hazard_has_a_case():
+    reports = ""
+    for formula, x in CASES.values():
+        module = gx.load(graph_of(lambda x, formula=formula: formula(x, hidden), x.shape))
+        reports += str(gx.transform(module, "remove-identities", outputs="y"))
+    assert [hazard.what for hazard in HAZARDS if hazard.what not in reports] == []
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("pipeline", ["standard", "prune", "obfuscate-names", "remove-identities"])
+def test_a_pair_that_the_model_came_with_stays(name, pipeline):
+    formula, x = CASES[name]
+    assert not barriers(convert(graph_of(lambda x: formula(x, tf.identity), x.shape), pipeline, outputs="y"))
+
+
+def test_a_pair_is_found_across_a_call():
+    graph = graph_of(lambda x: tf.math.log(hidden(tf.function(lambda x: 1 - x)(x)) + 1e-10), [1, 2], functional=True)
+    after = convert(graph, "remove-identities", outputs="y")
+    assert after.library.function and barriers(after) == 1
+    assert is_right_under_grappler(after, ONES, np.log(1e-10))
+
+
+@pytest.mark.parametrize(("channels", "count"), [(2, 0), (4, 1), (None, 1)])
+def test_a_folded_convolution_gets_a_barrier_only_if_it_may_have_groups(channels, count):
+    graph = graph_of(lambda x: tf.tanh(grouped(x) * BIAS + BIAS), [1, 1, 1, channels])
+    after, steps = convert(graph, "fold-batch-norms"), [("y:0", {"x:0": normal(1, 1, 1, channels or 4)})]
+    assert barriers(after) == count and "Mul" not in {node.op for node in after.node}
+    assert_equal(run(after, steps, grappler=True), run(graph, steps), exact=False)
+
+
+def test_ordinary_arithmetic_gets_no_barrier():
+    assert not barriers(convert(graph_of(lambda x: hidden(hidden(x + 0.5) - 3) * 2, [2]), "deploy"))
