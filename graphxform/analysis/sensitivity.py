@@ -10,6 +10,7 @@ from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.rounding import LAYERS, NEVER_NEGATIVE, SINGULAR, STEPWISE
 from graphxform.dialect.tensors import Tensor
+from graphxform.ir.boundary import Result
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -31,6 +32,15 @@ def near_singularities(module: Module, flow: ValueFlow, constant: Callable[[Valu
     nodes = (node for node in found if not _is_polynomial(node, constant))
     operands = (value for node in nodes for value in node.inputs[SINGULAR[node.op] :][:1])
     return _computed_from(operands, flow, LAYERS | NEVER_NEGATIVE)
+
+
+def reaches_output(node: Node, is_output: Callable[[Node], bool]) -> bool:
+    """Whether a node's results go into an output, a call or a function's result without passing another layer."""
+
+    def readers(producer: Node) -> list[Node]:
+        return [use.node for _, use in producer.output_uses() if use.node.op not in LAYERS]
+
+    return any(is_output(each) or isinstance(each, Result) or each.callees for each in closure([node], readers))
 
 
 def _computed_from(values: Iterable[Value], flow: ValueFlow, ends: Collection[str]) -> set[Value]:

@@ -13,9 +13,11 @@ from typing import NamedTuple
 from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.constants import elements_of
 from graphxform.analysis.convolutions import known_groups
-from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.control_flow import CALL_FORMS, DATAFLOW
 from graphxform.dialect.dtypes import FRACTION_BITS, DType
+from graphxform.dialect.forwarding import IDENTITIES
 from graphxform.dialect.types import Shape
+from graphxform.ir.boundary import Argument
 from graphxform.ir.graph import Graph
 from graphxform.ir.hints import hinted
 from graphxform.ir.module import Module
@@ -98,18 +100,27 @@ class _Pair(NamedTuple):
 
 def _pairs(module: Module, analyses: Analyses) -> Iterator[_Pair]:
     """The producers and readers that fit a hazard, whether or not the rewrite would be wrong for them."""
+    forwarders = _SEEN_THROUGH | IDENTITIES | {*CALL_FORMS, *module.functions}
+    leading = {op: forwarders.union(*(hazard.producers for hazard in some)) for op, some in _BY_READER.items()}
     for reader in (node for graph in module.graphs() for node in graph.with_ops(_BY_READER)):
-        hazards, inputs = _BY_READER[reader.op], reader.inputs
-        slot = 0
-        if hazards[0].needs_constant:
-            varying = [slot for slot, value in enumerate(inputs) if not analyses.constant(value)]
-            if len(varying) != 1:
-                continue
-            slot = varying[0]
-        for producer, path in _producers(inputs[slot], analyses) if inputs else ():
-            for hazard in hazards:
-                if producer.op in hazard.producers:
-                    yield _Pair(hazard, producer, Use(reader, slot), _obstacles([reader, *path]))
+        ops = leading[reader._op]
+        for neighbour in reader.producers:  # most readers end here, so this loop is kept cheap
+            if neighbour._op in ops or type(neighbour) is Argument:
+                yield from _pairs_with(reader, analyses)
+                break
+
+
+def _pairs_with(reader: Node, analyses: Analyses) -> Iterator[_Pair]:
+    hazards, inputs = _BY_READER[reader.op], reader.inputs
+    slots = [0] if inputs else []
+    if hazards[0].needs_constant:
+        slots = [slot for slot, value in enumerate(inputs) if not analyses.constant(value)]
+    if len(slots) != 1:
+        return
+    for producer, path in _producers(inputs[slots[0]], analyses):
+        for hazard in hazards:
+            if producer.op in hazard.producers:
+                yield _Pair(hazard, producer, Use(reader, slots[0]), _obstacles([reader, *path]))
 
 
 def _producers(value: Value, analyses: Analyses) -> Iterator[tuple[Node, list[Node]]]:

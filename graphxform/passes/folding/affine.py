@@ -55,10 +55,13 @@ class Precision:
         # The most that a small number can lose. TensorFlow flushes subnormal numbers to zero, except in float16.
         self._underflow = float(info.smallest_subnormal if dtype == DType.float16 else info.tiny)
 
-    def holds_offsets(self, whole: Affine, last_offset: float) -> bool:
-        """Whether cancelling terms leave two thirds of the digits of a result, and half of those of the last offset."""
-        largest = whole.largest_term.max()
-        return bool(largest <= self._third_of_digits and largest <= (last_offset or 1) * self._half_of_digits)
+    def holds_offsets(self, whole: Affine) -> bool:
+        """Whether a result keeps two thirds of its digits where the terms cancel."""
+        return bool(whole.largest_term.max() <= self._third_of_digits)
+
+    def absorbs(self, whole: Affine, offset: float) -> bool:
+        """Whether an offset of this size loses over half of its digits to the other terms."""
+        return bool(0 < offset * self._half_of_digits < whole.largest_term.max())
 
     def scaled(self, weights: Array, scale: Array) -> Array | None:
         """Weights times a scale, or None if they would grow so large that their rounding shows, or underflow.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphxform import Context, Module, Node, Rewriter, RulePass, Tensor, Value, register_pass, rule
+from graphxform.analysis.sensitivity import reaches_output
 from graphxform.dialect.dtypes import HALVES
 from graphxform.passes.folding.affine import Precision
 from graphxform.passes.folding.chains import chain_after
@@ -23,7 +24,9 @@ def fold_into_layer(node: Node, rw: Rewriter) -> Value:
     precision, weights = Precision(dtype), rw.constant(node.inputs[WEIGHTS_SLOT])
     scale = np.broadcast_to(np.asarray(scale), layer.channels).reshape(layer.channel_shape)
     scaled = precision.scaled(weights.astype(np.float32) if dtype in HALVES else weights, scale)
-    if scaled is None or not precision.holds_offsets(chain.affine, chain.last_offset):
+    if scaled is None or not precision.holds_offsets(chain.affine):
+        rw.decline(_INEXACT)
+    if precision.absorbs(chain.affine, chain.last_offset) and reaches_output(node, rw.editor.context.is_preserved):
         rw.decline(_INEXACT)
     inputs = list(node.inputs)
     inputs[WEIGHTS_SLOT] = rw.op("Const", name="weights", value=Tensor.of(scaled, dtype))
@@ -62,8 +65,8 @@ class FoldBatchNorms(RulePass):
 
     A run ends at a node that is preserved or has other users, and before a constant that would broadcast the
     layer's result to another shape. It stays whole where the change in rounding could show: if a weight or an offset
-    is large, as in `mask * 1e9 - 1e9`; if a weight would underflow or a small offset be absorbed; or if the result
-    reaches a step such as Floor or a comparison, or an op such as Sqrt or Log, before it reaches another layer.
+    is large, as in `mask * 1e9 - 1e9`; if a weight would underflow; if an output would lose a small offset; or if
+    the result reaches a step such as Floor or a comparison, or an op such as Sqrt or Log, ahead of another layer.
     A fused batch norm also stays if it trains, or if it is preserved or its other outputs are used.
     """
 
