@@ -62,10 +62,10 @@ def _expected(program: Program) -> Expected:
     for step, off, on in zip(steps, plain, optimized, strict=True):
         if failed(off):
             continue
-        if not failed(on) and _state_difference(program, on, off, grappler=True):
+        if not failed(on) and _state_difference(on, off):
             off, on = off._replace(state=None), on._replace(state=None)
         expected[False].append((step, off))
-        if not failed(on) and not _tensor_difference(program, on.value, off.value, grappler=True):
+        if not failed(on) and not _tensor_difference(on.value, off.value):
             expected[True].append((step, on))
     return expected
 
@@ -107,7 +107,7 @@ def _verdict(program: Program, pipeline: str, expected: Expected) -> Verdict:
             for step, wanted in outcomes:
                 compared += 1
                 got = attempt(_run, session, program, _without_removed_feeds(step, program, graph))
-                if text := _difference(program, got, wanted, grappler):
+                if text := _difference(got, wanted):
                     where = f"fetching {step.fetch} with feed set {step.feed_set}, Grappler {('off', 'on')[grappler]}"
                     return Verdict(ran=True, failure=f"{text} ({where})", share=(compared, steps))
     return Verdict(ran=True, share=(compared, steps))
@@ -120,26 +120,23 @@ def _without_removed_feeds(step: Step, program: Program, graph: tf.Graph) -> Ste
     return step._replace(feeds=feeds)
 
 
-def _difference(program: Program, got: Outcome | Exception, wanted: Outcome, grappler: bool) -> str:
+def _difference(got: Outcome | Exception, wanted: Outcome) -> str:
     """The kind of difference and its details; empty if there is none."""
     if failed(got):
         _, is_unfed, rest = str(got).partition("You must feed a value for placeholder tensor ")
         return f"new feed: {rest.split()[0]}" if is_unfed else f"error: {brief(got)}"
-    if text := _tensor_difference(program, got.value, wanted.value, grappler):
+    if text := _tensor_difference(got.value, wanted.value):
         return f"value: {text}"
-    text = _state_difference(program, got, wanted, grappler)
+    text = _state_difference(got, wanted)
     return text and f"effect: {text}"
 
 
-def _state_difference(program: Program, got: Outcome, wanted: Outcome, grappler: bool) -> str:
+def _state_difference(got: Outcome, wanted: Outcome) -> str:
     for name, value in (wanted.state or {}).items():
-        if _tensor_difference(program, got.state[name], value, grappler):
+        if _tensor_difference(got.state[name], value):
             return f"{name} is {got.state[name]}, not {value}"
     return ""
 
 
-def _tensor_difference(program: Program, got: np.ndarray, wanted: np.ndarray, grappler: bool) -> str:
-    if grappler and program.is_extreme and wanted.dtype.kind == "f":
-        # Grappler itself regroups constants, wherever a conversion happens to let it. That leaves dtype and shape.
-        got, wanted = np.zeros_like(got), np.zeros_like(wanted)
+def _tensor_difference(got: np.ndarray, wanted: np.ndarray) -> str:
     return difference(got, wanted, HALF_CLOSE if wanted.dtype == np.float16 else oracle.CLOSE)

@@ -8,8 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.corpus.structure import all_nodes
-from benchmarks.programs import arithmetic, control, effects
-from benchmarks.programs.scope import WIDTH, Draft, Scope, v1
+from benchmarks.programs import arithmetic, control, edges, effects
+from benchmarks.programs.scope import LEVELS, TABLE_ROWS, WIDTH, Draft, Scope, v1
+from graphxform.running.values import Style, draw
 
 STATEMENTS = {
     arithmetic.elementwise: 2,
@@ -19,6 +20,9 @@ STATEMENTS = {
     arithmetic.chain: 2,
     arithmetic.layer: 2,
     arithmetic.accumulated: 1,
+    edges.kept_apart: 1,
+    edges.looked_up: 1,
+    edges.large: 1,
     effects.waiting: 2,
     effects.counted: 4,
     effects.stateful: 2,
@@ -31,7 +35,16 @@ STATEMENTS = {
     control.tensor_list: 1,
     control.call: 5,
 }
-ROWS = (1, 2, 5, 3)  # of the inputs, in each set of feeds
+EXTREME_STATEMENTS = {arithmetic.extreme: 6, edges.rescaled: 4, edges.decided: 2, edges.guarded: 2}
+# For each set of feeds, the rows of the inputs and the style of their elements.
+FEED_SETS = (
+    (1, Style.SIGNED),
+    (2, Style.SIGNED),
+    (5, Style.THRESHOLDS),
+    (3, Style.PADDED),
+    (1, Style.ZEROS),
+    (7, Style.TIES),
+)
 INIT = "init"
 
 
@@ -44,7 +57,6 @@ class Program:
     inputs: list[str]  # as passes are told them
     outputs: list[str] | None
     cut: str | None  # an inner tensor among the inputs
-    is_extreme: bool
 
 
 def generate(seed: int) -> Program:
@@ -68,13 +80,13 @@ def generate(seed: int) -> Program:
     if cut:
         fed[cut] = graph.get_tensor_by_name(cut)
         inputs.append(cut)
-    feeds = [{name: _feed(scope, x, rows or size) for name, x in fed.items()} for size in ROWS]
+    feeds = [{name: _feed(scope, x, rows or size, style) for name, x in fed.items()} for size, style in FEED_SETS]
     state = [read.name for read in draft.reads]
     outputs = [*fetches, *state, INIT] if names_outputs else None
     graph_def = _canonical(graph.as_graph_def())
     if draft.is_extreme:
         _keep_grappler_out_of_calls(graph_def)
-    return Program(graph_def, fetches, state, feeds, inputs, outputs, cut, draft.is_extreme)
+    return Program(graph_def, fetches, state, feeds, inputs, outputs, cut)
 
 
 def _main_scope(graph: tf.Graph, random: Random, rows: int | None) -> Scope:
@@ -84,12 +96,13 @@ def _main_scope(graph: tf.Graph, random: Random, rows: int | None) -> Scope:
         "q": v1.placeholder(tf.bool, [], "q"),
         "training": v1.placeholder_with_default(random.random() < 0.5, [], "training"),
         "count": v1.placeholder(tf.int32, [], "count"),
-        "mask": v1.placeholder(tf.float32, [rows, WIDTH], "mask"),
+        "ids": v1.placeholder(tf.int32, [rows], "ids"),
+        **{name: v1.placeholder(tf.float32, [rows, WIDTH], name) for name in ("mask", "level", "large")},
     }
     draft = Draft(
         graph,
         random,
-        STATEMENTS | {arithmetic.extreme: 8 if is_extreme else 0},
+        STATEMENTS | EXTREME_STATEMENTS if is_extreme else STATEMENTS,
         inputs,
         functional_share=random.choice([0, 0, 0.5, 1, 1]),
         resource_share=random.choice([0, 0.5, 1]),
@@ -111,13 +124,21 @@ def _fetches(scope: Scope, computed: list[tf.Tensor], names_outputs: bool) -> li
     return list(dict.fromkeys(names))
 
 
-def _feed(scope: Scope, tensor: tf.Tensor, rows: int) -> np.ndarray:
+def _feed(scope: Scope, tensor: tf.Tensor, rows: int, style: Style) -> np.ndarray:
+    name, dtype = tensor.op.name, np.dtype(tensor.dtype.as_numpy_dtype)
+    generator = np.random.default_rng(scope.random.getrandbits(32))
     if tensor.dtype == tf.bool:
         return np.array(scope.chance(0.5))
-    if tensor.dtype == tf.int32:
+    if name == "count":
         return np.array(scope.random.randrange(4), np.int32)
-    values = scope.array([rows, WIDTH])
-    return (values > 0).astype(np.float32) if tensor.name == "mask:0" else values
+    if name == "ids":
+        return draw(dtype, (rows,), style, generator, within=range(TABLE_ROWS))
+    if name == "level":
+        return np.maximum(draw(dtype, (rows, WIDTH), style, generator, within=LEVELS), LEVELS[0])
+    if name == "large":
+        return draw(dtype, (rows, WIDTH), Style.LARGE, generator)
+    values = np.clip(draw(dtype, (rows, WIDTH), style, generator, thresholds=(-1, 1)), -1, 1)
+    return (values > 0).astype(np.float32) if name == "mask" else values
 
 
 def _keep_grappler_out_of_calls(graph_def: v1.GraphDef) -> None:

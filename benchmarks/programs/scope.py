@@ -17,6 +17,8 @@ from benchmarks.programs.detours import detour
 
 v1 = tf.compat.v1
 WIDTH = 4
+LEVELS = range(18, 256)  # of the input `level`
+TABLE_ROWS = 5  # which the input `ids` picks from
 
 
 @dataclass

@@ -132,8 +132,6 @@ class Editor(Guard):
             return "it is a control result"
         if waiting and not all(self.is_own_anchor(value.node) for value in values):
             return "it anchors a branch, or one output of a call or of an input"
-        if node.op.startswith("CheckNumerics") and any(self.is_fed_inside(value.node) for value in values):
-            return "Grappler may turn a reader into a wait for the input, which overlooks the feed"
         # A result has no control inputs, and a Merge runs even if one of its own is dead. A lowered op would wait
         # with all its outputs, and not only with those that read this input.
         cannot_wait = controls and any(isinstance(u, Boundary) or u.op in MERGE or is_lowered(u) for u in users)

@@ -3,19 +3,24 @@
 Each of them joins a node with its reader. A pass that removes what lay between the two, or that gives a layer a
 BiasAdd, can make a right model wrong under Grappler. So when a pipeline ends, each such pair that it has brought
 together gets a barrier: an Identity that Grappler must keep. Pairs that the model came with stay as they are.
+
+Grappler also looks through an inner tensor that is fed, or turns a reader into a wait for it, which runs its producers.
+So such a tensor gets a barrier if the pipeline has changed what lies downstream of it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.constants import elements_of
 from graphxform.analysis.convolutions import known_groups
+from graphxform.analysis.reach import downstream
 from graphxform.dialect.control_flow import CALL_FORMS, DATAFLOW
 from graphxform.dialect.dtypes import FRACTION_BITS, DType
 from graphxform.dialect.forwarding import IDENTITIES
+from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.types import Shape
 from graphxform.ir.boundary import Argument
 from graphxform.ir.graph import Graph
@@ -148,27 +153,50 @@ class GrapplerBarriers(Pass):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
+    if TYPE_CHECKING:  # or they would be options
+        _known: dict[object, int]
+        _after_feeds: set[Node]
+
     def __init__(self, context: Context) -> None:
         known: dict[object, int] = {}
         for pair in _pairs(context.module, context.analyses):
             known.update(dict.fromkeys(_keys(pair), pair.obstacles))
-        vars(self)["_known"] = known
+        vars(self).update(_known=known, _after_feeds=downstream(_inner_feeds(context)))
 
     def run(self, module: Module, context: Context) -> None:
-        analyses, known = context.analyses, vars(self)["_known"]
+        exposed = self._exposed_pairs(module, context.analyses)
+        for use, hazard in exposed.items():
+            _add_barrier(use.node, use.node.inputs[use.slot], [use], hazard.what, context)
+        fed = _inner_feeds(context)
+        if downstream(fed) == self._after_feeds:
+            return
+        for value in (value for node in fed for value in node.outputs if value.dtype and not value.dtype.is_ref):
+            if uses := [use for use in value.uses if KEPT_BY_GRAPPLER not in use.node.attrs]:
+                _add_barrier(value.node, value, uses, "overlook a feed", context)
+
+    def _exposed_pairs(self, module: Module, analyses: Analyses) -> dict[Use, Hazard]:
         exposed: dict[Use, Hazard] = {}
         for pair in _pairs(module, analyses):
-            if any(key in known and known[key] <= pair.obstacles for key in _keys(pair)):
+            if any(key in self._known and self._known[key] <= pair.obstacles for key in _keys(pair)):
                 continue
             producer, reader = pair.producer, pair.use.node
             if analyses.faulty.isdisjoint((producer, reader)) and pair.hazard.is_wrong(producer, reader, analyses):
                 exposed[pair.use] = pair.hazard
-        for use, hazard in exposed.items():
-            value = use.node.inputs[use.slot]
-            barrier = add_beside(use.node, "Identity", [value], name="barrier", attrs={KEPT_BY_GRAPPLER: True})
-            value.redirect(use, barrier.outputs[0])
-            context.changed("barriers added")
-            context.note(f"Grappler would {hazard.what}, so an Identity guards", use.node)
+        return exposed
+
+
+def _inner_feeds(context: Context) -> list[Node]:
+    """The inputs that are computed if they are not fed."""
+    named = context.required_in(context.module.graph)
+    return [node for node in named if context.is_input(node) and node.op not in PLACEHOLDERS and node.producers]
+
+
+def _add_barrier(beside: Node, value: Value, uses: list[Use], what: str, context: Context) -> None:
+    barrier = add_beside(beside, "Identity", [value], name="barrier", attrs={KEPT_BY_GRAPPLER: True})
+    for use in uses:
+        value.redirect(use, barrier.outputs[0])
+    context.changed("barriers added")
+    context.note(f"Grappler could {what}, so an Identity guards", beside)
 
 
 def _keys(pair: _Pair) -> list[tuple[str, Node | tuple[Graph, str]]]:

@@ -11,7 +11,6 @@ from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.forwarding import PASS_THROUGH, RESHAPING
-from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.state import RANDOM
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import Shape
@@ -20,7 +19,7 @@ from graphxform.ir.closure import closure
 from graphxform.ir.colocation import CLASS
 from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
 from graphxform.ir.node import Node
-from graphxform.ir.value import Use, Value
+from graphxform.ir.value import Value
 from graphxform.rewriting.editor import Editor, add_beside
 
 if TYPE_CHECKING:
@@ -169,7 +168,6 @@ class Rewriter:
             ends = [value.node for value in values if value]
         ends = ends or [self.add("NoOp")]
         self._gate(waits)
-        self._shield_feeds()
         names = {new: like.name for new, like in self._made.items() if like}
         editor.replace(node, values, self._stand_in(values, ends[0]))
         editor.remove_unused([*waits, *samplers, *(() if values else ends)], spent=samplers)
@@ -252,14 +250,6 @@ class Rewriter:
         for node in first:
             for wait in waits:
                 node.add_control_input(wait)
-
-    def _shield_feeds(self) -> None:
-        """Read a fed node through its anchor. Grappler would make `a - b` of a fed `b = -c` into `a + c`."""
-        for node in (node for node, like in self._made.items() if not like and node.op != "Identity"):
-            for slot, value in enumerate(node.inputs):
-                is_fed = self.editor.is_fed_inside(value.node) and value.node.op not in PLACEHOLDERS
-                if is_fed and value.dtype and not value.dtype.is_ref:
-                    value.redirect(Use(node, slot), self.editor.anchor(value).outputs[0])
 
     def _stand_in(self, values: list[Value | None], first: Node) -> Node | None:
         """The new node that can take the name, because its outputs are the result."""

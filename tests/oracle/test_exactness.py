@@ -230,3 +230,13 @@ def test_the_rules_of_the_manual_conform(name, setting):
         op("y", "Relu", "c"),
     ]
     check(Specimen(rules_of_the_manual()[name], nodes, without("Pad" if name == "fuse_pad" else "Relu")), setting)
+
+
+def test_an_input_is_not_cut_off_from_an_effect_that_a_control_edge_runs():
+    with building() as graph:
+        counter = variable("v", 0.0)
+        with tf.control_dependencies([tf.negative(counter.assign_add(1.0), "fed")]):
+            tf.identity(counter.read_value(), "y")
+    pruned = convert(graph, "prune", inputs="fed", outputs=["y", counter.initializer.name])
+    steps = [(counter.initializer.name, {}), *[("y:0", {"fed:0": 5.0})] * 2]
+    assert assert_same_behaviour(graph, pruned, steps)[1:] == [1.0, 2.0]

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import graphxform as gx
 from graphxform.rewriting.grappler_barriers import HAZARDS
-from tests.oracle.support import assert_equal, convert, graph_of, normal, run, v1
+from tests.oracle.support import assert_equal, building, convert, graph_of, normal, placeholder, run, v1
 
 ONES = np.ones((1, 2), np.float32)
 BIAS = np.float32([0.3, 0.4])
@@ -112,3 +112,14 @@ def test_a_folded_convolution_gets_a_barrier_only_if_it_may_have_groups(channels
 
 def test_ordinary_arithmetic_gets_no_barrier():
     assert not barriers(convert(graph_of(lambda x: hidden(hidden(x + 0.5) - 3) * 2, [2]), "deploy"))
+
+
+def test_a_fed_tensor_whose_reader_is_only_waited_for():
+    with building(functional=True) as graph:
+        fed = tf.sin(placeholder("z", shape=[2]), "fed")
+        with tf.control_dependencies([tf.function(lambda x: tf.tanh(x))(fed)]):
+            tf.tanh(placeholder("x", shape=[2]), "y")
+    after, steps = convert(graph, "inline-calls", inputs="fed", outputs="y"), [("y:0", {"x:0": BIAS, "fed:0": BIAS})]
+    assert_equal(run(after, steps, grappler=True), run(graph, steps))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must feed"):
+        run(without_barriers(after), steps, grappler=True)

@@ -123,6 +123,12 @@ def test_a_layer_stays_if_its_rounding_is_magnified(readers, folds):
     assert folded(PRODUCT, TAIL[0], op("b", "AddV2", "m", "o"), *readers)[1].changed == folds
 
 
+@pytest.mark.parametrize(("last", "folds"), [(op("y", "Tanh", "b"), False), (op("y", "MatMul", "b", "w"), True)])
+def test_a_tiny_offset_is_kept_for_an_output(last, folds):
+    steps = [op("d", "Sub", "c", "o"), op("m", "Mul", "d", "s"), const("tiny", 1e-6), op("b", "AddV2", "m", "tiny")]
+    assert folded(PRODUCT, *steps, last)[1].changed == folds
+
+
 def test_integers_stay():
     nodes = [placeholder("i", I32), const("n", 2, dtype=I32), op("h", "Div", "i", "n", T=I32)]
     assert not folded(*nodes, op("y", "Mul", "h", "n", T=I32))[1].changed

@@ -3,6 +3,7 @@
 from graphxform import Context, Graph, Module, Node, Pass, PassError, TensorType, Value, register_pass
 from graphxform.analysis.reach import upstream, upstream_to
 from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.state import INPUT_PIPELINE
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.guard import Guard
 from graphxform.rewriting.hints import absorb_hints
@@ -20,6 +21,7 @@ class Prune(Pass):
     A tensor named in `--inputs` becomes a Placeholder of its name, dtype and inferred shape. A Placeholder has
     only one output, so `split:1` becomes a Placeholder `split_1` behind an IdentityN `split`, and is fed as before.
     If `split` has to run anyway, for another of its outputs or for a control edge, it stays as it is.
+    So does any node that a control edge waits for, if that runs an effect such as the update of a variable.
 
     Without `--outputs`, every placeholder stays. A function keeps its arguments, what its results need, and the
     effects that a caller may run.
@@ -63,9 +65,10 @@ def _cut_inputs(module: Module, context: Context) -> None:
         elif flow.in_loop(node):
             raise PassError(f"{node.name!r} cannot be an input: it is inside a loop")
     cuts = {n: [*map(n.output, context.fed_ports(n))] for n in fed if n not in exported and not _is_cut_already(n)}
-    needed = _needed(graph, cuts, context)
+    separable = {node for node in cuts if _has_one_output(node) and not _is_awaited_for_effects(node, editor)}
+    needed = _needed(graph, cuts, separable, context)
     for node, values in cuts.items():
-        if node in needed and not _has_one_output(node):
+        if node in needed and node not in separable:
             context.skipped(node, "this input can be fed, but its node is needed for more than that")
             continue
         placeholders = {value.port: _placeholder(value, shapes[value].type) for value in values}
@@ -77,15 +80,19 @@ def _cut_inputs(module: Module, context: Context) -> None:
             context.replace_input(name, placeholders)
         else:  # Nothing reads the other ports. They repeat a placeholder, so that they ask for no feed of their own.
             editor.replace(node, [placeholders.get(value.port, first).outputs[0] for value in node.outputs])
-            for value in map(graph[name].output, placeholders):
-                if value.uses:  # Grappler may turn a reader into a wait for the IdentityN, which overlooks the feed
-                    value.replace_uses(editor.anchor(value))
         context.changed("inputs cut", len(placeholders))
     context.changed("nodes removed", editor.removed)
 
 
 def _has_one_output(node: Node) -> bool:
     return len(node.outputs) == 1 and node.signature is not None
+
+
+def _is_awaited_for_effects(node: Node, editor: Editor) -> bool:
+    """Whether a control edge runs effects behind a node even if it is fed. An input pipeline is there to be cut off."""
+    behind = upstream([node]) if node.control_users else set()
+    has_effects = any(map(editor.analyses.effects.is_observable, behind))
+    return has_effects and not any(INPUT_PIPELINE.match(each.op) for each in behind)
 
 
 def _is_cut_already(node: Node) -> bool:
@@ -95,11 +102,11 @@ def _is_cut_already(node: Node) -> bool:
     return is_gathering and all(source.op == "Placeholder" and source.name in names for source in node.producers)
 
 
-def _needed(graph: Graph, cuts: dict[Node, list[Value]], context: Context) -> set[Node]:
+def _needed(graph: Graph, cuts: dict[Node, list[Value]], separable: set[Node], context: Context) -> set[Node]:
     """The nodes that are fetched, read or waited for once all the cuts are fed."""
     fed = {value for values in cuts.values() for value in values}
     roots = [node for node in graph if context.is_output(node) or (context.is_required(node) and node not in cuts)]
-    return upstream_to(roots, fed, ends=set(filter(_has_one_output, cuts)))
+    return upstream_to(roots, fed, ends=separable)
 
 
 def _placeholder(value: Value, type: TensorType) -> Node:

@@ -24,7 +24,7 @@ class RemoveIdentities(Pass):
 
     A node stays if it is an input, an output or a function's result, anchors a branch or a loop's body, reads a
     ref variable, copies to another device, or saves control edges by gathering them. So does one that is marked
-    `_grappler_do_not_remove`, and a CheckNumerics of an inner tensor that is fed, or Grappler might overlook the feed.
+    `_grappler_do_not_remove`.
     """
 
     def run(self, module: Module, context: Context) -> None:
