@@ -46,8 +46,8 @@ def test_a_table_names_its_runtime_and_real_attributes(name):
 
 
 def test_only_what_is_refused_is_rewritten():
-    module, report = legalized(chain("Softplus", "Erfc"), "onnx")
-    assert ops_of(module) == {"Placeholder", "Const", "Softplus", "Erf", "Sub"} and not report.skipped
+    module, report = legalized(chain("Softplus", "Inv"), "onnx")
+    assert ops_of(module) == {"Placeholder", "Const", "Softplus", "RealDiv"} and not report.skipped
     assert not legalized(chain("Softplus", "Erfc"), "tensorflow-cpu")[1].changed
 
 

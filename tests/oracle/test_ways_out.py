@@ -5,22 +5,18 @@ import pytest
 import tensorflow as tf
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 import graphxform as gx
 from graphxform.dialect.fused_convolutions import shifts_windows
 from graphxform.passes.lowering.ways_out import RULES
 from graphxform.targets.registry import _registered
-from tests.oracle.support import building, normal, placeholder, raw_op, run, session, v1
+from tests.oracle.formula_cases import FORMULAS
+from tests.oracle.support import building, normal, placeholder, raw_op, run, v1
 
 raw = tf.raw_ops
 few = settings(max_examples=12, deadline=None)
 small = st.integers(1, 3)
 ONES = [1, 1, 1, 1]
-EDGES = np.float32([0, 1, -1, 1e-30, -1e-9, 1e-4, 6, 40, -80, 88, 1e30, np.inf, -np.inf, np.nan])
-UNARY = """Erfc Erf Elu Selu LeakyRelu Relu6 Softplus Softsign Expm1 Log1p Sinh Cosh Asinh Acosh Atanh Tan Atan Asin
-    Acos Reciprocal Inv Rsqrt Square Rint IsNan IsInf IsFinite""".split()
-BINARY = "SquaredDifference MulNoNan DivNoNan Xdivy Xlogy Xlog1py".split()
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -50,35 +46,6 @@ def compare(refuses, build, *feeds, atol=1e-5, rtol=1e-5, reference=None):
         [got] = run(after, steps, grappler=grappler)
         assert got.dtype == expected.dtype and got.shape == expected.shape
         np.testing.assert_allclose(got.astype(float), expected.astype(float), rtol=rtol, atol=atol)
-
-
-@pytest.mark.parametrize("op", UNARY + BINARY)
-def test_formulas_hold_for_any_float(op):
-    count = 1 + (op in BINARY)
-    graphs = rewritten(lambda *inputs: raw_op(op, *inputs), [EDGES] * count, op)
-    before, after = map(session, graphs)
-    vectors = arrays(np.float32, EDGES.shape, elements=st.floats(-50, 50, width=32, allow_subnormal=False))
-
-    @given(vectors, vectors)
-    @example(EDGES, EDGES)
-    @example(EDGES, np.roll(EDGES, 2))
-    def holds(x, y):
-        feeds = dict(zip(["x0:0", "x1:0"][:count], (x, y), strict=False))
-        got, expected = (running.run("y:0", feeds).astype(float) for running in (after, before))
-        np.testing.assert_allclose(
-            got, expected, rtol=2e-5, atol=5e-7 if op in ("Erf", "Erfc", "Elu", "Selu") else 1e-30
-        )
-
-    with before, after:
-        holds()
-
-
-@few
-@given(
-    st.sampled_from(["FloorDiv", "FloorMod"]), st.sampled_from([np.int32, np.int64]), st.integers(-9, 9).filter(bool)
-)
-def test_integers_are_floored(op, dtype, divisor):
-    compare(op, lambda x, y: raw_op(op, x, y), np.arange(-20, 20, dtype=dtype), np.array(divisor, dtype), atol=0)
 
 
 @few
@@ -332,7 +299,7 @@ def test_complex_tensors_are_made_from_their_parts():
 
 
 def test_no_rule_goes_untested():
-    named_above = """FloorDiv ResizeArea ResizeBicubic ScaleAndTranslate Einsum MaxPool3D ExtractImagePatches
+    named_above = """ResizeArea ResizeBicubic ScaleAndTranslate Einsum MaxPool3D ExtractImagePatches
         SpaceToBatchND BatchToSpaceND Conv2D Assert Angle Exp IRFFT While""".split()  # While is in test_targets.py
-    tested = {*UNARY, *BINARY, *named_above, *dict(ON_IMAGES)}
+    tested = {*FORMULAS, *named_above, *dict(ON_IMAGES)}
     assert [rule for rule in RULES if rule.ops.isdisjoint(tested)] == []

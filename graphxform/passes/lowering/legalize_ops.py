@@ -24,7 +24,7 @@ _MAX_ROUNDS = 4  # each is linear, and only what one way out lays bare needs a f
 class LegalizeOps(Pass):
     """Rewrite the nodes that a runtime refuses, until it takes them all or no way out is left.
 
-        before   y = Erfc(x)        after   y = Sub(1, Erf(x))        with target=onnx
+        before   y = Inv(x)        after   y = RealDiv(1, x)        with target=onnx
 
     A graph that the runtime takes stays as it is. Otherwise, as far as the refused nodes call for it, the pass
     repairs and prunes the graph, inlines calls, folds constants, lowers quantized ops, converts the layout, changes the

@@ -5,7 +5,7 @@ from math import prod
 
 from graphxform import DType, Node
 from graphxform.passes.quantized.ranges import Range, extreme, ratio, rounded
-from graphxform.passes.quantized.terms import Term
+from graphxform.rewriting.terms import Term
 
 _EXACT_DEPTH = 2**24 // 255**2  # how many products of two levels float32 is sure to add up exactly
 

@@ -14,7 +14,7 @@ from graphxform.passes.quantized.ranges import (
     rounded,
     truncated,
 )
-from graphxform.passes.quantized.terms import Term
+from graphxform.rewriting.terms import Term
 
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 _FIXED_ONE = 2**16  # Requantize counts in these parts of a level

@@ -5,7 +5,7 @@ from math import prod
 
 from graphxform import DType, Node
 from graphxform.passes.quantized.ranges import LARGEST_INT32, Range, truncated
-from graphxform.passes.quantized.terms import Term
+from graphxform.rewriting.terms import Term
 
 _WEIGHT_BITS = {DType.quint8: 7, DType.qint32: 30}  # of an interpolation's fixed-point weights
 

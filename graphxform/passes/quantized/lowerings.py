@@ -8,7 +8,7 @@ from typing import cast
 from graphxform import DType, Node, Rewriter, Value, rule
 from graphxform.dialect.dtypes import QUANTIZED
 from graphxform.passes.quantized import arithmetic, conversions, layers
-from graphxform.passes.quantized.terms import Builder, Term
+from graphxform.rewriting.terms import Builder, Term
 
 
 @dataclass(frozen=True)

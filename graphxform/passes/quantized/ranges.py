@@ -11,7 +11,7 @@ import numpy as np
 
 from graphxform import DType
 from graphxform.passes.quantized.symmetric import rounds_down
-from graphxform.passes.quantized.terms import Operand, Term
+from graphxform.rewriting.terms import Operand, Term
 
 LARGEST_INT32 = 2**31 - 128  # that float32 can hold
 _UNDER_HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))

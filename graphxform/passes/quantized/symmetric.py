@@ -6,7 +6,7 @@ The nodes here have no doubles, so they work out the rounding errors themselves,
 """
 
 from graphxform import DType
-from graphxform.passes.quantized.terms import Term
+from graphxform.rewriting.terms import Term
 
 
 def rounds_down(bound: Term, bits: int) -> Term:

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from graphxform import Node, Rewriter, Value, rule
-from graphxform.passes.lowering.ways_out.elementwise import DECOMPOSED
+from graphxform.passes.lowering.ways_out.formulas import DECOMPOSED
 from graphxform.passes.lowering.ways_out.sizes import known_sizes
 
 _ELLIPSIS = "..."

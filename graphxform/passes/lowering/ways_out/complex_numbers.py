@@ -76,9 +76,9 @@ class _Splitter:
             rw.decline()
         if node.op == "Cast":
             return first, None
-        if node.op == "Complex":  # whose operands broadcast
+        if node.op == "Complex":  # whose operands broadcast; adding zeros would lose the sign of a zero
             real, imaginary = node.inputs
-            return rw.op("Add", real, rw.op("ZerosLike", imaginary)), rw.op("Add", imaginary, rw.op("ZerosLike", real))
+            return rw.op("Sub", real, rw.op("ZerosLike", imaginary)), rw.op("Sub", imaginary, rw.op("ZerosLike", real))
         if node.op == "RFFT":
             length, cosines, sines = _waves(node, rw)
             kept, bins = (np.arange(len(cosines)) < length)[:, None], length // 2 + 1  # a longer signal is cropped

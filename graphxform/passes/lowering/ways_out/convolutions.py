@@ -6,7 +6,7 @@ from graphxform import Node, Rewriter, Value, rule
 from graphxform.analysis.convolutions import channel_axis, group_count
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.fused_convolutions import BATCH_FAULT, STRIDE_FAULT, shifts_windows
-from graphxform.passes.lowering.ways_out.elementwise import DECOMPOSED
+from graphxform.passes.lowering.ways_out.formulas import DECOMPOSED
 from graphxform.passes.lowering.ways_out.sizes import known_sizes
 from graphxform.rewriting.casting import cast_to
 

@@ -4,34 +4,41 @@ import numpy as np
 
 from graphxform import Node, Rewriter, Value, rule
 from graphxform.analysis.convolutions import channel_axis
-from graphxform.passes.lowering.ways_out.elementwise import DECOMPOSED, formula
+from graphxform.passes.lowering.ways_out.formulas import DECOMPOSED, formula
 from graphxform.passes.lowering.ways_out.sizes import known_sizes
+from graphxform.passes.lowering.ways_out.special_functions import log1p
+from graphxform.rewriting.terms import Term
 
 
 @formula("EuclideanNorm")
-def euclidean_norm(rw: Rewriter, x: Value, axes: Value) -> Value:
-    return rw.op("Sqrt", rw.op("Sum", rw.op("Square", x), axes, keep_dims=rw.node.attrs["keep_dims"]))
+def euclidean_norm(rw: Rewriter, x: Term, axes: Term) -> Term:
+    return (x * x).apply("Sum", axes, keep_dims=rw.node.attrs["keep_dims"]).sqrt()
 
 
 @formula("L2Loss")
-def l2_loss(rw: Rewriter, x: Value) -> Value:
-    return rw.op("Mul", rw.op("Sum", rw.op("Square", rw.op("Reshape", x, [-1])), 0), 0.5)
+def l2_loss(rw: Rewriter, x: Term) -> Term:
+    return (x * x * 0.5).reshape([-1]).apply("Sum", x.builder.integers(0))
 
 
 @formula("LogSoftmax")
-def log_softmax(rw: Rewriter, x: Value) -> Value:
-    shifted = rw.op("Sub", x, rw.op("Max", x, -1, keep_dims=True))
-    return rw.op("Sub", shifted, rw.op("Log", rw.op("Sum", rw.op("Exp", shifted), -1, keep_dims=True)))
+def log_softmax(rw: Rewriter, x: Term) -> Term:
+    """The 1 that the largest element adds to the sum is left to log1p, so that it does not absorb the others."""
+    last = x.builder.integers(-1)
+    shifted = x - x.apply("Max", last, keep_dims=True)
+    is_largest = shifted.equals(0).to(x.dtype)
+    ties, others = (part.apply("Sum", last, keep_dims=True) for part in (is_largest, shifted.exp() - is_largest))
+    return shifted - log1p((ties - 1) + others)
 
 
 @formula("LRN")
-def local_response(rw: Rewriter, x: Value) -> Value:
+def local_response(rw: Rewriter, x: Term) -> Term:
     """A convolution of one pixel adds up the squares in each channel's window."""
-    attrs, channels = rw.node.attrs, np.arange(*known_sizes(rw, x, slice(3, 4)))
+    attrs, channels = rw.node.attrs, np.arange(*known_sizes(rw, rw.node.inputs[0], slice(3, 4)))
     window = np.abs(channels - channels[:, None]) <= attrs["depth_radius"]
-    weights = window[None, None] * attrs["alpha"]
-    energy = rw.op("Conv2D", rw.op("Square", x), weights, strides=[1, 1, 1, 1], padding="VALID")
-    return rw.op("Mul", x, rw.op("Pow", rw.op("AddV2", energy, attrs["bias"]), -attrs["beta"]))
+    weights = x.builder.number(window[None, None] * attrs["alpha"], x.dtype)
+    energy = (x * x).apply("Conv2D", weights, strides=[1, 1, 1, 1], padding="VALID")
+    bias, power = (x.builder.number(number, x.dtype) for number in (attrs["bias"], -attrs["beta"]))
+    return x * (energy + bias).apply("Pow", power)
 
 
 @rule("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", counts=DECOMPOSED)

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphxform import DType, Rewriter, Value
+from graphxform.dialect.dtypes import DType
+from graphxform.ir.value import Value
+from graphxform.rewriting.rewriter import Rewriter
 
 # These are worked out at once if their operands are known, which leaves little of a constant range's arithmetic.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
@@ -26,11 +28,12 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Minimum": np.minimum,
     "Maximum": np.maximum,
     "Greater": np.greater,
+    "Less": np.less,
     "Equal": np.equal,
     "LogicalAnd": np.logical_and,
     "SelectV2": np.where,
 }
-_PREDICATES = frozenset({"Greater", "Equal", "LogicalAnd"})
+_PREDICATES = frozenset({"Greater", "Less", "Equal", "LogicalAnd"})
 
 
 @dataclass(eq=False)
@@ -48,6 +51,9 @@ class Term:
 
     def __sub__(self, other: Operand) -> Term:
         return self.builder.elementwise("Sub", self, other)
+
+    def __rsub__(self, other: Operand) -> Term:
+        return self.builder.elementwise("Sub", other, self)
 
     def __mul__(self, other: Operand) -> Term:
         return self.builder.elementwise("Mul", self, other)
@@ -69,6 +75,9 @@ class Term:
 
     def __gt__(self, other: Operand) -> Term:
         return self.builder.elementwise("Greater", self, other)
+
+    def __lt__(self, other: Operand) -> Term:
+        return self.builder.elementwise("Less", self, other)
 
     def __and__(self, other: Term) -> Term:
         return self.builder.elementwise("LogicalAnd", self, other)
@@ -92,8 +101,17 @@ class Term:
     def sign(self) -> Term:
         return self.builder.elementwise("Sign", self)
 
+    def exp(self) -> Term:
+        return self.apply("Exp")
+
+    def log(self) -> Term:
+        return self.apply("Log")
+
+    def sqrt(self) -> Term:
+        return self.apply("Sqrt")
+
     def choose(self, then: Operand, otherwise: Operand) -> Term:
-        """Select by this condition. Both sides must be finite, since tf2onnx selects by multiplying."""
+        """Select by this condition. The side that is not taken must be finite, since tf2onnx selects by multiplying."""
         if (
             self.known is not None
             and not self.known.ndim
@@ -138,6 +156,9 @@ class Builder:
         self._rw = rw
         self._constants: dict[object, Value] = {}
 
+    def term(self, value: Value) -> Term:
+        return Term(self, value.dtype, value)
+
     def number(self, number: Any, dtype: DType = DType.float32) -> Term:
         return Term(self, dtype, known=np.asarray(number, str(dtype)))
 
@@ -145,8 +166,7 @@ class Builder:
         return self.number(numbers, DType.int32)
 
     def add(self, op: str, inputs: Sequence[Term], **attrs: Any) -> Term:
-        value = self._rw.op(op, *map(self.value_of, inputs), **attrs)
-        return Term(self, value.dtype, value)
+        return self.term(self._rw.op(op, *map(self.value_of, inputs), **attrs))
 
     def elementwise(self, op: str, *operands: Operand) -> Term:
         """Apply an op to terms and numbers. A number takes the dtype of the term beside it."""
