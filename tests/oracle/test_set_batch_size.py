@@ -5,7 +5,17 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from tests.oracle.support import assert_equal, building, convert, placeholder, run, session, v1
+from tests.oracle.support import (
+    assert_equal,
+    both_kinds_of_control_flow,
+    building,
+    convert,
+    placeholder,
+    run,
+    session,
+    v1,
+    variable,
+)
 
 W = np.random.default_rng(0).normal(size=(8, 4)).astype(np.float32)
 
@@ -103,6 +113,64 @@ def test_a_loop_whose_length_depends_on_the_examples_is_refused():
             tf.while_loop(lambda t: tf.reduce_sum(t, name="total") < 9, lambda t: t * 2, [x])
         with pytest.raises(gx.PassError, match=r"total.*mixes the examples"):
             convert(graph, "set-batch-size(size=2)")
+
+
+def until_longest(x, n, *, bound=tf.reduce_max, ended=tf.greater_equal, filler=tf.zeros_like, step=1, effect=None):
+    """A loop as `dynamic_rnn` makes it. Its results are the time, a held state, its running total, and all states."""
+    longest = tf.minimum(4, tf.maximum(1, bound(n)))
+
+    def body(time, state, total, states):
+        new, has_ended = tf.tanh(state + x[:, time]), ended(time, n)
+        with tf.control_dependencies([effect()] if effect else []):
+            state = v1.where(has_ended, state, new)
+        return time + step, state, total + state, states.write(time, v1.where(has_ended, filler(new), new))
+
+    start = 0, tf.zeros([1, 4]), tf.zeros([1, 4]), tf.TensorArray(tf.float32, 4, element_shape=[1, 4])
+    time, state, total, states = tf.while_loop(lambda time, *_: time < longest, body, start)
+    time = state + tf.cast(time, tf.float32)
+    return {"time": time, "state": state, "total": total, "states": tf.transpose(states.stack(), [1, 0, 2])}
+
+
+def with_lengths(result, functional, **changes):
+    with building(functional=functional) as graph:
+        x, n = placeholder("x", shape=[1, 4, 4]), placeholder("n", tf.int32, [1])
+        if changes.pop("counts", False):
+            calls = variable("calls", 0)
+            changes["effect"] = lambda: calls.assign_add(1)
+        tf.identity(until_longest(x, n, **changes)[result], "y")
+    return graph
+
+
+@both_kinds_of_control_flow
+@pytest.mark.parametrize("result", ["state", "states"])
+def test_a_loop_for_the_longest_sequence_gives_what_it_holds_still(result, functional):
+    graph = with_lengths(result, functional)
+    x, n = np.random.default_rng(1).normal(size=(3, 4, 4)).astype(np.float32), np.int32([1, 3, 0])
+    wanted = np.concatenate(run(graph, [("y:0", {"x:0": x[i : i + 1], "n:0": n[i : i + 1]}) for i in range(3)]))
+    [got] = run(convert(graph, "set-batch-size(size=3)", outputs=["y"]), [("y:0", {"x:0": x, "n:0": n})])
+    assert_equal(got, wanted, exact=False)
+
+
+NOT_HELD = {
+    "a total": ("total", {}),
+    "the time": ("time", {}),
+    "items that are not zeros": ("states", {"filler": tf.ones_like}),
+    "held a step late": ("state", {"ended": tf.greater}),
+    "held by another time": ("state", {"ended": lambda time, n: time - 1 >= n}),
+    "held by other lengths": ("state", {"ended": lambda time, n: time >= n + 1}),
+    "a bound below the lengths": ("state", {"bound": lambda n: tf.reduce_max(n) - 1}),
+    "a bound with the shortest": ("state", {"bound": lambda n: tf.minimum(tf.reduce_max(n), tf.reduce_min(n))}),
+    "a time that falls": ("state", {"step": -1}),
+    "an effect": ("state", {"counts": True}),
+}
+
+
+@both_kinds_of_control_flow
+@pytest.mark.parametrize("case", NOT_HELD)
+def test_what_the_longest_sequence_may_change_is_refused(case, functional):
+    result, changes = NOT_HELD[case]
+    with pytest.raises(gx.PassError, match=r"longest sequence|mixes the examples"):
+        convert(with_lengths(result, functional, **changes), "set-batch-size(size=3)", outputs=["y"])
 
 
 class Served(tf.Module):

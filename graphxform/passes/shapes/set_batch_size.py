@@ -40,6 +40,10 @@ class SetBatchSize(Pass):
     It fails, and names the node, where an output or a variable depends on an op that mixes examples, picks some of
     them, computes with their number or has no rule. If the batch was free already, no constant is changed. Such a
     node is then only reported, unless the graph turns out to hold a fixed size. An input needs a known rank.
+
+    A loop may run for the longest sequence, as that of `dynamic_rnn` does. Each of its results that is needed must
+    then be proved to stay as it is once `time >= lengths`: a state that a Select keeps, or a tensor array or list that
+    is filled up with zeros.
     """
 
     size: str = option(help="The number of examples, or `?` for any.")

@@ -86,8 +86,6 @@ def _per_channel(step: Step) -> Sequence[Role]:
 def _reduction(step: Step) -> Sequence[Role]:
     axes = step.axes(0)
     gone = {axis % len(axes) for axis in step.constants(1)} if axes else set()
-    if step.node.op == "Max" and len(axes) == 1 and gone and isinstance(step.roles[0], Batched):
-        step.lose(MIXES, lengths=step.node.inputs[0])
     kept = [None if axis in gone else axis for axis in axes]
     return step.follow({0: axes}, kept if step.op.attr("keep_dims") else [axis for axis in kept if axis is not None])
 

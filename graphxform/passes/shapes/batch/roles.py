@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from graphxform import Node, Value
+from graphxform import Node
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,12 @@ class Array:
 class Lost:
     """A tensor that depends on the batch in a way that cannot be followed, from this node on.
 
-    It `is_misplaced` if the axis is surely no batch. `lengths` is the vector of which it is the largest or a bound.
+    It `is_misplaced` if the axis is surely no batch.
     """
 
     node: Node
     reason: str
     is_misplaced: bool = False
-    lengths: Value | None = None
 
 
 Role = Batched | Sizes | Array | Lost | None

@@ -9,23 +9,25 @@ from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 
 from graphxform import Node, Value
-from graphxform.analysis.reach import bodies_of, passed_as
+from graphxform.analysis.reach import bodies_of
 from graphxform.analysis.shapes import Shapes
 from graphxform.analysis.tensor_arrays import ACCESSES, ARRAY, WRITES, own_inputs
 from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, FOR, IF, MERGE, SWITCH, WHILE
-from graphxform.dialect.families import BROADCASTING
 from graphxform.dialect.forwarding import FORWARDING
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.errors import ShapeError
 from graphxform.ir.boundary import Boundary, Result
-from graphxform.ir.closure import closure
 from graphxform.passes.shapes.batch import arithmetic, layout, lists  # noqa: F401, as they register their rules
+from graphxform.passes.shapes.batch.longest import Proof
+from graphxform.passes.shapes.batch.loops import Loop, loop_of
 from graphxform.passes.shapes.batch.roles import Array, Batched, Edit, Grow, Lost, Restate, Role
 from graphxform.passes.shapes.batch.sizes import follow_sizes, works_on_sizes
 from graphxform.passes.shapes.batch.step import RULES, LostError, Step
 from graphxform.rewriting.guard import Guard
 
 Place = tuple[Node, int]  # an input, where something enters a join
+
+_NOT_HELD = "its loop runs for the longest sequence of a batch, and it may go on changing those that have ended"
 
 
 class Trace:
@@ -36,8 +38,8 @@ class Trace:
         self.roles: dict[Value, Role] = {node.outputs[0]: Batched(0) for node in inputs}
         self.steps: dict[Node, Step] = {}
         self.lost: dict[Node, Lost] = {}  # the nodes whose work depends on what was lost
-        self.until_longest: dict[Node, None] = {}  # the loops that run as long as the longest example needs
         self._guard, self.inputs = guard, inputs
+        self._to_prove: dict[Node, tuple[Loop, Lost]] = {}  # the loops that may run for the longest sequence
         self._contents: dict[Node, Role] = {}  # of each tensor array
         self._accesses: defaultdict[Node, dict[Node, None]] = defaultdict(dict)
         self._joins: defaultdict[Value, dict[Place, None]] = defaultdict(dict)
@@ -52,9 +54,9 @@ class Trace:
             self._may_lose = may_lose
             self._schedule(self._order)
             self._drain()
-        while unmatched := [value for value in self._joins if self._is_unmatched(value)]:
-            for value in unmatched:
-                self._set(value, Lost(value.node, "only some of the values that meet here follow the batch size"))
+        while late := {**self._unproved(), **self._unmatched()}:
+            for value, lost in late.items():
+                self._set(value, lost)
             self._drain()
 
     def edits(self) -> list[tuple[Node, Edit]]:
@@ -111,7 +113,8 @@ class Trace:
 
     def _set(self, value: Value, role: Role) -> None:
         earlier = self.roles.get(value)
-        if earlier != role and not _stays(earlier, role):
+        # A value keeps its first reason for being lost, or two might chase each other round a loop.
+        if earlier != role and not isinstance(earlier, Lost):
             self.roles[value] = role
             self._schedule(value.node.consumers)
 
@@ -121,6 +124,26 @@ class Trace:
         for node, slot in places:
             role = _either(value.node, role, self.roles.get(node.inputs[slot]))
         self._set(value, role)
+
+    # What only the fixed point shows
+
+    def _unproved(self) -> dict[Value, Lost]:
+        """The results of loops that the further iterations for a longer sequence may change."""
+        found = {}
+        for loop, deciding in self._to_prove.values():
+            proof = Proof(loop, self.roles, self.shapes, self._accesses)
+            for variable in loop.variables:
+                if loop.is_invariant(variable) or isinstance(self.roles.get(variable.result), Lost):
+                    continue
+                if not proof.runs_for_longest:
+                    found[variable.result] = deciding
+                elif not proof.holds(variable):
+                    found[variable.result] = Lost(loop.source(variable.next).node, _NOT_HELD)
+        return found
+
+    def _unmatched(self) -> dict[Value, Lost]:
+        reason = "only some of the values that meet here follow the batch size"
+        return {value: Lost(value.node, reason) for value in self._joins if self._is_unmatched(value)}
 
     def _is_unmatched(self, value: Value) -> bool:
         role = self.roles.get(value)
@@ -167,15 +190,14 @@ class Trace:
             return []
         if node.op in FORWARDING:
             return roles if node.op == "IdentityN" else roles[:1] * len(node.outputs)
-        if node.op == "LoopCond" and self._waits_for_longest(node, roles[0]):
+        if node.op == "LoopCond" and self._defer_proof(node, roles[0]):
             return []
         array = roles[0].node if node.op in ACCESSES and isinstance(roles[0], Array) else None
         if array:
             self._accesses[array][node] = None
             roles = [None if node.op == "TensorArraySizeV3" else self._contents.get(array), *roles[1:]]
         if lost := [role for role in roles if isinstance(role, Lost)]:
-            is_bound = node.op in BROADCASTING and all(role is None or role == lost[0] for role in roles)
-            raise LostError(lost[0] if is_bound else _plain(lost[0]))
+            raise LostError(lost[0])
         results = self._apply_rule(node, roles) if any(roles) else []
         if array and node.op in WRITES and results:
             self._store(array, node, results[0])
@@ -205,20 +227,15 @@ class Trace:
             self._contents[array] = joined
             self._schedule(self._accesses[array])
 
-    def _waits_for_longest(self, loop: Node, condition: Role) -> bool:
-        """Whether a loop is that of `dynamic_rnn`, in which a Select holds each example still once it has ended."""
-        if not (isinstance(condition, Lost) and condition.lengths):
+    def _defer_proof(self, node: Node, condition: Role) -> bool:
+        """Whether a loop may run for the longest sequence. If so, its results are judged once all roles are known."""
+        if not (isinstance(condition, Lost) and condition.node.op == "Max"):
             return False
-
-        def copies(value: Value) -> list[Value]:
-            onward = (use.node.outputs[:1] if use.node.op in FORWARDING else passed_as(*use) for use in value.uses)
-            return [new for values in onward for new in values]
-
-        uses = (use for value in closure([condition.lengths], copies) for use in value.uses)
-        ended = [use.node.outputs[0] for use in uses if use.node.op == "GreaterEqual" and use.slot]
-        if is_held := any(use.node.op == "Select" and not use.slot for value in ended for use in value.uses):
-            self.until_longest[loop] = None
-        return is_held
+        if node not in self._to_prove and (loop := loop_of(node, self._guard)):
+            self._to_prove[node] = loop, condition
+            for inner in sorted(loop.nodes, key=self._position.__getitem__):  # its effects happen more often
+                self.lost.setdefault(inner, condition)
+        return node in self._to_prove
 
     def _call(self, node: Node, roles: list[Role]) -> None:
         form, functions, own = CALL_FORMS.get(node.op), self._guard.module.functions, own_inputs(node)
@@ -243,24 +260,15 @@ class Trace:
                 self._join(argument.value, [(node, own + index), *again])
         tests = functions[node.attrs.raw["cond"].value.name].results if form is WHILE else ()
         for role in (*roles[:own], *(self.roles.get(test.inputs[0]) for test in tests)):
-            if role and not (form is WHILE and self._waits_for_longest(node, role)):
+            if role and not (form is WHILE and self._defer_proof(node, role)):
                 raise LostError(_deciding(node, role))
         for port, value in enumerate(node.outputs):
             places = [(node, port + own)] if form in (WHILE, FOR) else []
             self._join(value, [*places, *((each[port], 0) for each in results)])
 
 
-def _stays(earlier: Role, role: Role) -> bool:
-    """Whether a value keeps its first reason for being lost, without which two might chase each other round a loop."""
-    return isinstance(earlier, Lost) and not (earlier.lengths and isinstance(role, Lost) and not role.lengths)
-
-
-def _plain(lost: Lost) -> Lost:
-    return Lost(lost.node, lost.reason, lost.is_misplaced)
-
-
 def _deciding(node: Node, role: Role) -> Lost:
-    return _plain(role) if isinstance(role, Lost) else Lost(node, "what it runs depends on the batch")
+    return role if isinstance(role, Lost) else Lost(node, "what it runs depends on the batch")
 
 
 def _either(node: Node, earlier: Role, role: Role) -> Role:
@@ -268,5 +276,5 @@ def _either(node: Node, earlier: Role, role: Role) -> Role:
         return earlier or role
     for each in (earlier, role):
         if isinstance(each, Lost):
-            return _plain(each)
+            return each
     return Lost(node, "the values that meet here hold the examples in different ways")

@@ -73,9 +73,6 @@ class Verdicts:
     def _note_assumptions(self, trace: Trace, assumed: Sequence[Node]) -> None:
         if assumed:
             self._context.note("inputs of unknown rank that are taken to be scalars", *assumed)
-        if trace.until_longest:
-            text = "loops that run for the longest sequence, and are taken to leave the ended ones alone"
-            self._context.note(text, *trace.until_longest)
 
     def confirm(self, shapes: Shapes, known: Collection[Node], *, is_fixed: bool) -> None:
         """Raise if shapes clash at the new size, or an Assert fails. TensorFlow checks unneeded nodes' shapes too."""
