@@ -114,9 +114,10 @@ def assert_same_behaviour(before: Any, after: Any, steps: Sequence[Step], **opti
 def check_islands(
     graph: Any, steps: Sequence[Step], *, grappler: bool = False, soft_placement: bool = False, **names: Any
 ) -> Any:
-    """Check that the standard pipeline keeps a graph's behaviour, and that unwrapping undoes it."""
+    """Check that `standard` keeps a graph's behaviour, that wrapping again is idle, and unwrapping undoes it."""
     wrapped = convert(graph, **names)
     assert_same_behaviour(graph, wrapped, steps, grappler=grappler, soft_placement=soft_placement)
+    assert convert(wrapped, "wrap-islands", **names) == wrapped
     assert wiring(convert(wrapped, "unwrap-islands", **names)) == wiring(convert(graph, "legalize-types", **names))
     return wrapped
 

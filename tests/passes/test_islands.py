@@ -105,6 +105,39 @@ def test_empty_generic_and_wrapped_bodies_are_skipped():
     assert (again.changes, again.skipped["already wrapped"]) == ({}, ["f"])
 
 
+def check_wrapped_afresh(module, body, expected):
+    flat = gx.load(gx.to_graph_def(module))
+    gx.transform(flat, "unwrap-islands")
+    gx.transform(module, "wrap-islands")
+    assert contents(body(module)) == expected
+    assert sum("island" in name for name in module.functions) == 1
+    once = gx.to_graph_def(module)
+    assert not gx.transform(module, "wrap-islands").passes[0].changes and gx.to_graph_def(module) == once
+    gx.transform(module, "unwrap-islands")
+    assert sorted(show(body(module))) == sorted(show(body(flat)))
+
+
+@pytest.mark.parametrize("added", ["Neg", "Identity"])
+def test_a_main_graph_with_an_island_and_further_nodes_is_wrapped(added):
+    module, _ = wrapped(graph_def(placeholder("x"), op("h", "Tanh", "x"), op("y", "Relu", "h")))
+    module.graph.add(added, module.graph["y"].outputs, name="z")
+    check_wrapped_afresh(module, lambda m: m.graph, [["h", "y", "z"]])
+
+
+def test_a_function_with_an_island_and_further_nodes_is_wrapped():
+    module, _ = wrapped(graph_def(functions=[function("f", [arg("a")], [op("n", "Tanh", "a")], [(arg("r"), "n:y:0")])]))
+    [result] = module.functions["f"].results
+    result.set_input(0, result.graph.add("Neg", result.inputs, name="z"))
+    check_wrapped_afresh(module, lambda m: m.functions["f"].graph, [["n", "z"]])
+
+
+def test_islands_stay_closed_for_a_node_that_cannot_go_inside():
+    module, _ = wrapped(graph_def(placeholder("x"), op("h", "Tanh", "x"), op("y", "Relu", "h")))
+    module.graph.add("Mystery", module.graph["y"].outputs, name="z")
+    [report] = gx.transform(module, "wrap-islands").passes
+    assert not report.changes and "already wrapped" in report.skipped
+
+
 def test_outputs_share_an_island_only_if_they_need_the_same_feeds_and_effects():
     shared = [placeholder("x"), placeholder("labels"), op("h", "Tanh", "x"), op("a", "Relu", "h"), op("b", "Abs", "h")]
     apart = [op("loss", "Mul", "h", "labels"), op("checked", "CheckNumerics", "h", message="")]

@@ -1,5 +1,7 @@
 """unwrap-islands: flat bodies again."""
 
+from collections.abc import Iterable
+
 from graphxform import Context, Function, Graph, Module, Node, Pass, register_pass
 from graphxform.ir.islands import is_of_this_version, island_of
 from graphxform.passes.islands.unwrapping import unwrap
@@ -18,14 +20,18 @@ class UnwrapIslands(Pass):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        callers = module.callers()
-        faulty = context.analyses.faulty
-        emptied: dict[Function, None] = {}
-        for graph in module.graphs():
-            if graph.function not in emptied:
-                emptied |= _unwrap_graph(graph, callers, faulty, context)
-        if emptied:
-            module.remove_functions(*emptied)
+        unwrap_graphs(module.graphs(), context)
+
+
+def unwrap_graphs(graphs: Iterable[Graph], context: Context) -> None:
+    """Unwrap the islands that some graphs call, and remove their functions."""
+    callers, faulty = context.module.callers(), context.analyses.faulty
+    emptied: dict[Function, None] = {}
+    for graph in graphs:
+        if graph.function not in emptied:
+            emptied |= _unwrap_graph(graph, callers, faulty, context)
+    if emptied:
+        context.module.remove_functions(*emptied)
 
 
 def _unwrap_graph(

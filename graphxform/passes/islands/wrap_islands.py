@@ -6,9 +6,10 @@ from graphxform import Context, Graph, Module, Node, Pass, TensorType, Value, re
 from graphxform.dialect.control_flow import ENTER, EXIT
 from graphxform.ir.colocation import CLASS, colocated_names
 from graphxform.ir.fingerprint import namer
-from graphxform.ir.islands import is_island, island_of
+from graphxform.ir.islands import is_island
 from graphxform.passes.islands.obstacles import Obstacles
 from graphxform.passes.islands.partition import SIZES, Partition, partition
+from graphxform.passes.islands.reopening import reopen
 from graphxform.passes.islands.wrapping import wrap
 
 
@@ -32,13 +33,20 @@ class WrapIslands(Pass):
     savers, initializers and train ops; the nodes that create resources; queues and iterators; unknown
     ops; a MetaGraph's nodes that name a device besides the local CPU, since `clear_devices` does not look
     into functions; and a loop or conditional that would have to be cut, because its own outputs differ
-    in what they need. The report says which loops could go inside after `raise-control-flow`. Empty, generic and
-    already wrapped bodies are skipped.
+    in what they need. The report says which loops could go inside after `raise-control-flow`.
+
+    Empty, generic and already wrapped bodies are skipped. A body that has islands, and further nodes that can go into
+    one, is unwrapped and wrapped afresh.
     """
 
     def run(self, module: Module, context: Context) -> None:
+        closed = reopen(module, context)
+        for graph, reason in closed.items():
+            context.skipped(graph, reason)
         obstacles = Obstacles(module, context.analyses)
-        bodies = [graph for graph in module.graphs() if _is_candidate(graph, obstacles, context)]
+        bodies = [
+            graph for graph in module.graphs() if graph not in closed and _is_candidate(graph, obstacles, context)
+        ]
         # Plan everything first: the obstacles describe the module as it was.
         loose = {graph: obstacles.loose_effects(graph.function) for graph in bodies if graph.function}
         plan = partition(module.graph, context, obstacles) if module.graph in bodies else None
@@ -55,10 +63,8 @@ class WrapIslands(Pass):
 def _is_candidate(graph: Graph, obstacles: Obstacles, context: Context) -> bool:
     if is_island(graph.function) or not len(graph):
         return False
-    if graph.module.functions and any(map(island_of, graph)):
-        reason: str | None = "already wrapped"
-    elif graph.has_cycle:
-        reason = "it has a cycle that is not a loop"
+    if graph.has_cycle:
+        reason: str | None = "it has a cycle that is not a loop"
     else:
         reason = obstacles.against_body(graph.function) if graph.function else None
     if reason:
