@@ -1,5 +1,6 @@
 """The families of control-flow ops: TensorFlow 1's dataflow primitives, and the ops that call functions."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 SWITCH = frozenset({"Switch", "RefSwitch"})
@@ -44,3 +45,10 @@ CALL_FORMS = {
 }
 WHILES = frozenset(op for op, form in CALL_FORMS.items() if form is WHILE)
 FUNCTIONAL = frozenset(op for op, form in CALL_FORMS.items() if form in (IF, CASE, WHILE))
+
+
+def mlir_op(op: str, functions: Container[str]) -> str:
+    """An op's name in MLIR's `tf` dialect, which has one op for all calls by name, and none for the stateless forms."""
+    if op in functions:
+        return "LegacyCall"
+    return op.removeprefix("Stateless") if op in FUNCTIONAL else op

@@ -46,7 +46,24 @@ def _consolidate_nodes(graph: Graph, context: Context) -> None:
             count += 1
         elif node.has_known_outputs:
             _absorb_shapes(node, OUTPUT_SHAPES, node._outputs, context)
+        elif node.signature is None:
+            _absorb_of_unknown_op(node, context)
     context.changed(_MOVED, count)
+
+
+def _absorb_of_unknown_op(node: Node, context: Context) -> None:
+    """Such a node has only the outputs that are read, so a hint that also describes others is kept."""
+    shapes, values = node._attrs[OUTPUT_SHAPES].items("shape"), node._outputs
+    if node.graph.function and len(set(shapes)) > 1:  # a body names outputs, and does not say in which order they are
+        return
+    if values and len(values) == len(shapes):
+        _absorb_shapes(node, OUTPUT_SHAPES, values, context)
+    elif len(values) < len(shapes):
+        for value, shape in zip(values, shapes, strict=False):
+            merged = _with_hinted_shape(value._type, shape)
+            if merged and merged != value._type:
+                value.type = merged
+                context.changed(_MOVED)
 
 
 def _consolidate_signature(function: Function, context: Context) -> None:

@@ -102,7 +102,26 @@ def test_dimensions_below_minus_one_become_dynamic():
     assert saved_attrs(module)["_output_shapes"] == shapes([-1, 2])
 
 
-def test_unknown_ops_and_generic_functions_are_untouched():
+@pytest.mark.parametrize(("port", "is_kept"), [(0, True), (1, False)])
+def test_the_hint_of_an_unknown_op_ranks_its_outputs(port, is_kept):
+    sizes = [(None, 3), (2,)]
+    source = graph_def(node("m", "Mystery", _output_shapes=shapes(*sizes)), op("y", "Relu", f"m:{port}"))
+    module = consolidated(source)
+    assert module.graph["y"].inputs[0].shape == sizes[port]
+    assert ("_output_shapes" in module.graph["m"].attrs) == is_kept
+    assert gx.to_graph_def(module) == source
+
+
+@pytest.mark.parametrize(("sizes", "shape"), [([[3]], (3,)), ([[3], [3]], (3,)), ([[3], [2]], None)])
+def test_in_a_function_it_counts_if_the_order_of_outputs_does_not_matter(sizes, shape):
+    body = [node("m", "Mystery", "a", _output_shapes=shapes(*sizes))]
+    source = graph_def(functions=[function("f", [arg("a")], body, [(arg("r"), "m:second:0")])])
+    module = consolidated(source)
+    assert module.functions["f"].results[0].inputs[0].shape == shape
+    assert gx.to_graph_def(module) == source
+
+
+def test_generic_functions_and_empty_hints_are_untouched():
     body = [op("n", "Identity", "a", T=AttrValue(placeholder="T"), _output_shapes=shapes([2]))]
     generic = function("f", [arg("a")], body, [], _input_shapes=shapes([2]))
     module = gx.load(graph_def(node("m", "Mystery", _output_shapes=shapes()), functions=[generic]))

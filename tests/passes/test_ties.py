@@ -88,6 +88,28 @@ def test_do_not_recurse_covers_all_that_a_body_calls():
     assert "w:0" in tied_names(module.graph)
 
 
+@pytest.mark.parametrize(
+    ("name", "untied"),
+    [("tf.If", "ab"), ("If", "ab"), ("StatelessIf", "b"), ("tf.LegacyCall", "c"), ("tf.While", "")],
+)
+def test_do_not_recurse_takes_the_names_that_mlir_prints(name, untied):
+    def branch(kind, body):
+        types = {"Tcond": F32, "Tin": [F32], "Tout": [F32]}
+        return node(kind, kind, "x", "x", then_branch=func(body), else_branch=func(body), **types)
+
+    source = graph_def(
+        X, branch("If", "a"), branch("StatelessIf", "b"), node("y", "c", "x"), functions=map(unary, "abc")
+    )
+    module = tied(source, f"do_not_recurse_op_names={name}")
+    assert "".join(name for name, f in module.functions.items() if not tied_names(f.graph)) == untied
+
+
+def test_values_behind_an_unknown_op_are_tied_by_its_hint():
+    custom = node("m", "Mystery", "x", _output_shapes=shapes([None, 3]))
+    module = tied(graph_def(X, custom, op("h", "Tanh", "m"), op("y", "Relu", "h")))
+    assert str(module.graph["h"].outputs[0].type) == "tensor<?x3xf32>" and "h:0" in tied_names(module.graph)
+
+
 def test_sharing_uses_one_query_for_one_shape():
     graph = tied(CHAIN, "share=true").graph
     assert (len(tied_names(graph)), show(graph).count("x/shape = Shape(x)"), len(graph.find("Shape"))) == (3, 1, 1)

@@ -3,7 +3,18 @@
 from collections.abc import Mapping
 
 from graphxform.dialect.attributes import Attr, FuncRef
-from graphxform.dialect.control_flow import CALL_FORMS, CASE, ENTER, EXIT, IF, MERGE, NEXT_ITERATION, SWITCH, WHILE
+from graphxform.dialect.control_flow import (
+    CALL_FORMS,
+    CASE,
+    ENTER,
+    EXIT,
+    IF,
+    MERGE,
+    NEXT_ITERATION,
+    SWITCH,
+    WHILE,
+    mlir_op,
+)
 from graphxform.dialect.mlir.literals import quote, symbol
 from graphxform.dialect.mlir.printing import format_attribute
 from graphxform.dialect.signatures import Signature
@@ -25,10 +36,7 @@ def tf_name(node: Node, *, typed: bool) -> str:
     """The op in the `tf` dialect. Its verifier refuses a known op on unknown dtypes, so that gets another name."""
     if isinstance(node, Dangling):
         return "tf._Dangling"
-    if _is_legacy_call(node):
-        name = "LegacyCall"
-    else:
-        name = node.op.removeprefix("Stateless") if _has_stateless_twin(node) else node.op
+    name = mlir_op(node.op, node.graph.module.functions)
     return f"tf.{name}" if typed or node.signature is None else f"tf.untyped.{name}"
 
 

@@ -25,8 +25,11 @@ class ConsolidateAttrs(Pass):
 
     A hint of the wrong length or kind is ignored and kept. A well-formed hint that conflicts with
     the type leaves the type alone, and is written back from the type. Dimensions below -1 become
-    dynamic. Generic functions and unknown ops are skipped, and a type attribute is kept if the types
-    are unknown or say something else.
+    dynamic. Generic functions are skipped, and a type attribute is kept if the types are unknown or
+    say something else.
+
+    The hint of an unknown op counts too. It is kept as well if it describes more outputs than are
+    read. In a function, which names outputs without numbering them, it counts if all its shapes are equal.
     """
 
     def run(self, module: Module, context: Context) -> None:

@@ -3,7 +3,7 @@
 from graphxform import Context, Graph, Module, Node, Pass, Shape, Value, option, register_pass
 from graphxform.analysis.reach import with_callees
 from graphxform.analysis.shapes import Shapes
-from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE, NEXT_ITERATION
+from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE, NEXT_ITERATION, mlir_op
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.value import Use
 from graphxform.passes.shapes.ties import NAMED, PLAIN, QUERY, TIE, add_part, role_of
@@ -36,13 +36,15 @@ class TieDynamicShapes(Pass):
     """
 
     do_not_recurse_op_names: tuple[str, ...] = option(
-        default=(), help="Ops whose function bodies, and all that those call, stay untied."
+        default=(),
+        help="Ops whose function bodies, and all that those call, stay untied. MLIR's names work too: `tf.If` is If "
+        "and StatelessIf.",
     )
     share: bool = option(default=False, help="Let values of provably the same shape share one query.")
 
     def run(self, module: Module, context: Context) -> None:
-        barred = {op.removeprefix("tf.") for op in self.do_not_recurse_op_names}
-        untied = with_callees(module, (name for node in module.nodes() if node.op in barred for name in node.callees))
+        barred = (node for node in module.nodes() if not _names_of(node).isdisjoint(self.do_not_recurse_op_names))
+        untied = with_callees(module, (name for node in barred for name in node.callees))
         guard = Guard(context)
         proved = guard.analyses.proved if self.share else None
         for graph in guard.graphs():
@@ -50,6 +52,12 @@ class TieDynamicShapes(Pass):
                 context.skipped(graph, "under one of do_not_recurse_op_names")
             else:
                 _tie_graph(graph, _Queries(proved, context), guard)
+
+
+def _names_of(node: Node) -> set[str]:
+    """A node's op as a GraphDef and as MLIR name it, with and without the dialect."""
+    names = {node.op, mlir_op(node.op, node.graph.module.functions)}
+    return names | {f"tf.{name}" for name in names}
 
 
 class _Queries:
