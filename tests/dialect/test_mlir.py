@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tensorboard.compat.proto.full_type_pb2 import FullTypeDef
+from tensorboard.compat.proto.versions_pb2 import VersionDef
 
 import graphxform as gx
 from graphxform.dialect.attributes import Attr
@@ -72,6 +74,28 @@ def test_other_spellings_are_read():
     assert math.isnan(parse_attribute(format_attribute(math.nan)))
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("#tf_type.shape<-4x2>", gx.Shape([None, 2])),
+        ("#tf_type<shape<2>>", gx.Shape([2])),
+        ("#tf_type.version<producer = 7, min_consumer = 2>", VersionDef(producer=7, min_consumer=2)),
+        (
+            '#tf_type.full_type<array<var "T">>',
+            FullTypeDef(type_id="TFT_ARRAY", args=[{"type_id": "TFT_VAR", "s": "T"}]),
+        ),
+        ("{a, b = unit, c = 1}", {"a": ..., "b": ..., "c": 1}),
+        ("!tf_type<string>", gx.DType.string),
+        ("0.1 : f16", 1638 / 16384),
+        ("1 : i1", True),
+        ("255 : i8", -1),
+        ("array<i32: 1, -2>", [1, -2]),
+    ],
+)
+def test_forms_that_a_graph_does_not_print(text, value):
+    assert (parse_attribute(text), type(parse_attribute(text))) == (value, type(value))
+
+
 @given(types)
 def test_types_round_trip(type):
     assert parse_type(str(type)) == type
@@ -85,8 +109,19 @@ def test_attributes_round_trip(value):
     assert format_attribute(parse_attribute(text)) == text  # equality alone takes True for 1
 
 
+RARER = [
+    "dense<[[1, -2], [0x3, 4]]> : tensor<2x2xi8>",
+    "dense<(1.0,2.0)> : tensor<3xcomplex<f32>>",
+    'dense<"0x0102"> : tensor<2xui8>',
+    "[array<f16: 0.1, 0x7C00>, {a}, !tf_type<variant<tensor<i1>>>]",
+    '#tf_type.full_type<product<var "T", literal 3>>',
+    "#tf_type.version<producer = 1, min_consumer = 2, bad_consumers = [3]>",
+]
+texts = attributes.map(format_attribute) | types.map(str) | st.sampled_from(RARER)
+
+
 @settings(max_examples=200)
-@given(attributes.map(format_attribute) | types.map(str), st.text('<>[]{}",:=@#!\\x*?-.09e é', max_size=3), st.data())
+@given(texts, st.text('<>[]{}",:=@#!\\x*?-.09e é', max_size=3), st.data())
 def test_damaged_text_is_parsed_or_refused(text, junk, data):
     start = data.draw(st.integers(0, len(text)))
     damaged = text[:start] + junk + text[start + data.draw(st.integers(0, 4)) :]
@@ -115,7 +150,15 @@ def test_damaged_text_is_parsed_or_refused(text, junk, data):
         (parse_attribute, r'"a\q"', "column 3: expected one of"),
         (parse_attribute, "[1, 300 : i8]", "column 5: 300 is not a number"),
         (parse_attribute, "9" * 5000, "column 1: 9+ is not a number"),
-        (parse_attribute, "dense<1> : tensor<i32>", "a tensor cannot be parsed"),
+        (parse_attribute, "dense_resource<__elided__> : tensor<i32>", "only a dense tensor"),
+        (parse_attribute, "dense<[1, 2]> : tensor<3x2xi32>", "column 7: these are not the elements"),
+        (parse_attribute, "dense<[[1], 2]> : tensor<2xi32>", "column 7: these are not the elements"),
+        (parse_attribute, "dense<1> : tensor<?xi32>", "column 12: a tensor needs a static shape"),
+        (parse_attribute, "dense<" + "[" * 5000, "nested more than 100 deep"),
+        (parse_attribute, '#tf_type<tensor_proto : "0x00"> : tensor<i32>', "column 25: a TensorProto must begin"),
+        (parse_attribute, "#tf_type.full_type<" + "array<" * 5000, "nested more than 100 deep"),
+        (parse_attribute, "#tf_type.full_type<literal 1.5>", "column 28: a full type holds only"),
+        (parse_attribute, "#tf_type.version<producer = 3000000000", "column 29: 3000000000 is not a number"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
 )
@@ -151,6 +194,7 @@ def tensor(dtype, sizes, **fields):
 )
 def test_tensors(value, text):
     assert format_attribute(value) == text
+    assert format_attribute(parse_attribute(text)) == text
 
 
 @pytest.mark.parametrize(
@@ -168,6 +212,7 @@ def test_other_tensors_print_as_their_proto(value):
     text = format_attribute(value)
     assert text.startswith("#tf_type<tensor_proto") and len(text) < 400
     assert bytes.fromhex(text.split('"')[1][2:]).startswith(b"tftensor$dtype: DT_")
+    assert parse_attribute(text).to_proto() == value.value.to_proto()
 
 
 def test_only_large_tensors_are_elided():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
+from tensorflow.core.framework.full_type_pb2 import FullTypeId
 
 import graphxform as gx
 from graphxform.dialect.arrays import numpy_dtype
@@ -15,6 +16,7 @@ from tests.oracle.support import building, placeholder, v1, variable
 from tests.strategies import graph_defs
 
 DTYPES = [dtype for dtype in gx.DType if dtype and dtype != gx.DType.float4_e2m1fn]  # its importer lacks that one
+FULL_TYPES = FullTypeId.keys()
 
 
 def reprinted(text, pipeline=""):
@@ -47,6 +49,62 @@ def test_attributes_survive_tensorflows_parser_and_printer():
     value = [gx.FuncRef("f/g", {"f": gx.FuncRef("h", inner)}), numbers, 'é"\\\n', b"\xff", []]
     text = reprinted(f"module attributes {{tf.a = {format_attribute(value)}}} {{}}")
     assert parse_attribute(re.search(r"tf.a = (.*)} {", text)[1]) == value
+
+
+def as_tensorflow_prints(attribute):
+    return re.search(r"tf.a = \[(.*)\]} {", reprinted(f"module attributes {{tf.a = [{attribute}]}} {{}}"))[1]
+
+
+# graphxform keeps all that MLIR does of these.
+SPELLINGS = """
+    #tf_type.shape<0x10>; #tf_type.shape<2 x -0>; #tf_type<shape<2x3>>; #tf_type<placeholder<"T">>
+    #tf_type.version<producer = -1, min_consumer = 0x2, bad_consumers = [1, 2]>
+    #tf_type<version<producer = 1, min_consumer = 2>>; #tf_type.full_type<product<>>; #tf_type.full_type<literal 3>
+    #tf_type.full_type<for_each<product, tensor<var "T">, var "T">>; #tf_type.func<@f, {a = unit, b}>
+    unit; {}; {a, b = 1, "c d" = [2]}; 1 : i1; 0 : i1; -1 : i1; - 3; -0x10; 007; 18446744073709551615
+    !tf_type<string>; tensor<2x!tf_type<variant<tensor<?x!tf_type<qint8>>>>>; tensor<2xcomplex < f32 >>
+    dense<> : tensor<0x2xf32>; dense<[[], []]> : tensor<2x0xf32>; dense<[255, 1]> : tensor<2xi8>
+    dense<[true, false]> : tensor<2xi1>; dense<0.1> : tensor<3xbf16>; dense<"0x0102"> : tensor<2xui8>
+    dense<"0x0000803F"> : tensor<2xf32>; dense<[(1.0, -2.5), (0.0, 1.0)]> : tensor<2xcomplex<f64>>
+    dense<["a", "]>"]> : tensor<2x!tf_type.string>
+"""
+# Of these it keeps the value, and not its type.
+VALUES = """
+    #tf_type.shape<-4>; #tf_type.shape<2x-1x?>; #tf_type.shape<2> : i32; "a" : !tf_type.string; si32
+    1.0 : f16; 0.1 : f16; 0.1 : bf16; 70000.0 : f16; 0x7C00 : f16; 0x7FC0 : bf16; 1.e5; - 1.5; 0.3 : f8E4M3FN
+    1000.0 : f8E4M3FN; 0.3 : f8E5M2; 0.3 : f8E4M3FNUZ; 0.3 : f8E4M3B11FNUZ; 0.3 : f8E5M2FNUZ; 1.3 : f4E2M1FN
+    1 : ui1; -1 : si1; 255 : i8; 0xFF : i8; 255 : ui8; 5 : i3; 1 : i128; 3 : index; tensor<2xsi32>
+    array<i64>; array<i1: true, false>; array<i8: 255>; array<f16: 0.1, -2.5>; !tf_type<resource<tensor<2xf32>>>
+"""
+MISTAKES = """
+    #tf_type.shape<2x>; #tf_type.version<producer = 1>; #tf_type.version<producer = 3000000000, min_consumer = 2>
+    #tf_type.full_type<TFT_ANY>; #tf_type.func<"f", {}>; #tf_type.placeholder<T>; {a,}; 0x17C00 : f16; -0x7C00 : f16
+    1 : f32; 1.0 : i32; 2 : i1; 1 : si1; -129 : i8; 128 : si8; 9223372036854775808 : index; array<f32: 2>
+    !tf_type<"string">; !tf_type.resource<>; tensor<-1xf32>; dense<[1]> : tensor<2xi32>; dense<> : tensor<2xi32>
+    dense<1.5> : tensor<i32>; dense<"0x010203"> : tensor<2xui8>; dense<1> : tensor<?xi32>
+"""
+
+
+def forms(table):
+    return re.split(r"\s*[;\n]\s*", table.strip())
+
+
+@pytest.mark.parametrize("text", [*forms(SPELLINGS), *(f"#tf_type.full_type<{n[4:].lower()}>" for n in FULL_TYPES)])
+def test_other_spellings_mean_what_they_do_in_tensorflow(text):
+    assert as_tensorflow_prints(format_attribute(parse_attribute(text))) == as_tensorflow_prints(text)
+
+
+@pytest.mark.parametrize("text", forms(VALUES))
+def test_values_are_read_as_tensorflow_reads_them(text):
+    assert repr(parse_attribute(text)) == repr(parse_attribute(as_tensorflow_prints(text)))
+
+
+@pytest.mark.parametrize("text", forms(MISTAKES))
+def test_what_tensorflow_refuses_is_refused(text):
+    with pytest.raises(tf.errors.OpError):
+        as_tensorflow_prints(text)
+    with pytest.raises(gx.Error):
+        parse_attribute(text)
 
 
 @pytest.mark.parametrize("dtype", [d for d in DTYPES if not d.is_handle and not d.name.endswith("fnuz")], ids=str)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.mlir.literals import decimal, quote
+from graphxform.dialect.mlir.literals import PROTO_PREFIX, decimal, quote
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType, mlir_element
 from graphxform.errors import TensorError
@@ -71,7 +71,7 @@ def _as_proto(tensor: Tensor) -> str:
         text = text_format.MessageToString(_proto(tensor), as_one_line=True)
     except DecodeError:
         return _ELIDED
-    return f'#tf_type<tensor_proto : "0x{f"tftensor${text}".encode().hex().upper()}">'
+    return f'#tf_type<tensor_proto : "0x{(PROTO_PREFIX + text).encode().hex().upper()}">'
 
 
 def _is_splat(array: NDArray[Any]) -> bool:

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 MAX_DEPTH = 100  # of nested types and attributes; protobuf reads no deeper either
 INT64 = range(-(2**63), 2**63)
 BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")
+PROTO_PREFIX = "tftensor$"  # before the text of a TensorProto
+UNIT = ...  # the attribute without a value, which only says that its name is there
 
 _ESCAPES = {code: f"\\{code:02X}" for code in range(256) if not 32 <= code < 127} | {34: "\\22", 92: "\\\\"}
 

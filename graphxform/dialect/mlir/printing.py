@@ -3,11 +3,16 @@
 import math
 import numbers
 import struct
+from collections.abc import Mapping
+from types import EllipsisType
 from typing import Any
+
+from google.protobuf.message import Message
+from tensorboard.compat.proto.full_type_pb2 import FullTypeId
 
 from graphxform.dialect.attributes import Attr, AttrPlaceholder, FuncRef
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.mlir.literals import INT64, MAX_DEPTH, decimal, dictionary, quote, symbol, to_float32
+from graphxform.dialect.mlir.literals import INT64, MAX_DEPTH, UNIT, decimal, dictionary, quote, symbol, to_float32
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import Shape, TensorType, mlir_element
 from graphxform.errors import EditError
@@ -28,8 +33,10 @@ def _format(value: Any, elide: bool, depth: int) -> str:
     if isinstance(value, Attr):
         value = value.value
     if isinstance(value, FuncRef):
-        bound = {name: _format(item, elide, depth + 1) for name, item in value.attrs.items()}
-        return f"#tf_type.func<{symbol(value.name)}, {dictionary(bound)}>"
+        return f"#tf_type.func<{symbol(value.name)}, {_format(value.attrs, elide, depth)}>"
+    if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
+        entries = {name: "" if item is UNIT else _format(item, elide, depth + 1) for name, item in value.items()}
+        return dictionary(entries)
     if isinstance(value, list | tuple) and not isinstance(value, Shape):
         return f"[{', '.join([_format(item, elide, depth + 1) for item in value])}]"
     if isinstance(value, Tensor):
@@ -63,4 +70,26 @@ def _format_simple(value: object) -> str | None:
             return f"#tf_type.shape<{'x'.join(str(dim) if isinstance(dim, int) else '?' for dim in value)}>"
         case AttrPlaceholder():
             return f"#tf_type.placeholder<{quote(value.name)}>"
+        case EllipsisType():
+            return "unit"
+        case Message() if value.DESCRIPTOR.name == "VersionDef":
+            return f"#tf_type.version<{_version(value)}>"
+        case Message() if value.DESCRIPTOR.name == "FullTypeDef":
+            return f"#tf_type.full_type<{_full_type(value)}>"
     return None
+
+
+def _version(version: Any) -> str:
+    text = f"producer = {version.producer}, min_consumer = {version.min_consumer}"
+    return f"{text}, bad_consumers = {list(version.bad_consumers)}" if version.bad_consumers else text
+
+
+def _full_type(type: Any) -> str:
+    if type.type_id not in FullTypeId.values():
+        raise EditError(f"MLIR has no name for the full type {type.type_id}")
+    text: str = FullTypeId.Name(type.type_id).removeprefix("TFT_").lower()
+    if type.args:
+        text += f"<{', '.join(map(_full_type, type.args))}>"
+    if held := type.WhichOneof("attr"):
+        text += f" {_format_simple(getattr(type, held))}"
+    return text
