@@ -22,7 +22,7 @@ from tests.oracle.support import (
     v1,
     variable,
 )
-from tests.support import op_counts, ops_of
+from tests.support import ops_of
 
 
 def test_calls_in_a_branch_and_a_loop_stay_there():
@@ -218,16 +218,6 @@ def test_a_convolution_in_groups_that_leaves_xla_is_not_fused(reader, is_inside,
         assert_equal(run(after, steps, grappler=grappler), run(graph, steps), exact=False, tolerance=1e-5)
     assert not after.library.function
     assert ("Identity" in ops_outside(after)) == (groups > 1 and reader != "relu")
-
-
-def test_a_check_of_a_fed_tensor_keeps_grappler_from_overlooking_the_feed():
-    with building() as graph:
-        fed = tf.identity(tf.tanh(placeholder("z", shape=[3])), name="fed")
-        checked = [tf.debugging.check_numerics(x, "") for x in (fed, placeholder("x", shape=[3]))]
-        tf.add(tf.raw_ops.ZerosLike(x=checked[0]), checked[1], name="y")
-    after = convert(graph, "remove-identities", inputs="fed", outputs="y")
-    assert_same_behaviour(graph, after, [("y:0", {"fed:0": X, "x:0": X})], grappler=True)
-    assert op_counts(after)["CheckNumerics"] == 1
 
 
 def test_what_simplify_adds_to_a_branch_is_known_to_be_there():

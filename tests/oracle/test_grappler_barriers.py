@@ -114,12 +114,14 @@ def test_ordinary_arithmetic_gets_no_barrier():
     assert not barriers(convert(graph_of(lambda x: hidden(hidden(x + 0.5) - 3) * 2, [2]), "deploy"))
 
 
-def test_a_fed_tensor_whose_reader_is_only_waited_for():
+def test_a_fed_tensor_whose_reader_becomes_a_wait():
     with building(functional=True) as graph:
         fed = tf.sin(placeholder("z", shape=[2]), "fed")
-        with tf.control_dependencies([tf.function(lambda x: tf.tanh(x))(fed)]):
-            tf.tanh(placeholder("x", shape=[2]), "y")
-    after, steps = convert(graph, "inline-calls", inputs="fed", outputs="y"), [("y:0", {"x:0": BIAS, "fed:0": BIAS})]
+        tf.add(tf.raw_ops.ZerosLike(x=hidden(fed)), placeholder("x", shape=[2]), "y")
+    after, steps = (
+        convert(graph, "remove-identities", inputs="fed", outputs="y"),
+        [("y:0", {"x:0": BIAS, "fed:0": BIAS})],
+    )
     assert_equal(run(after, steps, grappler=True), run(graph, steps))
     with pytest.raises(tf.errors.InvalidArgumentError, match="must feed"):
         run(without_barriers(after), steps, grappler=True)

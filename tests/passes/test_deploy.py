@@ -33,9 +33,9 @@ def test_prune_cuts_one_port_and_keeps_an_unknown_shape_unknown():
     graph = transformed(source, "prune prune", inputs="u:1", outputs="y").graph
     assert sorted(show(graph)) == [
         "u = IdentityN(u_1, u_1)",
-        "u/anchor_1 = Identity(u:1)",
+        "u/barrier = Identity(u:1)",
         "u_1 = Placeholder()",
-        "y = Abs(u/anchor_1)",
+        "y = Abs(u/barrier)",
     ]
     assert graph["u_1"].attrs.raw["shape"].to_proto().shape.unknown_rank
 

@@ -180,7 +180,8 @@ def test_a_fed_node_with_several_outputs_is_still_read_by_name():
         return [rw.op("GatherV2", node.inputs[0], index, 0) for index in range(len(node.outputs))]
 
     graph, _ = rewritten(gathers, op("u", "Unpack", "x", num=2), op("y", "Abs", "u:1"), inputs="u:1")
-    assert (graph["u"].op, graph["y"].inputs[0].name) == ("IdentityN", "u:1")
+    assert graph["u"].op == "IdentityN"
+    assert {"u/barrier = Identity(u:1)", "y = Abs(u/barrier)"} <= set(show(graph))
 
 
 def test_a_marked_node_is_reported_and_left():

@@ -43,7 +43,8 @@ def test_dropout_that_may_drop_stays():
 
 @pytest.mark.parametrize("names", [{"outputs": "y, u"}, {"outputs": "y, sum"}, {"inputs": "u"}, {"inputs": "mask"}])
 def test_a_sample_that_callers_see_is_still_drawn(names):
-    assert "h = Mul(x, mask)" in simplified(X, *dropout(1.0), **names)
+    mask = "mask/barrier" if names.get("inputs") == "mask" else "mask"
+    assert f"h = Mul(x, {mask})" in simplified(X, *dropout(1.0), **names)
 
 
 @pytest.mark.parametrize("sizes", [(), (1,), (3,), (1, 3)])
