@@ -164,7 +164,7 @@ def transformed(source, pipeline, **options):
 def applied(source, step, **options):
     """The module after one pass, and that pass's report."""
     module = gx.load(source)
-    [report] = gx.transform(module, step, **options).passes
+    report = gx.transform(module, step, **options).passes[0]
     return module, report
 
 

@@ -55,8 +55,9 @@ def barriers(graph_def):
 
 def without_barriers(graph_def):
     module = gx.load(graph_def)
-    for node in module.nodes():
-        node.attrs.pop("_grappler_do_not_remove", None)
+    for node in [node for node in module.nodes() if "_grappler_do_not_remove" in node.attrs]:
+        node.outputs[0].replace_uses(node.inputs[0])
+        node.graph.remove(node)
     return gx.to_graph_def(module)
 
 
@@ -116,8 +117,8 @@ def test_ordinary_arithmetic_gets_no_barrier():
 
 def test_a_fed_tensor_whose_reader_becomes_a_wait():
     with building(functional=True) as graph:
-        fed = tf.sin(placeholder("z", shape=[2]), "fed")
-        tf.add(tf.raw_ops.ZerosLike(x=hidden(fed)), placeholder("x", shape=[2]), "y")
+        fed = tf.identity(tf.sin(placeholder("z", shape=[2])), "fed")
+        tf.add(tf.raw_ops.ZerosLike(x=hidden(fed)), hidden(placeholder("x", shape=[2])), "y")
     after, steps = (
         convert(graph, "remove-identities", inputs="fed", outputs="y"),
         [("y:0", {"x:0": BIAS, "fed:0": BIAS})],
