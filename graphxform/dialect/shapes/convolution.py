@@ -80,6 +80,9 @@ def _convolve(op: Operation, image: Dims, weights: Dims) -> Shape:
     channels, per_group = image[_channel(op)], weights[-2]
     if isinstance(channels, int) and isinstance(per_group, int) and per_group and channels % per_group:
         raise clash("the input's channels are not a multiple of the filter's", image, weights)
+    groups, filters = quotient(channels, per_group), weights[-1]
+    if isinstance(groups, int) and isinstance(filters, int) and groups and filters % groups:
+        raise clash(f"the filter's outputs cannot be split into {groups} groups", image, weights)
     return _image(op, image[0], _slide(op, image, weights[:-2], op.attr("strides"), op.attr("dilations")), weights[-1])
 
 

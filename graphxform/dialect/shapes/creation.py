@@ -37,11 +37,6 @@ def _from_shape(op: Operation) -> RuleResult:
     return op.as_shape(0)
 
 
-@rule("ScatterNd")
-def _scatter_into_zeros(op: Operation) -> RuleResult:
-    return op.as_shape(2)
-
-
 @rule("LinSpace")
 def _lin_space(op: Operation) -> RuleResult:
     return (op.integer(2),)

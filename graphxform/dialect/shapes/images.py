@@ -1,6 +1,6 @@
 """Images and sound: resizing, cropping, colours, boxes and codecs."""
 
-from graphxform.dialect.dims import same_dim
+from graphxform.dialect.dims import same, same_dim
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
 from graphxform.dialect.shapes.notation import by_formula, declare
@@ -11,7 +11,7 @@ declare(
         "ResizeNearestNeighborGrad ScaleAndTranslate": "b??c, =hw -> bhwc",
         "ResizeBicubicGrad ResizeBilinearGrad ScaleAndTranslateGrad": "_, bhwc -> bhwc",
         "ImageProjectiveTransformV2 ImageProjectiveTransformV3": "b??c, _, =hw -> bhwc",
-        "CropAndResize": "???c, n?, n, =hw -> nhwc",
+        "CropAndResize": "???c, n4, n, =hw -> nhwc",
         "CropAndResizeGradBoxes": "_, _, n? -> n4",
         "CropAndResizeGradImage": "_, _, _, =bhwc -> bhwc",
         "ExtractGlimpse ExtractGlimpseV2": "b??c, =hw, b2 -> bhwc",
@@ -39,6 +39,7 @@ def _padded_suppression(op: Operation) -> RuleResult:
 @rule("CombinedNonMaxSuppression")
 def _combined_suppression(op: Operation) -> RuleResult:
     scores = op.ranked(1, 3)
+    same(op.shape(0), (*scores[:2], None, 4))
     batch, count = same_dim(op.ranked(0, 4), 0, scores, 0), op.integer(3)
     if op.attr("pad_per_class"):
         each, classes = op.integer(2), scores[2]
@@ -57,6 +58,7 @@ def _proposals(op: Operation) -> RuleResult:
 
 @rule("DecodeBmp DecodeJpeg DecodePng")
 def _decoded(op: Operation) -> RuleResult:
+    op.ranked(0, 0)
     return (None, None, op.attr("channels") or None)
 
 

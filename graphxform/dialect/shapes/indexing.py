@@ -6,16 +6,34 @@ from graphxform.dialect.dims import axis_of, clash, same
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
 from graphxform.dialect.shapes.layout import items, less, shape_for_rows
-from graphxform.dialect.types import Dim, show_shape
+from graphxform.dialect.types import Dim, Shape, show_shape
 from graphxform.errors import ShapeError
 
 _FAR = 2**63 - 1  # no dimension is larger
 
 
-@rule("""
-    TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin ScatterNdNonAliasingAdd
-    TensorStridedSliceUpdate InplaceUpdate InplaceAdd InplaceSub
-""")
+@rule("ScatterNd")
+def _scatter_into_zeros(op: Operation) -> RuleResult:
+    return _scattered(op.as_shape(2), op.shape(0), op.shape(1))
+
+
+@rule("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin ScatterNdNonAliasingAdd")
+def _scatter(op: Operation) -> RuleResult:
+    return _scattered(op.shape(0), op.shape(1), op.shape(2))
+
+
+def _scattered(target: Shape | None, indices: Shape | None, updates: Shape | None) -> Shape | None:
+    """The shape of the target, if the updates hold a slice of it for each index."""
+    if indices is None or updates is None or len(indices) < 2 or 0 in (*indices, *updates):
+        return target
+    *places, depth = indices
+    same(places, updates[: len(places)])
+    if target is not None and isinstance(depth, int):
+        same(target[depth:], updates[len(places) :])
+    return target
+
+
+@rule("TensorStridedSliceUpdate InplaceUpdate InplaceAdd InplaceSub")
 def _updating(op: Operation) -> RuleResult:
     return op.shape(0)
 

@@ -95,7 +95,10 @@ def _partition(op: Operation) -> RuleResult:
 def _stitch(op: Operation) -> RuleResult:
     count = len(op.facts) // 2
     pairs = [(op.shape(slot), op.shape(count + slot)) for slot in range(count)]
-    row = same(*(data[len(indices) :] for indices, data in pairs if indices is not None and data is not None))
+    known = [(indices, data) for indices, data in pairs if indices is not None and data is not None]
+    for indices, data in known:
+        same(indices, data[: len(indices)])
+    row = same(*(data[len(indices) :] for indices, data in known))
     if row is None:
         return None
     if not all(fact.is_constant for fact in op.facts[:count]):

@@ -4,14 +4,15 @@ import math
 from collections import Counter
 
 from graphxform.dialect.dims import Dims, axis_of, clash, product, quotient, same_dim, total
-from graphxform.dialect.operation import MAX_RANK, Operation, RuleResult
+from graphxform.dialect.operation import MAX_RANK, Inferred, Operation, RuleResult
 from graphxform.dialect.semantics import rule
 from graphxform.dialect.types import Dim, Shape, show_shape
 from graphxform.errors import ShapeError
 
 
 @rule("Reshape")
-def _reshape(op: Operation) -> RuleResult:
+def reshape(op: Operation) -> Inferred:
+    """The shape of the first input, given the sizes in the second."""
     shape, sizes = op.shape(0), op.integers(1)
     if sizes is None or op.facts[1].type.rank == 0:
         return None

@@ -1,6 +1,5 @@
 """Ops on quantized tensors, most of which give the range of their result as two more outputs."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -8,6 +7,7 @@ from graphxform.dialect.dims import axis_of, broadcast, same, total
 from graphxform.dialect.operation import Inferred, Operation, RuleResult
 from graphxform.dialect.semantics import rule
 from graphxform.dialect.shapes.convolution import conv_2d, pool
+from graphxform.dialect.shapes.layout import reshape
 from graphxform.dialect.shapes.linalg import matmul
 from graphxform.dialect.shapes.notation import declare
 
@@ -46,13 +46,6 @@ def _broadcasting(op: Operation) -> Inferred:
     return broadcast(op.shape(0), op.shape(1))
 
 
-def _reshaped(op: Operation) -> Inferred:
-    sizes, count = op.known_integers(1), op.facts[0].size
-    if sizes is None or count is None or sizes.count(-1) != 1 or 0 in sizes:
-        return op.as_shape(1)
-    return tuple(count // -math.prod(sizes) if size == -1 else size for size in sizes)
-
-
 def _concatenated(op: Operation) -> Inferred:
     shapes, axis = [type.shape for type in op.inputs[1 : 1 + len(op.facts) // 3]], op.integer(0)
     first = next(filter(None, shapes), None)
@@ -73,7 +66,7 @@ _RANGED: dict[str, Callable[[Operation], Inferred]] = {
     "QuantizedConcat": _concatenated,
     "QuantizedConv2D": conv_2d,
     "QuantizedMatMul": matmul,
-    "QuantizedReshape": _reshaped,
+    "QuantizedReshape": reshape,
 }
 for _ops, _result in _RANGED.items():
     rule(_ops)(partial(_with_range, result=_result))

@@ -38,6 +38,7 @@ def _scan(op: Operation) -> RuleResult:
 
 @rule("SegmentSum SegmentProd SegmentMean SegmentMax SegmentMin")
 def _segments(op: Operation) -> RuleResult:
+    op.ranked(1, 1)
     shape = op.shape(0)
     return None if shape is None else (None, *shape[1:])
 
