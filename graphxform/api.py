@@ -2,6 +2,7 @@
 
 import gc
 import os
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,13 +11,15 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from graphxform import gate
 from graphxform.errors import LoadError, SaveError, printable
 from graphxform.formats.detect import identify
 from graphxform.formats.files import Delivery
 from graphxform.formats.form import Container, Form
 from graphxform.formats.meta_graph import lost_exports, stale_collections
 from graphxform.formats.source import open_message, open_path, source_of
-from graphxform.formats.target import form_for, modules_written_with, serialize, write_target
+from graphxform.formats.target import form_for, modules_written_with, serialize, warm_up_obstacle, write_target
+from graphxform.formats.warm_up import WARM_UP
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
 from graphxform.pipeline.base import Pass
@@ -139,6 +142,7 @@ def freeze(
         frozen, reports = (containers.freeze_model if saved_model else containers.freeze_graph)(module, wanted)
     if report is not None:
         report.passes += reports
+    frozen._has_new_input_shapes = module._has_new_input_shapes
     return frozen
 
 
@@ -160,7 +164,9 @@ def pack(
 
     _check_module(module)
     with bulk_work():
-        return containers.pack(module, as_list(tags), signature, inputs, outputs)
+        packed = containers.pack(module, as_list(tags), signature, inputs, outputs)
+    packed._has_new_input_shapes = module._has_new_input_shapes
+    return packed
 
 
 def save(module: Module, path: StrPath, *, text: bool | None = None, allow_invalid: bool = False) -> None:
@@ -171,6 +177,8 @@ def save(module: Module, path: StrPath, *, text: bool | None = None, allow_inval
     """
     _check_module(module)
     write(module, Path(path), None, text=text, allow_invalid=allow_invalid)
+    if reason := warm_up_obstacle(module):
+        warnings.warn(f"{WARM_UP.as_posix()} is left out: {reason}", stacklevel=2)
 
 
 def write(
@@ -253,9 +261,13 @@ def _to_message(module: Module, container: Container, allow_invalid: bool) -> An
 
 def _verify(module: Module, allow_invalid: bool, *, exports: bool) -> None:
     faults = [*new_faults(module), *(lost_exports(module) if exports else ())]
-    if faults and not allow_invalid:
-        advice = "allow_invalid=True, or --allow-invalid, writes it anyway"
-        raise SaveError(f"TensorFlow would refuse the graph: {describe_faults(faults)}; {advice}")
+    if allow_invalid:
+        return
+    if faults:
+        raise SaveError(f"TensorFlow would refuse the graph: {describe_faults(faults)}; {gate.ANYWAY}")
+    gate.check_shapes(module)
+    if exports:
+        gate.check_variables(module)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from graphxform.errors import LoadError, NotFoundError, PassError, printable
 from graphxform.formats import enclosing, serving
 from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.folders import Made
+from graphxform.formats.objects import ObjectGraph
 from graphxform.formats.source import source_of
 from graphxform.freezing import freeze as freezing
 from graphxform.freezing.assets import constant_paths, find_file, make_feedable
@@ -136,9 +137,9 @@ def _freeze(
     module: Module, plan: Plan, wanted: Wanted, step: Callable[[Module, Plan, Restoring, Context], _Result]
 ) -> tuple[Module, _Result, list[PassReport]]:
     """Pin the inputs of a bare copy, and freeze it with `step`."""
-    beside, done = source_of(module).beside, PassReport("freeze")
+    beside, objects, done = source_of(module).beside, ObjectGraph(module), PassReport("freeze")
     frozen = serving.strip(module) if wanted.in_place else serving.bare_copy(module)
-    restoring = find_restoring(frozen, plan.restore_op, wanted.restore_op)  # before pinning prunes the savers
+    restoring = find_restoring(frozen, plan.restore_op, wanted.restore_op, objects)  # before pinning prunes the savers
     plan, pinning = pin_inputs(frozen, plan, wanted.pin) if wanted.pin else (plan, [])
     result = step(frozen, plan, restoring, Context(frozen, report=done))
     if wanted.checkpoint is None and beside:

@@ -22,12 +22,13 @@ LAYERS = {
     "passes": "dialect ir analysis pipeline rewriting targets",
     "freezing": "dialect ir analysis pipeline rewriting passes",
     "containers": "dialect ir formats pipeline freezing",
-    "api": "dialect ir formats pipeline rewriting containers",
+    "gate": "ir analysis formats pipeline passes freezing",
+    "api": "dialect ir formats pipeline rewriting containers gate",
     "running": "api freezing passes pipeline formats analysis ir dialect",
     "surgery": "api freezing pipeline formats analysis ir dialect",
-    "batch": "running api containers freezing passes targets rewriting pipeline formats ir dialect",
+    "batch": "running api gate containers freezing passes targets rewriting pipeline formats ir dialect",
     "compat": "api passes pipeline ir",
-    "inspection": "batch api passes targets pipeline formats analysis ir dialect",
+    "inspection": "batch api gate freezing passes targets pipeline formats analysis ir dialect",
     "cli": "inspection batch surgery running compat api pipeline formats dialect",
 }
 

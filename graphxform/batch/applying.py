@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graphxform import api
+from graphxform import api, gate
 from graphxform.batch.job import GRAPHDEF, Job
 from graphxform.dialect.registry import parse_op_list, register_op_list
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
@@ -161,6 +161,8 @@ class _Work:
 
         names = (self.inputs, self.outputs, self._keep())
         self.report.passes += api.run_pipeline(self.module, passes, names, self.job.allow_invalid, watch).passes
+        if not self.job.allow_invalid:
+            gate.check_shapes(self.module)  # ahead of verifying, which could only say that the result does not load
         return seen[-1] if seen else None
 
     def _keep(self) -> tuple[str, ...]:
@@ -197,6 +199,8 @@ def _remarks(job: Job, module: Module, container: Container) -> dict[str, list[s
     remarks: dict[str, list[str]] = {}
     if faulty := faulty_nodes(module):
         remarks[_STILL_FAULTY] = [node.name for node in module.graph if node in faulty]
+    if unset := gate.unset_in_session(module):
+        remarks[gate.explain_unset(module, unset)] = [node.name for node in unset]
     if job.to == GRAPHDEF and not job.freezes(container):
         remarks[_NOT_FROZEN] = [node.name for node in module.graph if node.op in VARIABLES]
     return {text: names for text, names in remarks.items() if names}

@@ -17,6 +17,8 @@ from graphxform.errors import OUT_OF_MEMORY, Error, PassError, counted, listing,
 from graphxform.formats.files import Delivery, Snapshot, Staged, openness
 from graphxform.formats.form import SAVED_MODEL_FILES
 from graphxform.formats.source import source_of
+from graphxform.formats.target import warm_up_obstacle
+from graphxform.formats.warm_up import SET_ASIDE, WARM_UP
 from graphxform.ir.module import Module
 from graphxform.pipeline.report import PassReport
 
@@ -111,6 +113,11 @@ def _convert(task: Task, source: Path, target: Path, source_digest: str) -> Outc
     notes: dict[str, list[str]] = {}
     if origin.beside and origin.saved_model and not in_place and (links := origin.beside.links_out()):
         notes[_LINKS_OUT] = links
+    if reason := warm_up_obstacle(module):
+        fate = f"renamed to {SET_ASIDE.name}" if in_place else "left out"
+        notes[f"{reason}, so TensorFlow Serving might fail on the warm-up requests, which are {fate}"] = [
+            WARM_UP.as_posix()
+        ]
     if not task.mirror and target.suffix.lower() in _OTHER_FORMATS:
         notes[_NOT_THAT_FORMAT.format(origin.form.container.value)] = [target.name]
     report.passes += [PassReport("write", notes=notes)] if notes else ()

@@ -13,6 +13,7 @@ from graphxform.errors import SaveError
 from graphxform.formats.files import OUR_PREFIX, Delivery, Snapshot, Staged, identity
 from graphxform.formats.form import SAVED_MODEL_FILES
 from graphxform.formats.transaction import Transaction
+from graphxform.formats.warm_up import SET_ASIDE, WARM_UP
 
 FINGERPRINT = "fingerprint.pb"
 _USUAL_NAMES = frozenset(
@@ -115,10 +116,12 @@ def write_saved_model_folder(
     delivery: Delivery,
     *,
     changed: bool,
+    warm_up: bool,
 ) -> None:
     """Write the message under `name`, and carry over the source's other files. A stale fingerprint is dropped.
 
     Files that the target already has, and that the model does not, stay, except for those that `made` supersedes.
+    Without `warm_up`, the folder is left with no warm-up requests for Serving to replay.
     """
     target = Path(realpath(target))
     if target.exists() and not target.is_dir():
@@ -133,6 +136,11 @@ def write_saved_model_folder(
         copies = {path: source.folder / path for path in source.files(skip=target)}
     if changed:
         copies.pop(Path(FINGERPRINT), None)
+    if source and not warm_up:
+        stale.append(WARM_UP.as_posix())
+        copies.pop(WARM_UP, None)
+        if identity(target) == identity(source.folder) and isfile(target / WARM_UP):  # which may be the only copy
+            copies |= {WARM_UP.parent: None, SET_ASIDE: target / WARM_UP}
     if made:
         copies = _with_made(copies, made)
         stale += [

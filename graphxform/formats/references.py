@@ -73,23 +73,24 @@ def _signatures(meta: Any) -> Iterator[_Reference]:
     for key, signature in sorted(meta.signature_def.items()):
         for role in ("inputs", "outputs"):
             for _, info in sorted(getattr(signature, role).items()):
-                yield from ((role, name, f"signature {key!r}") for name in _tensor_names(info))
+                yield from ((role, name, f"signature {key!r}") for name in tensor_names(info))
 
 
 def _signature_keys(meta: Any) -> dict[str, frozenset[str]]:
     keys: dict[str, frozenset[str]] = {}
     for signature in meta.signature_def.values():
         for key, info in (*signature.inputs.items(), *signature.outputs.items()):
-            keys[key] = keys.get(key, frozenset()).union(_tensor_names(info))
+            keys[key] = keys.get(key, frozenset()).union(tensor_names(info))
     return keys
 
 
-def _tensor_names(info: Any) -> Iterator[str]:
+def tensor_names(info: Any) -> Iterator[str]:
+    """The plain tensors of one input or output of a signature."""
     sparse = info.coo_sparse
     yield from filter(None, (info.name, sparse.values_tensor_name, sparse.indices_tensor_name))
     yield from filter(None, [sparse.dense_shape_tensor_name])
     for component in info.composite_tensor.components:
-        yield from _tensor_names(component)
+        yield from tensor_names(component)
 
 
 def _collections(meta: Any, graph: Graph) -> Iterator[_Reference]:

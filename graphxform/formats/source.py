@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -21,6 +21,7 @@ from graphxform.formats.form import SAVED_MODEL_FILES, Container, Form, saved_mo
 from graphxform.formats.meta_graph import read_meta_graph
 from graphxform.formats.reader import read_module
 from graphxform.formats.saved_model import SavedModel
+from graphxform.formats.warm_up import WARM_UP, Contracts, read_contracts
 from graphxform.ir.module import Module
 from graphxform.progress import doing
 
@@ -41,6 +42,8 @@ class Source:
     mode: int = OPEN_TO_ALL  # the permissions that its files grant, which no output exceeds
     unpacked: Unpacked | None = None  # the archive that holds its files
     assets: Mapping[str, Path] = field(default_factory=dict)  # of a bare graph: the file that each placeholder is fed
+    # If the model has warm-up requests: the signatures that they were written for, by the tags of each MetaGraph.
+    warmed_up: Mapping[frozenset[str], Contracts] = field(default_factory=dict)
 
     @property
     def is_folder(self) -> bool:
@@ -133,9 +136,11 @@ def open_message(
     with _decoding(form.container):
         if form.container is Container.SAVED_MODEL:
             model = SavedModel.parse(data)
-            source = Source(form, model, beside, file, mode=mode, unpacked=unpacked)
             chosen = range(len(model.spans)) if every and tags is None else [model.select(tags)]
             modules = [model.open(index, only_called=only_called) for index in chosen]
+            source = Source(form, model, beside, file, mode=mode, unpacked=unpacked)
+            if beside and os.path.isfile(beside.folder / WARM_UP):
+                source = replace(source, warmed_up={frozenset(each.tags): read_contracts(each) for each in modules})
         else:
             source, whole = Source(form, file=file, mode=mode, unpacked=unpacked), (0, len(data))
             modules = [

@@ -15,6 +15,7 @@ from graphxform.formats.meta_graph import write_meta_graph
 from graphxform.formats.source import source_of
 from graphxform.formats.text import binary_to_text
 from graphxform.formats.transaction import Transaction
+from graphxform.formats.warm_up import breaking_change, read_contracts
 from graphxform.formats.writer import write_module
 from graphxform.ir.module import Module
 from graphxform.mapping import streamed
@@ -27,6 +28,19 @@ def modules_written_with(module: Module) -> list[Module]:
     """The module, and those that were opened from the same SavedModel."""
     model = source_of(module).saved_model
     return list(model.opened.values()) if model else [module]
+
+
+def warm_up_obstacle(module: Module) -> str | None:
+    """Why the warm-up requests that came with a SavedModel may no longer fit it, if so."""
+    before = source_of(module).warmed_up
+    if not before:
+        return None
+    for written in modules_written_with(module):
+        tags, now = frozenset(written.tags), read_contracts(written)
+        for old in [before[tags]] if tags in before else before.values():
+            if reason := breaking_change(old, now):
+                return reason
+    return None
 
 
 def names_a_graph_file(target: Path) -> bool:
@@ -75,7 +89,10 @@ def write_target(
         folder = target.parent if target.name in SAVED_MODEL_FILES else target
         changed = not _spells(binary, source.saved_model.data)
         name = SAVED_MODEL_FILES[form.text]
-        write_saved_model_folder(folder, name, chunks, source.beside, source.made, delivery, changed=changed)
+        warm_up = warm_up_obstacle(module) is None
+        write_saved_model_folder(
+            folder, name, chunks, source.beside, source.made, delivery, changed=changed, warm_up=warm_up
+        )
         return
     content = _compressed(chunks) if form.gzip else chunks
     if delivery.companions:

@@ -17,7 +17,9 @@ from graphxform.freezing.variables import (
     UNINITIALIZED,
     Weights,
     check_size,
+    check_values,
     freeze_variables,
+    no_value,
     read_variables,
     sources_of,
 )
@@ -177,9 +179,10 @@ def _freeze_variables(
             advice = KEEP_THE_MODEL + (", with --freeze" if state in restoring.imports else "")
             raise PassError(f"{label(node)!r} is restored in a way that no constant can stand for; {advice}")
         if state not in covered and node.op in VARIABLES and node in module.graph:
-            raise PassError(f"the variable {node.name!r} gets its value from neither the checkpoint nor an initializer")
+            raise no_value(node)
         if state not in covered:
             context.note(UNINITIALIZED, node)
+    check_values(module, module.graph, steps, covered)
     check_size(saved, weights)
     kept = freeze_variables(module, saved, preset, weights, context)
     if both := [variable.name for variable in kept if states[variable] in initialized]:

@@ -1,8 +1,14 @@
-"""Which tensor of a checkpoint each variable gets, found by following the graph's own restore op."""
+"""Which tensor of a checkpoint each variable gets, found by following the graph's own restore op.
 
-from collections.abc import Hashable, Iterable
+Keras 3 gives the restore op copies of its variables, which no signature reads. Only the object graph ties the
+variables themselves to the checkpoint.
+"""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Protocol
 
 from graphxform import DType, Function, Module, Node, PassError, Tensor, Value
 from graphxform.analysis.reach import direct_callee, upstream
@@ -14,6 +20,20 @@ from graphxform.errors import listing
 from graphxform.ir.closure import closure
 
 TABLE_EXPORTS = {"LookupTableImport": "LookupTableExport", "LookupTableImportV2": "LookupTableExportV2"}
+
+
+class Objects(Protocol):
+    """An object graph."""
+
+    @property
+    def variables(self) -> Mapping[int, str]:
+        """The name of each variable, by its index."""
+
+    def captures(self, function: str) -> Sequence[int]:
+        """The objects that a function takes as its last arguments."""
+
+    def variable_at(self, key: str) -> int | None:
+        """The variable that a checkpoint's key stands for."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +60,13 @@ class Restoring:
     saved: dict[Hashable, dict[Saved, str]] = field(default_factory=dict)
     obscure: set[Hashable] = field(default_factory=set)
     imports: dict[Hashable, Import] = field(default_factory=dict)  # the tables among that other state
+    skipped: list[Node] = field(default_factory=list)  # the variables in `saved` that no restore op assigns
+
+    def copies(self) -> set[Node]:
+        """The variables that the restore op assigns in the place of the skipped ones."""
+        sources = {source for variable in self.skipped for source in self.saved[variable]}
+        alike = {key for key, own in self.saved.items() if isinstance(key, Node) and not sources.isdisjoint(own)}
+        return alike.difference(self.skipped)
 
     def covers(self, variable: Node) -> bool:
         """Whether a variable is loaded."""
@@ -61,22 +88,69 @@ class Restoring:
         return was_loaded
 
 
-def find_restoring(module: Module, own: str, chosen: str | None) -> Restoring:
+def find_restoring(module: Module, own: str, chosen: str | None, objects: Objects | None = None) -> Restoring:
     """What the model's `own` restore op loads, with the `chosen` one taking precedence.
 
     Without one of its own, all those in the graph count, and any other variable gets the tensor of its name.
     """
     graph = module.graph
     found = _trace([graph[own]] if own else _restore_ops(module))
+    if objects:
+        _follow_objects(module, objects, found)
     if chosen:
         if not (preferred := _trace([graph[chosen]])).saved:
             known = listing([node.name for node in _restore_ops(module)], 10) or "none"
             raise PassError(f"{chosen!r} restores no variable; the graph's restore ops are: {known}")
         obscure = found.obscure - preferred.saved.keys() | preferred.obscure
-        found = Restoring(found.saved | preferred.saved, obscure, found.imports | preferred.imports)
+        found = Restoring(found.saved | preferred.saved, obscure, found.imports | preferred.imports, found.skipped)
     if not own:
         found.saved |= {n: {Saved(n.name): ""} for n in graph if n.op in VARIABLES and not found.covers(n)}
     return found
+
+
+def _follow_objects(module: Module, objects: Objects, found: Restoring) -> None:
+    """Add the variables that the restore op skips, but that `tf.saved_model.load` would restore."""
+    handles = [node for node in module.graph.find("VarHandleOp") if not found.covers(node)]
+    if not handles or not objects.variables:
+        return
+    restored = {
+        index: (node, source)
+        for node, sources in found.saved.items()
+        for source in sources
+        if isinstance(node, Node) and (index := objects.variable_at(source.key)) is not None
+    }
+    indices = dict(_captured(module, objects))
+    by_name: dict[str, list[int]] = {}
+    for index, name in objects.variables.items():
+        by_name.setdefault(name, []).append(index)
+
+    def namesakes(handle: Node) -> list[int]:
+        """A handle has the name of its variable, with a number if that was taken."""
+        name = str(handle.attrs.get("shared_name") or "")
+        return [index for stem in {name, re.sub(r"_\d+$", "", name)} for index in by_name.get(stem, ())]
+
+    for handle in handles:
+        # Once its calls are inlined, only a name that fits a single variable is left to go by.
+        candidates = [indices[handle]] if handle in indices else namesakes(handle)
+        if len(candidates) != 1 or candidates[0] not in restored:
+            continue
+        assigned, source = restored[candidates[0]]
+        if handle in indices or candidates[0] not in namesakes(assigned):
+            found.saved |= {key: {source: "the object graph"} for key in (handle, state_of(handle))}
+            found.skipped.append(handle)
+
+
+def _captured(module: Module, objects: Objects) -> Iterator[tuple[Node, int]]:
+    """The nodes that calls pass for the objects which their functions have captured, each with that object."""
+    pending: list[tuple[Iterable[Node], dict[Value, Value], frozenset[Function]]] = [(module.graph, {}, frozenset())]
+    for nodes, passed, callers in pending:  # which grows
+        for node in nodes:
+            if (callee := direct_callee(node)) and callee not in callers:
+                inputs = [_origin(value, passed) for value in node.inputs]
+                if captures := objects.captures(callee.name):
+                    yield from zip((value.node for value in reversed(inputs)), reversed(captures), strict=False)
+                else:
+                    pending.append((callee.graph, passed | _arguments(callee, inputs), callers | {callee}))
 
 
 def _restore_ops(module: Module) -> list[Node]:

@@ -1,15 +1,17 @@
 """Which variables can become constants, and their values."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Protocol
 
-from graphxform import Context, DType, LoadError, Module, Node, SaveError, Tensor, TensorType, wire
+from graphxform import Context, DType, LoadError, Module, Node, PassError, SaveError, Tensor, TensorType, wire
 from graphxform.analysis.resources import holders, state_of
+from graphxform.analysis.variables import unset_variables
 from graphxform.dialect.sources import VARIABLES
 from graphxform.freezing.constants import make_constant
 from graphxform.freezing.handles import Group, find_groups
 from graphxform.freezing.restoring import Restoring, Saved
+from graphxform.pipeline.context import label
 
 KEEP_THE_MODEL = "keep this model as a SavedModel"
 UNINITIALIZED = "these hold state that the model does not initialize"
@@ -32,6 +34,21 @@ class Weights(Protocol):
 def sources_of(module: Module, restoring: Restoring) -> dict[Node, Saved]:
     """What each variable of the main graph is loaded from, if it is."""
     return {node: restoring.of(node) for node in module.graph if state_of(node) and restoring.covers(node)}
+
+
+def check_values(module: Module, ends: Iterable[Node], steps: Iterable[Node], known: Collection[Hashable]) -> None:
+    """Raise if some nodes read a variable whose state is not `known`, and that neither they nor the steps assign."""
+    if all(state in known for node, state in holders(module, module.graph).items() if node.op in VARIABLES):
+        return
+    fetched = [value.name for node in ends for value in node.outputs or [node]]
+    for variable in unset_variables(module, fetched, module.inputs, (step.name for step in steps)):
+        if state_of(variable) not in known:
+            raise no_value(variable)
+
+
+def no_value(variable: Node) -> PassError:
+    """The error for a variable that is needed and cannot be had."""
+    return PassError(f"the variable {label(variable)!r} gets its value from neither the checkpoint nor an initializer")
 
 
 def freeze_variables(

@@ -11,7 +11,7 @@ from graphxform.freezing.freeze import Plan, keep_needed, named_nodes, own_table
 from graphxform.freezing.restoring import Restoring
 from graphxform.freezing.saver import Saver, add_saver, restored_tables
 from graphxform.freezing.state import add_initializer
-from graphxform.freezing.variables import UNINITIALIZED, freeze_variables, sources_of
+from graphxform.freezing.variables import UNINITIALIZED, check_values, freeze_variables, sources_of
 from graphxform.ir.closure import closure
 
 
@@ -29,6 +29,8 @@ def freeze_whole(module: Module, plan: Plan, restoring: Restoring, context: Cont
     saved, states = sources_of(module, restoring), holders(module, graph)
     restored_tables(module, restoring)  # which fails before any weight is read
     known = {*restoring.imports, *(states[variable] for variable in (*saved, *preset))}
+    module.inputs = [name for name, _ in plan.inputs.values()]
+    check_values(module, ends, steps, known)
     initialized = set(holders(module, upstream(steps)).values())
     for node in (node for node, state in states.items() if state not in known):
         if states[node] not in initialized:
@@ -38,7 +40,6 @@ def freeze_whole(module: Module, plan: Plan, restoring: Restoring, context: Cont
     kept = freeze_variables(module, saved, preset, plan.weights, context)
     values = {variable: preset[variable] for variable in kept if variable in preset}
     setup = [add_initializer(graph, map(graph.__getitem__, step_names), values).name] if steps or values else []
-    module.inputs = [name for name, _ in plan.inputs.values()]
     variables = {variable: saved[variable] for variable in kept if variable not in preset}
     return setup, add_saver(module, variables, restored_tables(module, restoring))
 

@@ -69,6 +69,11 @@ def keeping_later_shapes(module: Module) -> Iterator[None]:
     module._reshaped = doubted
 
 
+def check_shapes_on_saving(module: Module) -> None:
+    """Have the module refused on saving if its shapes contradict each other. Later edits may yet make them agree."""
+    module._has_new_input_shapes = True
+
+
 def drop_hint(node: Node) -> None:
     """Leave a vertex with only the shapes that it declares, and without `_output_shapes`. Its attributes stay."""
     attrs = {name: attr for name, attr in written_attrs(node).items() if name != OUTPUT_SHAPES}

@@ -71,6 +71,7 @@ class Module:
         self._custom_ops: Mapping[str, Signature] = {}  # from a MetaGraph's list of the ops that it uses
         self._inherited_faults: set[FaultKey] = set()
         self._reshaped: dict[Node, None] = {}  # whose consumers may still claim shapes from before an edit
+        self._has_new_input_shapes = False  # and nothing has checked yet that the nodes can take them
         self._changed_interfaces: set[str] = set()  # whose callers the verifier has yet to check
 
     def __repr__(self) -> str:

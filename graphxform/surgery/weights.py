@@ -13,6 +13,7 @@ from graphxform.errors import LoadError, TensorError
 from graphxform.formats import serving
 from graphxform.formats.arrays import save_arrays
 from graphxform.formats.checkpoint import Checkpoint
+from graphxform.formats.objects import ObjectGraph
 from graphxform.formats.source import source_of
 from graphxform.freezing.restoring import find_restoring
 from graphxform.ir.module import Module
@@ -57,6 +58,7 @@ def _variables(module: Module, checkpoint: api.StrPath | None) -> dict[str, Tens
     location = serving.default_checkpoint(module) if checkpoint is None else Path(checkpoint)
     if location is None or not (variables := module.graph.with_ops(VARIABLES)):
         return {}
-    restoring, weights = find_restoring(module, serving.restore_op(module), None), Checkpoint(location)
-    saved = {node.name: restoring.of(node) for node in variables if restoring.covers(node)}
+    restoring = find_restoring(module, serving.restore_op(module), None, ObjectGraph(module))
+    weights, copies = Checkpoint(location), restoring.copies()
+    saved = {node.name: restoring.of(node) for node in variables if restoring.covers(node) and node not in copies}
     return {name: weights.read(source.key, source.part) for name, source in saved.items()}

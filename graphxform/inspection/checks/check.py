@@ -21,7 +21,7 @@ from graphxform.inspection.checks.findings import Judge
 from graphxform.inspection.checks.nodes import check_nodes
 from graphxform.inspection.checks.report import Checkup, Problem, Verdict
 from graphxform.inspection.checks.shapes import check_shapes
-from graphxform.inspection.checks.surroundings import check_side_files, check_surroundings
+from graphxform.inspection.checks.surroundings import check_side_files, check_surroundings, check_variables
 from graphxform.inspection.opening import Tags
 from graphxform.ir.module import Module
 from graphxform.pipeline.interface import Names, as_list
@@ -96,7 +96,7 @@ def _unreadable(path: Path, error: Error) -> Verdict:
 def _verdict(module: Module, path: Path | None, trial: Trial | None) -> Verdict:
     copy = _copier(module)
     problems = _tried(_problems(module if path else copy()), copy)  # a caller's module must stay as it is
-    problems += map(Judge(module).problem, check_side_files(module))
+    problems += map(Judge(module).problem, chain(check_side_files(module), check_variables(module)))
     problems.sort(key=lambda problem: problem.fails is None)
     fixes = [problem.fix for problem in problems if problem.fails and problem.fix]
     command = _command(module, path, sorted(dict.fromkeys(fixes), key=_is_rename, reverse=True)) if fixes else None

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from os.path import exists  # which, unlike its twin in pathlib, never raises
 from pathlib import Path, PureWindowsPath
 
+from graphxform import gate
 from graphxform.analysis.resources import STATIC_TABLES, holders, table_initializers
 from graphxform.dialect.registry import op_names
-from graphxform.errors import LoadError
+from graphxform.errors import LoadError, listing
 from graphxform.formats import serving
 from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.contexts import context_names
@@ -25,6 +26,13 @@ def check_surroundings(module: Module) -> Iterator[Finding]:
     yield from _check_tables(module)
     if module._meta_graph:
         yield from _check_references(module)
+
+
+def check_variables(module: Module) -> Iterator[Finding]:
+    """The variables of a SavedModel that a session would find without a value."""
+    if unset := gate.unset_in_session(module):
+        cause = f"{gate.explain_unset(module, unset)}: {listing([node.name for node in unset])}"
+        yield Finding(None, "variable", cause, "run")
 
 
 def check_side_files(module: Module) -> Iterator[Finding]:

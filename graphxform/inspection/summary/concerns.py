@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from graphxform import gate
 from graphxform.analysis.resources import outermost, table_initializers
 from graphxform.dialect.registry import op_def_bytes
 from graphxform.dialect.state import OPTIMIZER
@@ -44,6 +45,7 @@ def concerns(module: Module, weights: list[Weight], outputs: list[End], types: T
         *_faults(module),
         *_custom_ops(module, nodes),
         *_quantized(nodes),
+        *_unset_variables(module),
         *_variables(module, weights, remedies),
         *_tables(module),
         *_optimizer(module, updates, remedies),
@@ -74,6 +76,13 @@ def _quantized(nodes: list[Node]) -> Iterator[Concern]:
         is_legalized = any(node.op == "Bitcast" for node in found)  # which is what legalize-types leaves
         advice = "-p lower-quantized" if is_legalized else "-p legalize-types, or -p lower-quantized"
         yield Concern("quantized types", finding, advice, _names(found))
+
+
+def _unset_variables(module: Module) -> Iterator[Concern]:
+    if unset := gate.unset_in_session(module):
+        finding = f"a session, and so Serving, gives {counted(len(unset), 'variable')} no value"
+        advice = "--freeze cures it" if gate.freezing_cures(module, unset) else "graphxform check names them"
+        yield Concern("unset variables", finding, advice, _names(unset))
 
 
 def _variables(module: Module, weights: list[Weight], remedies: Remedies) -> Iterator[Concern]:

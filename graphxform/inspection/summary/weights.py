@@ -9,6 +9,9 @@ from graphxform.dialect.sources import REF_VARIABLES
 from graphxform.dialect.state import ANONYMOUS
 from graphxform.dialect.types import TensorType, element_count
 from graphxform.errors import TensorError
+from graphxform.formats import serving
+from graphxform.formats.objects import ObjectGraph
+from graphxform.freezing.restoring import find_restoring
 from graphxform.inspection.summary.values import Typed, full_name, type_fields
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -37,7 +40,10 @@ def weights(module: Module) -> list[Weight]:
     """Every constant and variable, the largest first. Handles to one variable count once."""
     found = []
     shared: set[tuple[str, str]] = set()
+    copies = _saver_copies(module)
     for node in module.nodes():
+        if node in copies:
+            continue
         if node.op == "Const" and (value := node.attrs.raw.get("value")):
             for tensor in value.items("tensor"):
                 stored = tensor.stored_bytes
@@ -61,6 +67,16 @@ def totals(found: list[Weight]) -> dict[str, Total]:
         total.constants += weight.kind == "constant"
         total.variables += weight.kind == "variable"
     return dict(sorted(sums.items(), key=lambda item: -item[1].bytes))
+
+
+def _saver_copies(module: Module) -> set[Node]:
+    """The second handle that Keras 3 saves for each variable."""
+    if serving.restore_op(module) not in module.graph:
+        return set()
+    objects = ObjectGraph(module)
+    if not 0 < len(objects.variables) < len(module.graph.find("VarHandleOp")):
+        return set()
+    return find_restoring(module, serving.restore_op(module), None, objects).copies()
 
 
 def _variable_types(node: Node) -> Iterator[TensorType]:

@@ -65,10 +65,11 @@ def set_apart(module: Module, inputs: Collection[Node]) -> None:
                 copies[name] = copy.name
                 pending += copy.graph
         if not copies.keys().isdisjoint(node.callees):
-            _call_instead(node, copies)
+            call_instead(node, copies)
 
 
-def _call_instead(node: Node, names: dict[str, str]) -> None:
+def call_instead(node: Node, names: dict[str, str]) -> None:
+    """Make a node refer to other functions, given by the names of the old ones."""
     if node.op in names:
         node.op = names[node.op]
     for key, attr in list(node.attrs.raw.items()):

@@ -19,7 +19,7 @@ from graphxform.dialect.literals import parse_shape
 from graphxform.dialect.sources import PLACEHOLDERS, SOURCES
 from graphxform.dialect.types import Dim, show_shape
 from graphxform.ir.closure import closure
-from graphxform.ir.hints import forget_own_shapes, forget_shapes_after
+from graphxform.ir.hints import check_shapes_on_saving, forget_own_shapes, forget_shapes_after
 from graphxform.passes.shapes.infer_shapes import refine_types
 from graphxform.passes.shapes.served import following, set_apart
 from graphxform.passes.shapes.ties import QUERY, add_part, role_of
@@ -50,6 +50,9 @@ class SetInputShape(Pass):
     shape of a Reshape or the element shape of a tensor array, and any contradiction that results.
     `set-batch-size` rewrites those that hold the batch. A SavedModel's signatures, and the functions of its object
     graph that they call, get the new shapes.
+
+    A later step may resolve a contradiction, by reshaping another input or removing the node. If one remains, the
+    model is not written, and the error names the node.
     """
 
     name: str = option(help="The placeholder, or its key in the signatures.")
@@ -79,6 +82,7 @@ class SetInputShape(Pass):
         if reshaped:
             node.attrs["shape"] = new
             context.changed("inputs reshaped")
+            check_shapes_on_saving(module)
         forget_own_shapes(node)
         affected = forget_shapes_after(module, [node])
         if reshaped:
