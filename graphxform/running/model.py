@@ -10,6 +10,7 @@ from pathlib import Path
 from graphxform import api
 from graphxform.dialect.state import INITIALIZER
 from graphxform.formats import serving
+from graphxform.formats.objects import ObjectGraph
 from graphxform.formats.serving import Tensors
 from graphxform.formats.source import Source, source_of
 from graphxform.ir.graph import Graph
@@ -36,6 +37,7 @@ class Model:
     init_ops: Sequence[str]
     local_initializers: Mapping[str, str]
     assets: Mapping[str, str]
+    objects: ObjectGraph
     renamed: Mapping[str, str] = field(default_factory=dict)  # what passes have made of the names of nodes and inputs
     packed_files: Mapping[str, Path] = field(default_factory=dict)  # the assets of a model that has no folder yet
 
@@ -58,6 +60,7 @@ class Model:
             init_ops=serving.init_ops(module),
             local_initializers=serving.local_initializers(module),
             assets=serving.assets(module),
+            objects=ObjectGraph(module),
             packed_files=serving.asset_files(module) if source.made and not source.beside else {},
         )
 

@@ -115,7 +115,7 @@ class _Setup:
         model, graph, prefix = self._model, self._graph, checkpoint_prefix(self._model)
         variables = [node for node in graph if node.op in VARIABLES and state_of(node) in states]
         local = {graph.get(name): graph.get(step) for name, step in model.local_initializers.items()}
-        restoring = find_restoring(self._module, model.restore_op, model.chosen_restore_op)
+        restoring = find_restoring(self._module, model.restore_op, model.chosen_restore_op, model.objects)
         unsaved = () if model.restore_op else [v for v in variables if v in local or state_of(v) in initialized]
         saved = [v for v in variables if prefix and restoring.covers(v) and v not in unsaved]
         rest = [v for v in variables if v not in saved and state_of(v) not in initialized]
@@ -124,6 +124,8 @@ class _Setup:
         if prefix and is_whole and model.restore_op in graph and model.checkpoint_input in graph:
             self._program.files[cut_at(graph.value(model.checkpoint_input), _PATH).outputs[0].name] = prefix
             restores = [graph[model.restore_op]]
+            if skipped := [v for v in restoring.skipped if v in saved]:
+                restores += self._readers({v: restoring.of(v) for v in skipped}, prefix)
         else:
             restores = self._readers({v: restoring.of(v) for v in saved}, prefix) if prefix and saved else []
         return [restores, *([local.get(variable) or self._initializer(variable)] for variable in rest)]

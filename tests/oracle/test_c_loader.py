@@ -166,3 +166,11 @@ def test_keras_3_weights_are_listed_once_and_can_be_replaced(small, tmp_path):
     frozen = convert_and_move(small / "saved", tmp_path, f'replace-weights(file="{tmp_path}/new.npz")', freeze=True)
     [before] = in_python(small / "saved", KERAS_CALLS[:1])
     assert_serves(frozen, KERAS_CALLS[:1], [{key: 2 * value for key, value in before.items()}])
+
+
+def test_a_keras_3_original_is_run_with_its_weights(small, tmp_path):
+    [outcome] = gx.convert(small / "saved", tmp_path / "frozen", "deploy", freeze=True, verify=True)
+    assert outcome.error is None and outcome.comparison.same
+    module = gx.freeze(gx.load(small / "saved"), saved_model=True)
+    module.graph["net/dense/bias"].attrs["value"] = np.float32([5, 5])
+    assert not gx.compare(small / "saved", module).same
