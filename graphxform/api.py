@@ -12,6 +12,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from graphxform import gate
+from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import LoadError, SaveError, printable
 from graphxform.formats.detect import identify
 from graphxform.formats.files import Delivery
@@ -74,6 +75,8 @@ def transform(
     the module keeps the edits made up to then.
     """
     _check_module(module)
+    if INITIALIZER in module.graph:  # without which a frozen graph's variables would have no values
+        keep = [*as_list(keep), INITIALIZER]
     return run_pipeline(module, resolve_pipeline(pipeline), (inputs, outputs, keep), allow_invalid)
 
 

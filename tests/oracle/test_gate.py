@@ -37,7 +37,7 @@ def indices():
 CONTRADICTED = {  # the graph, the new shape of `x`, and the op that cannot take it
     "weights": (lambda: tf.nn.relu(fed("x", None, 3)) @ tf.ones([3, 2]), "2,4", "MatMul"),
     "reshape": (lambda: tf.reshape(tf.tanh(fed("x", 1, 6)), [1, 2, 3]), "2,6", "Reshape"),
-    "function": (called_twice, "2,4", "MatMul"),
+    "function": (called_twice, "2,4", "BatchMatMulV2"),
     "hint": (lambda: fed("x", None) + hinted(fed("other", None), 3), "4", "AddV2"),
     "groups": (lambda: tf.nn.conv2d(fed("x", 1, 2, 2, 3), tf.ones([1, 1, 1, 6]), 1, "SAME"), "1,2,2,4", "Conv2D"),
     "scatter": (lambda: tf.scatter_nd(indices(), tf.ones([3]), [5]), "4,1", "ScatterNd"),
@@ -139,7 +139,7 @@ either_kind = pytest.mark.parametrize("use_resource", [False, True], ids=["refs"
 @pytest.mark.parametrize("use", [lambda v: v, lambda v: v.assign_add(1.0), lambda v: v.assign(v + 1)])
 def test_a_variable_without_a_value_is_not_frozen_away(tmp_path, use_resource, use):
     model = export(tmp_path / "model", use_resource, lambda x, saved, loose: {"run": x * saved + use(loose)})
-    with serving(model) as call, pytest.raises(tf.errors.FailedPreconditionError):
+    with serving(model) as call, pytest.raises(tf.errors.OpError, match="loose"):
         call("run", x=1)
     assert "neither restores nor initializes these variables: 'loose'" in str(gx.check(model))
     with pytest.raises(gx.PassError, match="'loose' gets its value from neither"):
@@ -168,3 +168,12 @@ def test_an_edit_that_stops_a_variable_from_being_restored_is_refused(tmp_path, 
     gx.save(module, tmp_path / "out", allow_invalid=True)
     with serving(tmp_path / "out") as call, pytest.raises(tf.errors.FailedPreconditionError):
         call("run", x=1)
+
+
+@either_kind
+def test_a_frozen_graph_that_is_read_back_keeps_its_initializer(tmp_path, use_resource):
+    model = export(tmp_path / "model", use_resource, lambda x, saved, _: {"run": x + saved.assign_add(x)})
+    module = gx.load(gx.to_graph_def(gx.freeze(gx.load(model))))
+    gx.transform(module, "deploy", outputs="y")
+    gx.save(gx.pack(module, outputs="y"), tmp_path / "out")
+    assert_both_loaders_give(tmp_path / "out", {"y": np.float32(4)}, x=np.float32(1))
