@@ -24,7 +24,7 @@ def _scatter(op: Operation) -> RuleResult:
 
 def _scattered(target: Shape | None, indices: Shape | None, updates: Shape | None) -> Shape | None:
     """The shape of the target, if the updates hold a slice of it for each index."""
-    if indices is None or updates is None or len(indices) < 2 or 0 in (*indices, *updates):
+    if not indices or updates is None or 0 in (*indices, *updates):
         return target
     *places, depth = indices
     same(places, updates[: len(places)])
