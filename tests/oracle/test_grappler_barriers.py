@@ -117,12 +117,14 @@ def test_ordinary_arithmetic_gets_no_barrier():
 
 def test_a_fed_tensor_whose_reader_becomes_a_wait():
     with building(functional=True) as graph:
-        fed = tf.identity(tf.sin(placeholder("z", shape=[2])), "fed")
-        tf.add(tf.raw_ops.ZerosLike(x=hidden(fed)), hidden(placeholder("x", shape=[2])), "y")
-    after, steps = (
-        convert(graph, "remove-identities", inputs="fed", outputs="y"),
-        [("y:0", {"x:0": BIAS, "fed:0": BIAS})],
-    )
+        fed, x = tf.sin(placeholder("z", shape=[2]), "fed"), placeholder("x", shape=[2])
+        counted = tf.raw_ops.AssignVariableOp(resource=tf.raw_ops.VarHandleOp(dtype="float32", shape=[2]), value=x)
+        with tf.control_dependencies([counted]):
+            late = tf.identity(x)
+        first = tf.function(lambda a, b: tf.tanh(a) + b)(fed, late)
+        tf.identity(tf.function(lambda _, b: tf.tanh(b))(first, x), "y")
+    after = convert(graph, "inline-calls", inputs="fed", outputs="y")
+    steps = [("y:0", {"x:0": BIAS, "fed:0": BIAS})]
     assert_equal(run(after, steps, grappler=True), run(graph, steps))
     with pytest.raises(tf.errors.InvalidArgumentError, match="must feed"):
         run(without_barriers(after), steps, grappler=True)
