@@ -104,8 +104,8 @@ def _run_guarded(
     module: Module, passes: list[Pass], interface: Interface, allow_invalid: bool, watch: Watcher | None
 ) -> Report:
     """Run passes, and then put barriers where they have exposed a pattern that Grappler gets wrong."""
-    if not passes:
-        return Report()
+    if all(step.info.keeps_arithmetic for step in passes):
+        return run_passes(module, passes, interface, allow_invalid=allow_invalid, watch=watch)
     passes.append(GrapplerBarriers(Context(module, interface)))
     report = run_passes(module, passes, interface, allow_invalid=allow_invalid, watch=watch)
     if not report.passes[-1].changed:

@@ -29,6 +29,11 @@ class PassInfo:
     lossy: bool
     manual: str
     options: dict[str, Option]
+    only_loses_precision: bool = False
+    reshapes_inputs: bool = False
+    changes_batch_size: bool = False
+    edits_signatures: bool = False
+    keeps_arithmetic: bool = False
 
     @property
     def summary(self) -> str:
@@ -41,18 +46,26 @@ class Pass:
     """The base class of passes. Declare options as typed fields, and define `run`.
 
     A pass is named after its class, in lower case with hyphens. The class statement may give
-    another `name`, and says `lossy=True` if the pass can change results.
+    another `name`, and says `lossy=True` if the pass can change results. These further keywords tell
+    `--verify` what to expect:
+
+    - `only_loses_precision`: the pass is lossy, but its results should stay close to the original's.
+    - `reshapes_inputs`: it may give an input a shape that the original does not take.
+    - `changes_batch_size`: it makes the model give, for each example of a new batch, what the original gives.
+    - `edits_signatures`: it removes or renames signatures or their keys, and renames no tensor.
+
+    With `keeps_arithmetic`, a pass says that each float op still reads what it did, so it needs no Grappler barriers.
     """
 
     info: ClassVar[PassInfo]
 
-    def __init_subclass__(cls, *, name: str = "", lossy: bool = False) -> None:
+    def __init_subclass__(cls, *, name: str = "", lossy: bool = False, **traits: bool) -> None:
         manual = inspect.cleandoc(cls.__doc__ or "")
         fields = dataclasses.fields(cast(Any, dataclasses.dataclass(frozen=True, kw_only=True)(cls)))
         hints = get_type_hints(cls)
         options = {f.name: Option(f.name, hints[f.name], f.default, f.metadata.get("help", "")) for f in fields}
         words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "-", cls.__name__)
-        cls.info = PassInfo((name or words.lower()).replace("_", "-"), lossy, manual, options)
+        cls.info = PassInfo((name or words.lower()).replace("_", "-"), lossy, manual, options, **traits)
 
     def __post_init__(self) -> None:
         for declared in self.info.options.values():

@@ -7,7 +7,7 @@ from graphxform.rewriting.hints import absorb_hints
 
 
 @register_pass
-class ConsolidateAttrs(Pass):
+class ConsolidateAttrs(Pass, keeps_arithmetic=True):
     """Move shape hints into the edge types, and drop the attributes that types imply.
 
         before   y = Relu(x) {_output_shapes: [(?, 3)]}      y:0 is tensor<*xf32>

@@ -16,7 +16,7 @@ _WRITTEN = "attributes written from types"
 
 
 @register_pass
-class PrepareForExport(Pass):
+class PrepareForExport(Pass, keeps_arithmetic=True):
     """Write attributes from the edge types: the converse of `consolidate-attrs`.
 
         before   y = Relu(x)                                 y:0 is tensor<?x3xf32>

@@ -8,7 +8,7 @@ from graphxform.passes.islands.unwrapping import unwrap
 
 
 @register_pass
-class UnwrapIslands(Pass):
+class UnwrapIslands(Pass, keeps_arithmetic=True):
     """Move the nodes of each island back into the body that calls it: the inverse of `wrap-islands`.
 
         before   x = Placeholder()                                  after   x = Placeholder()

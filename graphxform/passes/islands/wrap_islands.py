@@ -14,7 +14,7 @@ from graphxform.passes.islands.wrapping import wrap
 
 
 @register_pass
-class WrapIslands(Pass):
+class WrapIslands(Pass, keeps_arithmetic=True):
     """Put the body of the main graph, and of each function, into an island.
 
         before   x = Placeholder()           after   x = Placeholder()

@@ -9,7 +9,7 @@ from graphxform.rewriting.guard import Guard
 
 
 @register_pass
-class LegalizeTypes(Pass):
+class LegalizeTypes(Pass, keeps_arithmetic=True):
     """Turn quantized types into the plain integers of the same width and sign, bit for bit.
 
         before   w = Const() {quint8}        after   w = Const() {uint8}
