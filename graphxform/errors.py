@@ -64,6 +64,10 @@ class RefusedError(RunError):
     """The runtime in the engine refused a model, or failed on some inputs."""
 
 
+class Declined(Exception):
+    """Ends a rewrite that does not apply. It is no error: its message, if any, is the reason for the report."""
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about a misspelt name: the nearest known one, or else those that contain it."""
     import difflib

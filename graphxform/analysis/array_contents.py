@@ -9,7 +9,8 @@ from functools import cache
 
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.reach import CallGraph
-from graphxform.analysis.tensor_arrays import ARRAY, READS, WRITES, Tracer, accesses_of
+from graphxform.analysis.tensor_arrays import Tracer, accesses_of
+from graphxform.dialect.containers import ARRAY, ARRAY_READS, ARRAY_WRITES
 from graphxform.dialect.dims import either
 from graphxform.dialect.operation import Fact
 from graphxform.dialect.types import Shape, TensorType, element_count, merge_shapes
@@ -47,10 +48,10 @@ class ArrayContents:
                 self._add(array, accesses)
 
     def _add(self, array: Node, accesses: list[Node]) -> None:
-        writes = [node for node in accesses if node.op in WRITES]
+        writes = [node for node in accesses if node.op in ARRAY_WRITES]
         if not writes or element_count(stated := _stated(array, "element_shape")) is not None:
             return
-        readers = [node for node in accesses if node.op in READS and node.op != "TensorArraySizeV3"]
+        readers = [node for node in accesses if node.op in ARRAY_READS and node.op != "TensorArraySizeV3"]
         # A gather adds its own element_shape to the array's. Once that is whole, unwritten elements read as zeros.
         for asked in (_stated(node, "element_shape") for node in readers if node.op == "TensorArrayGatherV3"):
             if asked is not None and (stated := asked if stated is None else merge_shapes(stated, asked)) is None:

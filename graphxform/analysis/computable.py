@@ -1,9 +1,9 @@
 """Which nodes are worth the cost of inference when folding."""
 
 from graphxform.dialect.control_flow import CALL_FORMS, MERGE
-from graphxform.dialect.evaluation import INDEX_DTYPES, SHAPE_QUERIES
-from graphxform.dialect.forwarding import FORWARDING
+from graphxform.dialect.evaluation import INDEX_DTYPES
 from graphxform.dialect.sources import SOURCES
+from graphxform.dialect.traits import FORWARDING, SHAPE_QUERIES
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 

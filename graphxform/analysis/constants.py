@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING
 
 from graphxform.analysis.reach import CallGraph
 from graphxform.dialect.state import IN_PLACE
-from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import element_count
-from graphxform.errors import TensorError
+from graphxform.dialect.traits import COPYING
 from graphxform.ir.boundary import Argument
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
@@ -17,13 +15,10 @@ from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
 if TYPE_CHECKING:
-    from graphxform.dialect.operation import Array
+    pass
 
 _MAX_IDENTITIES = 16  # which bounds the work for each reader of a shared constant
-_MAX_EXPANDED = 1 << 22  # elements that a few stored values may stand for
 
-# These fill a buffer of their own, or one that nothing else holds. Other ops may hand on their input's.
-_COPYING = frozenset("Add AddV2 Sub Mul RealDiv Neg MatMul Conv2D BiasAdd Relu Tanh Fill ZerosLike Snapshot".split())
 _NEVER_FOLDED = frozenset({"Empty", "DeepCopy"})
 
 
@@ -37,23 +32,13 @@ def constant_path(value: Value, is_opaque: Callable[[Node], bool]) -> list[Node]
     return []
 
 
-def elements_of(tensor: Tensor) -> Array | None:
-    """The elements, or None if they are opaque, malformed, or far more than the file holds."""
-    if tensor.dtype.is_handle or (element_count(tensor.shape) or 0) > max(_MAX_EXPANDED, tensor.stored_bytes):
-        return None
-    try:
-        return tensor.numpy()
-    except TensorError:
-        return None
-
-
 def variable_views(module: Module) -> set[Node]:
     """The vertices that may give the very buffer of a ref variable, so that a later update shows in their result."""
     functions = module.functions
 
     def readers(node: Node) -> Iterator[Node]:
         for user in dict.fromkeys(use.node for _, use in node.output_uses()):
-            yield from () if user.op in _COPYING else [user]
+            yield from () if user.op in COPYING else [user]
             yield from (arg for name in user.callees if name in functions for arg in functions[name].arguments)
 
     return closure((node for graph in module.graphs() for node in graph.producing(lambda d: d.is_ref)), readers)
@@ -73,7 +58,7 @@ def overwritten(module: Module, calls: CallGraph) -> set[Node]:
     foldable = {node for graph in module.graphs() for node in may_be_computed(graph)}
 
     def sources(node: Node) -> Iterator[Node]:
-        if node.op not in _NEVER_FOLDED and (node.op not in _COPYING or node in foldable):
+        if node.op not in _NEVER_FOLDED and (node.op not in COPYING or node in foldable):
             yield from (value.node for value in node.inputs)
         yield from (result for name in node.callees if name in functions for result in functions[name].results)
         if isinstance(node, Argument) and (function := node.graph.function):

@@ -1,15 +1,11 @@
-"""Where a convolution's channels are, and how it divides them."""
+"""How a convolution divides its channels into groups."""
 
 from collections.abc import Callable
 
+from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.dialect.types import Shape
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-
-
-def channel_axis(node: Node) -> int:
-    """Where the channels are in the images of an op that has a `data_format`."""
-    return 1 if node.attrs["data_format"].startswith("NC") else -1
 
 
 def group_count(conv: Node, shape_of: Callable[[Value], Shape | None]) -> int:
@@ -20,6 +16,6 @@ def group_count(conv: Node, shape_of: Callable[[Value], Shape | None]) -> int:
 def known_groups(conv: Node, shape_of: Callable[[Value], Shape | None]) -> int | None:
     """The number of a convolution's groups, if the shapes tell it."""
     image, weights = map(shape_of, conv.inputs[:2])
-    channels = image[channel_axis(conv)] if image and len(image) > 2 else None
+    channels = image[channel_axis(conv.attrs["data_format"])] if image and len(image) > 2 else None
     each = weights[-2] if weights and len(weights) > 2 else None
     return channels // each if isinstance(channels, int) and isinstance(each, int) and each else None

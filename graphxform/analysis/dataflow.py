@@ -10,7 +10,7 @@ from operator import and_, or_
 from typing import NamedTuple
 
 from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH
-from graphxform.dialect.forwarding import FORWARDING
+from graphxform.dialect.traits import FORWARDING
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 from graphxform.ir.order import is_back_edge

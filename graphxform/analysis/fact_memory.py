@@ -6,8 +6,9 @@ kept as one object here, so an op's result can be looked up by the identity of i
 
 from collections.abc import Hashable, Sequence
 
+from graphxform.analysis.operations import operation
 from graphxform.dialect.evaluation import evaluate
-from graphxform.dialect.operation import Fact, Operation
+from graphxform.dialect.operation import Fact
 from graphxform.dialect.signatures import Signature
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType
@@ -46,6 +47,5 @@ class FactMemory:
         """What is known of a node's outputs. Raises ShapeError if its inputs cannot go together."""
         key = signature, *node._attrs, *node._attrs.values(), *inputs
         if (found := self._results.get(key)) is None:
-            operation = Operation(signature, node._attrs, inputs, [value._type.dtype for value in node._outputs])
-            found = self._results[key] = [self.shared(fact) for fact in evaluate(operation)]
+            found = self._results[key] = [self.shared(fact) for fact in evaluate(operation(node, inputs))]
         return found

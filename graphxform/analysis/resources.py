@@ -4,16 +4,10 @@ from collections.abc import Collection, Hashable, Iterable
 
 from graphxform.analysis.reach import CallGraph, downstream, upstream, with_callees
 from graphxform.dialect.sources import REQUIRED_FEEDS
+from graphxform.dialect.state import RESTORES, STATIC_TABLES, TABLE_FILLERS
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-
-RESTORES = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
-STATIC_TABLES = frozenset({"HashTable", "HashTableV2"})
-_TABLE_FILLERS = frozenset(
-    """InitializeTable InitializeTableV2 InitializeTableFromTextFile InitializeTableFromTextFileV2
-    InitializeTableFromDataset LookupTableImport LookupTableImportV2""".split()
-)
 
 
 def state_of(node: Node) -> Hashable | None:
@@ -78,7 +72,7 @@ def table_initializers(module: Module) -> dict[Node, set[Hashable]]:
 
     A saver's restore is not one. Nor is a node that needs a feed or other state, unless a static table has no other.
     """
-    fillers = {step: upstream([step]) for step in nodes_running(module, _TABLE_FILLERS)}
+    fillers = {step: upstream([step]) for step in nodes_running(module, TABLE_FILLERS)}
     restores = nodes_running(module, RESTORES) if fillers else []
     held = {step: holders(module, nodes) for step, nodes in fillers.items() if nodes.isdisjoint(restores)}
     states = {step: set(found.values()) for step, found in held.items()}

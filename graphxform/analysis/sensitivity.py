@@ -5,11 +5,10 @@ The search goes upstream from such ops and ends at a layer, whose sums TensorFlo
 
 from collections.abc import Callable, Collection, Iterable
 
-from graphxform.analysis.constants import elements_of
 from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.dtypes import FLOATS, DType
-from graphxform.dialect.rounding import LAYERS, NEVER_NEGATIVE, SINGULAR, STEPWISE
-from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.tensors import Tensor, elements_of
+from graphxform.dialect.traits import LAYERS, NEVER_NEGATIVE, SINGULAR, STEPWISE
 from graphxform.ir.boundary import Result
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module

@@ -28,12 +28,11 @@ from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, WHILE
 from graphxform.dialect.dims import either
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.evaluation import SMALL, rounds_as_tensorflow
-from graphxform.dialect.forwarding import FORWARDING, IDENTITIES
 from graphxform.dialect.operation import Fact
-from graphxform.dialect.rounding import ACCUMULATING, APPROXIMATED
 from graphxform.dialect.signatures import Signature
 from graphxform.dialect.sources import REF_VARIABLES, SOURCES
 from graphxform.dialect.state import CHECKPOINT
+from graphxform.dialect.traits import ACCUMULATING, APPROXIMATED, FORWARDING, IDENTITIES
 from graphxform.dialect.types import Dim, Shape, TensorType, show_shape
 from graphxform.errors import ShapeError, TensorError
 from graphxform.ir.boundary import Argument, Result

@@ -4,19 +4,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from graphxform.analysis.reach import bodies_of, passed_as
+from graphxform.dialect.containers import ARRAY_ACCESSES, ARRAY_WRITES
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, WHILES
-from graphxform.dialect.forwarding import FORWARDING
+from graphxform.dialect.traits import FORWARDING
 from graphxform.ir.boundary import Argument, Result
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 from graphxform.ir.value import Use, Value
-
-ARRAY = "TensorArrayV3"
-CLOSE = "TensorArrayCloseV3"
-# Each of these takes the handle first and the flow last. A write gives the next flow.
-WRITES = frozenset({"TensorArrayWriteV3", "TensorArrayScatterV3", "TensorArraySplitV3"})
-READS = frozenset({"TensorArrayReadV3", "TensorArrayGatherV3", "TensorArrayConcatV3", "TensorArraySizeV3"})
-ACCESSES = WRITES | READS | {CLOSE}
 
 
 @dataclass
@@ -78,7 +72,7 @@ class Tracer:
             return [site.outputs[index], *(passed_as(site, index) if site.op in WHILES else ())]
         if node.op == "IdentityN":
             return [node.outputs[slot]]
-        if node.op in MERGE or (node.op in WRITES and slot == len(node.inputs) - 1):
+        if node.op in MERGE or (node.op in ARRAY_WRITES and slot == len(node.inputs) - 1):
             return [node.outputs[0]]
         if node.op in FORWARDING:
             return [] if slot else list(node.outputs)
@@ -99,8 +93,8 @@ class Tracer:
                 return [node.inputs[port + own_inputs(node)]]
         if node.op in MERGE:
             return list(node.inputs)
-        if node.op in FORWARDING or node.op in WRITES:
-            return [node.inputs[port if node.op == "IdentityN" else -1 if node.op in WRITES else 0]]
+        if node.op in FORWARDING or node.op in ARRAY_WRITES:
+            return [node.inputs[port if node.op == "IdentityN" else -1 if node.op in ARRAY_WRITES else 0]]
         returned = [body.results[port].inputs[0] for body in bodies_of(node)]
         return [node.inputs[port], *returned] if node.op in WHILES else returned
 
@@ -112,5 +106,5 @@ def own_inputs(call: Node) -> int:
 
 def accesses_of(handles: Web) -> list[Node] | None:
     """The nodes that work on an array, or None if its handle also goes elsewhere or is mixed with another."""
-    is_known = handles.is_pure and all(use.node.op in ACCESSES and not use.slot for _, use in handles.ends)
+    is_known = handles.is_pure and all(use.node.op in ARRAY_ACCESSES and not use.slot for _, use in handles.ends)
     return [use.node for _, use in handles.ends] if is_known else None

@@ -2,7 +2,7 @@
 
 from graphxform.analysis.reach import CallGraph, bodies_of
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, WHILE
-from graphxform.dialect.forwarding import FORWARDING
+from graphxform.dialect.traits import FORWARDING
 from graphxform.ir.boundary import Argument
 from graphxform.ir.function import Function
 from graphxform.ir.node import Node

@@ -6,15 +6,15 @@ from graphxform.analysis.reach import bodies_of, passed_as, upstream, upstream_t
 from graphxform.analysis.resources import state_of
 from graphxform.dialect.control_flow import CALL_FORMS, MERGE
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.forwarding import FORWARDING
 from graphxform.dialect.sources import VARIABLES
-from graphxform.dialect.state import ASSIGNMENTS
+from graphxform.dialect.state import ASSIGNMENTS, VARIABLE_QUERIES
+from graphxform.dialect.traits import FORWARDING
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
-_NEED_NO_VALUE = frozenset({"VarIsInitializedOp", "IsVariableInitialized", "DestroyResourceOp"})
+_NEED_NO_VALUE = VARIABLE_QUERIES | {"DestroyResourceOp"}
 
 
 def unset_variables(module: Module, fetched: Sequence[str], fed: Iterable[str], setup: Iterable[str]) -> list[Node]:

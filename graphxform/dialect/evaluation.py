@@ -8,8 +8,8 @@ from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dims import product
 from graphxform.dialect.dtypes import FLOATS, FRACTION_BITS, DType
 from graphxform.dialect.operation import MAX_ELEMENTS, MAX_RANK, Array, Fact, Inferred, Operation
-from graphxform.dialect.rounding import ACCUMULATING, APPROXIMATED
 from graphxform.dialect.semantics import Kernel, find_kernel, find_shape_rule
+from graphxform.dialect.traits import ACCUMULATING, APPROXIMATED
 from graphxform.dialect.types import Shape, TensorType
 from graphxform.errors import ShapeError, TensorError
 
@@ -28,7 +28,7 @@ def evaluate(op: Operation) -> list[Fact]:
         arrays = fold(op, partly=True, limit=SMALL)
         if arrays is not None:
             return [_fact(type, array) for type, array in zip(types, arrays, strict=True)]
-    if (query := SHAPE_QUERIES.get(op.name)) and all(type.dtype != DType.resource for type in op.inputs):
+    if (query := _FROM_SHAPE.get(op.name)) and all(type.dtype != DType.resource for type in op.inputs):
         return [_fact(type, query(fact.type.shape)) for type, fact in zip(types, op.facts, strict=True)]
     return [Fact(type) for type in types]
 
@@ -145,4 +145,4 @@ def _size(shape: Shape | None) -> Array | None:
 
 
 # Ops whose values depend only on the shapes of their inputs, one input for each output.
-SHAPE_QUERIES = {"Shape": _dims, "ShapeN": _dims, "Rank": _rank, "Size": _size}
+_FROM_SHAPE = {"Shape": _dims, "ShapeN": _dims, "Rank": _rank, "Size": _size}

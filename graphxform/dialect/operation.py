@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from graphxform.dialect.attributes import Attr
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.signatures import Signature
-from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.tensors import Tensor, elements_of
 from graphxform.dialect.types import Dim, Shape, TensorType, element_count, show_shape
 from graphxform.errors import ShapeError
 
@@ -49,6 +49,17 @@ class Fact:
     def array(self) -> Array | None:
         """The elements, decoded."""
         return self.elements.numpy() if isinstance(self.elements, Tensor) else self.elements
+
+    def constant(self) -> Array | None:
+        """The elements if all are known. None also for a tensor that is malformed, or too large to expand."""
+        if not self.is_constant:
+            return None
+        return elements_of(self.elements) if isinstance(self.elements, Tensor) else self.elements
+
+    def scalar(self) -> Any:
+        """The value of a constant of rank 0 as a Python object, or None for anything else."""
+        elements = self.constant() if self.type.rank == 0 else None
+        return None if elements is None else elements.item()
 
 
 class Operation:

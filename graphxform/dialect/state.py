@@ -10,13 +10,30 @@ RANDOM = frozenset(
     SampleDistortedBoundingBoxV2 AllCandidateSampler FixedUnigramCandidateSampler LogUniformCandidateSampler
     UniformCandidateSampler""".split()
 )
-CHECKPOINT = frozenset("""Save SaveSlices SaveV2 MergeV2Checkpoints Restore RestoreSlice RestoreV2""".split())
+RESTORES = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
+CHECKPOINT = RESTORES | {"Save", "SaveSlices", "SaveV2", "MergeV2Checkpoints"}
 OPTIMIZER = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
 INPUT_PIPELINE = re.compile(r"IteratorGetNext|MultiDeviceIteratorGetNext|QueueDequeue|ReaderRead|Unstage")
 ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 
+# These ask only whether a variable has a value.
+VARIABLE_QUERIES = frozenset({"VarIsInitializedOp", "IsVariableInitialized"})
+# This tells the runtime how to hold a variable, and neither reads nor changes its value.
+VARIABLE_HINTS = frozenset({"DisableCopyOnRead"})
+
+STATIC_TABLES = frozenset({"HashTable", "HashTableV2"})
+FILE_TABLE_FILLERS = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
+TABLE_FILLERS = FILE_TABLE_FILLERS | frozenset(
+    "InitializeTable InitializeTableV2 InitializeTableFromDataset LookupTableImport LookupTableImportV2".split()
+)
+# For each op that restores a table, the one that saves it.
+TABLE_EXPORTS = {"LookupTableImport": "LookupTableExport", "LookupTableImportV2": "LookupTableExportV2"}
+
 # These overwrite their first input, although their signatures show nothing of it.
 IN_PLACE = frozenset({"InplaceUpdate", "InplaceAdd", "InplaceSub", "_ParallelConcatUpdate"})
+
+# These have no kernel: TensorFlow expands them, with a temporary variable, before it inlines or lowers anything.
+EXPANDED_EARLY = frozenset({"AccumulateNV2", "ParallelConcat"})
 
 # These only name a resource, so it makes no difference when they run.
 HANDLES = frozenset({"VarHandleOp", "HashTableV2"})

@@ -12,6 +12,7 @@ from graphxform import wire
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.plugins import load_plugins
 from graphxform.dialect.types import Shape, TensorType, element_count, shape_from_proto
+from graphxform.errors import TensorError
 from graphxform.mapping import mapping_of
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ _DTYPE_TAG = 1 << 3
 _SHAPE_TAG = wire.tag(2)
 _LISTED = frozenset(DType)
 _SHARED_BYTES = 128  # tensors up to this size are axes and sizes, which recur
+_MAX_EXPANDED = 1 << 22  # elements that a few stored values may stand for
 _CHECKED_BYTES = 4096  # protobuf reads a tensor up to this size whole, and so finds any damage at once
 
 
@@ -117,3 +119,13 @@ def register_decoder(decoder: Decoder) -> Decoder:
     """Decorate a function that decodes opaque tensors, such as variants, or returns None for those it does not know."""
     _decoders.append(decoder)
     return decoder
+
+
+def elements_of(tensor: Tensor) -> NDArray[Any] | None:
+    """The elements, or None if they are opaque, malformed, or far more than the file holds."""
+    if tensor.dtype.is_handle or (element_count(tensor.shape) or 0) > max(_MAX_EXPANDED, tensor.stored_bytes):
+        return None
+    try:
+        return tensor.numpy()
+    except TensorError:
+        return None

@@ -5,14 +5,13 @@ from os.path import isfile, realpath
 from pathlib import Path
 
 from graphxform import DType, Module, Node
+from graphxform.dialect.state import FILE_TABLE_FILLERS
 from graphxform.freezing.restoring import origin
-
-_FILE_FILLERS = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
 
 
 def constant_paths(module: Module) -> dict[Node, str]:
     """The constants of the main graph that name the file of a table, also of one that a function fills."""
-    paths = [node.inputs[1] for node in module.nodes() if node.op in _FILE_FILLERS and len(node.inputs) == 2]
+    paths = [node.inputs[1] for node in module.nodes() if node.op in FILE_TABLE_FILLERS and len(node.inputs) == 2]
     callers, seen = module.callers() if paths else {}, set(paths)
     found: dict[Node, str] = {}
     for value in paths:  # which grows

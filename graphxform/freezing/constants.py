@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from graphxform import Argument, Context, ControlResult, Function, Node, Result, Rewriter, Tensor, TensorType, Value
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, WHILE
-from graphxform.dialect.forwarding import WITHOUT_REF
+from graphxform.dialect.traits import WITHOUT_REF
 from graphxform.freezing.handles import HINTS, READS, Group
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES
 from graphxform.rewriting import formulas

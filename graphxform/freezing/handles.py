@@ -7,7 +7,7 @@ from itertools import pairwise
 from graphxform import Argument, DType, Module, Node, Result, Value
 from graphxform.analysis.effects import is_call
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, PARTITIONED_CALL, WHILE
-from graphxform.dialect.forwarding import WITHOUT_REF
+from graphxform.dialect.traits import WITHOUT_REF
 from graphxform.ir.closure import closure
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.rewriting import formulas

@@ -12,14 +12,12 @@ from typing import Protocol
 
 from graphxform import DType, Function, Module, Node, PassError, Tensor, Value
 from graphxform.analysis.reach import direct_callee, upstream
-from graphxform.analysis.resources import RESTORES, nodes_running, outermost, state_of
-from graphxform.dialect.forwarding import IDENTITIES
+from graphxform.analysis.resources import nodes_running, outermost, state_of
 from graphxform.dialect.sources import VARIABLES
-from graphxform.dialect.state import ASSIGNMENTS, READ_ONLY
+from graphxform.dialect.state import ASSIGNMENTS, READ_ONLY, RESTORES, TABLE_EXPORTS
+from graphxform.dialect.traits import IDENTITIES
 from graphxform.errors import listing
 from graphxform.ir.closure import closure
-
-TABLE_EXPORTS = {"LookupTableImport": "LookupTableExport", "LookupTableImportV2": "LookupTableExportV2"}
 
 
 class Objects(Protocol):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from graphxform import DType, Graph, Module, Node, PassError, Value
 from graphxform.analysis.resources import holders, state_of
-from graphxform.freezing.restoring import TABLE_EXPORTS, Import, Restoring, Saved, origin
+from graphxform.dialect.state import TABLE_EXPORTS
+from graphxform.freezing.restoring import Import, Restoring, Saved, origin
 from graphxform.freezing.variables import declared_type
 from graphxform.pipeline.context import label
 

@@ -7,6 +7,7 @@ from itertools import count
 _PART = r"[A-Za-z0-9.][A-Za-z0-9_./-]*+"
 _LEGAL = re.compile(rf"{_PART}(?:>{_PART})*+")
 _DEVICE = re.compile(r"/?((\w+:[\w*]+(:(\d+|\*))?)(/|$))*")
+_LOCAL_CPU = re.compile(r"(/job:localhost)?(/replica:0)?(/task:0)?(/(device:)?cpu(:0|:\*)?)?", re.IGNORECASE)
 
 
 def is_legal_name(name: str) -> bool:
@@ -57,3 +58,8 @@ class NameMaker:
         while any(name in names for names in taken):
             name = f"{stem}_{next(self._suffixes.setdefault(stem, count(1)))}"
         return name
+
+
+def is_local_cpu(device: str) -> bool:
+    """Whether a device is empty or the first local CPU, which every process has."""
+    return bool(_LOCAL_CPU.fullmatch(device))

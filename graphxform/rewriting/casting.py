@@ -9,9 +9,6 @@ from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.rewriting.rewriter import Rewriter
 
-# The results of these depend on how a dtype is encoded, so that not even a wider one can stand in for it.
-BY_THE_BIT = frozenset("Bitcast DecodeRaw DecodePaddedRaw NextAfter ParseTensor SerializeTensor Fingerprint".split())
-
 
 def cast_to(value: Value, dtype: DType, rw: Rewriter) -> Value:
     """A value in some dtype, through a Cast if it has another."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
+from graphxform.dialect.axis_attrs import SLICE_MASKS
 from graphxform.dialect.dtypes import HALVES, DType
+from graphxform.dialect.state import VARIABLE_QUERIES
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.rewriting.rewriter import Rewriter
@@ -59,7 +61,6 @@ def _same_inputs(op: str, *attrs: str) -> Formula:
     return lambda node, rw: rw.op(op, *node.inputs, **{key: node.attrs[key] for key in attrs if key in node.attrs})
 
 
-_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 _COMBINERS = ("Update", "Add", "Sub", "Min", "Max")
 
 # These give the variable's new value.
@@ -68,7 +69,7 @@ WRITES: dict[str, Formula] = {
     "AssignAdd": _add,
     "AssignSub": _same_inputs("Sub"),
     "ApplyGradientDescent": lambda node, rw: rw.op("Sub", node.inputs[0], rw.op("Mul", *node.inputs[1:])),
-    "StridedSliceAssign": _same_inputs("TensorStridedSliceUpdate", *_MASKS),
+    "StridedSliceAssign": _same_inputs("TensorStridedSliceUpdate", *SLICE_MASKS),
     "ScatterMul": _scale("Mul"),
     "ScatterDiv": _scale("Div"),
     **{f"Scatter{how}": _scatter(f"TensorScatter{how}") for how in _COMBINERS},
@@ -76,10 +77,9 @@ WRITES: dict[str, Formula] = {
 }
 # Their twins for resource variables take the same inputs, and have no output.
 WRITES |= {f"{op}VariableOp" if op.startswith("Assign") else f"Resource{op}": formula for op, formula in WRITES.items()}
-OVERWRITES = frozenset({"Assign", "AssignVariableOp"})
 READS: dict[str, Formula] = {
     **dict.fromkeys(["ReadVariableOp", "DestroyTemporaryVariable"], _same_inputs("Identity")),
-    **dict.fromkeys(["IsVariableInitialized", "VarIsInitializedOp"], lambda _, rw: rw.op("Const", value=True)),
+    **dict.fromkeys(VARIABLE_QUERIES, lambda _, rw: rw.op("Const", value=True)),
     "VariableShape": _same_inputs("Shape", "out_type"),
     "ResourceGatherNd": _same_inputs("GatherNd"),
     "ResourceGather": _gather,

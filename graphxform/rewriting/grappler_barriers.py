@@ -14,13 +14,13 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from graphxform.analysis.analyses import Analyses
-from graphxform.analysis.constants import elements_of
 from graphxform.analysis.convolutions import known_groups
 from graphxform.analysis.reach import downstream
 from graphxform.dialect.control_flow import CALL_FORMS, DATAFLOW
 from graphxform.dialect.dtypes import FRACTION_BITS, DType
-from graphxform.dialect.forwarding import IDENTITIES
 from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.tensors import elements_of
+from graphxform.dialect.traits import BATCH_NORMS, BIASES, GRADIENT_STOPS, IDENTITIES, PRODUCTS, SUMS
 from graphxform.dialect.types import Shape
 from graphxform.ir.boundary import Argument
 from graphxform.ir.graph import Graph
@@ -33,11 +33,7 @@ from graphxform.pipeline.context import Context
 from graphxform.rewriting.editor import add_beside
 from graphxform.rewriting.guard import KEPT_BY_GRAPPLER
 
-_BIASES = frozenset({"BiasAdd", "BiasAddV1"})
-_NORMS = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
-_SUMS = frozenset({"Add", "AddV2", "Sub"})
-_PRODUCTS = frozenset({"Mul", "Div", "RealDiv"})
-_SEEN_THROUGH = frozenset({"StopGradient", "PreventGradient", "Snapshot", "Squeeze"})  # beside identities and calls
+_SEEN_THROUGH = GRADIENT_STOPS | {"Snapshot", "Squeeze"}  # beside identities and calls
 _REGROUPED = frozenset({DType.float32, DType.float64})
 _MAX_STEPS = 64  # from a reader back to its producers, which bounds the work on a long chain of calls
 
@@ -71,7 +67,7 @@ def _regrouping_shows(producer: Node, reader: Node, analyses: Analyses) -> bool:
     if result.dtype not in _REGROUPED:
         return False
     limit = 2 ** (FRACTION_BITS[result.dtype] / 2)
-    operands = [*reader.inputs, *producer.inputs] if producer.op in _SUMS | _PRODUCTS else reader.inputs
+    operands = [*reader.inputs, *producer.inputs] if producer.op in SUMS | PRODUCTS else reader.inputs
     for tensor in filter(None, map(analyses.constant, operands)):
         elements = elements_of(tensor)
         if elements is not None and elements.size and elements.any() and not 1 / limit < abs(elements).max() < limit:
@@ -80,10 +76,12 @@ def _regrouping_shows(producer: Node, reader: Node, analyses: Analyses) -> bool:
 
 
 HAZARDS = (
-    Hazard("fuse a convolution that may have groups", frozenset({"Conv2D"}), _BIASES | _NORMS, False, _may_have_groups),
-    Hazard("drop the bias of a MatMul that may be empty", frozenset({"MatMul"}), _BIASES, False, _may_sum_nothing),
-    Hazard("regroup a sum", _SUMS, _SUMS, True, _regrouping_shows),
-    Hazard("regroup a product", _PRODUCTS | {"Conv2D", "Conv3D"}, _PRODUCTS, True, _regrouping_shows),
+    Hazard(
+        "fuse a convolution that may have groups", frozenset({"Conv2D"}), BIASES | BATCH_NORMS, False, _may_have_groups
+    ),
+    Hazard("drop the bias of a MatMul that may be empty", frozenset({"MatMul"}), BIASES, False, _may_sum_nothing),
+    Hazard("regroup a sum", SUMS, SUMS, True, _regrouping_shows),
+    Hazard("regroup a product", PRODUCTS | {"Conv2D", "Conv3D"}, PRODUCTS, True, _regrouping_shows),
 )
 _BY_READER = {op: [hazard for hazard in HAZARDS if op in hazard.readers] for each in HAZARDS for op in each.readers}
 

@@ -6,15 +6,14 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from graphxform.analysis.constants import elements_of
 from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.forwarding import PASS_THROUGH, RESHAPING
 from graphxform.dialect.state import RANDOM
-from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.tensors import Tensor, elements_of
+from graphxform.dialect.traits import VIEWS
 from graphxform.dialect.types import Shape
-from graphxform.errors import EditError, suggestion
+from graphxform.errors import Declined, EditError, suggestion
 from graphxform.ir.closure import closure
 from graphxform.ir.colocation import CLASS
 from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
@@ -31,11 +30,6 @@ Replacement = Value | Node | Sequence[Value | None]
 
 _UNKNOWN = "it reads an op that is not registered, and so may have effects"
 _COPY = "it may copy a ref variable ahead of an update"
-_NO_COPY = PASS_THROUGH - {"Snapshot"} | RESHAPING | {"Bitcast"}
-
-
-class DeclinedError(Exception):
-    """Ends a rule that does not apply. Its message, if any, is for the report."""
 
 
 class Rewriter:
@@ -52,7 +46,7 @@ class Rewriter:
 
     def decline(self, reason: str = "") -> NoReturn:
         """Leave the node as it is. The report gives the reason, if there is one."""
-        raise DeclinedError(reason)
+        raise Declined(reason)
 
     def producer(self, value: Value, *ops: str, shared: bool = False) -> Node:
         """The node that gives a value, whose inputs the result may then read.
@@ -208,7 +202,7 @@ class Rewriter:
     def _keep_copies(self, values: Sequence[Value], instead_of: Iterable[Node]) -> None:
         """Decline to read a ref variable's buffer in place of a copy of it, such as `v + 0`."""
         analyses = self.editor.analyses
-        copies = (n for n in instead_of if n.op not in _NO_COPY and not analyses.effects.touches_state(n))
+        copies = (n for n in instead_of if n.op not in VIEWS and not analyses.effects.touches_state(n))
         if values and any(copies) and any(value.node in analyses.variable_views for value in values):
             self.decline(_COPY)
 

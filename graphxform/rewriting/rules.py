@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, ClassVar
 
 from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.errors import Error, PassError
+from graphxform.errors import Declined, Error, PassError
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context, label
 from graphxform.rewriting.driver import run_worklist
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.rewriter import DeclinedError, Replacement, Rewriter
+from graphxform.rewriting.rewriter import Replacement, Rewriter
 
 IRREPLACEABLE = DATAFLOW | PLACEHOLDERS
 _Function = Callable[..., Replacement | None]
@@ -93,8 +93,8 @@ def apply_rules(context: Context, rules: Iterable[Rule]) -> None:
                     changed = rw.commit(result)
                     context.changed(item.counts)
                     return item.info.name, changed
-            except DeclinedError as declined:
-                if declined.args[0]:
+            except Declined as declined:
+                if str(declined):
                     reasons[node] = str(declined)
             except Exception as error:
                 rw.undo()

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphxform.dialect.dtypes import DType
+from graphxform.dialect.traits import EQUALITIES, ORDERINGS
 from graphxform.ir.value import Value
 from graphxform.rewriting.rewriter import Rewriter
 
@@ -33,7 +34,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "LogicalAnd": np.logical_and,
     "SelectV2": np.where,
 }
-_PREDICATES = frozenset({"Greater", "Less", "Equal", "LogicalAnd"})
+_PREDICATES = ORDERINGS | EQUALITIES | {"LogicalAnd"}
 
 
 @dataclass(eq=False)

@@ -11,9 +11,8 @@ from graphxform.analysis.reach import CallGraph, bodies_of, passed_as
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.control_flow import MERGE, WHILES
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.evaluation import SHAPE_QUERIES
-from graphxform.dialect.forwarding import FORWARDING, PASS_THROUGH
 from graphxform.dialect.state import ASSIGNMENTS, RANDOM
+from graphxform.dialect.traits import FORWARDING, PASS_THROUGH, SHAPE_QUERIES
 from graphxform.ir.boundary import Result
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module

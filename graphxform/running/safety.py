@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from graphxform.analysis.reach import CallGraph, passed_as
-from graphxform.analysis.resources import RESTORES, state_of
+from graphxform.analysis.resources import state_of
 from graphxform.dialect.control_flow import MERGE, WHILES
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.forwarding import FORWARDING, IDENTITIES
 from graphxform.dialect.registry import op_names
-from graphxform.dialect.state import IN_PLACE
+from graphxform.dialect.state import IN_PLACE, RESTORES
+from graphxform.dialect.traits import FORWARDING, IDENTITIES
 from graphxform.errors import RunError
 from graphxform.ir.boundary import Argument
 from graphxform.ir.closure import closure

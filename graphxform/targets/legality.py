@@ -9,6 +9,7 @@ from graphxform.analysis.reach import direct_callee, with_callees
 from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
+from graphxform.dialect.traits import SHAPE_QUERIES
 from graphxform.dialect.types import Shape, element_count
 from graphxform.errors import listing
 from graphxform.ir.boundary import Argument, Boundary
@@ -21,7 +22,6 @@ from graphxform.targets.target import EVERY_OP, Condition, Objection, Target
 
 FAULTY = Objection("TensorFlow itself refuses it", "`graphxform check` says why")
 _NO_STATE = "freeze it with its checkpoint, or if it changes, add -p 'expose-state deploy'"
-_SHAPE_QUERIES = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 
 
 class Legality:
@@ -133,7 +133,7 @@ class Legality:
             return ()
         if node.op == "Rank" and self.shape(node.inputs[0]) is not None:
             return ()
-        is_query = node.op in _SHAPE_QUERIES
+        is_query = node.op in SHAPE_QUERIES
         return [value for value in node.inputs if not (is_query and element_count(self.shape(value)) is not None)]
 
 

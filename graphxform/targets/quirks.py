@@ -1,13 +1,13 @@
 """Conditions that stem from how one converter works."""
 
 import math
-import re
 
-from graphxform.analysis.convolutions import channel_axis
 from graphxform.analysis.reach import direct_callee, downstream
+from graphxform.dialect.axis_attrs import channel_axis, parse_einsum
 from graphxform.dialect.control_flow import MUST_COMPILE
 from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.ir.closure import closure
+from graphxform.ir.names import is_local_cpu
 from graphxform.ir.node import Node
 from graphxform.ir.order import in_order
 from graphxform.ir.value import Value
@@ -16,12 +16,11 @@ from graphxform.targets.target import Objection
 
 # For each op, how many of its first inputs must not be negative for the result not to be.
 _KEEP_SIGN = {"Add": 2, "AddV2": 2, "Mul": 2, "FloorDiv": 2, "Cast": 1, "Identity": 1, "Prod": 1, "StridedSlice": 1}
-_FIRST_CPU = re.compile(r"(/job:localhost)?(/replica:0)?(/task:0)?(/(device:)?cpu(:0|:\*)?)?", re.IGNORECASE)
 
 
 def is_placed_elsewhere(node: Node, _: Legality) -> bool:
     """Whether a node asks for a device that a plain process may not have."""
-    return not _FIRST_CPU.fullmatch(node.device)
+    return not is_local_cpu(node.device)
 
 
 def stays_a_call(call: Node, _: Legality) -> bool:
@@ -87,12 +86,12 @@ def has_open_length(node: Node, legality: Legality) -> bool:
 
 def pools_channels(pool: Node, _: Legality) -> bool:
     """The converters would pool the wrong axes, or refuse."""
-    return bool(pool.attrs["ksize"][channel_axis(pool)] != 1)
+    return bool(pool.attrs["ksize"][channel_axis(pool.attrs["data_format"])] != 1)
 
 
 def is_irregular_einsum(node: Node, _: Legality) -> bool:
     """TFLite only takes a product of two operands, in which each label is in two or three of the terms, once."""
-    terms = node.attrs["equation"].replace("...", "").replace("->", ",").replace(" ", "").split(",")
+    terms = [term.labels for term in parse_einsum(node.attrs["equation"])]
     is_repeated = any(len(set(term)) < len(term) for term in terms)
     return len(terms) != 3 or is_repeated or any("".join(terms).count(label) < 2 for label in "".join(terms))
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphxform as gx
-from graphxform.passes.layout.formats import ROLES
+from graphxform.dialect.axes import FORMATTED
 from tests.oracle.support import assert_equal, building, convert, placeholder, run, v1, with_and_without_grappler
 from tests.support import op_counts
 
@@ -137,14 +137,14 @@ def test_ops_with_a_data_format_give_what_they_do_when_built_in_the_other_layout
     assert op_counts(result)["Transpose"] == 0
     assert_same(last, result, steps)
     there = converted(last, "NCHW")
-    formats = [{n.name: n.attr["data_format"].s for n in g.node if n.op in ROLES} for g in (there, first)]
+    formats = [{n.name: n.attr["data_format"].s for n in g.node if n.op in FORMATTED} for g in (there, first)]
     assert formats[0] == formats[1]
     assert_same(last, converted(there), steps)
 
 
 def test_every_op_with_a_data_format_is_tried():
     tried = {node.op for build, shape in NETWORKS for node in built(build, shape, first=True)[0].node}
-    assert set(ROLES) - tried == {"Conv2DBackpropInputV2", "Conv2DBackpropFilterV2"}  # which only XLA runs
+    assert set(FORMATTED) - tried == {"Conv2DBackpropInputV2", "Conv2DBackpropFilterV2"}  # which only XLA runs
 
 
 def bias(x, name=None):
@@ -164,7 +164,7 @@ def loop(x):
     return tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, tf.tanh(bias(y)) * x), (0, x))[1]
 
 
-FOLLOWERS = {
+PRECISION_NEUTRAL = {
     "unary": lambda x: tf.cast(tf.cast(tf.nn.relu6(x), tf.float64), tf.float32),
     "constants": lambda x: (x * numbers(4, 1, 1) + numbers(8)) * numbers(1, 4, 6, 1) - 2,
     "fed operands": lambda x: x * fed(numbers(4, 1, 1)) + fed(numbers(1, 4, 1, 1)) - fed(numbers(6, 8)),
@@ -201,10 +201,10 @@ OBSTACLES = {
 STEP = ("y:0", {"x:0": numbers(*SHAPE)})
 
 
-@pytest.mark.parametrize("name", FOLLOWERS)
+@pytest.mark.parametrize("name", PRECISION_NEUTRAL)
 def test_an_op_follows_the_layout(name):
     with building() as graph:
-        bias(FOLLOWERS[name](bias(placeholder("x", shape=[None, *SHAPE[1:]]))), "y")
+        bias(PRECISION_NEUTRAL[name](bias(placeholder("x", shape=[None, *SHAPE[1:]]))), "y")
     result = converted(graph.as_graph_def(add_shapes=True), outputs="y")
     assert op_counts(result)["Transpose"] == 2
     for grappler in (False, True):
@@ -214,7 +214,7 @@ def test_an_op_follows_the_layout(name):
 @pytest.mark.parametrize("name", ["loop", "conditional"])
 def test_the_bodies_of_functional_control_flow_are_converted(name):
     with building(functional=True) as graph:
-        bias(FOLLOWERS[name](bias(placeholder("x", shape=SHAPE))), "y")
+        bias(PRECISION_NEUTRAL[name](bias(placeholder("x", shape=SHAPE))), "y")
     result = converted(graph, outputs="y")
     assert b"NCHW" not in result.SerializeToString()
     assert_same(graph, result, [STEP], grappler=True)
@@ -263,14 +263,16 @@ def test_named_ends_are_fed_and_fetched_in_the_new_layout():
 @settings(max_examples=20)
 @given(
     st.lists(
-        st.tuples(st.sampled_from([*FOLLOWERS, *OBSTACLES]), st.integers(0, 9), st.booleans()), min_size=3, max_size=8
+        st.tuples(st.sampled_from([*PRECISION_NEUTRAL, *OBSTACLES]), st.integers(0, 9), st.booleans()),
+        min_size=3,
+        max_size=8,
     )
 )
 def test_random_networks_give_the_same_there_and_back(layers):
     with building() as graph:
         values, names = [bias(placeholder("x", shape=SHAPE))], ["y:0"]
         for name, skip, is_fetched in layers:
-            new = tf.tanh((FOLLOWERS | OBSTACLES)[name](values[-1]) + values[skip % len(values)])
+            new = tf.tanh((PRECISION_NEUTRAL | OBSTACLES)[name](values[-1]) + values[skip % len(values)])
             values.append(new)
             names += [new.name] * is_fetched
         bias(values[-1], "y")

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from graphxform.passes.quantized.halving import FOLLOWERS, LAYERS
+from graphxform.passes.quantized.halving import LAYERS, PRECISION_NEUTRAL
 from tests.oracle.support import building, convert, placeholder, run, v1, with_and_without_grappler
 
 
@@ -63,4 +63,4 @@ def test_a_model_that_was_built_in_half_precision(dtype, functional, grappler):
 
 
 def test_the_listed_ops_exist():
-    assert all(gx.Module().find_signature(op) for op in LAYERS | FOLLOWERS)
+    assert all(gx.Module().find_signature(op) for op in LAYERS | PRECISION_NEUTRAL)

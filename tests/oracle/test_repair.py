@@ -6,7 +6,7 @@ import tensorflow as tf
 from tensorflow.python.framework import meta_graph
 
 import graphxform as gx
-from graphxform.dialect.forwarding import WITHOUT_REF
+from graphxform.dialect.traits import WITHOUT_REF
 from graphxform.rewriting.formulas import READS, WRITES
 from tests.oracle.support import (
     X,

@@ -5,9 +5,8 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from graphxform.dialect.families import BROADCASTING, UNARY
-from graphxform.dialect.rounding import ACCUMULATING, APPROXIMATED
 from graphxform.dialect.semantics import find_kernel
+from graphxform.dialect.traits import ACCUMULATING, APPROXIMATED, BINARY, UNARY
 from tests.oracle.support import (
     assert_same_behaviour,
     both_kinds_of_control_flow,
@@ -109,7 +108,7 @@ def test_small_whole_numbers_add_up_exactly(op, terms, folds):
 
 def float_kernels():
     untried = APPROXIMATED | ACCUMULATING | {"Cast", "Invert", "LogicalNot", "LogicalAnd", "LogicalOr"}
-    tried = [op for op in UNARY | BROADCASTING if find_kernel(op) and op not in untried]
+    tried = [op for op in UNARY | BINARY if find_kernel(op) and op not in untried]
     return [(op, 1 if op in UNARY else 2) for op in sorted(tried) if not op.startswith(("Bitwise", "Left", "Right"))]
 
 

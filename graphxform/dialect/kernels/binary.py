@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.dialect.dtypes import FLOATS, HALVES, DType
 from graphxform.dialect.kernels import symbolic
 from graphxform.dialect.kernels.operands import (
@@ -148,6 +149,7 @@ def _add_n(op: Operation, *terms: Array) -> Array:
 
 @kernel("BiasAdd BiasAddV1")
 def _bias_add(op: Operation, x: Array, bias: Array) -> Array:
-    axis = 1 if op.attr("data_format") == "NCHW" else x.ndim - 1
-    require(x.ndim >= 2 and bias.shape == (x.shape[axis],))
+    require(x.ndim >= 2)
+    axis = channel_axis(op.attr("data_format")) % x.ndim
+    require(bias.shape == (x.shape[axis],))
     return _apply(op, _BINARY["AddV2"], x, bias.reshape(bias.size, *[1] * (x.ndim - 1 - axis)))

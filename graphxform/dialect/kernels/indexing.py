@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graphxform.dialect.axis_attrs import SliceKind, slice_entries
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.kernels.operands import (
     ALL,
@@ -25,7 +26,6 @@ from graphxform.dialect.kernels.operands import (
 from graphxform.dialect.operation import Array, Operation
 from graphxform.dialect.semantics import kernel
 
-_MASKS = ("ellipsis_mask", "new_axis_mask", "shrink_axis_mask", "begin_mask", "end_mask")
 _MASK_BITS = 32
 _MAX_INDEX_DEPTH = 7
 _MAX_WHERE_RANK = 5
@@ -45,19 +45,17 @@ def _slice(op: Operation, x: Array, begin: Array, size: Array) -> Array:
 @kernel("StridedSlice", partial=FIRST)
 def _strided_slice(op: Operation, x: Array, begin: Array, end: Array, strides: Array) -> Array:
     specs = list(zip(vector(begin), vector(end), vector(strides), strict=True))
-    masks = [op.attr(name) for name in _MASKS]
-    require(x.ndim <= MAX_KERNEL_RANK and len(specs) < _MASK_BITS and masks[0] >> len(specs) == 0)
+    require(x.ndim <= MAX_KERNEL_RANK and len(specs) < _MASK_BITS and op.attr("ellipsis_mask") >> len(specs) == 0)
     index: list[slice | int | EllipsisType | None] = []
-    for position, (start, stop, step) in enumerate(specs):
-        ellipsis, new_axis, shrink, from_edge, to_edge = (mask >> position & 1 for mask in masks)
+    for entry, (start, stop, step) in zip(slice_entries(op.attr, len(specs)), specs, strict=True):
         require(step != 0)
-        if ellipsis or new_axis:
-            index.append(... if ellipsis else None)
-        elif shrink:
+        if entry.kind is SliceKind.RANGE:
+            index.append(slice(None if entry.has_open_begin else start, None if entry.has_open_end else stop, step))
+        elif entry.kind is SliceKind.INDEX:
             require(step > 0)
             index.append(start)
         else:
-            index.append(slice(None if from_edge else start, None if to_edge else stop, step))
+            index.append(... if entry.kind is SliceKind.ELLIPSIS else None)
     return x[tuple(index if ... in index else [*index, ...])]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.dialect.dims import Dims, clash, product, quotient, same, same_dim, total
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
@@ -31,7 +32,7 @@ def _channels_first(op: Operation) -> bool:
     layout = op.attr("data_format", "NHWC")
     if layout == "NCHW_VECT_C":
         raise ValueError("vectorized channels are not modelled")
-    return layout in ("NCHW", "NCDHW", "CHANNELS_FIRST")
+    return channel_axis(layout) == 1
 
 
 def _spatial(op: Operation, rank: int) -> range:

@@ -4,9 +4,9 @@ from itertools import zip_longest
 
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dims import broadcast, clash, same, same_dim
-from graphxform.dialect.families import ALIKE, BROADCASTING, UNARY
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
+from graphxform.dialect.traits import BINARY, IDENTITIES, RETURNS_INPUT, SAME_SHAPES, UNARY
 from graphxform.dialect.types import Shape, TensorType
 
 
@@ -15,10 +15,8 @@ def _like_first_input(op: Operation) -> RuleResult:
     return op.shape(0)
 
 
-@rule("""
-    Snapshot StopGradient PreventGradient GuaranteeConst DeepCopy Copy CopyHost Print CheckNumerics CheckNumericsV2
-    DebugGradientIdentity DebugGradientRefIdentity DebugIdentity DebugIdentityV2 DebugIdentityV3
-""")
+@rule(" ".join(RETURNS_INPUT - IDENTITIES - {"EnsureShape"}))
+@rule("Copy CopyHost DebugGradientIdentity DebugGradientRefIdentity DebugIdentity DebugIdentityV2 DebugIdentityV3")
 def _pass_through(op: Operation) -> RuleResult:
     return op.facts[0].type
 
@@ -28,7 +26,7 @@ def _ensure_shape(op: Operation) -> RuleResult:
     return op.facts[0].type.with_shape(same(op.shape(0), _declared(op)))
 
 
-@rule(" ".join(BROADCASTING))
+@rule(" ".join(BINARY))
 def _broadcasting(op: Operation) -> RuleResult:
     return broadcast(op.shape(0), op.shape(1))
 
@@ -45,7 +43,7 @@ def _equality(op: Operation) -> RuleResult:
     return broadcast(a, b) if all(x is not None and x == y for x, y in pairs) else None
 
 
-@rule(" ".join(ALIKE))
+@rule(" ".join(SAME_SHAPES))
 def _all_alike(op: Operation) -> RuleResult:
     return same(*(type.shape for type in op.inputs))  # nothing checks AccumulateNV2's `shape` against them
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from graphxform.dialect.axis_attrs import SliceEntry, SliceKind, slice_entries, sliced_axes
 from graphxform.dialect.dims import axis_of, clash, same
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
@@ -67,39 +68,31 @@ class _Span(NamedTuple):
 @rule("StridedSlice")
 def _strided_slice(op: Operation) -> RuleResult:
     shape = op.shape(0)
-    spans = _spans(op)
-    if shape is None or spans is None:
-        return None
-    ellipsis, new, shrink = (op.attr(f"{mask}_mask") for mask in ("ellipsis", "new_axis", "shrink_axis"))
-    if (ellipsis & ((1 << len(spans)) - 1)).bit_count() > 1:
-        return None
-    skipped = len(shape) - sum(not (ellipsis | new) >> index & 1 for index in range(len(spans)))
-    if skipped < 0:
-        raise ShapeError(f"the shape {show_shape(shape)} has too few dimensions for {len(shape) - skipped} indices")
-    dims: list[Dim] = []
-    remaining = iter(shape)
-    for index, span in enumerate(spans):  # where masks overlap, the first of these wins
-        if ellipsis >> index & 1:
-            dims += [next(remaining) for _ in range(skipped)]
-        elif new >> index & 1:
-            dims.append(1)
-        elif shrink >> index & 1:
-            next(remaining)
-        else:
-            dims.append(span.length(next(remaining)))
-    return (*dims, *remaining)
-
-
-def _spans(op: Operation) -> list[_Span] | None:
     count = next((len(known) for known in map(op.integers, (1, 2, 3)) if known is not None), None)
-    if count is None:
+    if shape is None or count is None:
         return None
-    no_begin, no_end = op.attr("begin_mask"), op.attr("end_mask")
-    spans = []
-    for index, (begin, end, stride) in enumerate(zip(*(items(op, slot, count) for slot in (1, 2, 3)), strict=True)):
-        first, last = (_FAR, -_FAR - 1) if isinstance(stride, int) and stride < 0 else (0, _FAR)
-        spans.append(_Span(first if no_begin >> index & 1 else begin, last if no_end >> index & 1 else end, stride))
-    return spans
+    entries = slice_entries(op.attr, count)
+    spans = list(map(_span, entries, *(items(op, slot, count) for slot in (1, 2, 3))))
+    pairs = sliced_axes(entries, len(shape))
+    if pairs is None:
+        indices = sum(entry.kind in (SliceKind.INDEX, SliceKind.RANGE) for entry in entries)
+        if indices > len(shape):
+            raise ShapeError(f"the shape {show_shape(shape)} has too few dimensions for {indices} indices")
+        return None
+    dims: list[Dim] = []
+    for position, axis in pairs:
+        if axis is None:
+            dims.append(1)
+        elif position is None:
+            dims.append(shape[axis])
+        elif entries[position].kind is SliceKind.RANGE:
+            dims.append(spans[position].length(shape[axis]))
+    return tuple(dims)
+
+
+def _span(entry: SliceEntry, begin: Dim, end: Dim, stride: Dim) -> _Span:
+    first, last = (_FAR, -_FAR - 1) if isinstance(stride, int) and stride < 0 else (0, _FAR)
+    return _Span(first if entry.has_open_begin else begin, last if entry.has_open_end else end, stride)
 
 
 @rule("Gather GatherV2")

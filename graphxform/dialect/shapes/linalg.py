@@ -1,5 +1,6 @@
 """Products and decompositions of matrices, and Fourier transforms."""
 
+from graphxform.dialect.axis_attrs import parse_einsum
 from graphxform.dialect.dims import Dims, broadcast, clash, same, same_dim
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
@@ -76,16 +77,16 @@ def _factors(op: Operation) -> RuleResult:
 
 @rule("Einsum")
 def _einsum(op: Operation) -> RuleResult:
-    inputs, output = op.attr("equation").split("->")
+    *operands, result = parse_einsum(op.attr("equation"))
     sizes: dict[str, Dim] = {}
     batch: Dims | None = ()
-    for term, type in zip(inputs.split(","), op.inputs, strict=True):
-        head, ellipsis, tail = term.partition("...")
+    for (head, ellipsis, tail), type in zip(operands, op.inputs, strict=True):
         if type.shape is None:
             batch = None if ellipsis else batch
             continue
         shape, end = type.shape, len(type.shape) - len(tail)
         if end < len(head) or (end > len(head) and not ellipsis):
+            term = head + ("..." if ellipsis else "") + tail
             raise clash(f"an operand does not have the rank of {term!r}", shape, [None] * len(head + tail))
         batch = broadcast(batch, shape[len(head) : end])
         for label, dim in zip(head + tail, shape[: len(head)] + shape[end:], strict=True):
@@ -93,7 +94,7 @@ def _einsum(op: Operation) -> RuleResult:
             if isinstance(earlier, int) and isinstance(dim, int) and earlier != dim:
                 raise clash(f"the label {label!r} has two sizes", op.shape(0), op.shape(-1))
             sizes[label] = dim if earlier is None or isinstance(dim, int) else earlier
-    head, ellipsis, tail = output.partition("...")
+    head, ellipsis, tail = result
     return joined([*map(sizes.get, head)], batch if ellipsis else (), [*map(sizes.get, tail)])
 
 

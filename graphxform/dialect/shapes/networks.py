@@ -1,5 +1,6 @@
 """Layers other than convolutions: biases, normalization, losses and recurrent cells."""
 
+from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.dialect.dims import broadcast, product, same_dim
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
@@ -28,19 +29,15 @@ declare(
 )
 
 
-def _channel_axis(op: Operation) -> int:
-    return 1 if op.attr("data_format", "NHWC").startswith("NC") else -1
-
-
 @rule("BiasAdd BiasAddV1")
 def _bias_add(op: Operation) -> RuleResult:
-    return by_formula(op, "bc*, c -> bc*" if _channel_axis(op) == 1 else "*c, c -> *c")
+    return by_formula(op, "bc*, c -> bc*" if channel_axis(op.attr("data_format")) == 1 else "*c, c -> *c")
 
 
 @rule("BiasAddGrad")
 def _bias_gradient(op: Operation) -> RuleResult:
     shape = at_least(op, 0, 2)
-    return (None if shape is None else shape[_channel_axis(op)],)
+    return (None if shape is None else shape[channel_axis(op.attr("data_format"))],)
 
 
 def _layout(op: Operation) -> str:

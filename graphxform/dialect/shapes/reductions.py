@@ -1,9 +1,9 @@
 """Ops that reduce, scan, rank, count or search."""
 
 from graphxform.dialect.dims import axis_of, clash, same, same_dim
-from graphxform.dialect.families import REDUCTIONS
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
+from graphxform.dialect.traits import REDUCTIONS
 
 
 @rule(" ".join(REDUCTIONS))

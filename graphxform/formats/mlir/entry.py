@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from graphxform.dialect.sources import REQUIRED_FEEDS
 from graphxform.errors import NotFoundError
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
@@ -10,8 +11,6 @@ from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-
-MUST_BE_FED = frozenset({"Placeholder", "PlaceholderV2"})
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,9 @@ def main_ends(module: Module, default_outputs: Sequence[str] | None) -> Ends:
     """The declared inputs and the placeholders; the declared outputs, the default ones, or all that is unconsumed."""
     graph = module.graph
     declared = [value for name in module.inputs for value in _find(graph, name)[1][:1]]
-    placeholders = [value for node in graph if node.op in MUST_BE_FED for value in node.outputs]
+    placeholders = [value for node in graph if node.op in REQUIRED_FEEDS for value in node.outputs]
     if default_outputs is None:
-        default_outputs = [node.name for node in graph if not node.is_used and node.op not in MUST_BE_FED]
+        default_outputs = [node.name for node in graph if not node.is_used and node.op not in REQUIRED_FEEDS]
     outputs = [_find(graph, name) for name in module.outputs or default_outputs]
     return Ends(
         list(dict.fromkeys([*declared, *placeholders])),

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import NamedTuple
 
+from graphxform.dialect.containers import EMPTY_LISTS
 from graphxform.dialect.control_flow import DATAFLOW, NEXT_ITERATION
 from graphxform.dialect.dtypes import DType
+from graphxform.dialect.sources import REQUIRED_FEEDS
 from graphxform.dialect.types import TensorType
-from graphxform.formats.mlir.entry import MUST_BE_FED, Ends, function_ends
+from graphxform.formats.mlir.entry import Ends, function_ends
 from graphxform.ir.boundary import ControlResult, Port, Result
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
@@ -15,8 +17,6 @@ from graphxform.ir.islands import PROXY, is_island, island_of
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-
-_LIST_MAKERS = frozenset({"EmptyTensorList", "TensorListReserve"})  # the dialect wants their element's dtype stated
 
 
 class Operand(NamedTuple):
@@ -110,7 +110,7 @@ class Layout:
 
     def _is_outside(self, node: Node) -> bool:
         """Whether a node stands for something beyond its body: a feed, or what an inline island waits for."""
-        if node.op in MUST_BE_FED:
+        if node.op in REQUIRED_FEEDS:
             return node.graph.function is None
         is_inline = node.graph is not self.graph
         return is_inline and node.op == "NoOp" and PROXY in node._attrs and not node.producers
@@ -145,7 +145,7 @@ class Layout:
 
     def _type_of(self, value: Value) -> TensorType:
         type, node = value.type, value.node
-        if node.op in _LIST_MAKERS and not type.subtypes and (element := node._attrs.get("element_dtype")):
+        if node.op in EMPTY_LISTS and not type.subtypes and (element := node._attrs.get("element_dtype")):
             return TensorType(type.dtype, type.shape, map(TensorType, element.items("type")))
         return type if type.dtype else type.with_dtype(self._read_as.get(value, DType.opaque))
 

@@ -5,8 +5,9 @@ from os.path import exists  # which, unlike its twin in pathlib, never raises
 from pathlib import Path, PureWindowsPath
 
 from graphxform import gate
-from graphxform.analysis.resources import STATIC_TABLES, holders, table_initializers
+from graphxform.analysis.resources import holders, table_initializers
 from graphxform.dialect.registry import op_names
+from graphxform.dialect.state import STATIC_TABLES
 from graphxform.errors import LoadError, listing
 from graphxform.formats import serving
 from graphxform.formats.checkpoint import Checkpoint

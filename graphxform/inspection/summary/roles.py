@@ -10,10 +10,9 @@ from collections.abc import Collection, Iterable, Iterator
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE
 from graphxform.dialect.dtypes import FLOATS, DType
-from graphxform.dialect.families import REDUCTIONS
-from graphxform.dialect.forwarding import RESHAPING
 from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
 from graphxform.dialect.state import CHECKPOINT, INPUT_PIPELINE, OPTIMIZER
+from graphxform.dialect.traits import READS_ONLY_SHAPE, REDUCTIONS, RESHAPING
 from graphxform.inspection.inference import Types
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
@@ -36,7 +35,6 @@ _TELLING_NAMES = (  # the more telling first
 _LOSS_PREPARATION = frozenset({"Cast", "Log"})
 _GUARDS = frozenset({"Add", "AddV2", "Sub", "Maximum", "Minimum", "ClipByValue"})  # as in log(1 - p + epsilon)
 _HEADS = frozenset({"Softmax", "LogSoftmax", "Sigmoid"})
-_MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike", "TensorArraySizeV3"})
 _MAX_STEPS = 8  # back from a loss, or from a layer to its weights
 
 _UNCONSUMED, _RETURNED, _JUDGED, JUDGE = "unconsumed", "returned", "feeds a loss or metric", "loss or metric"
@@ -172,7 +170,7 @@ class Roles:
 
     def _is_flattened(self, value: Value, source: Value) -> bool:
         """Whether a value is a reshaped form that only losses read, of one that others read too."""
-        readers = (use.node for use in value.uses if use.node.op not in _MEASURES)
+        readers = (use.node for use in value.uses if use.node.op not in READS_ONLY_SHAPE)
         if value.node.op not in RESHAPING or not all(n in self._judging or n in self._upkeep for n in readers):
             return False
         return any(use.node is not value.node and use.node not in self._upkeep for use in source.uses)
@@ -236,7 +234,7 @@ def _informed_by(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that is computed from their elements. Shapes and the counters of loops are not."""
 
     def reads_elements(use: Use) -> bool:
-        return use.node.op not in _MEASURES and not (use.node.op in BRANCHING and use.slot == 1)
+        return use.node.op not in READS_ONLY_SHAPE and not (use.node.op in BRANCHING and use.slot == 1)
 
     return closure(nodes, lambda node: [use.node for _, use in node.output_uses() if reads_elements(use)])
 

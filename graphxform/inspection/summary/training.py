@@ -12,8 +12,8 @@ from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.reach import upstream, with_callees
 from graphxform.dialect.control_flow import CALL_FORMS, CASE, ENTER, IF, MERGE, SWITCH
 from graphxform.dialect.dtypes import FLOATS, DType
-from graphxform.dialect.forwarding import PASS_THROUGH, RESHAPING
 from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.traits import BATCH_NORMS, PASS_THROUGH, RESHAPING, UNIFORM
 from graphxform.dialect.types import element_count
 from graphxform.errors import TensorError
 from graphxform.inspection.inference import Types
@@ -26,8 +26,6 @@ from graphxform.ir.value import Value
 PHASE = re.compile(r"train|phase", re.IGNORECASE)
 _NOT_TRAINING = re.compile(r"(^|[/_])(not?_?train|test|eval|infer)[^/]*$", re.IGNORECASE)
 _KEEP_PROBABILITY = re.compile(r"keep_?prob", re.IGNORECASE)
-_BATCH_NORMS = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
-_UNIFORM = frozenset({"RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2"})
 _SAME_VALUE = (PASS_THROUGH - {"IdentityN"}) | RESHAPING | ENTER | SWITCH | {"Cast"}
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
@@ -63,7 +61,7 @@ def batch_norms(nodes: Iterable[Node], types: Types) -> list[Node]:
     """The fused batch norms that use the statistics of the batch, and the variances of those that are written out."""
     found = []
     for node in nodes:
-        if node.op in _BATCH_NORMS:
+        if node.op in BATCH_NORMS:
             flag = node.attrs.raw.get("is_training")
             if (flag is None or flag.value is True) and not is_layer_norm(node, types):  # the default is true
                 found.append(node)
@@ -75,7 +73,7 @@ def batch_norms(nodes: Iterable[Node], types: Types) -> list[Node]:
 
 def is_layer_norm(node: Node, types: Types) -> bool:
     """Whether a node is a batch norm only as Keras normalizes layers: each row is a channel, and nothing is scaled."""
-    if node.op not in _BATCH_NORMS or len(node.inputs) < 2:
+    if node.op not in BATCH_NORMS or len(node.inputs) < 2:
         return False
     source, scale = node.inputs[:2]
     shape = types[source].shape or ()
@@ -148,10 +146,10 @@ def _masks(nodes: Iterable[Node]) -> dict[Node, Node]:
     """The thresholds on a uniform sample that multiply or select, each with its sampler."""
 
     def readers(node: Node) -> list[Node]:
-        return [use.node for _, use in node.output_uses()] if node.op in _UNIFORM or _operands(node) else []
+        return [use.node for _, use in node.output_uses()] if node.op in UNIFORM or _operands(node) else []
 
     found = {}
-    for sampler in (node for node in nodes if node.op in _UNIFORM):
+    for sampler in (node for node in nodes if node.op in UNIFORM):
         for mask in (node for node in _near([sampler], readers) if node.op in _THRESHOLDS):
             users = _near(mask.consumers, lambda node: node.consumers if node.op in _SAME_VALUE else ())
             if any(user.op in ("Mul", "Select", "SelectV2") for user in users):

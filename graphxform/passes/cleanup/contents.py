@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 
 from graphxform import Tensor
-from graphxform.analysis.constants import elements_of
 from graphxform.dialect.operation import Array
+from graphxform.dialect.tensors import elements_of
 
 _SAMPLE = 16
 

@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterator
 from graphxform import Context, Graph, Module, Node, Pass, Tensor, register_pass
 from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER, WHILES
 from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.traits import COMMUTATIVE
 from graphxform.ir.colocation import CLASS
 from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
 from graphxform.passes.cleanup.contents import content_keys
 from graphxform.rewriting.guard import Guard
 
-_COMMUTATIVE = frozenset("AddV2 Mul Equal NotEqual LogicalAnd LogicalOr BitwiseAnd BitwiseOr BitwiseXor".split())
 _MAX_SWEEPS = 10  # each is linear, and only a node that gave way to a later one needs a further one
 
 
@@ -98,5 +98,5 @@ def _key(node: Node, contents: dict[Tensor, Hashable]) -> Hashable:
         for name, attr in attrs.items()
         if name not in (CLASS, OUTPUT_SHAPES)
     )
-    inputs = frozenset(node.inputs) if node.op in _COMMUTATIVE else node.inputs
+    inputs = frozenset(node.inputs) if node.op in COMMUTATIVE else node.inputs
     return node.op, node.device, inputs, frozenset(node.control_inputs), settings

@@ -3,7 +3,7 @@
 from graphxform import Context, Graph, Module, Node, Pass, register_pass
 from graphxform.analysis.effects import is_lowered
 from graphxform.dialect.control_flow import BRANCHING, MERGE
-from graphxform.dialect.forwarding import PASS_THROUGH
+from graphxform.dialect.traits import PASS_THROUGH
 from graphxform.rewriting.editor import Editor
 
 _IDLE = PASS_THROUGH - {"RefIdentity"} | {"NoOp"}

@@ -13,11 +13,11 @@ from operator import or_
 from graphxform import Graph, Node, Value
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.reach import bodies_of
-from graphxform.analysis.tensor_arrays import READS, WRITES
+from graphxform.dialect.containers import ARRAY_READS, ARRAY_WRITES
 from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER, EXIT, MERGE, NEXT_ITERATION, WHILES
+from graphxform.errors import Declined
 from graphxform.ir.order import is_back_edge
 from graphxform.passes.control_flow.array_survey import Array
-from graphxform.passes.control_flow.staying import StaysError
 from graphxform.rewriting.editor import Editor
 
 _MISSED = "a read may follow a write that its flow does not carry"
@@ -80,21 +80,21 @@ class Order:
         self._doubtful: dict[Graph, list[_Part]] = {}  # with a read whose flow lacks some write
 
     def add(self, array: Array) -> None:
-        """Work out what each flow of an array carries. Raises StaysError if a loop or a branch loses a write."""
+        """Work out what each flow of an array carries. Raises Declined if a loop or a branch loses a write."""
         graphs = [*reversed(array.sites), array.node.graph]
         self._layouts.update({graph: _Layout(graph) for graph in graphs if graph not in self._layouts})
         parts = {graph: _Part(array, self._layouts[graph]) for graph in graphs}
         for value in array.flows.sources:
             parts[value.node.graph].values.append(value)
         for node in array.accesses:
-            parts[node.graph].reads += [node] * (node.op in READS)
-            parts[node.graph].writes += [node] * (node.op in WRITES)
+            parts[node.graph].reads += [node] * (node.op in ARRAY_READS)
+            parts[node.graph].writes += [node] * (node.op in ARRAY_WRITES)
         for graph, part in parts.items():
             part.writes = sorted(set(part.writes), key=part.layout.position.__getitem__)
             self._carry(part, parts)
             if site := array.sites.get(graph):
                 if part.writes and graph.function not in bodies_of(site):
-                    raise StaysError("the condition of a loop writes to it")
+                    raise Declined("the condition of a loop writes to it")
                 parts[site.graph].reads += [site] * bool(part.reads)
                 parts[site.graph].writes += [site] * bool(part.writes)
         for graph, part in parts.items():
@@ -113,7 +113,7 @@ class Order:
                 inner = [(parts[b.graph], b.results[value.port].inputs[0]) for b in bodies_of(node)]
                 is_whole = all(body.carried.get(result) == body.all_writes for body, result in inner)
                 if node.op in WHILES and not is_whole:
-                    raise StaysError(_MISSED)
+                    raise Declined(_MISSED)
                 carried[value] = part.given_to(node) | (1 << index[node] if node in index and is_whole else 0)
             elif node.op in MERGE:
                 carried[value] = self._merged(part, [each for each in sources if not is_back_edge(each.node, node)])
@@ -130,7 +130,7 @@ class Order:
         for value in inputs:
             flow = self._editor.analyses.flow(value.node)
             if not all(flow.are_exclusive(value, w.outputs[0]) for w in part.each(union & ~part.carried[value])):
-                raise StaysError(_MISSED)
+                raise Declined(_MISSED)
         return union
 
     @staticmethod
@@ -139,10 +139,10 @@ class Order:
         node = value.node
         inside = part.in_loop.get(part.layout.frame[node], 0)
         if inside and node.op in ENTER and node.attrs["is_constant"]:
-            raise StaysError(_MISSED)
+            raise Declined(_MISSED)
         for source in node.inputs if node.op in MERGE and not value.port else ():
             if source.node.op in NEXT_ITERATION and (inside | part.carried[value]) & ~part.carried[source]:
-                raise StaysError(_MISSED)
+                raise Declined(_MISSED)
 
     def settle(self) -> dict[Node, str]:
         """Note the repairs that the reads need. Return the arrays that cannot be repaired, each with the reason."""
@@ -152,7 +152,7 @@ class Order:
             for part in parts:
                 try:
                     _plan_repairs(part, ancestry)
-                except StaysError as error:
+                except Declined as error:
                     refused[part.array.node] = str(error)
         return refused
 
@@ -216,14 +216,14 @@ def _plan_repairs(part: _Part, ancestry: _Ancestry) -> None:
         if not missing:
             continue
         if missing & ~(ancestry.certain.get(read, 0) >> part.offset):
-            raise StaysError(_MISSED)
+            raise Declined(_MISSED)
         start, latest = read.inputs[-1], next(part.each(missing)).outputs[0]
         if not held & ~part.carried[latest]:
             start, missing = latest, missing & ~part.carried[latest]
         budget -= missing.bit_count()
         if budget < 0:
-            raise StaysError("its flow forks too often")
+            raise Declined("its flow forks too often")
         repeated = [*part.each(missing)][::-1]
         if any(write.op == "TensorArraySplitV3" for write in repeated):  # which would drop the other elements
-            raise StaysError(_MISSED)
+            raise Declined(_MISSED)
         part.array.repairs[read] = start, repeated

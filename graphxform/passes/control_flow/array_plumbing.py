@@ -3,9 +3,10 @@
 from graphxform import DType, Graph, Node, Tensor, TensorType, Value
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.reach import bodies_of, passed_as
-from graphxform.analysis.tensor_arrays import ACCESSES, CLOSE, own_inputs
+from graphxform.analysis.tensor_arrays import own_inputs
+from graphxform.dialect.containers import ARRAY_ACCESSES, ARRAY_CLOSE
 from graphxform.dialect.control_flow import BRANCHING, MERGE, NEXT_ITERATION, WHILES
-from graphxform.dialect.forwarding import FORWARDING
+from graphxform.dialect.traits import FORWARDING
 from graphxform.ir.boundary import Argument, Port
 from graphxform.ir.closure import closure
 from graphxform.ir.derived import OUTPUT_SHAPES
@@ -64,7 +65,7 @@ def _awaited(editor: Editor, array: Array) -> list[tuple[Value, Use]]:
     awaited = []
     for node in (*array.accesses, *array.calls):
         flow, others = editor.analyses.flow(node), [value for value in node.inputs if value not in handles]
-        has_flow = node.op != CLOSE and any(value in flows for value in others)
+        has_flow = node.op != ARRAY_CLOSE and any(value in flows for value in others)
         for slot, value in enumerate(node.inputs):
             if value in handles and (
                 value in loaded or not has_flow or not any(flow.implies(v, value) for v in others)
@@ -179,7 +180,7 @@ def _keep_floats(editor: Editor, array: Array) -> None:
         return zeros[flow]
 
     for flow, use in array.flows.ends:
-        if use.node.op not in ACCESSES or use.slot != len(use.node.inputs) - 1:
+        if use.node.op not in ARRAY_ACCESSES or use.slot != len(use.node.inputs) - 1:
             flow.redirect(use, zero(flow))
     for node in dict.fromkeys(value.node for value in array.flows.sources):
         if editor.context.is_preserved(node):

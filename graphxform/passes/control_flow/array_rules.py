@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphxform import DType, Node, Rewriter, Tensor, Value
-from graphxform.analysis.tensor_arrays import ARRAY, CLOSE
+from graphxform.dialect.containers import ARRAY, ARRAY_CLOSE
 from graphxform.dialect.types import Dim, Shape, element_count, merge_shapes
-from graphxform.rewriting.rewriter import DeclinedError
+from graphxform.errors import Declined
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def lower(node: Node, rw: Rewriter, contents: Contents) -> Node:
     inputs, dtype, shape = node.inputs, contents.dtype, _vector(contents.shape)
     if node.op == ARRAY:
         return rw.add("TensorListReserve", shape, inputs[0], element_dtype=dtype)
-    if node.op == CLOSE:
+    if node.op == ARRAY_CLOSE:
         return rw.add("NoOp")
     items = inputs[-1]
     match node.op.removeprefix("TensorArray").removesuffix("V3"):
@@ -114,7 +114,7 @@ def _count(rw: Rewriter, indices: Value) -> Value | int:
 def _counts_up(rw: Rewriter, indices: Value) -> bool:
     try:
         _count(rw, indices)
-    except DeclinedError:
+    except Declined:
         return False
     return True
 

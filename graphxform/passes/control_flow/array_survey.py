@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from graphxform import Graph, Node, Value
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.reach import passed_as
-from graphxform.analysis.tensor_arrays import ACCESSES, CLOSE, Tracer, Web, accesses_of
+from graphxform.analysis.tensor_arrays import Tracer, Web, accesses_of
+from graphxform.dialect.containers import ARRAY_ACCESSES, ARRAY_CLOSE
 from graphxform.dialect.control_flow import BRANCHING
-from graphxform.passes.control_flow.staying import StaysError
+from graphxform.errors import Declined
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.interfaces import Interfaces
 
@@ -38,28 +39,28 @@ class Survey:
         self._verdicts: dict[Node, str | None] = {}
 
     def trace(self, node: Node) -> Array:
-        """The array that a node makes. Raises StaysError if some part of it cannot be changed."""
+        """The array that a node makes. Raises Declined if some part of it cannot be changed."""
         if reason := self._editor.against(node):
-            raise StaysError(reason)
+            raise Declined(reason)
         if node.attrs["dtype"].is_handle:
-            raise StaysError("it holds handles")
+            raise Declined("it holds handles")
         sites: dict[Graph, Node] = {}
         handles, flows = (self._tracer.follow(value, sites) for value in node.outputs)
         accesses = accesses_of(handles)
         if accesses is None:
-            raise StaysError(_why_lost(handles))
+            raise Declined(_why_lost(handles))
         array = Array(node, handles, flows, accesses, sites)
-        taking = {access for access in accesses if access.op != CLOSE}
+        taking = {access for access in accesses if access.op != ARRAY_CLOSE}
         users = {use.node for _, use in flows.ends if use.slot == len(use.node.inputs) - 1}
         users |= {value.node for value in flows.sources}
-        if not flows.is_pure or taking != {user for user in users if user.op in ACCESSES}:
-            raise StaysError("its flow is computed, or is mixed with another")
+        if not flows.is_pure or taking != {user for user in users if user.op in ARRAY_ACCESSES}:
+            raise Declined("its flow is computed, or is mixed with another")
         self._check_names(array)
         for part in (*accesses, *(value.node for web in (handles, flows) for value in web.sources), *array.calls):
             if reason := self._against(part):
-                raise StaysError(reason)
+                raise Declined(reason)
         if any(use.node in self._editor.faulty for _, use in flows.ends):
-            raise StaysError("a faulty node uses it")
+            raise Declined("a faulty node uses it")
         return array
 
     def _against(self, node: Node) -> str | None:
@@ -70,16 +71,16 @@ class Survey:
     def _check_names(self, array: Array) -> None:
         context = self._editor.context
         if any(context.is_preserved(value.node) for value in array.handles.sources):
-            raise StaysError("its handle is preserved")
+            raise Declined("its handle is preserved")
         for node in (value.node for value in array.flows.sources):
             if context.is_input(node):
-                raise StaysError("its flow is an input")
+                raise Declined("its flow is an input")
             if context.is_preserved(node) and (is_call(node) or node.op in BRANCHING):
-                raise StaysError("its flow is an output of a preserved call, loop or Switch")
+                raise Declined("its flow is an output of a preserved call, loop or Switch")
 
 
 def _why_lost(handles: Web) -> str:
-    strangers = [use for _, use in handles.ends if use.node.op not in ACCESSES or use.slot]
+    strangers = [use for _, use in handles.ends if use.node.op not in ARRAY_ACCESSES or use.slot]
     if any(use.node.op.startswith("TensorArrayGrad") for use in strangers):
         return "it has a gradient array"
     if any(passed_as(*use) for use in strangers):

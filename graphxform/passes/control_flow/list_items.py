@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from graphxform import DType, Graph, Node, Tensor, TensorType, Value
-from graphxform.dialect.forwarding import IDENTITIES
-from graphxform.passes.control_flow.list_shapes import LIST_OPS, stated_sizes
+from graphxform.dialect.containers import LIST_CONCATS, LIST_OPS
+from graphxform.dialect.traits import IDENTITIES
+from graphxform.errors import Declined
+from graphxform.passes.control_flow.list_shapes import stated_sizes
 from graphxform.rewriting.editor import Editor, add_beside
-
-_CONCATS = frozenset({"TensorListConcat", "TensorListConcatV2"})
 
 
 class _Row(NamedTuple):
@@ -19,10 +19,6 @@ class _Row(NamedTuple):
 
 
 _Item = Value | _Row | None  # None was never written
-
-
-class _UnknownError(Exception):
-    """Something is not known before the graph runs, or TensorFlow would fail."""
 
 
 @dataclass
@@ -44,12 +40,12 @@ class _List:
     @property
     def size(self) -> int:
         if self.length is None:
-            raise _UnknownError
+            raise Declined
         return self.length
 
     def __getitem__(self, index: int) -> _Item:
         if index < 0 or (self.length is not None and index >= self.length):
-            raise _UnknownError
+            raise Declined
         writes = self.log.writes.get(index, [])
         count = bisect_right(writes, self.version, key=lambda write: write[0])
         return writes[count - 1][1] if count else self.source and _Row(self.source, index)
@@ -61,7 +57,7 @@ class _List:
         log.latest = self.version + 1
         for index, item in items:
             if index < 0 or (length is not None and index >= length):
-                raise _UnknownError
+                raise Declined
             log.writes.setdefault(index, []).append((log.latest, item))
         return replace(self, length=length, log=log, version=log.latest)
 
@@ -88,7 +84,7 @@ class ListResolver:
             try:
                 values = self._read(node)
                 lists = self._written(node)
-            except _UnknownError:
+            except Declined:
                 continue
             if lists or values:
                 resolved += self._record(node, lists, values)
@@ -177,7 +173,7 @@ class ListResolver:
     def _read(self, node: Node) -> dict[Value, Value]:
         if node.op == "TensorListLength":
             return {node.outputs[0]: self._constant(node, Tensor.of(self._list(node).size, DType.int32))}
-        if node.op in _CONCATS:
+        if node.op in LIST_CONCATS:
             return self._concatenated(node, self._list(node))
         if node.op not in LIST_OPS or (port := LIST_OPS[node.op].gives) is None:
             return {}
@@ -199,7 +195,7 @@ class ListResolver:
     def _concatenated(self, node: Node, held: _List) -> dict[Value, Value]:
         items = [held[index] for index in self._bounded(range(held.size))]
         if not items or None in items:
-            raise _UnknownError
+            raise Declined
         values = [self._value(node, item) for item in items if item]
         axis = self._constant(node, Tensor.of(0, DType.int32))
         joined = self._add(node, "ConcatV2", *values, axis).outputs[0] if len(values) > 1 else values[0]
@@ -223,7 +219,7 @@ class ListResolver:
         dtype = node.attrs["element_dtype"]
         type = TensorType(dtype, held.stated).merge(TensorType(dtype, self._stated(node)))
         if type is None or not type.is_static or dtype.is_handle:
-            raise _UnknownError
+            raise Declined
         zero = b"" if dtype == DType.string else False if dtype == DType.bool_ else 0
         return self._constant(node, Tensor.of_type(zero, type.with_shape([*leading, *(type.shape or ())])))
 
@@ -231,7 +227,7 @@ class ListResolver:
 
     def _list(self, node: Node) -> _List:
         if node.inputs[0] not in self._lists or node.attrs.get("element_dtype") == DType.variant:
-            raise _UnknownError
+            raise Declined
         return self._lists[node.inputs[0]]
 
     def _stated(self, node: Node) -> list[int | None] | None:
@@ -245,17 +241,17 @@ class ListResolver:
     def _integers(self, value: Value) -> list[int]:
         fact = self._fact(value)
         if not fact.is_constant or (fact.size or 0) > self._limit or (array := fact.array()) is None:
-            raise _UnknownError
+            raise Declined
         return [int(item) for item in array.flat]
 
     def _integer(self, value: Value) -> int:
         if len(items := self._integers(value)) != 1:
-            raise _UnknownError
+            raise Declined
         return items[0]
 
     def _bounded(self, indices: Sequence[int]) -> Sequence[int]:
         if len(indices) > self._limit:
-            raise _UnknownError
+            raise Declined
         return indices
 
     def _constant(self, beside: Node, tensor: Tensor) -> Value:

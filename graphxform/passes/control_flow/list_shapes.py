@@ -7,47 +7,19 @@ state or from the other elements, so they have that dimension too, unless Tensor
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from graphxform import Context, DType, Graph, Node, Value
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.reach import bodies_of, passed_as
 from graphxform.analysis.shapes import Shapes
+from graphxform.dialect.containers import LIST_OPS, ListOperands
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, WHILE
-from graphxform.dialect.forwarding import FORWARDING
 from graphxform.dialect.operation import MAX_RANK, Fact
+from graphxform.dialect.traits import FORWARDING
 from graphxform.ir.boundary import Argument, Result
 from graphxform.ir.closure import closure
 
 ANY_SIZE = -1
-
-
-class Slots(NamedTuple):
-    """Where a list op takes an element shape, an element, or a tensor of them, and where it gives elements."""
-
-    stated: int | None = None
-    item: int | None = None
-    rows: int | None = None
-    gives: int | None = None  # a port
-    stacks: bool = False
-
-
-LIST_OPS = {
-    "EmptyTensorList": Slots(stated=0),
-    "TensorListReserve": Slots(stated=0),
-    "TensorListFromTensor": Slots(stated=1, rows=0),
-    "TensorListScatter": Slots(stated=2, rows=0),
-    "TensorListScatterV2": Slots(stated=2, rows=0),
-    "TensorListScatterIntoExistingList": Slots(rows=1),
-    "TensorListSetItem": Slots(item=2),
-    "TensorListPushBack": Slots(item=1),
-    "TensorListResize": Slots(),
-    "TensorListLength": Slots(),
-    "TensorListGetItem": Slots(stated=2, gives=0),
-    "TensorListPopBack": Slots(stated=1, gives=1),
-    "TensorListStack": Slots(stated=1, gives=0, stacks=True),
-    "TensorListGather": Slots(stated=2, gives=0, stacks=True),
-}
 
 
 @dataclass(eq=False)
@@ -106,7 +78,7 @@ class ListShapes(Shapes):
         type = type.merge(type.with_shape([*[None] * slots.stacks, *(family.sizes or ())])) or type
         return [Fact(type) if port == slots.gives else fact for port, fact in enumerate(facts)]
 
-    def _record(self, node: Node, slots: Slots, family: _Family) -> None:
+    def _record(self, node: Node, slots: ListOperands, family: _Family) -> None:
         if slots.stated is not None and (stated := self[node.inputs[slots.stated]]).type.rank != 0:
             family.meet(stated_sizes(stated))
         for slot, skipped in ((slots.item, 0), (slots.rows, 1)):

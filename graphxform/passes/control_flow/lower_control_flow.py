@@ -8,6 +8,7 @@ from graphxform import Context, DType, Function, Module, Node, Pass, Value, regi
 from graphxform.analysis.effects import is_lowered
 from graphxform.analysis.reach import bodies_of, direct_callee, with_callees
 from graphxform.dialect.control_flow import CALL_FORMS, CASE, ENTER, FUNCTIONAL, MUST_COMPILE, WHILES
+from graphxform.dialect.traits import SELECTS
 from graphxform.ir.closure import closure
 from graphxform.ir.islands import is_island
 from graphxform.ir.names import NameMaker
@@ -16,8 +17,6 @@ from graphxform.passes.islands.unwrap_islands import UnwrapIslands
 from graphxform.rewriting.editor import Editor, add_beside
 from graphxform.rewriting.guard import KEPT_BY_GRAPPLER
 from graphxform.rewriting.inlining import Expansion, Inliner
-
-_SELECTS = frozenset({"Select", "SelectV2"})
 
 
 @register_pass
@@ -130,7 +129,7 @@ class _Lowering:
     def _meets_constant_select(self, argument: Node) -> bool:
         """Grappler folds such a Select into a node that waits for port 0 of a Switch, whichever port it read."""
         copies = closure([argument], lambda node: [user for user in node.consumers if user.op == "Identity"])
-        selects = (user for node in copies for user in node.consumers if user.op in _SELECTS)
+        selects = (user for node in copies for user in node.consumers if user.op in SELECTS)
         return any(self._editor.analyses.fact(select.inputs[0]).is_constant for select in selects)
 
     def _selector(self, value: Value) -> Value:

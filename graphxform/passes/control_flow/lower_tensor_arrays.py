@@ -1,19 +1,17 @@
 """lower-tensor-arrays: values in place of TensorFlow 1's stateful arrays."""
 
 from graphxform import Context, Module, Node, Pass, Rewriter, register_pass
-from graphxform.analysis.tensor_arrays import ARRAY
+from graphxform.dialect.containers import ARRAY, OLDER_ARRAYS
 from graphxform.dialect.dims import either
 from graphxform.dialect.types import element_count
+from graphxform.errors import Declined
 from graphxform.passes.control_flow.array_order import Order
 from graphxform.passes.control_flow.array_plumbing import replumb
 from graphxform.passes.control_flow.array_rules import Contents, gather_unwritten, grow_first, lower, stack, unstack
 from graphxform.passes.control_flow.array_survey import Array, Survey
-from graphxform.passes.control_flow.staying import StaysError
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.interfaces import Interfaces
-from graphxform.rewriting.rewriter import DeclinedError
 
-_OLDER = frozenset({"TensorArray", "TensorArrayV2"})
 _REFINEMENTS = {
     "TensorListScatterIntoExistingList": (unstack, grow_first),
     "TensorListGather": (stack, gather_unwritten),
@@ -41,7 +39,7 @@ class LowerTensorArrays(Pass):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        if not any(graph.with_ops(_OLDER | {ARRAY}) for graph in module.graphs()):
+        if not any(graph.with_ops(OLDER_ARRAYS | {ARRAY}) for graph in module.graphs()):
             return
         while True:  # a function that others call too is copied, and the arrays are then traced in the copy
             editor = Editor(context)
@@ -65,15 +63,15 @@ def _find(editor: Editor, interfaces: Interfaces) -> tuple[list[Array], dict[Nod
     survey, order = Survey(editor, interfaces), Order(editor)
     arrays, refused = [], {}
     for graph in editor.module.graphs():
-        nodes = graph.with_ops(_OLDER | {ARRAY})
+        nodes = graph.with_ops(OLDER_ARRAYS | {ARRAY})
         against = editor.against_graph(graph) if nodes else None
         for node in nodes:
             try:
-                if against or node.op in _OLDER:
-                    raise StaysError(against or "it is older than TensorArrayV3")
+                if against or node.op in OLDER_ARRAYS:
+                    raise Declined(against or "it is older than TensorArrayV3")
                 order.add(array := survey.trace(node))
                 arrays.append(array)
-            except StaysError as error:
+            except Declined as error:
                 refused[node] = str(error)
     refused |= order.settle()
     return [array for array in arrays if array.node not in refused], refused
@@ -116,5 +114,5 @@ def _refine(context: Context, made: dict[Node, Contents]) -> None:
             try:
                 rewriter.commit(refinement(node, rewriter, contents))
                 break
-            except DeclinedError:
+            except Declined:
                 rewriter.undo()

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from graphxform import Argument, DType, Function, Graph, Node, Shape, Tensor, Value
 from graphxform.dialect.control_flow import DATAFLOW, ENTER, EXIT, LOWERED, MERGE
-from graphxform.dialect.forwarding import WITHOUT_REF
+from graphxform.dialect.traits import WITHOUT_REF
+from graphxform.errors import Declined
 from graphxform.ir.closure import closure
 from graphxform.ir.fingerprint import checksum_of
 from graphxform.ir.names import NameMaker, port_name
 from graphxform.ir.order import is_back_edge
 from graphxform.passes.control_flow.scopes import Scope, Scopes
-from graphxform.passes.control_flow.staying import StaysError
 from graphxform.rewriting.editor import Editor, add_beside
 
 _ARGUMENTS_PER_NODE, _SPARE_ARGUMENTS = 2, 2000
@@ -63,30 +63,30 @@ class Outliner:
             if node.op in WITHOUT_REF or (
                 node not in parts and any(v.dtype.is_ref for v in (*node.inputs, *node.outputs))
             ):
-                raise StaysError(REFS)
+                raise Declined(REFS)
             if reason := "it is an input" if context.is_input(node) else self.editor.against(node):
-                raise StaysError(f"of a node in it, {reason}")
+                raise Declined(f"of a node in it, {reason}")
             if node in ends:
                 continue
             if context.is_preserved(node):
-                raise StaysError("a preserved name lies inside it; name your outputs with --outputs")
+                raise Declined("a preserved name lies inside it; name your outputs with --outputs")
             if node.signature is None or not (node in parts or all(value.dtype for value in node.inputs)):
-                raise StaysError("it holds an op that is not registered")
+                raise Declined("it holds an op that is not registered")
             if (node.op in DATAFLOW and node not in parts) or not all(
                 u in members or u in ends for u in node.consumers
             ):
-                raise StaysError(f"{TANGLED}, or it holds a loop or a conditional that stays")
+                raise Declined(f"{TANGLED}, or it holds a loop or a conditional that stays")
 
     def check_unneeded(self, members: Iterable[Node], needed: Collection[Node]) -> None:
         """Raise if a node that nothing needs may run all the same, as in a function that is called as an op."""
         if any(node in self._loose and node not in needed for node in members):
-            raise StaysError("it has an effect that no result waits for")
+            raise Declined("it has an effect that no result waits for")
 
     def check_growth(self, members: Collection[Node]) -> None:
         """Raise once too many tensors are handed down from function to function, which is quadratic in the depth."""
         self._spare_arguments -= len({value for node in members for value in node.inputs if value.node not in members})
         if self._spare_arguments < 0:
-            raise StaysError("it is nested so deeply that its functions would need too many arguments")
+            raise Declined("it is nested so deeply that its functions would need too many arguments")
 
     def closes_a_cycle(self, ends: Sequence[Node], entries: Collection[Node]) -> bool:
         """Whether one of the ends leads to one of the entries, so that no single node can stand for them all."""

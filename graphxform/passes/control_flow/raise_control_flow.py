@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from graphxform import Context, Graph, Module, Node, Pass, register_pass
 from graphxform.dialect.control_flow import DATAFLOW, EXIT
-from graphxform.dialect.forwarding import WITHOUT_REF
+from graphxform.dialect.traits import WITHOUT_REF
+from graphxform.errors import Declined
 from graphxform.passes.control_flow.outlining import REFS, TANGLED, Outliner
 from graphxform.passes.control_flow.raised_conditionals import Group, groups_of
 from graphxform.passes.control_flow.raised_loops import Frame
 from graphxform.passes.control_flow.scopes import Conditional, Loop, Scope
-from graphxform.passes.control_flow.staying import StaysError
 from graphxform.rewriting.editor import Editor
 
 _STACKS = "it is tied to its gradient by stacks; name your outputs with --outputs, and prune first"
@@ -73,11 +73,11 @@ def _raise_parts(parts: Sequence[Frame | Group], kind: str, reason: str | None, 
     for part in sorted(parts, key=lambda part: not part.is_used):
         try:
             if reason:
-                raise StaysError(reason)
+                raise Declined(reason)
             if part.is_used or is_whole:
                 count = part.raise_all()
                 context.changed(f"{kind} raised" if count else f"unused {kind} removed", count or 1)
-        except StaysError as stays:
+        except Declined as stays:
             context.skipped(part.subject, str(stays))
             is_whole = False
     return is_whole

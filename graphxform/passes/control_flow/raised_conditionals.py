@@ -6,10 +6,10 @@ from itertools import groupby
 from graphxform import DType, FuncRef, Node, Tensor, Value, can_have_side_effects
 from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.errors import Declined
 from graphxform.ir.closure import closure
 from graphxform.passes.control_flow.outlining import TANGLED, End, Outliner, scope_name
 from graphxform.passes.control_flow.scopes import Conditional
-from graphxform.passes.control_flow.staying import StaysError
 
 _LEFTOVER = "unconsumed nodes of a branch, which now give zero instead of failing when the other is taken"
 _INTERLEAVED = "its results feed back into it, around an effect that cannot be copied"
@@ -32,7 +32,7 @@ class Group:
         outliner, merges = self._outliner, [*self._merges, *self._leftovers]
         outliner.check(self._members, self._switches, set(merges))
         if any(switch.control_users for switch in self._switches):
-            raise StaysError(TANGLED)
+            raise Declined(TANGLED)
         outliner.check_unneeded(self._members, self._behind(merges))
         outliner.check_growth(self._members)
         parts = [merges] if merges else []
@@ -42,7 +42,7 @@ class Group:
             self._check_sharing(parts)
         for part in parts:
             if len(parts) > 1 and outliner.closes_a_cycle(part, self._behind(part) & self._members - {*part}):
-                raise StaysError(TANGLED)
+                raise Declined(TANGLED)
             self._raise(part)
         outliner.graph.remove(*(node for node in self._members if not node.is_removed))
         for node in self._leftovers:
@@ -59,7 +59,7 @@ class Group:
         for part in parts:
             needed = self._behind(part) & self._members
             if any(map(can_have_side_effects, needed & seen)):
-                raise StaysError(_INTERLEAVED)
+                raise Declined(_INTERLEAVED)
             seen |= needed
 
     def _is_within(self, control: Node, end: Node) -> bool:

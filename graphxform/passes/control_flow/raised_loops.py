@@ -6,11 +6,11 @@ from typing import NamedTuple
 from graphxform import DType, FuncRef, Function, Node, Value, can_have_side_effects
 from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import ENTER, MERGE, SWITCH
+from graphxform.errors import Declined
 from graphxform.ir.closure import closure
 from graphxform.ir.order import is_back_edge
 from graphxform.passes.control_flow.outlining import TANGLED, End, Outliner, scope_name
 from graphxform.passes.control_flow.scopes import Loop, Scope
-from graphxform.passes.control_flow.staying import StaysError
 
 # TensorFlow 2 begins every loop with these two variables, and converters count on that.
 _BOOKKEEPING = [("loop_counter", DType.int32), ("maximum_iterations", DType.int32)]
@@ -78,7 +78,7 @@ class Frame:
             not self._outliner.closes_a_cycle(loop.exits, self._enters),
         ]
         if not all(is_regular):
-            raise StaysError(TANGLED)
+            raise Declined(TANGLED)
 
     def _is_inside(self, node: Node) -> bool:
         return node not in self._edge
@@ -113,7 +113,7 @@ class Frame:
         in_body = outliner.behind(steps, self._is_inside, self._skip)
         again = (node for node in in_body if self._is_inside(node) and self._scopes[node] is self._loop.header)
         if any(map(can_have_side_effects, again)):
-            raise StaysError("its condition has an effect, whose result its body reads")
+            raise Declined("its condition has an effect, whose result its body reads")
         constants = [enter for enter in self._enters if enter.attrs["is_constant"] and enter in needed]
         gates = [*(self._variables[merge].enter for merge in merges), *constants]
         positions = {node: index for index, node in enumerate([*merges, *constants], len(_BOOKKEEPING))}

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from graphxform import Function, Node, Rewriter, Tensor, Value
+from graphxform.dialect.containers import LIST_OPS
 from graphxform.dialect.control_flow import WHILES
 from graphxform.dialect.types import Shape, TensorType
 from graphxform.ir.attrs import Attributed
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, is_derived
-from graphxform.passes.control_flow.list_shapes import ANY_SIZE, LIST_OPS, ListShapes, stated_sizes
+from graphxform.passes.control_flow.list_shapes import ANY_SIZE, ListShapes, stated_sizes
 from graphxform.rewriting.editor import Editor
 
 

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from graphxform import Function, Node, Operation, ShapeError, Value
-from graphxform.analysis.constants import elements_of
+from graphxform import Function, Node, ShapeError, Value
+from graphxform.analysis.operations import operation
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.evaluation import evaluate
-from graphxform.dialect.forwarding import IDENTITIES
 from graphxform.dialect.operation import Fact
-from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.traits import IDENTITIES
 from graphxform.passes.control_flow.loop_variables import behind_condition, condition_and_body
 from graphxform.rewriting.guard import Guard
 
@@ -20,7 +19,7 @@ def trip_count(loop: Node, shapes: Shapes, guard: Guard, limit: int) -> int | No
     condition, body = (_Evaluator(function, deciding, shapes, guard) for function in condition_and_body(loop))
     variables = [shapes[value] for value in loop.inputs]
     for count in range(limit + 1):
-        if not (goes_on := _truth(condition.results(variables)[0])):
+        if not (goes_on := condition.results(variables)[0].scalar()):
             return None if goes_on is None else count
         variables = body.results(variables)
     return limit + 1
@@ -48,18 +47,10 @@ class _Evaluator:
                 known.update(zip(node.outputs, facts, strict=True))
             elif node.signature:
                 with suppress(ShapeError):
-                    op = Operation(node.signature, node.attrs.raw, facts, [value.dtype for value in node.outputs])
-                    known.update(zip(node.outputs, evaluate(op), strict=True))
+                    known.update(zip(node.outputs, evaluate(operation(node, facts)), strict=True))
         return [_anonymous(fact_of(result.inputs[0])) for result in self._function.results]
 
 
 def _anonymous(fact: Fact) -> Fact:
     """A fact without names of dimensions, which stand for other sizes in the next iteration."""
     return Fact(fact.type.anonymous(), fact.elements if fact.is_constant else None)
-
-
-def _truth(fact: Fact) -> bool | None:
-    if not fact.is_constant or fact.type.rank != 0:
-        return None
-    array = elements_of(fact.elements) if isinstance(fact.elements, Tensor) else fact.elements
-    return None if array is None else bool(array.item())

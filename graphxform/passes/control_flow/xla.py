@@ -11,6 +11,7 @@ from graphxform.analysis.reach import with_callees
 from graphxform.dialect.control_flow import MUST_COMPILE
 from graphxform.dialect.dtypes import FLOATS, HALVES
 from graphxform.dialect.state import RANDOM
+from graphxform.dialect.traits import CHECKS, READS_ONLY_SHAPE, XLA_CLAMPS, XLA_TOLERATES
 from graphxform.ir.closure import closure
 from graphxform.pipeline.context import Context
 from graphxform.rewriting.rewriter import Replacement
@@ -18,22 +19,7 @@ from graphxform.rewriting.rules import Rule, apply_rules
 
 NEEDS_XLA = "only XLA runs it as it is meant"
 
-_GATHERS = frozenset({"Gather", "GatherV2", "GatherNd", "ResourceGather", "ResourceGatherNd"})
-_CHECKS = frozenset({"Assert", "CheckNumerics", "CheckNumericsV2"})
-_SHAPE_QUERIES = frozenset({"Shape", "ShapeN", "Size", "Rank", "TensorListLength"})
-# The slot of an integer operand that XLA takes out of range, in a way that we do not imitate.
-_LENIENT = {
-    **dict.fromkeys("ScatterNd Bincount DenseBincount".split(), 0),
-    **dict.fromkeys(
-        """TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax
-        ResourceScatterUpdate ResourceScatterAdd ResourceScatterSub ResourceScatterMul ResourceScatterDiv
-        ResourceScatterMin ResourceScatterMax ResourceScatterNdUpdate ResourceScatterNdAdd ResourceScatterNdSub
-        UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMin UnsortedSegmentMax
-        TensorListGetItem TensorListSetItem TensorListGather ReverseSequence SparseSoftmaxCrossEntropyWithLogits
-        Div FloorDiv TruncateDiv Mod FloorMod TruncateMod Pow LeftShift RightShift""".split(),
-        1,
-    ),
-}
+_CHECKS = CHECKS | {"Assert"}
 
 
 def is_compiled(call: Node, function: Function) -> bool:
@@ -59,13 +45,13 @@ class CompiledBody:
         for node in (node for graph in self.graphs for node in graph):
             if "Random" in node.op or node.op in RANDOM or plain.against(node):
                 return NEEDS_XLA
-            if node.op in _LENIENT and self._varies(node.inputs[_LENIENT[node.op]]):
+            if node.op in XLA_TOLERATES and self._varies(node.inputs[XLA_TOLERATES[node.op]]):
                 return f"its {node.op} could get an operand that is out of range, which only XLA takes"
         return None
 
     def to_adapt(self) -> list[Node]:
         """The nodes that `adapt` has to rewrite."""
-        nodes = [node for graph in self.graphs for node in graph.with_ops(_GATHERS | _CHECKS | {"Cast"})]
+        nodes = [node for graph in self.graphs for node in graph.with_ops(XLA_CLAMPS | _CHECKS | {"Cast"})]
         return [node for node in nodes if node.op != "Cast" or self._may_saturate(node)]
 
     def _varies(self, operand: Value) -> bool:
@@ -80,7 +66,7 @@ class CompiledBody:
         """The values that depend on the elements of an argument or a variable, and not only on shapes and counters."""
         users: dict[Value, list[Value]] = {}
         for value in _values(self.graphs):
-            if value.node.op not in _SHAPE_QUERIES:
+            if value.node.op not in READS_ONLY_SHAPE:
                 for source in self._analyses.value_flow.predecessors(value) or value.node.inputs:
                     users.setdefault(source, []).append(value)
         return closure((argument.value for argument in self._function.arguments), lambda value: users.get(value, ()))
@@ -97,14 +83,14 @@ def adapt(nodes: Iterable[Node], context: Context) -> set[Node]:
     def imitate_xla(node: Node, rw: Rewriter) -> Replacement | None:
         if node not in pending:
             return None
-        if node.op in _GATHERS:
+        if node.op in XLA_CLAMPS:
             return _clamped_gather(node, rw)
         if node.op in _CHECKS:
             return node.inputs[0] if node.outputs else rw.add("NoOp")
         return _saturating_cast(node, rw)
 
     if pending:
-        apply_rules(context, [Rule(imitate_xla, _GATHERS | _CHECKS | {"Cast"}, "ops given XLA's meaning")])
+        apply_rules(context, [Rule(imitate_xla, XLA_CLAMPS | _CHECKS | {"Cast"}, "ops given XLA's meaning")])
     return {node for node in pending if not node.is_removed}
 
 

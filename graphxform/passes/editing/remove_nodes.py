@@ -2,7 +2,7 @@
 
 from graphxform import Context, Module, Node, Pass, PipelineError, Value, option, register_pass
 from graphxform.dialect.control_flow import DATAFLOW
-from graphxform.dialect.forwarding import PASS_THROUGH
+from graphxform.dialect.traits import PASS_THROUGH
 from graphxform.rewriting.editor import Editor
 
 

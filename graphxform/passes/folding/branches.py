@@ -25,10 +25,10 @@ def resolve_branches(graph: Graph, facts: Facts, inliner: Inliner) -> int:
 
 
 def _branch_taken(node: Node, facts: Facts) -> int | None:
-    fact, scalar = facts[node.inputs[0]], facts.scalar(node.inputs[0])
+    fact, scalar = facts[node.inputs[0]], facts[node.inputs[0]].scalar()
     if CALL_FORMS[node.op] is CASE:
         return None if scalar is None else int(scalar)
     # A scalar is true unless it is zero or an empty string. Any other tensor is true unless it is empty.
     if scalar is not None:
-        return int(not scalar.item())
+        return int(not scalar)
     return int(not fact.size) if fact.type.rank and fact.size is not None else None

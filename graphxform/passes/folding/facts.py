@@ -3,9 +3,8 @@
 from collections.abc import Collection
 
 from graphxform import Graph, Node, Tensor, TensorType, Value
-from graphxform.analysis.constants import elements_of
 from graphxform.dialect.dtypes import KEEPS_PRECISION
-from graphxform.dialect.operation import Array, Fact
+from graphxform.dialect.operation import Fact
 from graphxform.rewriting.editor import Editor
 
 
@@ -29,13 +28,6 @@ class Facts:
     def __getitem__(self, value: Value) -> Fact:
         tensor = self.held.get(value) or self.editor.analyses.constant(value)
         return self.shapes[value] if tensor is None else Fact(TensorType(tensor.dtype, tensor.shape), tensor)
-
-    def scalar(self, value: Value) -> Array | None:
-        """The value of a constant of rank 0."""
-        fact = self[value]
-        if not fact.is_constant or fact.type.rank:
-            return None
-        return elements_of(fact.elements) if isinstance(fact.elements, Tensor) else fact.elements
 
     def may_fold(self, node: Node) -> bool:
         """Whether a node may be replaced by what it is known to give."""

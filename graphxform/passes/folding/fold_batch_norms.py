@@ -5,16 +5,17 @@ import numpy as np
 from graphxform import Context, Module, Node, Rewriter, RulePass, Tensor, Value, register_pass, rule
 from graphxform.analysis.sensitivity import reaches_output
 from graphxform.dialect.dtypes import HALVES
+from graphxform.dialect.traits import WEIGHTS
 from graphxform.passes.folding.affine import Precision
 from graphxform.passes.folding.chains import chain_after
-from graphxform.passes.folding.layers import LAYER_OPS, WEIGHTS_SLOT, read_layer
+from graphxform.passes.folding.layers import WEIGHTS_SLOT, read_layer
 from graphxform.passes.folding.steps import NORMS, obstacle_to_norm
 
 _INEXACT = "combining its constants would absorb one, overflow or underflow"
 _SENSITIVE = "an op downstream, such as Floor or Sqrt, would magnify a change in rounding"
 
 
-@rule(*LAYER_OPS, counts="layers folded")
+@rule(*WEIGHTS, counts="layers folded")
 def fold_into_layer(node: Node, rw: Rewriter) -> Value:
     layer = read_layer(node, rw.editor) or rw.decline()
     chain = chain_after(node, layer, rw.editor) or rw.decline()

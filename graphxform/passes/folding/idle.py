@@ -1,7 +1,7 @@
 """Rules for the ops that their operands, their attributes or proved shapes leave with nothing to do."""
 
 from graphxform import Node, Rewriter, Value, rule
-from graphxform.dialect.families import REDUCTIONS
+from graphxform.dialect.traits import REDUCTIONS
 from graphxform.passes.folding.operands import measured, same_shape
 
 _COUNTS = "idle ops removed"

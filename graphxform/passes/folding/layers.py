@@ -3,21 +3,17 @@
 import math
 from typing import NamedTuple
 
-from graphxform import Node, Tensor
+from graphxform import Node, Tensor, TensorType
+from graphxform.analysis.operations import operation
+from graphxform.dialect.axes import UnknownAxesError, axis_map
+from graphxform.dialect.axis_attrs import channel_axis, is_plain_format
 from graphxform.dialect.dtypes import FLOATS
-from graphxform.passes.folding.steps import AXES_AFTER_CHANNELS
+from graphxform.dialect.operation import Fact
+from graphxform.dialect.traits import WEIGHTS
 from graphxform.rewriting.guard import Guard
 
 WEIGHTS_SLOT = 1
-# The rank of the weights and of the result, and the axes of the weights that count output channels.
-_LAYERS = {
-    "Conv2D": (4, (3,)),
-    "Conv3D": (5, (4,)),
-    "DepthwiseConv2dNative": (4, (2, 3)),
-    "Conv2DBackpropInput": (4, (2,)),
-    "MatMul": (2, (1,)),
-}
-LAYER_OPS = frozenset(_LAYERS)
+_CARRYING = frozenset({"Identity", "Squeeze", "BatchToSpaceND"})  # which lie inside a dilated or a 1-D convolution
 
 
 class Layout(NamedTuple):
@@ -33,16 +29,20 @@ class Layout(NamedTuple):
 
     def after(self, node: Node, guard: Guard) -> "Layout | None":
         """The layout of a node's result, if it only moves elements about and keeps each in its channel."""
-        if node.op == "Identity":
-            return self
-        if node.op == "BatchToSpaceND":
-            block = guard.analyses.constant(node.inputs[1])
-            return self if block and block.shape in [(count,) for count in range(self.axis)] else None
-        if node.op == "Squeeze":
-            axes = {axis % self.rank for axis in node.attrs["squeeze_dims"]}
-            if axes and axes.isdisjoint((0, self.axis)):
-                return Layout(self.rank - len(axes), self.axis - sum(axis < self.axis for axis in axes))
-        return None
+        if node.op not in _CARRYING or node.signature is None or node.attrs.get("squeeze_dims") == []:
+            return None
+        facts = [Fact(TensorType(node.inputs[0].dtype, [None] * self.rank))]
+        for value in node.inputs[1:]:
+            tensor = guard.analyses.constant(value)
+            facts.append(Fact(TensorType(value.dtype, tensor.shape if tensor else None)))
+        try:
+            axes = axis_map(operation(node, facts))
+        except UnknownAxesError:
+            return None
+        (given, *_), [result] = axes.inputs.values(), axes.outputs
+        if given[0] not in result or not axes.is_carried(given[self.axis]):  # a BiasAdd needs the batch in front
+            return None
+        return Layout(len(result), list(result).index(given[self.axis]))
 
 
 class Layer(NamedTuple):
@@ -60,15 +60,13 @@ class Layer(NamedTuple):
 
 def read_layer(node: Node, guard: Guard) -> Layer | None:
     """The layer that a node is, if any."""
-    if node.op not in _LAYERS or node.outputs[0].dtype not in FLOATS:
+    if node.op not in WEIGHTS or node.outputs[0].dtype not in FLOATS:
         return None
-    rank, axes = _LAYERS[node.op]
-    weights = guard.analyses.constant(node.inputs[WEIGHTS_SLOT])
-    trailing = AXES_AFTER_CHANNELS.get(node.attrs.get("data_format", "NHWC"))
+    rank, _, axes = WEIGHTS[node.op]
+    weights, data_format = guard.analyses.constant(node.inputs[WEIGHTS_SLOT]), node.attrs.get("data_format", "NHWC")
     sizes = [size for size in (weights and weights.shape) or () if isinstance(size, int)]
-    if weights is None or len(sizes) != rank or trailing is None:
+    if weights is None or len(sizes) != rank or not is_plain_format(data_format):
         return None
     axes = (0,) if node.attrs.get("transpose_b") else axes
-    return Layer(
-        weights, tuple(n if axis in axes else 1 for axis, n in enumerate(sizes)), Layout(rank, rank - 1 - trailing)
-    )
+    channel_shape = tuple(size if axis in axes else 1 for axis, size in enumerate(sizes))
+    return Layer(weights, channel_shape, Layout(rank, channel_axis(data_format) % rank))

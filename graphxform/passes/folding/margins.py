@@ -1,10 +1,10 @@
 """The rule for a Pad that a convolution can do itself."""
 
 from graphxform import Node, Rewriter, Value, rule
+from graphxform.dialect.axis_attrs import spatial_axes
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.fused_convolutions import shifts_windows
 from graphxform.dialect.types import Dim
-from graphxform.passes.folding.steps import AXES_AFTER_CHANNELS
 
 
 @rule("Conv2D", "DepthwiseConv2dNative", "Conv3D", counts="paddings fused")
@@ -19,8 +19,7 @@ def fuse_pad(conv: Node, rw: Rewriter) -> Value | None:
         return None
     if conv.op != "Conv2D" and set(dilations) != {1}:  # which not every kernel of theirs heeds
         return None
-    first = 2 if AXES_AFTER_CHANNELS.get(attrs["data_format"]) else 1
-    spatial = range(first, first + rank - 2)
+    spatial = spatial_axes(attrs["data_format"], rank)
     weights = rw.editor.analyses.constant(conv.inputs[1])
     taps = weights.shape if weights else rw.shape(conv.inputs[1])
     sizes = (None,) * rank if set(strides) == {1} else rw.shape(pad.inputs[0])

@@ -7,16 +7,17 @@ gives one result for the least and the greatest sample gives it for all.
 
 import numpy as np
 
-from graphxform import DType, Node, Operation, Rewriter, TensorType, Value, rule
+from graphxform import DType, Node, Rewriter, TensorType, Value, rule
+from graphxform.analysis.operations import operation
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import FLOATS, FRACTION_BITS
 from graphxform.dialect.evaluation import fold
 from graphxform.dialect.operation import Array, Fact
+from graphxform.dialect.traits import ORDERINGS, UNIFORM
 from graphxform.passes.folding.operands import known
 
-_UNIFORM = ("RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2")
 _KEYS = frozenset({"StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg"})
-_THRESHOLDS = ("Floor", "Less", "LessEqual", "Greater", "GreaterEqual")
+_THRESHOLDS = ORDERINGS | {"Floor"}
 _MONOTONIC = frozenset({"Add", "AddV2", "Sub", "Mul", "Neg", "Cast", "Identity"})
 _MAX_STEPS = 6
 
@@ -46,7 +47,7 @@ def _path_to_sample(node: Node, steps: int) -> list[Node]:
     """The nodes from this one back to a uniform sample, through monotonic ops on floats. Empty if there is none."""
     for value in node.inputs:
         source = value.node
-        if value.dtype in FLOATS and source.op in _UNIFORM:
+        if value.dtype in FLOATS and source.op in UNIFORM:
             return [node, source]
         if value.dtype in FLOATS and source.op in _MONOTONIC and steps and (rest := _path_to_sample(source, steps - 1)):
             return [node, *rest]
@@ -61,7 +62,7 @@ def _apply(node: Node, sample: Value, ends: Array, rw: Rewriter) -> Array:
     if node.signature is None or node.inputs.count(sample) > 1:
         rw.decline()
     facts = [Fact(TensorType(DType.of(array.dtype), array.shape), array) for array in operands]
-    results = fold(Operation(node.signature, node.attrs.raw, facts, [node.outputs[0].dtype]))
+    results = fold(operation(node, facts))
     return results[0] if results and np.isfinite(results[0]).all() else rw.decline()
 
 

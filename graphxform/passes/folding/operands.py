@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple
 
 from graphxform import Rewriter, Value
-from graphxform.analysis.constants import elements_of
 from graphxform.dialect.control_flow import BRANCHING, ENTER
 from graphxform.dialect.kernels.operands import BOOL, REALS
 from graphxform.dialect.operation import Array
-from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.tensors import elements_of
 from graphxform.ir.boundary import Argument
 
 _LIKE = {"OnesLike": 1, "ZerosLike": 0}
@@ -24,12 +23,11 @@ class Filled(NamedTuple):
 def known(value: Value, rw: Rewriter) -> Array | None:
     """The elements of a constant, also of one that is passed into a loop, a branch or a function."""
     analyses, node = rw.editor.analyses, value.node
-    elements: Tensor | Array | None = analyses.constant(value)
+    if tensor := analyses.constant(value):
+        return elements_of(tensor)
     source = node.inputs[0].node if node.op == "Identity" else node
-    if elements is None and (source.op in ENTER or source.op in BRANCHING or isinstance(source, Argument)):
-        fact = analyses.fact(value)
-        elements = fact.elements if fact.is_constant else None
-    return elements_of(elements) if isinstance(elements, Tensor) else elements
+    is_passed_in = source.op in ENTER or source.op in BRANCHING or isinstance(source, Argument)
+    return analyses.fact(value).constant() if is_passed_in else None
 
 
 def filled(value: Value, rw: Rewriter) -> Filled:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphxform import Node, Rewriter, Value, rule
-from graphxform.dialect.forwarding import RESHAPING
+from graphxform.dialect.traits import RESHAPING
 from graphxform.passes.folding.operands import same_shape
 
 _INT32_MAX = 2**31 - 1

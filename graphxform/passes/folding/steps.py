@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from graphxform import Node
-from graphxform.analysis.constants import elements_of
+from graphxform.dialect.axis_attrs import channel_axis, is_plain_format
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.operation import Array
+from graphxform.dialect.tensors import elements_of
+from graphxform.dialect.traits import BATCH_NORMS, BIASES
 from graphxform.passes.folding.affine import Affine
 from graphxform.rewriting.guard import Guard
 
@@ -28,11 +30,9 @@ _ARITHMETIC: dict[tuple[str, int], Callable[[Array], Affine]] = {
     ("Sub", 0): lambda c: Affine(offset=-c),
     ("Sub", 1): lambda c: Affine(np.array(-1.0), c),
 }
-_BIASES = frozenset({"BiasAdd", "BiasAddV1"})
 _GLOBAL_NORM = "BatchNormWithGlobalNormalization"
-NORMS = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", _GLOBAL_NORM})
-_STEP_OPS = NORMS | _BIASES | {op for op, _ in _ARITHMETIC}
-AXES_AFTER_CHANNELS = {"NHWC": 0, "NDHWC": 0, "NCHW": 2, "NCDHW": 3}
+NORMS = BATCH_NORMS | {_GLOBAL_NORM}
+_STEP_OPS = NORMS | BIASES | {op for op, _ in _ARITHMETIC}
 
 
 def read_step(node: Node, guard: Guard, rank: int) -> Step | None:
@@ -52,11 +52,14 @@ def read_step(node: Node, guard: Guard, rank: int) -> Step | None:
         return None
     elif node.op in NORMS:
         return None if obstacle_to_norm(node, guard) else _norm(node, operands)
-    elif node.attrs.get("data_format") != "NCHW":
-        affine = Affine(offset=operands[0])
     else:
-        affine = Affine(offset=operands[0]).reshaped(-1, *[1] * (rank - 2))
+        affine = Affine(offset=operands[0]).reshaped(*_along_channels(node.attrs.get("data_format"), rank))
     return Step(affine, 0 if affine.offset is None else float(np.abs(affine.offset).max()))
+
+
+def _along_channels(data_format: object, rank: int) -> tuple[int, ...]:
+    """The shape in which a vector broadcasts along the channels of an image."""
+    return (-1, *[1] * (rank - 2)) if channel_axis(data_format) == 1 else (-1,)
 
 
 def _is_per_channel(shape: tuple[object, ...]) -> bool:
@@ -83,8 +86,8 @@ def _norm(node: Node, operands: list[Array]) -> Step | None:
     else:
         gamma, beta, mean, variance = operands
         epsilon, layout = node.attrs["epsilon"], node.attrs["data_format"]
-    if layout not in AXES_AFTER_CHANNELS or len({operand.size for operand in operands}) > 1:
+    if not is_plain_format(layout) or len({operand.size for operand in operands}) > 1:
         return None
-    shape = (-1, *[1] * AXES_AFTER_CHANNELS[layout])
+    shape = _along_channels(layout, len(layout))
     affine = Affine().then(Affine(offset=-mean)).then(Affine(gamma / np.sqrt(variance + epsilon), beta))
     return Step(affine.reshaped(*shape), float(np.abs(beta).max()))

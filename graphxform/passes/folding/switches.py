@@ -40,7 +40,7 @@ def _port_taken(node: Node, facts: Facts) -> int | None:
     if not facts.may_fold(node) or facts.context.is_output(node):
         return None
     selector = node.inputs[1]
-    choice = None if selector.node.op == "LoopCond" else facts.scalar(selector)
+    choice = None if selector.node.op == "LoopCond" else facts[selector].scalar()
     if choice is None:
         return None
     return int(choice) if 0 <= int(choice) < len(node.outputs) else len(node.outputs) - 1

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from graphxform import DType, Graph, Node, Operation, Rewriter, ShapeError, Tensor, TensorType
 from graphxform.analysis.effects import is_call
+from graphxform.analysis.operations import operation
 from graphxform.dialect import state
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.control_flow import DATAFLOW
@@ -96,7 +97,7 @@ def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Tensor] | None:
             if facts.shapes.needs_tensorflows_rounding(node, inputs):
                 facts.declined[node] = _DECIDES
                 return None
-            results = [*_compute(Operation(node.signature, node.attrs.raw, inputs, dtypes), budget.allows(inputs))]
+            results = [*_compute(operation(node, inputs), budget.allows(inputs))]
         else:
             return None
         if sum(map(_bytes_of, results)) > budget.allows(inputs):

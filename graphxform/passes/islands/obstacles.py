@@ -1,6 +1,5 @@
 """What would behave differently inside an island, and why."""
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -11,6 +10,8 @@ from graphxform.analysis.reach import upstream
 from graphxform.dialect import state
 from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
 from graphxform.dialect.signatures import Signature
+from graphxform.dialect.state import EXPANDED_EARLY
+from graphxform.ir.names import is_local_cpu
 
 # Stateful ops that are known to act in a function as they do outside. Others create a resource that
 # is known by its node, wait for other steps, or need the session itself.
@@ -20,10 +21,6 @@ _PORTABLE = (state.READ_ONLY - state.HANDLES) | frozenset(
     LookupTableInsertV2 LookupTableRemoveV2 ResourceStridedSliceAssign""".split()
 )
 _PORTABLE_FAMILIES = ("ResourceApply", "ResourceSparseApply", "ResourceScatter", "Stateful")
-_ALWAYS_PRESENT_DEVICE = re.compile(r"(/job:localhost)?(/replica:0)?(/task:0)?(/(device:)?(CPU|cpu):[0*])?")
-
-# These have no kernel. TensorFlow expands them before it inlines anything, so their island must stay a call.
-EXPANDED_EARLY = frozenset({"AccumulateNV2", "ParallelConcat"})
 
 _RUNS_WHOLE = "its island would stay a call, and run more of an If, Case or While than an output needs"
 _REFS = "it works on a ref variable, which no function can take"
@@ -47,7 +44,7 @@ class Obstacles:
             self._op_verdicts[op] = None if is_call(node) else _against_op(node.signature)
         if node in self._in_tpu_cluster:
             return "it belongs to a TPU computation"
-        if self._module.exports.is_meta_graph and not _ALWAYS_PRESENT_DEVICE.fullmatch(node.device):
+        if self._module.exports.is_meta_graph and not is_local_cpu(node.device):
             return "it names a device, which a MetaGraph's clear_devices would not clear inside a function"
         if op in EXPANDED_EARLY and self._draws_seeded_numbers:
             return "its island would stay a call, in which seeded random ops start afresh for each set of fetches"
@@ -108,7 +105,7 @@ class Obstacles:
 
     @cached_property
     def _naming_devices(self) -> set[str]:
-        return self._calls.containing(lambda node: not _ALWAYS_PRESENT_DEVICE.fullmatch(node.device))
+        return self._calls.containing(lambda node: not is_local_cpu(node.device))
 
     @cached_property
     def _draws_seeded_numbers(self) -> bool:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from graphxform import Argument, ControlResult, DType, FuncRef, Function, Graph, Node, Result, TensorType, Value
+from graphxform.dialect.state import EXPANDED_EARLY
 from graphxform.ir.colocation import CLASS, colocated_names
 from graphxform.ir.derived import OUTPUT_SHAPES, derive, inherit_hint
 from graphxform.ir.hints import hinted
 from graphxform.ir.islands import PROXY, mark_as_island
 from graphxform.ir.motion import CutEdge, move_nodes
 from graphxform.ir.names import NameMaker, is_legal_name, port_name
-from graphxform.passes.islands.obstacles import EXPANDED_EARLY
 
 # These make an island cost nothing at run time. With the first, a session inlines the call as it builds its
 # graph, instead of instantiating a second copy during the first step. The second is a ConfigProto with

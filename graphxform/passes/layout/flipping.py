@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphxform import DType, Node, Rewriter, Value
-from graphxform.analysis.constants import elements_of
-from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.tensors import Tensor, elements_of
 from graphxform.ir.derived import inherit_hint
 from graphxform.ir.hints import forget_own_shapes, hinted, keeping_later_shapes
 from graphxform.ir.value import Use

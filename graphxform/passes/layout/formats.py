@@ -1,53 +1,29 @@
 """The recipes of the ops that have a `data_format`."""
 
-from typing import NamedTuple
-
 from graphxform import Node, Rewriter, Value, rule
 from graphxform.analysis.analyses import Analyses
+from graphxform.dialect.axes import FORMATTED
+from graphxform.dialect.axis_attrs import DATA_FORMATS
 from graphxform.passes.layout.orders import Order, Recipe, arranged, order_for
-
-
-class _Roles(NamedTuple):
-    images: tuple[int, ...]  # the slots that are in the op's layout
-    vectors: tuple[int, ...] = ()  # the slots that have a number for each axis
-    gives_image: bool = True  # as its first output
-
-
-_FAMILIES = {
-    """Conv Conv2D Conv3D DepthwiseConv2dNative AvgPool AvgPool3D MaxPool MaxPool3D BiasAdd FusedBatchNorm
-    FusedBatchNormV2 FusedBatchNormV3 DepthToSpace SpaceToDepth""": _Roles((0,)),
-    "MaxPoolV2": _Roles((0,), (1, 2)),
-    "Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput": _Roles((2,), (0,)),
-    "Conv2DBackpropInputV2": _Roles((0, 2)),
-    """Conv2DBackpropFilter Conv2DBackpropFilterV2 Conv3DBackpropFilterV2
-    DepthwiseConv2dNativeBackpropFilter""": _Roles((0, 2), gives_image=False),
-    "AvgPoolGrad AvgPool3DGrad": _Roles((1,), (0,)),
-    "MaxPoolGrad MaxPool3DGrad MaxPoolGradGrad MaxPool3DGradGrad": _Roles((0, 1, 2)),
-    "MaxPoolGradV2 MaxPoolGradGradV2": _Roles((0, 1, 2), (3, 4)),
-    "BiasAddGrad": _Roles((0,), gives_image=False),
-    "FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3": _Roles((0, 1)),
-}
-ROLES = {op: roles for ops, roles in _FAMILIES.items() for op in ops.split()}
 
 UNKNOWN_RANK = "the rank of its input is not known; give the inputs shapes with set-input-shape"
 
-_SPELLINGS = {"NHWC": ("NHWC", "NDHWC", "CHANNELS_LAST"), "NCHW": ("NCHW", "NCDHW", "CHANNELS_FIRST")}
 _NUMBERS_PER_AXIS = {"strides": 1, "ksize": 1, "dilations": 1, "explicit_paddings": 2}
 
 
 def is_in_other_layout(node: Node, layout: str) -> bool:
     """Whether a node has a `data_format`, and that is not this one."""
-    if node.op not in ROLES and (node.signature is None or "data_format" not in node.attrs):
+    if node.op not in FORMATTED and (node.signature is None or "data_format" not in node.attrs):
         return False
-    return node.attrs.get("data_format") not in _SPELLINGS[layout]
+    return node.attrs.get("data_format") not in DATA_FORMATS[layout]
 
 
 def format_recipe(node: Node, layout: str, analyses: Analyses) -> Recipe | str | None:
     """How to bring a sound node from the other layout into this one, or why not. None if it needs nothing."""
-    old, others = node.attrs["data_format"], _SPELLINGS["NCHW" if layout == "NHWC" else "NHWC"]
+    old, others = node.attrs["data_format"], DATA_FORMATS["NCHW" if layout == "NHWC" else "NHWC"]
     if old not in others:
         return f"its data_format {old} is more than an order of axes"
-    if node.op not in ROLES:
+    if node.op not in FORMATTED:
         return "it is not known which inputs of its op are in that layout"
     if node.op == "Conv" and node.attrs["batch_dims"] != 1:
         return "it does not have exactly one batch axis"
@@ -55,12 +31,12 @@ def format_recipe(node: Node, layout: str, analyses: Analyses) -> Recipe | str |
         return UNKNOWN_RANK
     if layout == "NCHW" and rank < 3:
         return None  # a matrix is in both layouts, and TensorFlow wants it called NHWC
-    roles, order = ROLES[node.op], order_for(layout, rank)
+    operands, order = FORMATTED[node.op], order_for(layout, rank)
     if layout == "NCHW" and _pools_channels(node, analyses):
         return "it pools channels, which only NHWC allows"
-    attrs = {"data_format": _SPELLINGS[layout][others.index(old)]}
-    recipe = Recipe(dict.fromkeys(roles.images, order), {0: order} if roles.gives_image else {})
-    for slot in roles.vectors:
+    attrs = {"data_format": DATA_FORMATS[layout][others.index(old)]}
+    recipe = Recipe(dict.fromkeys(operands.images, order), {0: order} if operands.gives_image else {})
+    for slot in operands.windows if operands.sizes is None else [operands.sizes]:
         length = analyses.fact(node.inputs[slot]).size
         if node.op != "Conv2DBackpropInput" or length == rank:
             recipe.rows[slot] = order

@@ -1,6 +1,6 @@
 """Orders of axes, and what it takes to run a node with its tensors in other orders."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ class Recipe:
 
     reads: dict[int, Order] = field(default_factory=dict)  # by slot
     gives: dict[int, Order] = field(default_factory=dict)  # by port
-    attrs: Mapping[str, Any] = field(default_factory=dict)
+    attrs: dict[str, Any] = field(default_factory=dict)
     constants: dict[int, Any] = field(default_factory=dict)  # new contents, by slot
     rows: dict[int, Order] = field(default_factory=dict)  # the slots that have a row for each axis, and must be sorted
     broadcast: dict[int, Order] = field(default_factory=dict)  # the slots of lower rank, which must be lined up again

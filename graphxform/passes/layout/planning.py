@@ -8,8 +8,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from graphxform import Graph, Node, Value
-from graphxform.analysis.constants import elements_of
 from graphxform.dialect.control_flow import DATAFLOW, ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH
+from graphxform.dialect.state import READ_ONLY
+from graphxform.dialect.tensors import elements_of
+from graphxform.dialect.traits import RETURNS_INPUT
 from graphxform.ir.closure import closure
 from graphxform.ir.value import Use
 from graphxform.passes.layout.orders import ORIGINAL, Order, Recipe, arranged, as_order, as_reshape, between
@@ -68,6 +70,8 @@ class Plan:
         if node.op in DATAFLOW:
             is_free = guard.may_replace(node) and not any(value.dtype.is_ref for value in node.inputs)
             is_free = is_free and (node.op in EXIT or not guard.context.is_preserved(node))
+        elif node.op in RETURNS_INPUT & READ_ONLY:  # stateful only so that TensorFlow does not fold it
+            is_free = guard.may_replace(node) and not node.inputs[0].dtype.is_ref
         else:
             is_free = guard.may_look_through(node) and guard.analyses.constant(node.outputs[0]) is None
         return free_recipe(node, layout, guard.analyses) if is_free else None

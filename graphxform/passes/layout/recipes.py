@@ -2,102 +2,97 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from itertools import compress
 
 import numpy as np
 
-from graphxform import Node, Shape
+from graphxform import Node, Shape, Value
 from graphxform.analysis.analyses import Analyses
-from graphxform.dialect.evaluation import SHAPE_QUERIES
-from graphxform.dialect.families import ALIKE, BROADCASTING, REDUCTIONS, UNARY
-from graphxform.dialect.forwarding import PASS_THROUGH, WITHOUT_REF
+from graphxform.analysis.operations import operation
+from graphxform.dialect.axes import MAPPED, PER_IMAGE, Labels, UnknownAxesError, axis_map
+from graphxform.dialect.axis_attrs import SliceEntry, SliceKind, slice_entries, sliced_axes
+from graphxform.dialect.operation import Array
+from graphxform.dialect.traits import (
+    SHAPE_QUERIES,
+    WITHOUT_REF,
+)
+from graphxform.errors import Declined
 from graphxform.passes.layout.orders import Order, Recipe, arranged, as_order, as_reshape, order_for, without
 
-
-class _UnknownError(Exception):
-    """A recipe needs a rank or a number that is not proved."""
+_GATHER_AXIS = 2  # a slot
+_WHOLE = SliceEntry(SliceKind.RANGE, has_open_begin=True, has_open_end=True)
 
 
 @dataclass(frozen=True)
 class _Site:
-    """A node, the layout to bring it into, and what is proved around it."""
+    """A node, the layout to bring it into, and what is proved around it. Its methods decline if that is too little."""
 
     node: Node
     layout: str
     analyses: Analyses
 
-    def shape(self, slot: int | None) -> Shape:
-        """The shape of an input, or else of the first output."""
-        shape = self.analyses.fact(self.node.outputs[0] if slot is None else self.node.inputs[slot]).type.shape
+    def shape(self, value: Value) -> Shape:
+        shape = self.analyses.fact(value).type.shape
         if shape is None:
-            raise _UnknownError
+            raise Declined
         return shape
 
-    def order(self, slot: int | None) -> Order:
-        """The order of an input in the new layout, or else of the first output."""
-        if order := order_for(self.layout, len(self.shape(slot))):
+    def order(self, rank: int) -> Order:
+        """The order of a tensor of this rank in the new layout."""
+        if order := order_for(self.layout, rank):
             return order
-        raise _UnknownError
+        raise Declined
 
-    def numbers(self, slot: int) -> Any:
-        fact = self.analyses.fact(self.node.inputs[slot])
-        if not fact.is_constant or self.node in self.analyses.proved.contradictions:
-            raise _UnknownError
-        return fact.array()
+    def order_of(self, value: Value) -> Order:
+        return self.order(len(self.shape(value)))
 
-    def alike(self, slots: Iterable[int], order: Order, **more: Any) -> Recipe:
-        """The recipe in which some inputs and all outputs have one order."""
-        return Recipe(dict.fromkeys(slots, order), dict.fromkeys(range(len(self.node.outputs)), order), **more)
-
-
-def _axes(numbers: Any, order: Order) -> list[int]:
-    """Axes, counted from the start."""
-    axes = np.ravel(numbers).tolist()
-    if not all(-len(order) <= axis < len(order) for axis in axes):
-        raise _UnknownError
-    return [axis % len(order) for axis in axes]
+    def numbers(self, slot: int) -> Array:
+        elements = self.analyses.fact(self.node.inputs[slot]).constant()
+        if elements is None or self.node in self.analyses.proved.contradictions:
+            raise Declined
+        return elements
 
 
-def _moved(numbers: Any, order: Order) -> Any:
-    """Where some axes are in another order, in the form in which they were given."""
-    return np.reshape([order.index(axis) for axis in _axes(numbers, order)], np.shape(numbers)).astype(int)
+def _from_axis_map(site: _Site) -> Recipe | None:
+    """Put the axes that the op's settings count in the new order, and have every tensor and setting follow."""
+    node, analyses = site.node, site.analyses
+    axes = axis_map(operation(node, [analyses.fact(value) for value in node.inputs]))
+    if axes.counted is None:
+        return None
+    order = site.order(len(axes.counted))
+    places = {label: place for place, label in enumerate(arranged(axes.counted, order))}
 
+    def order_of(labels: Labels) -> Order:
+        # The axis of a gather's indices takes the place of the one that they index.
+        ranks = [places[label if label in places else axes.axis_inputs[_GATHER_AXIS][0]] for label in labels]
+        return as_order(sorted(range(len(labels)), key=ranks.__getitem__))
 
-def _elementwise(site: _Site) -> Recipe | None:
-    order = site.order(None)
-    recipe = site.alike((), order)
-    for slot, value in enumerate(site.node.inputs):
-        shape = site.shape(slot)
-        if len(shape) == len(order):
-            recipe.reads[slot] = order
-        elif site.node.op == "Select" and shape:  # a vector that chooses along the batch, which stays where it is
-            continue
-        elif any(size != 1 for size in shape):
-            if site.analyses.constant(value) is None and as_reshape(shape, (), order) is None:
+    recipe = Recipe(gives=dict(enumerate(map(order_of, axes.outputs))), rows=dict.fromkeys(axes.per_axis_inputs, order))
+    for slot, labels in axes.inputs.items():
+        value = node.inputs[slot]
+        if len(labels) == len(order) or (len(labels) > 1 and not axes.broadcast):
+            recipe.reads[slot] = order_of(labels)
+        elif axes.broadcast and any(size != 1 for size in site.shape(value)):
+            if analyses.constant(value) is None and as_reshape(site.shape(value), (), order) is None:
                 return None
             recipe.broadcast[slot] = order
-    if site.node.op == "AccumulateNV2" or site.node.op == "EnsureShape":
-        if (stated := site.node.attrs["shape"]) is not None and len(stated) != len(order):
-            return None
-        recipe.attrs = {} if stated is None else {"shape": Shape(arranged(stated, order))}
+    for slot, named in axes.axis_inputs.items():
+        recipe.constants[slot] = np.reshape(list(map(order.index, named)), site.numbers(slot).shape).astype(int)
+    for name, named in axes.axis_attrs.items():
+        moved = list(map(order.index, named))
+        recipe.attrs[name] = moved if isinstance(node.attrs[name], list) else moved[0]
+    for name in axes.per_axis_attrs:
+        if (stated := node.attrs[name]) is not None:
+            if len(stated) != len(order):
+                return None
+            recipe.attrs[name] = Shape(arranged(stated, order))
     return recipe
 
 
-def _forwarding(site: _Site) -> Recipe:
-    return site.alike([0], site.order(0))
-
-
-def _forwarding_several(site: _Site) -> Recipe:
+def _identity_n(site: _Site) -> Recipe:
     ranks = (site.analyses.fact(value).type.rank or 0 for value in site.node.inputs)
     orders = {slot: order for slot, rank in enumerate(ranks) if (order := order_for(site.layout, rank))}
     return Recipe(orders, orders)
-
-
-def _merge(site: _Site) -> Recipe:
-    order = site.order(None)
-    if any(site.order(slot) != order for slot in range(len(site.node.inputs))):
-        raise _UnknownError
-    return Recipe(dict.fromkeys(range(len(site.node.inputs)), order), {0: order})
 
 
 def _transpose(site: _Site) -> Recipe | None:
@@ -109,110 +104,69 @@ def _transpose(site: _Site) -> Recipe | None:
 
 
 def _reshape(site: _Site) -> Recipe | None:
-    order = site.order(None)
-    sizes = as_reshape(site.shape(None), (), order)
+    result = site.node.outputs[0]
+    order = site.order_of(result)
+    sizes = as_reshape(site.shape(result), (), order)
     return None if sizes is None else Recipe(gives={0: order}, constants={1: sizes})
 
 
-def _along_axes(site: _Site) -> Recipe:
-    """Joining, splitting, reversing and scanning, which keep the rank and are told their axes in one input."""
-    op, count = site.node.op, len(site.node.inputs)
-    slot = 0 if op in ("Concat", "Split") else count - 1
-    data = [0] if op == "SplitV" else [other for other in range(count) if other != slot]
-    order = site.order(None)
-    return site.alike(data, order, constants={slot: _moved(site.numbers(slot), order)})
-
-
-def _row_for_each_axis(site: _Site) -> Recipe:
-    order = site.order(0)
-    return site.alike([0], order, rows=dict.fromkeys((1, 2) if site.node.op == "Slice" else (1,), order))
-
-
-def _reduction(site: _Site) -> Recipe:
-    order, axes = site.order(0), site.numbers(1)
-    left = order if site.node.attrs.get("keep_dims") else without(order, set(_axes(axes, order)))
-    return Recipe({0: order}, {0: left}, constants={1: _moved(axes, order)})
-
-
-def _dropping_axes(site: _Site) -> Recipe | None:
-    name, order = "squeeze_dims" if site.node.op == "Squeeze" else "axis", site.order(0)
-    if (axes := site.node.attrs[name]) == []:
-        return None
-    recipe = site.alike((), without(order, set(_axes(axes, order))), attrs={name: _moved(axes, order).tolist()})
-    recipe.reads[0] = order
-    return recipe
-
-
-def _adding_an_axis(site: _Site) -> Recipe:
-    order, is_pack = site.order(None), site.node.op == "Pack"
-    axis = site.node.attrs["axis"] if is_pack else site.numbers(1)
-    given, moved = without(order, _axes(axis, order)), _moved(axis, order)
-    if is_pack:
-        return Recipe(dict.fromkeys(range(len(site.node.inputs)), given), {0: order}, {"axis": int(moved)})
-    return Recipe({0: given}, {0: order}, constants={1: moved})
-
-
 def _strided_slice(site: _Site) -> Recipe | None:
-    order, steps, attrs = site.order(0), site.numbers(3).ravel().tolist(), site.node.attrs
-    entries: list[int | None] = list(range(len(steps)))  # for each axis, the entry that slices it
-    dots = [entry for entry in range(len(steps)) if attrs["ellipsis_mask"] >> entry & 1]
-    start = dots[0] if dots else len(steps)
-    entries[start : start + 1] = [None] * (len(order) - len(steps) + len(dots))
-    if attrs["new_axis_mask"] or len(dots) > 1 or len(entries) != len(order) or not steps:
+    """The new form has one entry for each axis. The masks hide the bounds that a whole axis is given."""
+    order, steps = site.order_of(site.node.inputs[0]), site.numbers(3).ravel().tolist()
+    entries = slice_entries(site.node.attrs.__getitem__, len(steps))
+    pairs = sliced_axes(entries, len(order))
+    if pairs is None or site.node.attrs["new_axis_mask"] or not steps:
         return None
-    moved = arranged(entries, order)
+    positions = arranged([position for position, _ in pairs], order)
+    moved = [_WHOLE if position is None else entries[position] for position in positions]
+    is_index = [entry.kind is SliceKind.INDEX for entry in moved]
+    masks = {
+        "begin_mask": _mask(entry.has_open_begin for entry in moved),
+        "end_mask": _mask(entry.has_open_end for entry in moved),
+        "ellipsis_mask": 0,
+        "shrink_axis_mask": _mask(is_index),
+    }
+    rows = tuple(position or 0 for position in positions)
+    strides = [1 if position is None else steps[position] for position in positions]
+    return Recipe(
+        {0: order}, {0: without(order, [*compress(order, is_index)])}, masks, {3: strides}, {1: rows, 2: rows}
+    )
 
-    def mask(name: str, of_whole_axes: int) -> int:
-        return sum((of_whole_axes if e is None else attrs[name] >> e & 1) << axis for axis, e in enumerate(moved))
 
-    masks = {name: mask(name, 1) for name in ("begin_mask", "end_mask")}
-    masks |= {"ellipsis_mask": 0, "shrink_axis_mask": mask("shrink_axis_mask", 0)}
-    dropped = [axis for index, axis in enumerate(order) if masks["shrink_axis_mask"] >> index & 1]
-    rows = tuple(entry or 0 for entry in moved)  # the masks hide what a whole axis is given
-    strides = [1 if entry is None else steps[entry] for entry in moved]
-    return Recipe({0: order}, {0: without(order, dropped)}, masks, {3: strides}, {1: rows, 2: rows})
+def _mask(bits: Iterable[bool]) -> int:
+    return sum(bit << position for position, bit in enumerate(bits))
 
 
 def _blocks(site: _Site) -> Recipe | None:
     """The ops around a dilated convolution. The batch is made up as before, unless the channels are divided too."""
-    order, sizes, borders = site.order(0), site.numbers(1).tolist(), site.numbers(2).tolist()
+    order, sizes, borders = site.order_of(site.node.inputs[0]), site.numbers(1).tolist(), site.numbers(2).tolist()
     idle = (1, [0, 0])
     rows = [idle, *zip(sizes, borders, strict=False), *[idle] * (len(order) - len(sizes) - 1)]
     if len(rows) != len(order) or rows[1 if site.layout == "NHWC" else -1] != idle:
         return None
     rows = arranged(rows, order)[1 : -1 if site.layout == "NHWC" else None]
-    return site.alike([0], order, constants={1: [size for size, _ in rows], 2: [border for _, border in rows]})
+    return Recipe({0: order}, {0: order}, constants={1: [size for size, _ in rows], 2: [border for _, border in rows]})
 
 
 def _measuring(site: _Site) -> Recipe:
-    orders = {slot: site.order(slot) for slot in range(len(site.node.inputs))}
+    orders = dict(enumerate(map(site.order_of, site.node.inputs)))
     return Recipe(orders, measures=orders if site.node.op in ("Shape", "ShapeN") else {})
 
 
-_OTHER_ELEMENTWISE = """Equal NotEqual Select SelectV2 ClipByValue EnsureShape FakeQuantWithMinMaxArgs
-    FakeQuantWithMinMaxVars""".split()
-_FAMILIES: list[tuple[Iterable[str], Callable[[_Site], Recipe | None]]] = [
-    ([*UNARY, *BROADCASTING, *ALIKE, *_OTHER_ELEMENTWISE], _elementwise),
-    ({*PASS_THROUGH, *WITHOUT_REF.values()} - {"IdentityN", "RefIdentity", "Merge"}, _forwarding),
-    (["IdentityN"], _forwarding_several),
-    (["Merge"], _merge),
-    (["Reshape"], _reshape),
-    (["Transpose"], _transpose),
-    ("Concat ConcatV2 Split SplitV ReverseV2 Cumsum Cumprod".split(), _along_axes),
-    ("Pad PadV2 MirrorPad Slice Tile".split(), _row_for_each_axis),
-    ([*REDUCTIONS, "ArgMax", "ArgMin"], _reduction),
-    (["Squeeze", "Unpack"], _dropping_axes),
-    (["ExpandDims", "Pack"], _adding_an_axis),
-    (["StridedSlice"], _strided_slice),
-    (["SpaceToBatchND", "BatchToSpaceND"], _blocks),
-    (SHAPE_QUERIES, _measuring),
-]
-EITHER_LAYOUT = {op: make for ops, make in _FAMILIES for op in ops}
+EITHER_LAYOUT: dict[str, Callable[[_Site], Recipe | None]] = {
+    **dict.fromkeys(MAPPED - PER_IMAGE.keys() - WITHOUT_REF.keys() - {"Print"}, _from_axis_map),
+    **dict.fromkeys(SHAPE_QUERIES, _measuring),
+    **dict.fromkeys(["SpaceToBatchND", "BatchToSpaceND"], _blocks),
+    "IdentityN": _identity_n,
+    "Reshape": _reshape,
+    "Transpose": _transpose,
+    "StridedSlice": _strided_slice,
+}
 
 
 def free_recipe(node: Node, layout: str, analyses: Analyses) -> Recipe | None:
     """How to bring a sound node of one of these ops from the other layout into this one, if enough is proved."""
     try:
         return EITHER_LAYOUT[node.op](_Site(node, layout, analyses))
-    except _UnknownError:
+    except (Declined, UnknownAxesError):
         return None

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from graphxform import Context, DType, Module, Node, Pass, Tensor, TensorType, Value, register_pass
-from graphxform.analysis.tensor_arrays import ACCESSES, ARRAY, Tracer
+from graphxform.analysis.tensor_arrays import Tracer
+from graphxform.dialect.containers import ARRAY, ARRAY_ACCESSES
 from graphxform.dialect.control_flow import MERGE
-from graphxform.dialect.forwarding import FORWARDING
+from graphxform.dialect.traits import FORWARDING
 from graphxform.dialect.types import element_count
 from graphxform.ir.hints import keeping_later_shapes
 from graphxform.rewriting.editor import add_beside
@@ -68,7 +69,7 @@ def _gather(family: _Family, tracer: Tracer) -> str | None:
             return "its handle goes into a function, or is mixed with another"
         family.carriers.update(dict.fromkeys(carriers))
         for _, (reader, slot) in handles.ends:
-            if slot or reader.op not in (*ACCESSES, _GRADIENT):
+            if slot or reader.op not in (*ARRAY_ACCESSES, _GRADIENT):
                 return f"its handle is read by {reader.op}, which has no V2 form"
             (family.arrays if reader.op == _GRADIENT else family.accesses).append(reader)
     return None

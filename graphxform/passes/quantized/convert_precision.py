@@ -62,7 +62,7 @@ class ConvertPrecision(Pass, lossy=True):
             rules = [converter.rule({"Const"}, "constants converted", store)]
             if self.compute:
                 compute = partial(halving.compute, dtype=dtype)
-                rules.append(converter.rule(halving.LAYERS | halving.FOLLOWERS, "ops converted", compute))
+                rules.append(converter.rule(halving.WORTH_CASTS | halving.PRECISION_NEUTRAL, "ops converted", compute))
         apply_rules(context, rules)
         converter.restore_names()
         _report_the_rest(module, context, dtype)

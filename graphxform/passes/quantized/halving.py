@@ -6,27 +6,21 @@ from typing import Any
 import numpy as np
 
 from graphxform import DType, Node, Rewriter, Tensor, Value
-from graphxform.analysis.constants import elements_of
 from graphxform.dialect.dtypes import KEEPS_PRECISION
-from graphxform.dialect.forwarding import RESHAPING
 from graphxform.dialect.operation import Array
+from graphxform.dialect.tensors import elements_of
+from graphxform.dialect.traits import ACTIVATIONS, BATCH_NORMS, EXTREMA, LAYERS, MOVES_DATA, SUMS
 from graphxform.passes.quantized.weights import converted, float32_weights, is_repeated
 from graphxform.rewriting.casting import cast_to, retyped
 from graphxform.targets.legality import Legality
 from graphxform.targets.registry import find_target
 
-# These do most of a network's arithmetic, and are worth a Cast of each input.
-LAYERS = frozenset(
-    """Conv2D Conv3D Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNative
-    MatMul BatchMatMul BatchMatMulV2 Einsum""".split()
-)
-_NORMS = frozenset({"FusedBatchNormV2", "FusedBatchNormV3"})  # which keep their statistics in float32
-_GATHERS = frozenset({"Gather", "GatherV2"})
+# Layers do most of a network's arithmetic, and are worth a Cast of each input.
+WORTH_CASTS = LAYERS - {"BatchMatMulV3"}  # whose operands have a dtype each
+_NORMS = BATCH_NORMS - {"FusedBatchNorm"}  # which keep their statistics in float32
 # These are as safe in half precision as their inputs are. What sums many terms, or can leave the range, is not here.
-FOLLOWERS = (RESHAPING | _NORMS | _GATHERS) | frozenset(
-    """Add AddV2 BiasAdd Sub Mul Neg Abs Maximum Minimum Relu Relu6 LeakyRelu Elu Selu Sigmoid Tanh MaxPool MaxPool3D
-    Identity Shape Transpose ConcatV2 Pack Unpack Split SplitV Slice StridedSlice Tile ReverseV2
-    Pad PadV2 MirrorPad SpaceToBatchND BatchToSpaceND SpaceToDepth DepthToSpace ResizeNearestNeighbor""".split()
+PRECISION_NEUTRAL = (MOVES_DATA | _NORMS | SUMS | EXTREMA | ACTIVATIONS) | frozenset(
+    "BiasAdd Mul Neg Abs MaxPool MaxPool3D Identity Shape".split()
 )
 # The least magnitude that has full precision, and the greatest of all.
 _RANGES = {DType.float16: (2.0**-14, 65504.0), DType.bfloat16: (2.0**-126, 2.0**127 * (2 - 2.0**-7))}
@@ -45,13 +39,15 @@ def store(node: Node, dtype: DType, minimum_size: int, rw: Rewriter) -> Value | 
 
 def compute(node: Node, dtype: DType, rw: Rewriter) -> tuple[Node, list[Value]] | None:
     """A float32 op in half precision, and its results in the dtypes that they had."""
-    attr = "Tparams" if node.op in _GATHERS else "T"
+    attr = "Tparams" if "Tparams" in node.attrs else "T"
     if node.attrs[attr] != DType.float32 or any(value.dtype.is_ref for value in node.inputs):
         return None
     operands = node.inputs[:1] if node.op in _NORMS else [v for v in node.inputs if v.dtype == DType.float32]
     others = [value for value in operands if not _is_widened(value, dtype, rw)]
     constants = [tensor for value in others if (tensor := rw.editor.analyses.constant(value))]
-    if node.op not in LAYERS and (len(constants) < len(others) or len(others) == len(operands) or _is_sensitive(node)):
+    if node.op not in WORTH_CASTS and (
+        len(constants) < len(others) or len(others) == len(operands) or _is_sensitive(node)
+    ):
         return None
     for elements in map(elements_of, constants):
         if elements is None or _misfit(elements, dtype):

@@ -4,26 +4,29 @@ from collections.abc import Collection, Hashable, Iterator
 
 from graphxform import Module, Node, TensorType, Value
 from graphxform.analysis.effects import is_call
+from graphxform.dialect.containers import ARRAY, ARRAY_READS, ARRAY_WRITES, LIST_CONCATS, LIST_OPS
 from graphxform.dialect.control_flow import DATAFLOW
 from graphxform.dialect.dtypes import QUANTIZED
-from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.sources import PLACEHOLDERS, SOURCES
+from graphxform.dialect.state import ASSIGNMENTS
+from graphxform.dialect.traits import CHECKS, EQUALITIES, MOVES_DATA, RETURNS_INPUT, SELECTS, SHAPE_QUERIES
 from graphxform.ir.boundary import Boundary, Port
 from graphxform.ir.order import is_back_edge
 
 # Ops that only move, store or compare elements, and that have a CPU kernel for each plain integer
 # wherever they have one for its quantized twin. Any other op is bridged, which is always safe.
-BITWISE_OPS = (DATAFLOW | PLACEHOLDERS) | frozenset(
-    """Const Identity IdentityN RefIdentity Snapshot StopGradient PreventGradient EnsureShape Bitcast Shape
-    ShapeN Size Rank Reshape Squeeze ExpandDims Transpose BroadcastTo Tile Fill ZerosLike Concat ConcatV2 Pack
-    Unpack Split SplitV Slice StridedSlice Gather GatherV2 GatherNd ReverseV2 Pad PadV2 MirrorPad SpaceToDepth
-    DepthToSpace DynamicPartition DynamicStitch Select SelectV2 Equal NotEqual _Arg _Retval Variable VariableV2
-    Assign IsVariableInitialized VarHandleOp ReadVariableOp AssignVariableOp ResourceGather EmptyTensorList
-    TensorListReserve TensorListFromTensor TensorListStack TensorListGather TensorListGetItem TensorListSetItem
-    TensorListPushBack TensorListPopBack TensorListScatterV2 TensorListConcatV2 TensorArrayV3 TensorArrayReadV3
-    TensorArrayWriteV3 TensorArrayGatherV3 TensorArrayConcatV3 TensorArrayScatterV3 TensorArraySplitV3
-    TensorListConcat TensorListConcatLists TensorListPushBackBatch TensorListScatter TensorListSplit
-    TensorListScatterIntoExistingList StackV2 StackPushV2 StackPopV2 ParallelDynamicStitch StridedSliceAssign
-    ResourceStridedSliceAssign TensorStridedSliceUpdate GuaranteeConst HostConst""".split()
+_WITHOUT_EVERY_KERNEL = frozenset(
+    "SpaceToBatchND BatchToSpaceND ReverseSequence Roll MatrixBandPart ResizeNearestNeighbor".split()
+)
+BITWISE_OPS = frozenset().union(
+    MOVES_DATA - _WITHOUT_EVERY_KERNEL,
+    RETURNS_INPUT - CHECKS - {"Print", "DeepCopy"},
+    LIST_OPS.keys() - {"TensorListResize", "TensorListLength"},
+    ARRAY_WRITES | ARRAY_READS - {"TensorArraySizeV3"} | {ARRAY},
+    DATAFLOW | SOURCES | SHAPE_QUERIES | SELECTS | EQUALITIES | ASSIGNMENTS | LIST_CONCATS,
+    """Bitcast Fill ZerosLike DynamicStitch ParallelDynamicStitch _Arg _Retval HostConst IsVariableInitialized
+    ReadVariableOp ResourceGather TensorListConcatLists TensorListPushBackBatch TensorListSplit StackV2 StackPushV2
+    StackPopV2 StridedSliceAssign ResourceStridedSliceAssign TensorStridedSliceUpdate""".split(),
 )
 
 

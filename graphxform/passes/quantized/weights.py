@@ -3,8 +3,8 @@
 import numpy as np
 
 from graphxform import DType, Node, Tensor, TensorType
-from graphxform.analysis.constants import elements_of
 from graphxform.dialect.operation import Array
+from graphxform.dialect.tensors import elements_of
 from graphxform.dialect.types import element_count
 from graphxform.rewriting.guard import Guard
 

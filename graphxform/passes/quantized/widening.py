@@ -5,11 +5,12 @@ from typing import Any
 from graphxform import DType, Node, Rewriter, Value
 from graphxform.dialect.dtypes import HALVES
 from graphxform.dialect.state import has_effects
+from graphxform.dialect.traits import READS_BITS
 from graphxform.passes.quantized.weights import converted
-from graphxform.rewriting.casting import BY_THE_BIT, cast_to, retyped
+from graphxform.rewriting.casting import cast_to, retyped
 from graphxform.rewriting.rules import IRREPLACEABLE
 
-_OF_THEIR_OWN = IRREPLACEABLE | BY_THE_BIT | {"Const", "Cast"}
+_OF_THEIR_OWN = IRREPLACEABLE | READS_BITS | {"Const", "Cast"}
 
 
 def widen_constant(node: Node, rw: Rewriter) -> tuple[Node, list[Value]] | None:

@@ -1,7 +1,7 @@
 """lower-ref-ops: value ops for the ref ops that freezing left behind."""
 
 from graphxform import Context, DType, Graph, Module, Node, Pass, Rewriter, Value, register_pass, verify
-from graphxform.dialect.forwarding import WITHOUT_REF
+from graphxform.dialect.traits import WITHOUT_REF
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
 from graphxform.ir.hints import drop_hint

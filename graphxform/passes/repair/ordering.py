@@ -6,9 +6,10 @@ from graphxform import Node, Value
 from graphxform.analysis.ancestry import ancestry
 from graphxform.analysis.dataflow import Dataflow
 from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, MERGE
+from graphxform.dialect.state import ASSIGNMENTS
 from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Use
-from graphxform.rewriting.formulas import OVERWRITES, READS, WRITES
+from graphxform.rewriting.formulas import READS, WRITES
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Ordering:
         forwards = is_lowered and node.op not in WRITES and node.op not in READS
         state = next(iter(given.values()))
         awaited = self._behind[node] & self._writes_to[state.variable]
-        if is_lowered and node.op in OVERWRITES:
+        if is_lowered and node.op in ASSIGNMENTS:
             del given[min(given)]
             state = replace(state, includes=awaited)
         if forwards and node.op in MERGE:  # it brings what each branch, or the last iteration, has made

@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 from graphxform import Context, Node, Result
 from graphxform.analysis.ancestry import ancestry
-from graphxform.dialect.forwarding import PASS_THROUGH, RESHAPING
+from graphxform.dialect.traits import VIEWS
 from graphxform.ir.closure import closure
 from graphxform.passes.state.trails import HINT, Trail
 from graphxform.passes.state.variables import Variable
 from graphxform.pipeline.context import label
 
 _TIMELESS = frozenset({"VarIsInitializedOp", "IsVariableInitialized", HINT})
-_VIEWS = (PASS_THROUGH - {"Snapshot"}) | RESHAPING
 
 
 def accesses(trail: Trail, context: Context) -> set[Node]:
@@ -76,7 +75,7 @@ def _readers(node: Node, trail: Trail, live: set[Node]) -> list[Node]:
     """A node, and those that read a ref variable's buffer through it, as they do through a Reshape."""
     if node in trail.takers:
         return [node]
-    found = closure([node], lambda n: [use.node for _, use in n.output_uses()] if n.op in _VIEWS else ())
+    found = closure([node], lambda n: [use.node for _, use in n.output_uses()] if n.op in VIEWS else ())
     return sorted(live.intersection(found), key=lambda each: each.name)
 
 

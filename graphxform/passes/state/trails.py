@@ -8,7 +8,7 @@ from graphxform.analysis.effects import is_call
 from graphxform.analysis.growth import Growth
 from graphxform.analysis.reach import bodies_of, passed_as
 from graphxform.dialect.control_flow import DATAFLOW
-from graphxform.dialect.forwarding import IDENTITIES
+from graphxform.dialect.traits import IDENTITIES
 from graphxform.ir.value import Use
 from graphxform.rewriting.formulas import READS
 

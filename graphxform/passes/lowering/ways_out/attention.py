@@ -5,18 +5,16 @@ from math import prod
 import numpy as np
 
 from graphxform import Node, Rewriter, Value, rule
+from graphxform.dialect.axis_attrs import einsum_labels
 from graphxform.passes.lowering.ways_out.formulas import DECOMPOSED
 from graphxform.passes.lowering.ways_out.sizes import known_sizes
-
-_ELLIPSIS = "..."
-_SPARE_LABELS = "0123456789"
 
 
 @rule("Einsum", counts=DECOMPOSED)
 def einsum(node: Node, rw: Rewriter) -> Value | None:
     """Sums what only one operand has, and multiplies the rest as batches of matrices."""
     shapes = [known_sizes(rw, value) for value in node.inputs]
-    *terms, result = _spelt_out(node.attrs["equation"], [len(shape) for shape in shapes])
+    *terms, result = einsum_labels(node.attrs["equation"], [len(shape) for shape in shapes])
     pairs = {pair for term, shape in zip(terms, shapes, strict=True) for pair in zip(term, shape, strict=True)}
     sizes = dict(pairs)
     if len(sizes) < len(pairs) or any(len(set(term)) < len(term) for term in (*terms, result)):
@@ -39,14 +37,6 @@ def einsum(node: Node, rw: Rewriter) -> Value | None:
     return _arranged(
         rw.op("Reshape", product, np.array([sizes[label] for label in order], np.int32)), order, result, rw
     )
-
-
-def _spelt_out(equation: str, ranks: list[int]) -> list[str]:
-    """The terms of the operands and of the result, with labels in place of each ellipsis."""
-    *terms, result = equation.replace(" ", "").replace("->", ",").split(",")
-    counts = [rank - len(term.replace(_ELLIPSIS, "")) for term, rank in zip(terms, ranks, strict=True)]
-    pairs = zip((*terms, result), (*counts, max(counts)), strict=True)
-    return [term.replace(_ELLIPSIS, _SPARE_LABELS[:count][::-1]) for term, count in pairs]
 
 
 def _arranged(value: Value, labels: str, wanted: str, rw: Rewriter) -> Value:

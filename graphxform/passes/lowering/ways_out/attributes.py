@@ -2,7 +2,8 @@
 
 from graphxform import DType, Node, Rewriter, Value, rule
 from graphxform.dialect.dtypes import HALVES
-from graphxform.rewriting.casting import BY_THE_BIT, cast_to, retyped
+from graphxform.dialect.traits import EQUALITIES, EXTREMA, MOVES_DATA, ORDERINGS, READS_BITS, SELECTS, SHAPE_QUERIES
+from graphxform.rewriting.casting import cast_to, retyped
 from graphxform.rewriting.rules import IRREPLACEABLE, Rule
 from graphxform.targets.legality import Legality
 
@@ -13,14 +14,10 @@ _INDEX_ATTRS = frozenset(
     """Index Taxis Tblock_shape Tcrops Tdim Tidx Tindices Tlen Tmultiples Tnumsegments Tpaddings Tperm Tshape Tshift
     Tk Tsegmentids index_type out_idx output_type shape_type""".split()
 )
-_SIZE_QUERIES = ("Shape", "ShapeN", "Size")  # of other ops, `out_type` says how to read bytes or text
 _INDEX_TYPES = (DType.int32, DType.int64)
 # The ops that only move or compare elements, so that any type will do which holds them all.
-_MOVERS = frozenset(
-    """BatchToSpaceND BroadcastTo ConcatV2 DepthToSpace Equal ExpandDims Fill Gather GatherNd GatherV2 Greater
-    GreaterEqual Less LessEqual MatrixBandPart MaxPool Maximum Minimum MirrorPad NotEqual OneHot OnesLike Pack Pad PadV2
-    Reshape ResizeNearestNeighbor ReverseSequence ReverseV2 Select SelectV2 Slice SpaceToBatchND SpaceToDepth Split
-    SplitV Squeeze StridedSlice Tile TopKV2 Transpose Unpack ZerosLike""".split()
+_MOVERS = (MOVES_DATA | ORDERINGS | EQUALITIES | EXTREMA | SELECTS) | frozenset(
+    "Fill ZerosLike OnesLike OneHot MaxPool TopKV2".split()
 )
 _NARROW = (DType.bool_, DType.uint8, DType.int8, DType.int16, DType.uint16)
 
@@ -61,10 +58,11 @@ def _stand_ins(node: Node, name: str) -> tuple[DType, ...]:
     dtype = node.attrs[name]
     if not isinstance(dtype, DType) or any(value.dtype.is_handle for value in (*node.inputs, *node.outputs)):
         return _INDEX_TYPES if name in ("Tshape", "shape_type") else ()  # a list's items have one dtype everywhere
-    is_index = name in _INDEX_ATTRS or (node.op in _SIZE_QUERIES and name == "out_type")
+    # Of other ops than shape queries, `out_type` says how to read bytes or text.
+    is_index = name in _INDEX_ATTRS or (node.op in SHAPE_QUERIES and name == "out_type")
     if is_index and dtype in (*_INDEX_TYPES, *_NARROW) and not _is_huge(node, name):
         return _INDEX_TYPES
-    if dtype in HALVES and node.op not in BY_THE_BIT:
+    if dtype in HALVES and node.op not in READS_BITS:
         return (DType.float32,)
     if node.op in _MOVERS and dtype in _NARROW:
         return (DType.int32, DType.float32)

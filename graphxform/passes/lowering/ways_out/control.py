@@ -2,7 +2,7 @@
 
 from graphxform import Node, Rewriter, Value, rule
 from graphxform.dialect.control_flow import CALL_FORMS, LOWERED
-from graphxform.dialect.forwarding import IDENTITIES, PASS_THROUGH
+from graphxform.dialect.traits import IDENTITIES, RETURNS_INPUT
 
 
 @rule("Assert", "PrintV2", counts="assertions and prints removed")
@@ -10,9 +10,7 @@ def drop_check(node: Node, rw: Rewriter) -> Node:
     return rw.add("NoOp")
 
 
-@rule(
-    *PASS_THROUGH - IDENTITIES, "EnsureShape", "Print", "GuaranteeConst", "DeepCopy", counts="checks and copies removed"
-)
+@rule(*RETURNS_INPUT - IDENTITIES, counts="checks and copies removed")
 def pass_on(node: Node, rw: Rewriter) -> Value:
     return node.inputs[0]
 

@@ -3,7 +3,8 @@
 import math
 
 from graphxform import Node, Rewriter, Value, rule
-from graphxform.analysis.convolutions import channel_axis, group_count
+from graphxform.analysis.convolutions import group_count
+from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.fused_convolutions import BATCH_FAULT, STRIDE_FAULT, shifts_windows
 from graphxform.passes.lowering.ways_out.formulas import DECOMPOSED
@@ -16,7 +17,7 @@ def as_depthwise(conv: Node, rw: Rewriter) -> Value | None:
     image, weights = conv.inputs
     groups, shape, attrs = group_count(conv, rw.shape), rw.shape(weights), conv.attrs
     is_plain = len(set(attrs["strides"]) - {1}) < 2 and {*attrs["dilations"]} == {1}
-    height, width = attrs["strides"][2:] if channel_axis(conv) == 1 else attrs["strides"][1:3]
+    height, width = attrs["strides"][2:] if channel_axis(conv.attrs["data_format"]) == 1 else attrs["strides"][1:3]
     is_plain = is_plain and image.dtype in FLOATS
     if groups < 2 or not shape or shape[2] != 1 or None in shape[:2] or height != width or not is_plain:
         return None
@@ -25,7 +26,7 @@ def as_depthwise(conv: Node, rw: Rewriter) -> Value | None:
 
 @rule("Conv2D", "Conv3D", counts="grouped convolutions split")
 def split_groups(conv: Node, rw: Rewriter) -> Value | None:
-    groups, axis = group_count(conv, rw.shape), channel_axis(conv)
+    groups, axis = group_count(conv, rw.shape), channel_axis(conv.attrs["data_format"])
     if groups < 2:
         return None
     images = rw.add("Split", axis, conv.inputs[0], num_split=groups)
@@ -63,7 +64,7 @@ def unfuse_convolution(node: Node, rw: Rewriter) -> Value:
 @rule("MaxPool3D", "AvgPool3D", counts=DECOMPOSED)
 def pool_in_two_steps(node: Node, rw: Rewriter) -> Value | None:
     """Pools each plane, and then across the planes."""
-    if channel_axis(node) == 1:
+    if channel_axis(node.attrs["data_format"]) == 1:
         return None
     depth, height, width, channels = known_sizes(rw, node.inputs[0], slice(1, None))
     pooled = known_sizes(rw, node.outputs[0], slice(1, None))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphxform import Node, Rewriter, Value, rule
-from graphxform.analysis.convolutions import channel_axis
+from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.passes.lowering.ways_out.formulas import DECOMPOSED, formula
 from graphxform.passes.lowering.ways_out.sizes import known_sizes
 from graphxform.passes.lowering.ways_out.special_functions import log1p
@@ -47,7 +47,7 @@ def unfuse_batch_norm(norm: Node, rw: Rewriter) -> list[Value | None] | None:
     x, rank = norm.inputs[0], len(norm.attrs["data_format"])
     if x.dtype != norm.inputs[1].dtype:
         return None
-    axes = [axis for axis in range(rank) if axis != channel_axis(norm) % rank]
+    axes = [axis for axis in range(rank) if axis != channel_axis(norm.attrs["data_format"]) % rank]
     per_channel = [1 if axis in axes else -1 for axis in range(rank)]
     scale, offset, mean, variance = (rw.op("Reshape", value, per_channel) for value in norm.inputs[1:])
     is_training = norm.attrs["is_training"]

@@ -1,7 +1,7 @@
 """Ways out for what a session does around a run, and a converter does not: fill tables, and feed from pipelines."""
 
 from graphxform import Context, Module, Pass
-from graphxform.analysis.resources import STATIC_TABLES
+from graphxform.dialect.state import STATIC_TABLES
 from graphxform.rewriting.editor import Editor
 from graphxform.targets.commands import has_input_pipeline
 from graphxform.targets.quirks import early_readers

@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 
 from graphxform import DType, Node, PassError, Value
-from graphxform.analysis.constants import elements_of
 from graphxform.dialect.attributes import Attr
+from graphxform.dialect.containers import EMPTY_LISTS
 from graphxform.dialect.control_flow import ENTER, EXIT, MERGE, NEXT_ITERATION
-from graphxform.dialect.forwarding import FORWARDING
 from graphxform.dialect.state import RANDOM
 from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.traits import ELEMENTWISE, FILLING, FORWARDING
 from graphxform.ir.closure import closure
 from graphxform.ir.derived import SHAPE_HINTS
-from graphxform.passes.shapes.batch.arithmetic import ELEMENTWISE
-from graphxform.passes.shapes.batch.lists import EMPTY_LISTS
 from graphxform.passes.shapes.batch.roles import Batched, Edit, Grow, Resize, Restate
-from graphxform.passes.shapes.batch.sizes import FILLING
 from graphxform.passes.shapes.batch.trace import Trace
 from graphxform.rewriting.editor import Editor, add_beside
 
@@ -191,7 +188,7 @@ class Rebatcher:
         if shape is not None and (len(shape) < -axis or shape[axis] == 1):
             return True
         if fact.is_constant:
-            array = elements_of(fact.elements) if isinstance(fact.elements, Tensor) else fact.elements
+            array = fact.constant()
             return array is not None and bool((array == np.take(array, [0], axis)).all())
         if depth > _MAX_DEPTH or self._editor.analyses.is_opaque(node):
             return False

@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 
 from graphxform import Node
+from graphxform.dialect.axis_attrs import SliceEntry, SliceKind, slice_entries, sliced_axes
 from graphxform.dialect.types import Dim
-from graphxform.passes.shapes.batch.arithmetic import across
+from graphxform.passes.shapes.batch.arithmetic import follow_axis_map
 from graphxform.passes.shapes.batch.roles import Assign, Batched, Resize, Role
-from graphxform.passes.shapes.batch.step import MIXES, Labels, Step, follows
-
-_PICKS = "it picks some examples out of the batch"
+from graphxform.passes.shapes.batch.step import MIXES, PICKS, Step, follows
 
 
 def _product(dims: Sequence[Dim]) -> int | None:
@@ -80,86 +79,40 @@ def _divided(dims: Sequence[Dim], by: Sequence[Dim]) -> tuple[bool, int | None]:
     return True, None if rest else number // divisor
 
 
-@follows("ExpandDims")
-def _expand_dims(step: Step) -> Sequence[Role]:
-    labels: list[int | None] = [*step.axes(0)]
-    labels.insert(step.constants(1)[0] % (len(labels) + 1), None)
-    return step.follow({0: step.axes(0)}, labels)
-
-
 @follows("Squeeze")
 def _squeeze(step: Step) -> Sequence[Role]:
-    role, shape, listed = step.batched(0), step.shape(0), step.op.attr("squeeze_dims")
-    if not listed and _product(shape) is None:
-        step.lose("which dimensions it removes is not known")
-    gone = {axis % len(shape) for axis in listed} or {axis for axis, size in enumerate(shape) if size == 1}
-    if role.axis in gone:
-        step.lose("it removes the dimension of the batch, and what follows is written for a single example")
-    if not listed and role.multiple == 1:  # or it would also remove the dimension of a batch of one
+    axes = step.axis_map()
+    reason = "it removes the dimension of the batch, and what follows is written for a single example"
+    roles = step.follow(axes, reason)
+    if not axes.axis_attrs and step.batched(0).multiple == 1:  # or it would also remove that of a batch of one
+        gone = tuple(axis for axis in step.axes(0) if axis not in axes.outputs[0])
         if not gone:
             step.lose("it does nothing but remove the dimension of a batch of one")
-        step.edits.append(Assign("squeeze_dims", tuple(sorted(gone))))
-    return [role.at(role.axis - sum(axis < role.axis for axis in gone))]
-
-
-@follows("Transpose ConjugateTranspose")
-def _transpose(step: Step) -> Sequence[Role]:
-    axes = step.axes(0)
-    return step.follow({0: axes}, [axis % len(axes) for axis in step.constants(1)])
+        step.edits.append(Assign("squeeze_dims", gone))
+    return roles
 
 
 @follows("ConcatV2 Concat")
 def _concat(step: Step) -> Sequence[Role]:
-    slots = list(range(len(step.roles)))
-    [axis] = step.constants(slots.pop(0 if step.node.op == "Concat" else -1))
-    axes = step.axes(slots[0])
-    axis %= len(axes)
-    if not any(isinstance(role, Batched) and role.axis == axis for role in step.roles):
-        return step.follow(dict.fromkeys(slots, axes), axes)
-    if not all(step.roles[slot] for slot in slots):
+    axes = step.axis_map()
+    if not any(isinstance(role, Batched) and role.axis in axes.mixed for role in step.roles):
+        return step.follow(axes)
+    if not all(step.roles[slot] for slot in axes.inputs):
         step.lose("it adds rows to the batch that belong to no example")
-    roles = [step.batched(slot) for slot in slots]
-    if any((role.axis, role.inner) != (axis, roles[0].inner) or not role.multiple for role in roles):
+    roles = [step.batched(slot) for slot in axes.inputs]
+    if any(role.axis not in axes.mixed or role.inner != roles[0].inner or not role.multiple for role in roles):
         step.lose("its inputs hold the examples in different ways")
-    return [Batched(axis, sum(role.outer or 0 for role in roles), roles[0].inner)]
+    return [Batched(roles[0].axis, sum(role.outer or 0 for role in roles), roles[0].inner)]
 
 
 @follows("Split")
 def _split(step: Step) -> Sequence[Role]:
     role, count = step.batched(1), len(step.node.outputs)
-    if step.constants(0)[0] % len(step.shape(1)) != role.axis or count == 1:
-        return [role] * count
+    if role.axis not in step.axis_map().mixed:
+        return follow_axis_map(step)
     if role.outer is None or role.outer % count:
-        step.lose(_PICKS)
+        step.lose(PICKS)
     return [Batched(role.axis, role.outer // count, role.inner)] * count
-
-
-@follows("SplitV")
-def _split_unevenly(step: Step) -> Sequence[Role]:
-    return [across(step, step.constants(2))] * len(step.node.outputs)
-
-
-@follows("Pack")
-def _pack(step: Step) -> Sequence[Role]:
-    labels: list[int | None] = [*step.axes(0)]
-    labels.insert(step.op.attr("axis") % (len(labels) + 1), None)
-    return step.follow(dict.fromkeys(range(len(step.roles)), step.axes(0)), labels)
-
-
-@follows("Unpack")
-def _unpack(step: Step) -> Sequence[Role]:
-    role, axis = step.batched(0), step.op.attr("axis") % len(step.shape(0))
-    if axis == role.axis:
-        step.lose("it takes the batch apart into a fixed number of examples")
-    return [role.at(role.axis - (axis < role.axis))] * len(step.node.outputs)
-
-
-@follows("Pad PadV2 MirrorPad")
-def _pad(step: Step) -> Sequence[Role]:
-    role, amounts = step.batched(0), step.op.integers(1) or []
-    if amounts[2 * role.axis : 2 * role.axis + 2] != [0, 0]:
-        step.lose("it may pad the dimension of the batch")
-    return [role]
 
 
 @follows("Tile")
@@ -210,7 +163,7 @@ def _slice(step: Step) -> Sequence[Role]:
     role = step.batched(0)
     begin, size = ((step.op.integers(slot) or [None] * (role.axis + 1))[role.axis] for slot in (1, 2))
     if begin != 0 or size is None or size not in (-1, step.shape(0)[role.axis]):
-        step.lose(_PICKS)
+        step.lose(PICKS)
     step.resize(2, role.axis, takes_any=True)
     return [role]
 
@@ -218,65 +171,26 @@ def _slice(step: Step) -> Sequence[Role]:
 @follows("StridedSlice")
 def _strided_slice(step: Step) -> Sequence[Role]:
     role, shape, strides = step.batched(0), step.shape(0), step.constants(3)
-
-    def has(mask: str, entry: int) -> bool:
-        return bool(step.op.attr(f"{mask}_mask") >> entry & 1)
-
-    indexing = sum(not (has("ellipsis", entry) or has("new_axis", entry)) for entry in range(len(strides)))
-    axis = result_axis = 0
-    for entry, stride in enumerate(strides):
-        if has("ellipsis", entry):
-            if role.axis < axis + (skipped := len(shape) - indexing):
-                break
-            axis, result_axis = axis + skipped, result_axis + skipped
-        elif has("new_axis", entry):
-            result_axis += 1
-        elif axis < role.axis:
-            axis, result_axis = axis + 1, result_axis + (not has("shrink_axis", entry))
-        else:
-            if has("shrink_axis", entry) or stride != 1:
-                step.lose(_PICKS)
-            _keep_whole(step, entry, shape[axis], has("begin", entry), has("end", entry))
-            break
-    return [role.at(result_axis + role.axis - axis)]
+    entries, result_axis = slice_entries(step.op.attr, len(strides)), 0
+    for position, axis in sliced_axes(entries, len(shape)) or step.lose(PICKS):
+        is_index = position is not None and entries[position].kind is SliceKind.INDEX
+        if axis != role.axis:
+            result_axis += not is_index
+            continue
+        if position is not None:
+            if is_index or strides[position] != 1:
+                step.lose(PICKS)
+            _keep_whole(step, position, entries[position], shape[role.axis])
+        break
+    return [role.at(result_axis)]
 
 
-def _keep_whole(step: Step, entry: int, size: Dim, from_start: bool, to_end: bool) -> None:
-    begin, end = ((step.op.integers(slot) or [None] * (entry + 1))[entry] for slot in (1, 2))
-    covers = end is not None and (end == size or (isinstance(end, int) and isinstance(size, int) and end > size))
-    if not (from_start or begin == 0) or not (to_end or covers) or step.marked(2) not in (None, entry):
-        step.lose(_PICKS)
-    if not to_end:
-        step.edits.append(Assign("end_mask", step.op.attr("end_mask") | 1 << entry))
-
-
-@follows("Gather GatherV2 ResourceGather")
-def _gather(step: Step) -> Sequence[Role]:
-    indices, shared = step.axes(1), step.op.attr("batch_dims", 0)
-    if not (step.roles[0] or shared or step.node.op == "GatherV2"):
-        return [step.batched(1)]
-    table = step.axes(0)
-    shared += len(indices) if shared < 0 else 0
-    axis = step.constants(2)[0] % len(table) if step.node.op == "GatherV2" else shared
-    if isinstance(role := step.roles[0], Batched) and role.axis == axis:
-        step.lose(_PICKS)
-    own: Labels = [("index", each) for each in indices[shared:]]
-    return step.follow({0: table, 1: [*table[:shared], *own]}, [*table[:axis], *own, *table[axis + 1 :]])
-
-
-@follows("GatherNd")
-def _gather_nd(step: Step) -> Sequence[Role]:
-    return step.lose(_PICKS) if step.roles[0] else [across(step, [-1], slot=1)]
-
-
-@follows("OneHot")
-def _one_hot(step: Step) -> Sequence[Role]:
-    role, axis = step.batched(0), step.op.attr("axis")
-    return [role.at(role.axis + (0 <= axis <= role.axis))]
-
-
-@follows("ReverseSequence")
-def _reverse_sequence(step: Step) -> Sequence[Role]:
-    axes, reversed_axis = step.axes(0), step.op.attr("seq_dim")
-    kept = [None if axis == reversed_axis else axis for axis in axes]
-    return step.follow({0: axes, 1: [step.op.attr("batch_dim")]}, kept)
+def _keep_whole(step: Step, position: int, entry: SliceEntry, size: Dim) -> None:
+    """Have a range take the whole batch at any size. It must take all of the old one."""
+    begin, end = ((step.op.integers(slot) or [None] * (position + 1))[position] for slot in (1, 2))
+    reaches_end = end is not None and (end == size or (isinstance(end, int) and isinstance(size, int) and end > size))
+    is_whole = (entry.has_open_begin or begin == 0) and (entry.has_open_end or reaches_end)
+    if not is_whole or step.marked(2) not in (None, position):
+        step.lose(PICKS)
+    if not entry.has_open_end:
+        step.edits.append(Assign("end_mask", step.op.attr("end_mask") | 1 << position))

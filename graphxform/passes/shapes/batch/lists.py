@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
+from graphxform.dialect.containers import EMPTY_LISTS
 from graphxform.passes.shapes.batch.roles import Batched, Grow, Role
 from graphxform.passes.shapes.batch.step import Step, follows
-
-EMPTY_LISTS = frozenset({"TensorListReserve", "EmptyTensorList"})
 
 
 def _unstacked(step: Step, slot: int) -> Batched:

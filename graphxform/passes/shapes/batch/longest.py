@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping
 
 from graphxform import DType, Node, Value
 from graphxform.analysis.shapes import Shapes
-from graphxform.analysis.tensor_arrays import ARRAY, WRITES
-from graphxform.dialect.forwarding import RESHAPING
+from graphxform.dialect.containers import ARRAY, ARRAY_WRITES
 from graphxform.dialect.operation import Array
+from graphxform.dialect.traits import RESHAPING
 from graphxform.passes.shapes.batch.loops import Loop, Variable
 from graphxform.passes.shapes.batch.roles import Batched, Role
 
@@ -101,7 +101,7 @@ class Proof:
         array = handle.node
         if array.op != ARRAY or array.attrs["dynamic_size"] or index is not self._time or flow is not variable.in_body:
             return None
-        return item if sum(node.op in WRITES for node in self._accesses.get(array, ())) == 1 else None
+        return item if sum(node.op in ARRAY_WRITES for node in self._accesses.get(array, ())) == 1 else None
 
     def _is_zeros(self, value: Value) -> bool:
         if self._loop.operands(value, "ZerosLike"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from graphxform import Node, Value
 from graphxform.analysis.reach import with_callees
 from graphxform.dialect.control_flow import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH
-from graphxform.dialect.forwarding import IDENTITIES
+from graphxform.dialect.traits import IDENTITIES
 from graphxform.ir.closure import closure
 from graphxform.rewriting.guard import Guard
 

@@ -5,24 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphxform import TensorType
+from graphxform.analysis.operations import operation
 from graphxform.dialect.evaluation import INDEX_DTYPES, fold
-from graphxform.dialect.operation import Array, Fact, Operation
+from graphxform.dialect.operation import Array, Fact
+from graphxform.dialect.traits import FILLING, MOVED_INPUTS, MOVES_DATA, PADS
 from graphxform.passes.shapes.batch.layout import repeated
 from graphxform.passes.shapes.batch.roles import Role, Sizes
 from graphxform.passes.shapes.batch.step import Step, follows
 
-# These make a tensor of the shape in their first input, and no element of it is told from another.
-FILLING = frozenset({"Fill", "RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"})
-
-# For each op that only moves elements, the inputs that hold them.
-_MOVING = {
-    **dict.fromkeys("StridedSlice Slice Gather GatherV2 Unpack Reshape Squeeze ExpandDims SplitV".split(), slice(1)),
-    "ReverseV2": slice(1),
-    "Pack": slice(None),
-    "ConcatV2": slice(-1),
-    "Concat": slice(1, None),
-    "Split": slice(1, None),
-}
+_PICKING = MOVES_DATA - PADS  # which would add elements that are not sizes
 _COMPUTING = frozenset({"Cast", "Mul", "Prod", "FloorDiv", "Add", "AddV2", "StopGradient"})
 _COMPUTES = "it computes with the batch size"
 
@@ -54,8 +45,11 @@ def _fill(step: Step) -> Sequence[Role]:
 def works_on_sizes(step: Step) -> bool:
     """Whether a node makes integers from sizes alone."""
     op, roles = step.node.op, step.roles
-    holding = roles[_MOVING[op]] if op in _MOVING else roles if op in _COMPUTING else ()
-    return any(holding) and all(role is None or isinstance(role, Sizes) for role in roles)
+    if op not in _PICKING and op not in _COMPUTING:
+        return False
+    return any(roles[MOVED_INPUTS.get(op, slice(None))]) and all(
+        role is None or isinstance(role, Sizes) for role in roles
+    )
 
 
 def follow_sizes(step: Step) -> Sequence[Role]:
@@ -63,11 +57,13 @@ def follow_sizes(step: Step) -> Sequence[Role]:
     op, slots = step.node.op, range(len(step.roles))
     if any(value.dtype not in INDEX_DTYPES for value in step.node.outputs):
         step.lose(_COMPUTES)
-    powers = {slot: _powers(step, slot) for slot in slots[_MOVING.get(op, slice(1 if op == "Prod" else None))]}
-    results = _moved(step, powers) if op in _MOVING else [_computed(step, *powers.values())]
+    powers = {slot: _powers(step, slot) for slot in slots[MOVED_INPUTS.get(op, slice(1 if op == "Prod" else None))]}
+    results = _moved(step, powers) if op in MOVED_INPUTS else [_computed(step, *powers.values())]
     if any(result.ndim > 1 or not np.isin(result, (0, 1)).all() for result in results):
         step.lose(_COMPUTES)
-    is_exact = (op in _MOVING or op == "Cast") and all(role.is_exact for role in step.roles if isinstance(role, Sizes))
+    is_exact = (op in MOVED_INPUTS or op == "Cast") and all(
+        role.is_exact for role in step.roles if isinstance(role, Sizes)
+    )
     return [Sizes(frozenset(np.flatnonzero(each).tolist()), is_exact) if each.any() else None for each in results]
 
 
@@ -85,9 +81,7 @@ def _moved(step: Step, powers: dict[int, Array]) -> list[Array]:
     node, facts = step.node, list(step.op.facts)
     for slot, array in powers.items():
         facts[slot] = Fact(TensorType(facts[slot].type.dtype, array.shape), array)
-    signature = node.signature
-    results = signature and fold(Operation(signature, node.attrs.raw, facts, step.op.output_dtypes))
-    return results or step.lose("which sizes it picks is not known")
+    return fold(operation(node, facts)) or step.lose("which sizes it picks is not known")
 
 
 def _computed(step: Step, first: Array, second: Array | None = None) -> Array:

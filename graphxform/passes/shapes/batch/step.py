@@ -1,21 +1,22 @@
 """One node as the batch rules see it, and the table of those rules."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from graphxform import DType, Node, Shape
+from graphxform.analysis.operations import operation
 from graphxform.analysis.shapes import Shapes
+from graphxform.dialect.axes import AxisMap, Labels, UnknownAxesError, axis_map
 from graphxform.dialect.evaluation import infer_types
-from graphxform.dialect.operation import Fact, Operation
-from graphxform.dialect.signatures import Signature
+from graphxform.dialect.operation import Fact
 from graphxform.passes.shapes.batch.roles import Batched, Edit, Grow, Lost, Resize, Role, Sizes
 
-Labels = Sequence[Hashable]  # one for each axis; axes with one label are indexed together, as in an einsum
 Rule = Callable[["Step"], Sequence[Role]]
 
 RULES: dict[str, Rule] = {}
+PICKS = "it picks some examples out of the batch, or pads or rearranges them"
 MIXES = "it mixes the examples of a batch"
 
 
@@ -52,10 +53,10 @@ def _completed(fact: Fact, role: Role, old: int) -> Fact:
 class Step:
     """A node, with its inputs' roles and their shapes at the old batch size. It collects the edits that it needs."""
 
-    def __init__(self, node: Node, signature: Signature, roles: Sequence[Role], shapes: Shapes, old: int) -> None:
+    def __init__(self, node: Node, roles: Sequence[Role], shapes: Shapes, old: int) -> None:
         self.node, self.roles, self.old = node, roles, old
         facts = [_completed(shapes[value], role, old) for value, role in zip(node.inputs, roles, strict=True)]
-        self.op = Operation(signature, node.attrs.raw, facts, [value.dtype for value in node.outputs])
+        self.op = operation(node, facts)
         self.edits: list[Edit] = []
         self.unread = {slot for slot, role in enumerate(roles) if role}  # a rule has to account for each
         self.broadcast: list[Grow] = []  # inputs that all examples now share, and a single one did not
@@ -112,20 +113,28 @@ class Step:
             loose = (*known[:position], -1, *known[position + 1 :]) if known and takes_any else None
             self.edits.append(Resize(slot, position, loose))
 
-    def follow(self, inputs: Mapping[int, Labels], *outputs: Labels, broadcasts: bool = False) -> list[Role]:
-        """The roles of outputs, given which axes are indexed together. An axis that no output has mixes its items."""
-        found = [(labels[role.axis], role) for slot, labels in inputs.items() if (role := self._role(slot, labels))]
+    def axis_map(self) -> AxisMap:
+        """The op's axis map."""
+        try:
+            return axis_map(self.op)
+        except UnknownAxesError as unknown:
+            self.lose(str(unknown))
+
+    def follow(self, axes: AxisMap, mixes: str = MIXES) -> list[Role]:
+        """The roles of the outputs, if the map carries the axis that holds the examples. `mixes` says why not."""
+        inputs = axes.inputs.items()
+        found = [(labels[role.axis], role) for slot, labels in inputs if (role := self._role(slot, labels))]
         if not found:
             self.lose("the batch reaches it through an input that cannot hold examples")
         label, role = max(found, key=lambda pair: pair[1].multiple is not None)
         if any(other != label or not (role is order or role.is_ordered_as(order)) for other, order in found):
             self.lose("its inputs hold the examples along different dimensions")
-        if any(label not in labels for labels in outputs) or any(list(x).count(label) > 1 for x in inputs.values()):
-            self.lose(MIXES)
-        for slot, labels in inputs.items():
+        if not axes.is_carried(label):
+            self.lose(mixes)
+        for slot, labels in inputs:
             if self.roles[slot] is None and label in labels:
-                self._match(slot, role.at(labels.index(label)), broadcasts)
-        return [role.at(labels.index(label)) for labels in outputs]
+                self._match(slot, role.at(labels.index(label)), label in axes.broadcast)
+        return [role.at(labels.index(label)) for labels in axes.outputs]
 
     def _role(self, slot: int, labels: Labels) -> Batched | None:
         role = self.batched(slot) if self.roles[slot] else None
@@ -134,7 +143,8 @@ class Step:
     def _match(self, slot: int, role: Batched, broadcasts: bool) -> None:
         size, whole = self.shape(slot)[role.axis], role.multiple and role.multiple * self.old
         if broadcasts and size == 1:
-            self.broadcast += [Grow(slot, role)] if whole == 1 else []
+            if whole == 1:
+                self.broadcast.append(Grow(slot, role))
         elif size == whole or (not broadcasts and whole):
             self.edits.append(Grow(slot, role))
         else:

@@ -11,10 +11,12 @@ from heapq import heappop, heappush
 from graphxform import Node, Value
 from graphxform.analysis.reach import bodies_of
 from graphxform.analysis.shapes import Shapes
-from graphxform.analysis.tensor_arrays import ACCESSES, ARRAY, WRITES, own_inputs
+from graphxform.analysis.tensor_arrays import own_inputs
+from graphxform.dialect.axes import MAPPED
+from graphxform.dialect.containers import ARRAY, ARRAY_ACCESSES, ARRAY_WRITES
 from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, FOR, IF, MERGE, SWITCH, WHILE
-from graphxform.dialect.forwarding import FORWARDING
 from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.traits import FORWARDING
 from graphxform.errors import ShapeError
 from graphxform.ir.boundary import Boundary, Result
 from graphxform.passes.shapes.batch import arithmetic, layout, lists  # noqa: F401, as they register their rules
@@ -86,9 +88,8 @@ class Trace:
         return dead
 
     def _truth(self, node: Node, slot: int) -> bool | None:
-        fact = self.shapes[node.inputs[slot]]
-        array = fact.array() if fact.is_constant and fact.type.shape == () else None
-        return None if array is None or self.roles.get(node.inputs[slot]) else bool(array)
+        value = self.shapes[node.inputs[slot]].scalar()
+        return None if value is None or self.roles.get(node.inputs[slot]) else bool(value)
 
     # The worklist
 
@@ -173,7 +174,7 @@ class Trace:
                 return
             results = [error.lost] * len(node.outputs)
             self.lost.setdefault(node, error.lost)
-            if node.op in WRITES and isinstance(roles[0], Array):
+            if node.op in ARRAY_WRITES and isinstance(roles[0], Array):
                 self._store(roles[0].node, node, error.lost)
         for port, value in enumerate(node.outputs):
             self._set(value, results[port] if port < len(results) else None)
@@ -192,14 +193,14 @@ class Trace:
             return roles if node.op == "IdentityN" else roles[:1] * len(node.outputs)
         if node.op == "LoopCond" and self._defer_proof(node, roles[0]):
             return []
-        array = roles[0].node if node.op in ACCESSES and isinstance(roles[0], Array) else None
+        array = roles[0].node if node.op in ARRAY_ACCESSES and isinstance(roles[0], Array) else None
         if array:
             self._accesses[array][node] = None
             roles = [None if node.op == "TensorArraySizeV3" else self._contents.get(array), *roles[1:]]
         if lost := [role for role in roles if isinstance(role, Lost)]:
             raise LostError(lost[0])
         results = self._apply_rule(node, roles) if any(roles) else []
-        if array and node.op in WRITES and results:
+        if array and node.op in ARRAY_WRITES and results:
             self._store(array, node, results[0])
             return []
         return results
@@ -207,10 +208,12 @@ class Trace:
     def _apply_rule(self, node: Node, roles: list[Role]) -> Sequence[Role]:
         if node.signature is None:
             raise LostError(Lost(node, "its op is not known"))
-        step = self.steps[node] = Step(node, node.signature, roles, self.shapes, self.old)
+        step = self.steps[node] = Step(node, roles, self.shapes, self.old)
         if message := self.shapes.contradictions.get(node):
             step.lose(message)
         rule = follow_sizes if works_on_sizes(step) else RULES.get(node.op)
+        if rule is None and node.op in MAPPED:
+            rule = arithmetic.follow_axis_map
         if rule is None:
             step.lose("there is no rule for how this op treats a batch")
         try:
