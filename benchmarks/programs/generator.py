@@ -20,7 +20,6 @@ STATEMENTS = {
     arithmetic.chain: 2,
     arithmetic.layer: 2,
     arithmetic.accumulated: 1,
-    edges.kept_apart: 1,
     edges.looked_up: 1,
     edges.large: 1,
     effects.waiting: 2,
@@ -35,7 +34,7 @@ STATEMENTS = {
     control.tensor_list: 1,
     control.call: 5,
 }
-EXTREME_STATEMENTS = {arithmetic.extreme: 6, edges.rescaled: 4, edges.decided: 2, edges.guarded: 2}
+EXTREME_STATEMENTS = {arithmetic.extreme: 6, edges.rescaled: 4, edges.decided: 2, edges.guarded: 2, edges.kept_apart: 3}
 # For each set of feeds, the rows of the inputs and the style of their elements.
 FEED_SETS = (
     (1, Style.SIGNED),

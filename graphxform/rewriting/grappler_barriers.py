@@ -2,7 +2,7 @@
 
 Each of them joins a node with its reader. A pass that removes what lay between the two, or that gives a layer a
 BiasAdd, can make a right model wrong under Grappler. So when a pipeline ends, each such pair that it has brought
-together gets a barrier: an Identity that Grappler must keep. Pairs that the model came with stay as they are.
+together gets a barrier: an Identity that Grappler must keep. Most pairs that the model came with stay as they are.
 
 Grappler also looks through an inner tensor that is fed, or turns a reader into a wait for it, which runs its producers.
 So such a tensor gets a barrier if the pipeline has changed what lies downstream of it.
@@ -23,7 +23,6 @@ from graphxform.dialect.tensors import elements_of
 from graphxform.dialect.traits import BATCH_NORMS, BIASES, GRADIENT_STOPS, IDENTITIES, PRODUCTS, SUMS
 from graphxform.dialect.types import Shape
 from graphxform.ir.boundary import Argument
-from graphxform.ir.graph import Graph
 from graphxform.ir.hints import hinted
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -34,6 +33,7 @@ from graphxform.rewriting.editor import add_beside
 from graphxform.rewriting.guard import KEPT_BY_GRAPPLER
 
 _SEEN_THROUGH = GRADIENT_STOPS | {"Snapshot", "Squeeze"}  # beside identities and calls
+_CONVOLUTIONS = frozenset({"Conv2D", "Conv3D"})  # into whose weights Grappler moves a factor
 _REGROUPED = frozenset({DType.float32, DType.float64})
 _MAX_STEPS = 64  # from a reader back to its producers, which bounds the work on a long chain of calls
 
@@ -44,8 +44,11 @@ class Hazard(NamedTuple):
     what: str
     producers: frozenset[str]
     readers: frozenset[str]
-    needs_constant: bool  # whether the reader's other operand has to be a constant, on either side
     is_wrong: Callable[[Node, Node, Analyses], bool]
+    needs_constant: bool = False  # whether the reader's other operand has to be a constant, on either side
+    # Whether a pair that the model came with gets a barrier too. Grappler may have spared it only because it merged the
+    # producer with a twin, which is now gone.
+    even_if_old: bool = False
 
 
 def _may_have_groups(convolution: Node, _: Node, analyses: Analyses) -> bool:
@@ -61,27 +64,33 @@ def _may_sum_nothing(product: Node, _: Node, analyses: Analyses) -> bool:
     return True
 
 
-def _regrouping_shows(producer: Node, reader: Node, analyses: Analyses) -> bool:
-    """Whether the result is sensitive to rounding, or a constant is so far from one that it costs half the digits."""
-    result = reader.outputs[0]
-    if result.dtype not in _REGROUPED:
+def _has_extreme_constant(producer: Node, reader: Node, analyses: Analyses) -> bool:
+    """Whether a constant is so far from one that regrouping it could cost half the digits."""
+    dtype = reader.outputs[0].dtype
+    if dtype not in _REGROUPED:
         return False
-    limit = 2 ** (FRACTION_BITS[result.dtype] / 2)
-    operands = [*reader.inputs, *producer.inputs] if producer.op in SUMS | PRODUCTS else reader.inputs
+    limit = 2 ** (FRACTION_BITS[dtype] / 2)
+    operands = reader.inputs if producer.op in _CONVOLUTIONS else [*reader.inputs, *producer.inputs]
     for tensor in filter(None, map(analyses.constant, operands)):
         elements = elements_of(tensor)
-        if elements is not None and elements.size and elements.any() and not 1 / limit < abs(elements).max() < limit:
+        if elements is not None and elements.any() and not 1 / limit < abs(elements).max() < limit:
             return True
-    return result in analyses.sensitive
+    return False
+
+
+def _is_sensitive(_: Node, reader: Node, analyses: Analyses) -> bool:
+    return reader.outputs[0].dtype in _REGROUPED and reader.outputs[0] in analyses.sensitive
 
 
 HAZARDS = (
+    Hazard("fuse a convolution that may have groups", frozenset({"Conv2D"}), BIASES | BATCH_NORMS, _may_have_groups),
+    Hazard("drop the bias of a MatMul that may be empty", frozenset({"MatMul"}), BIASES, _may_sum_nothing),
+    Hazard("absorb a term", SUMS, SUMS, _has_extreme_constant, needs_constant=True, even_if_old=True),
     Hazard(
-        "fuse a convolution that may have groups", frozenset({"Conv2D"}), BIASES | BATCH_NORMS, False, _may_have_groups
+        "overflow", PRODUCTS | _CONVOLUTIONS, PRODUCTS, _has_extreme_constant, needs_constant=True, even_if_old=True
     ),
-    Hazard("drop the bias of a MatMul that may be empty", frozenset({"MatMul"}), BIASES, False, _may_sum_nothing),
-    Hazard("regroup a sum", SUMS, SUMS, True, _regrouping_shows),
-    Hazard("regroup a product", PRODUCTS | {"Conv2D", "Conv3D"}, PRODUCTS, True, _regrouping_shows),
+    Hazard("regroup a sensitive sum", SUMS, SUMS, _is_sensitive, needs_constant=True),
+    Hazard("regroup a sensitive product", PRODUCTS | _CONVOLUTIONS, PRODUCTS, _is_sensitive, needs_constant=True),
 )
 _BY_READER = {op: [hazard for hazard in HAZARDS if op in hazard.readers] for each in HAZARDS for op in each.readers}
 
@@ -154,14 +163,18 @@ class GrapplerBarriers(Pass):
     if TYPE_CHECKING:  # or they would be options
         _known: dict[object, int]
         _after_feeds: set[Node]
+        _state: object
 
     def __init__(self, context: Context) -> None:
         known: dict[object, int] = {}
         for pair in _pairs(context.module, context.analyses):
-            known.update(dict.fromkeys(_keys(pair), pair.obstacles))
-        vars(self).update(_known=known, _after_feeds=downstream(_inner_feeds(context)))
+            if not pair.hazard.even_if_old:
+                known.update(dict.fromkeys(_keys(pair), pair.obstacles))
+        vars(self).update(_known=known, _after_feeds=downstream(_inner_feeds(context)), _state=context._state())
 
     def run(self, module: Module, context: Context) -> None:
+        if context._state() == self._state:  # no pass has edited anything
+            return
         exposed = self._exposed_pairs(module, context.analyses)
         for use, hazard in exposed.items():
             _add_barrier(use.node, use.node.inputs[use.slot], [use], hazard.what, context)
@@ -179,7 +192,7 @@ class GrapplerBarriers(Pass):
                 continue
             producer, reader = pair.producer, pair.use.node
             if analyses.faulty.isdisjoint((producer, reader)) and pair.hazard.is_wrong(producer, reader, analyses):
-                exposed[pair.use] = pair.hazard
+                exposed.setdefault(pair.use, pair.hazard)
         return exposed
 
 
@@ -197,7 +210,9 @@ def _add_barrier(beside: Node, value: Value, uses: list[Use], what: str, context
     context.note(f"Grappler could {what}, so an Identity guards", beside)
 
 
-def _keys(pair: _Pair) -> list[tuple[str, Node | tuple[Graph, str]]]:
-    """What identifies a pair after edits: its producer, which may have moved, or been replaced under its name."""
-    producer = pair.producer
-    return [(pair.hazard.what, producer), (pair.hazard.what, (producer.graph, producer.name))]
+def _keys(pair: _Pair) -> list[object]:
+    """What identifies a pair after edits. A layer may have moved or been replaced, and have a new reader."""
+    what, producer = pair.hazard.what, pair.producer
+    if pair.hazard.needs_constant:
+        return [(what, producer, pair.use.node)]
+    return [(what, producer), (what, producer.graph, producer.name)]

@@ -6,7 +6,17 @@ import tensorflow as tf
 
 import graphxform as gx
 from graphxform.rewriting.grappler_barriers import HAZARDS
-from tests.oracle.support import assert_equal, building, convert, graph_of, normal, placeholder, run, v1
+from tests.oracle.support import (
+    assert_equal,
+    assert_same_behaviour,
+    building,
+    convert,
+    graph_of,
+    normal,
+    placeholder,
+    run,
+    v1,
+)
 
 ONES = np.ones((1, 2), np.float32)
 BIAS = np.float32([0.3, 0.4])
@@ -41,6 +51,8 @@ CASES = {
     "epsilon": (lambda x, gap: tf.math.log(gap(1 - x) + 1e-10), ONES),
     "epsilon after a difference": (lambda x, gap: 1e10 * (gap(x - tf.abs(x)) + 1e-10), ONES),
     "cancelling pair": (lambda x, gap: gap(x + 1e9) - 1e9, ONES),
+    "step after a sum": (lambda x, gap: tf.floor(gap(x + 0.3) + 0.6), np.float32([[32.1, 33.1]])),
+    "step after a product": (lambda x, gap: tf.floor(gap(x * 0.1) * 0.7), np.float32([[414.2857, 728.5714]])),
     "overflow": (lambda x, gap: gap(x * 1e25) * 1e25, 1e-30 * ONES),
     "large scale": (
         lambda x, gap: gap(tf.nn.conv2d(x, np.full((1, 1, 1, 1), 1e25, "f"), 1, "SAME")) * 1e25,
@@ -91,9 +103,19 @@ def test_every_hazard_has_a_case():
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("pipeline", ["standard", "prune", "obfuscate-names", "remove-identities"])
-def test_a_pair_that_the_model_came_with_stays(name, pipeline):
+def test_a_pair_that_the_model_came_with_stays_unless_a_constant_is_extreme(name, pipeline):
     formula, x = CASES[name]
-    assert not barriers(convert(graph_of(lambda x: formula(x, tf.identity), x.shape), pipeline, outputs="y"))
+    after = convert(graph_of(lambda x: formula(x, tf.identity), x.shape), pipeline, outputs="y")
+    assert barriers(after) == (pipeline == "remove-identities" and not name.startswith(("groups", "empty", "step")))
+
+
+def test_an_epsilon_that_a_twin_shielded():
+    with building() as graph:
+        x = placeholder("x", shape=[1, 2])
+        tf.add(tf.math.log((1 - x) + 1e-10), tf.tanh(1 - x, "fed"), "y")
+    after = convert(graph, "prune", inputs="fed", outputs="y")
+    [result] = assert_same_behaviour(graph, after, [("y:0", {"x:0": ONES, "fed:0": ONES})], grappler=True)
+    assert np.isfinite(result).all()
 
 
 def test_a_pair_is_found_across_a_call():

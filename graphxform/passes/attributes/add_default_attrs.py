@@ -5,7 +5,7 @@ from graphxform.passes.attributes.defaults import defaults_of
 
 
 @register_pass
-class AddDefaultAttrs(Pass):
+class AddDefaultAttrs(Pass, keeps_arithmetic=True):
     """Write out every attribute that a node leaves to its op's default: the converse of `strip-default-attrs`.
 
         before   y = Cast(x) {DstT: int32}        after   y = Cast(x) {DstT: int32, Truncate: false}

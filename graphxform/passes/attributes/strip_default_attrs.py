@@ -5,7 +5,7 @@ from graphxform.passes.attributes.defaults import defaults_of, is_default
 
 
 @register_pass
-class StripDefaultAttrs(Pass):
+class StripDefaultAttrs(Pass, keeps_arithmetic=True):
     """Remove every attribute that has its default value.
 
         before   y = Cast(x) {DstT: int32, Truncate: false}        after   y = Cast(x) {DstT: int32}

@@ -5,7 +5,7 @@ from graphxform.ir.names import is_legal_name, legal_name
 
 
 @register_pass
-class LegalizeNames(Pass):
+class LegalizeNames(Pass, keeps_arithmetic=True):
     """Rename each node whose name TensorFlow refuses, with `_` for each character that a name cannot have.
 
     Inputs and outputs are renamed too, as by `rename-node`. A node that a MetaGraph refers to stays.

@@ -11,7 +11,7 @@ _DIGITS = string.digits + string.ascii_lowercase + string.ascii_uppercase
 
 
 @register_pass
-class ObfuscateNames(Pass):
+class ObfuscateNames(Pass, keeps_arithmetic=True):
     """Give the nodes short, meaningless names, which makes a graph of many small nodes smaller.
 
         before   conv1/Relu = Relu(x)              after   0 = Relu(x)

@@ -4,7 +4,7 @@ from graphxform import Context, Module, Pass, PassError, option, register_pass
 
 
 @register_pass
-class RenameNode(Pass):
+class RenameNode(Pass, keeps_arithmetic=True):
     """Rename a node of the main graph. Its consumers and colocations follow, and a variable keeps its state.
 
         rename-node(old_node_name=dense_2/Softmax, new_node_name=probabilities)

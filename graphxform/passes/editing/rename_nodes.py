@@ -8,7 +8,7 @@ from graphxform.ir.names import is_legal_name
 
 
 @register_pass
-class RenameNodes(Pass):
+class RenameNodes(Pass, keeps_arithmetic=True):
     r"""Replace what a regular expression matches in the names of the main graph's nodes.
 
         rename-nodes(pattern=^import/)                                   strips a prefix

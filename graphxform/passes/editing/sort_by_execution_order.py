@@ -4,7 +4,7 @@ from graphxform import Context, Module, Pass, register_pass
 
 
 @register_pass
-class SortByExecutionOrder(Pass):
+class SortByExecutionOrder(Pass, keeps_arithmetic=True):
     """Write each node after those that it reads or waits for, for readers that go through a file once.
 
         before   y = Relu(x)                after   x = Placeholder()

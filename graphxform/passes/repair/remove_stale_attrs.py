@@ -13,7 +13,7 @@ _Hint = tuple[Shape | None, ...]  # a shape for each output
 
 
 @register_pass
-class RemoveStaleAttrs(Pass):
+class RemoveStaleAttrs(Pass, keeps_arithmetic=True):
     """Remove the shape hints that are wrong, and the colocations with nodes that are gone.
 
         before   x = Placeholder() {shape: (?, 3)}             after   x = Placeholder() {shape: (?, 3)}

@@ -8,7 +8,7 @@ from graphxform.rewriting.hints import absorb_hints
 
 
 @register_pass
-class InferShapes(Pass):
+class InferShapes(Pass, keeps_arithmetic=True):
     """Work out the shape of every value, and put it in the edge types.
 
         before   x: [?,8,8,3]   y = Conv2D(x, w): unknown   z = Reshape(y, [-1, 256]): unknown
