@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from graphxform.analysis.constants import constant_path, overwritten, variable_views
-from graphxform.analysis.dataflow import Dataflow
 from graphxform.analysis.effects import Effects
+from graphxform.analysis.frames import FrameAnalysis
 from graphxform.analysis.reach import CallGraph, downstream
 from graphxform.analysis.sensitivity import discretized, near_singularities
 from graphxform.analysis.value_flow import ValueFlow
@@ -37,7 +37,7 @@ class Analyses:
     def __init__(self, module: Module, is_fed: Callable[[Node], bool], earlier: Analyses | None = None) -> None:
         self._memory: FactMemory | None = earlier._memory if earlier else None
         self._module, self._is_fed = module, is_fed
-        self._flows: dict[Graph, Dataflow] = {}
+        self._flows: dict[Graph, FrameAnalysis] = {}
         self._after_effects: dict[Graph, set[Node]] = {}
         self._seen: set[Node] = set()
 
@@ -69,7 +69,7 @@ class Analyses:
     @cached_property
     def value_flow(self) -> ValueFlow:
         """Where values come from, across control flow and calls."""
-        return ValueFlow(self.calls)
+        return ValueFlow(self.calls.sites)
 
     @cached_property
     def sensitive(self) -> set[Value]:
@@ -85,17 +85,17 @@ class Analyses:
     @cached_property
     def returning_dead(self) -> set[str]:
         """The functions that may return a dead tensor."""
-        flows = ((f, Dataflow(f.graph)) for f in self._module.functions.values())
+        flows = ((f, FrameAnalysis(f.graph)) for f in self._module.functions.values())
         dead = (f.name for f, flow in flows if any(map(flow.is_confined, (*f.results, *f.control_results))))
         return self.calls.with_callers(dead)
 
     # When and where nodes run
 
-    def flow(self, node: Node | Graph) -> Dataflow:
+    def flow(self, node: Node | Graph) -> FrameAnalysis:
         """The frames and deadness of a graph, or of the one that holds a node."""
         graph = node if isinstance(node, Graph) else node.graph
         if graph not in self._flows:
-            self._flows[graph] = Dataflow(graph, self.returning_dead)
+            self._flows[graph] = FrameAnalysis(graph, self.returning_dead)
             self._seen.update(graph.vertices)
         elif isinstance(node, Node) and node not in self._seen:
             self._add(self._new_behind(node, self._seen.__contains__), graph)
@@ -173,6 +173,13 @@ class Analyses:
         if shapes.is_whole and not trust_hints:
             self.proved = shapes
         return shapes
+
+    def infer_with_lists(self, is_fetched: Callable[[Node], bool]) -> Shapes:
+        """Infer afresh, without the hints, and also prove the shapes of the elements of tensor lists."""
+        from graphxform.analysis.shapes import Shapes
+
+        fed = set(filter(self._is_fed, self._module.graph))
+        return Shapes(self._module, trust_hints=False, fed=fed, fetched=is_fetched)
 
     @cached_property
     def proved(self) -> Shapes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable
 
-from graphxform.dialect.control_flow import CALL_FORMS, FOR, PARTITIONED_CALL
+from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
 from graphxform.ir.closure import closure
 from graphxform.ir.function import Function
 from graphxform.ir.module import Module
@@ -38,16 +38,6 @@ def direct_callee(node: Node) -> Function | None:
     if CALL_FORMS.get(node.op) is PARTITIONED_CALL and "f" in node.attrs:
         return next((functions.get(reference.name) for reference in node.attrs.raw["f"].items("func")), None)
     return functions.get(node.op)
-
-
-def passed_as(node: Node, slot: int) -> list[Value]:
-    """The arguments that one input of a call, a conditional or a loop becomes."""
-    functions, form = node.graph.module.functions, CALL_FORMS.get(node.op)
-    if slot < (form.own_inputs if form else 0) or not (form or node.op in functions):
-        return []
-    position = slot - form.own_inputs + (form is FOR) if form else slot
-    callees = (functions[name] for name in node.callees if name in functions)
-    return [argument.value for callee in callees for argument in callee.arguments[position : position + 1]]
 
 
 def bodies_of(node: Node) -> list[Function]:

@@ -11,30 +11,31 @@ downstream can be seen to share it.
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, cached_property
-from heapq import heappop, heappush
 from math import inf
 
 import numpy as np
 
-from graphxform.analysis.array_contents import ArrayContents
 from graphxform.analysis.constants import overwritten
-from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.container_shapes import ArrayContents, ListContents
+from graphxform.analysis.effects import is_call
 from graphxform.analysis.fact_memory import FactMemory
+from graphxform.analysis.frames import FrameAnalysis
+from graphxform.analysis.lattice import are_equal, join
 from graphxform.analysis.reach import CallGraph, bodies_of, upstream
 from graphxform.analysis.resources import state_of
 from graphxform.analysis.sensitivity import discretized
+from graphxform.analysis.solver import Solver
 from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, WHILE
-from graphxform.dialect.dims import either
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.evaluation import SMALL, rounds_as_tensorflow
+from graphxform.dialect.evaluation import rounds_as_tensorflow
 from graphxform.dialect.operation import Fact
 from graphxform.dialect.signatures import Signature
 from graphxform.dialect.sources import REF_VARIABLES, SOURCES
 from graphxform.dialect.state import CHECKPOINT
 from graphxform.dialect.traits import ACCUMULATING, APPROXIMATED, FORWARDING, IDENTITIES
-from graphxform.dialect.types import Dim, Shape, TensorType, show_shape
-from graphxform.errors import ShapeError, TensorError
+from graphxform.dialect.types import Dim, TensorType, show_shape
+from graphxform.errors import ShapeError
 from graphxform.ir.boundary import Argument, Result
 from graphxform.ir.closure import closure
 from graphxform.ir.function import Function
@@ -55,6 +56,7 @@ class Shapes:
     With `trust_hints`, the types already on the edges count as true. Without it, every fact is
     proved from the declared inputs and the constants. `fed` are nodes whose values callers replace.
     Given `wanted`, the main graph is analysed only as far as those nodes and the functions need, if that saves much.
+    Given `fetched`, which tells the nodes that callers see, the shapes of tensor lists' elements are proved too.
     """
 
     def __init__(
@@ -65,7 +67,8 @@ class Shapes:
         fed: Collection[Node] = (),
         wanted: Iterable[Node] | None = None,
         memory: FactMemory | None = None,
-        flow_of: Callable[[Node], Dataflow] | None = None,
+        flow_of: Callable[[Node], FrameAnalysis] | None = None,
+        fetched: Callable[[Node], bool] | None = None,
     ) -> None:
         self.is_whole = True
         self._memory = memory or FactMemory()
@@ -88,17 +91,17 @@ class Shapes:
             order = [vertex for vertex in self._order if vertex in needed or vertex._graph is not module.graph]
             if 2 * len(order) < len(self._order):
                 self._order, self.is_whole = order, False
-        self._position = {vertex: index for index, vertex in enumerate(self._order)}
+        self._solver = Solver(self._order, self._calls, self._transfer)
+        self._position = self._solver.position
         # No Merge widens the facts that go round an illegal cycle, and so they might never settle.
         has_cycle = any(graph.has_cycle for graph in graphs)
         self._circular = set(filter(self._leads_back, self._order)) if has_cycle else set()
-        self._pending: list[int] = []
-        self._waiting: set[Node] = set()
+        self.lists = None if fetched is None else ListContents(module, self._sees_all_of, fetched)
         self._solve(graphs)
         while resized := self._resized_by(assignments) - self._resizable:
             self._resizable |= resized
-            self._schedule(resized)  # facts only widen from here
-            self._drain()
+            self._solver.schedule(resized)  # facts only widen from here
+            self._solver.solve()
 
     def __getitem__(self, value: Value) -> Fact:
         return self._facts.get(value) or _unknown(value.dtype)
@@ -121,7 +124,7 @@ class Shapes:
 
     @cached_property
     def _discretized(self) -> set[Value]:
-        return discretized(self._module, ValueFlow(self._calls))
+        return discretized(self._module, ValueFlow(self._calls.sites))
 
     def _resized_by(self, assignments: list[Node]) -> set[Node]:
         """The resource variables that may be assigned a shape other than the declared one, which no kernel checks."""
@@ -144,38 +147,24 @@ class Shapes:
         for function in filter(None, (graph.function for graph in graphs)):
             if not self._has_only_known_callers(function):
                 self._pass_arguments(function, [_unknown(a.dtype) for a in function.arguments])
-        self._pending, self._waiting = list(range(len(self._order))), set(self._order)
-        self._drain()
+        self._solver.solve_all()
         for vertex in self._order:  # what no input leads to: a cycle, or a function that only calls itself
             if vertex._outputs and vertex._outputs[0] not in self._facts:
                 self._update(vertex, [self._widen(value, _unknown(value.dtype)) for value in vertex.outputs])
-                self._drain()
+                self._solver.solve()
 
     def _leads_back(self, node: Node) -> bool:
         earlier = (user for user in node.consumers if self._position.get(user, inf) <= self._position[node])
         return any(not is_back_edge(node, user) for user in earlier)
 
-    def _schedule(self, vertices: Iterable[Node]) -> None:
-        waiting, position = self._waiting, self._position
-        for vertex in vertices:
-            if vertex not in waiting and vertex in position:
-                waiting.add(vertex)
-                heappush(self._pending, position[vertex])
-
-    def _drain(self) -> None:
-        returning: Function | None = None  # its callers wait for it to settle, or each result would wake them
-        while self._pending or returning:
-            if returning and not (self._pending and self._order[self._pending[0]].graph is returning.graph):
-                self._schedule(self._calls.sites(returning.name))
-                returning = None
-                continue
-            vertex = self._order[heappop(self._pending)]
-            self._waiting.remove(vertex)
-            self.contradictions.pop(vertex, None)
-            if isinstance(vertex, Result) and vertex.graph.function:
-                returning = vertex.graph.function
-            elif (facts := self._evaluate(vertex)) is not None:
-                self._update(vertex, facts)
+    def _transfer(self, vertex: Node) -> None:
+        self.contradictions.pop(vertex, None)
+        facts = self._evaluate(vertex)
+        if facts is not None and self.lists and vertex in self.lists.families:
+            self._solver.schedule(self.lists.record(vertex, self.__getitem__))
+            facts = self.lists.refined(vertex, facts)
+        if facts is not None:
+            self._update(vertex, facts)
 
     def _update(self, node: Node, facts: Sequence[Fact]) -> None:
         changed = False
@@ -187,10 +176,10 @@ class Shapes:
             if fact.type.shape and None in fact.type.shape:
                 fact = self._named(value, fact)
             earlier = self._facts.get(value)
-            changed = changed or earlier is None or not (earlier is fact or _equal(earlier, fact))
+            changed = changed or earlier is None or not (earlier is fact or are_equal(earlier, fact))
             self._facts[value] = fact
-        if changed and not self._waiting.issuperset(consumers := node.consumers):
-            self._schedule(consumers)
+        if changed:
+            self._solver.schedule(node.consumers)
 
     # One vertex
 
@@ -200,7 +189,7 @@ class Shapes:
             return [self._joined.get(v) or Fact(v.type) for v in node.outputs] if node.value in self._joined else None
         op, signature = node._op, node.signature
         if node in self.arrays.writes:
-            self._schedule(self.arrays.record(node, self._facts))
+            self._solver.schedule(self.arrays.record(node, self._facts))
         if signature is None or node in self._faulty or node in self._resizable or node in self._circular:
             return _all_unknown(node)
         if op in SOURCES:
@@ -273,7 +262,7 @@ class Shapes:
 
     def _widen(self, value: Value, fact: Fact) -> Fact:
         earlier = self._joined.get(value)
-        joined = fact if earlier is None or earlier is fact else _join(earlier, fact)
+        joined = fact if earlier is None or earlier is fact else join(earlier, fact)
         self._joined[value] = joined if joined is earlier else self._memory.shared(joined)
         return self._joined[value]
 
@@ -287,6 +276,14 @@ class Shapes:
         return (node.op in CALL_FORMS or node.op in self._module.functions) and all(
             function is not None and self._is_analysed(function) and self._fits(node, function) for function in bodies
         )
+
+    def _sees_all_of(self, vertex: Node) -> bool:
+        """Whether a vertex is analysed, and so are all the callers or the functions on its other side."""
+        if vertex in self._faulty or vertex not in self._position or vertex in self._circular:
+            return False
+        if isinstance(vertex, Argument | Result) and (function := vertex.graph.function):
+            return self._has_only_known_callers(function)
+        return not is_call(vertex) or self._is_transparent(vertex)
 
     def _is_analysed(self, function: Function) -> bool:
         return all(vertex in self._position for vertex in (*function.arguments[:1], *function.results[:1]))
@@ -319,7 +316,7 @@ class Shapes:
         for argument, fact in zip(function.arguments, facts, strict=True):
             earlier = self._joined.get(argument.value)
             if earlier is not self._widen(argument.value, fact):
-                self._schedule([argument])
+                self._solver.schedule([argument])
 
     def _returned(self, function: Function) -> list[Fact] | None:
         """A function's results as a caller may see them: its own names of dimensions differ from call to call."""
@@ -376,33 +373,3 @@ def _is_restored(value: Value) -> bool:
     """Whether a value comes from a checkpoint, which is taken to fit its model."""
     sources = closure([value.node], lambda node: [v.node for v in node.inputs] if node.op in IDENTITIES else ())
     return any(node.op in CHECKPOINT for node in sources)
-
-
-def _equal(a: Fact, b: Fact) -> bool:
-    return a.type == b.type and _same_elements(a, b)
-
-
-def _same_elements(a: Fact, b: Fact) -> bool:
-    if a.elements is b.elements:
-        return True
-    if a.elements is None or b.elements is None or a.type.shape != b.type.shape or (a.size or 0) > SMALL:
-        return False
-    try:
-        first, second = np.asarray(a.array()), np.asarray(b.array())
-    except TensorError:
-        return False
-    if first.dtype != second.dtype:
-        return False
-    return bool(first.tolist() == second.tolist() if first.dtype == object else first.tobytes() == second.tobytes())
-
-
-def _join(a: Fact, b: Fact) -> Fact:
-    """What holds of a tensor that is one or the other. It is `a` itself if `b` adds nothing."""
-    joined = Fact(_join_types(a.type, b.type), a.elements if _same_elements(a, b) else None)
-    return a if joined.type == a.type and joined.elements is a.elements else joined
-
-
-def _join_types(a: TensorType, b: TensorType) -> TensorType:
-    alike = [x.dtype for x in a.subtypes] == [y.dtype for y in b.subtypes]
-    shape: Shape | None = either(a.shape, b.shape)
-    return TensorType(a.dtype, shape, map(_join_types, a.subtypes, b.subtypes) if alike else ())

@@ -2,8 +2,9 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 
-from graphxform.analysis.reach import bodies_of, passed_as, upstream, upstream_to, with_callees
+from graphxform.analysis.reach import upstream, upstream_to, with_callees
 from graphxform.analysis.resources import state_of
+from graphxform.analysis.value_flow import copies
 from graphxform.dialect.control_flow import CALL_FORMS, MERGE
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import VARIABLES
@@ -51,7 +52,7 @@ class _Uses:
         for node in (*nodes, *(node for name in called for node in module.functions[name].graph)):
             if node.op in CALL_FORMS or node.op in module.functions:
                 self._visit_call(node)
-            elif handles := list(filter(_is_handle, node.inputs)):
+            elif handles := [value for value in node.inputs if value.dtype.is_variable]:
                 self._visit(node, handles)
 
     def states(self, handles: Iterable[Value]) -> set[Hashable]:
@@ -60,15 +61,10 @@ class _Uses:
         return {_state(value.node) for value in reached if value.node.op in VARIABLES}
 
     def _visit_call(self, call: Node) -> None:
-        for slot, value in enumerate(call.inputs):
-            if value.dtype == DType.resource:
-                for argument in passed_as(call, slot):
-                    self._copy(argument, [value])
-            elif value.dtype.is_ref:
-                self.reads.append(value)
-        for body in bodies_of(call):
-            for output, result in zip(call.outputs, body.results, strict=False):
-                self._copy(output, result.inputs)
+        self.reads += [value for value in call.inputs if value.dtype.is_ref]
+        for source, target in copies(call):
+            if source.dtype == DType.resource:
+                self._copy(target, [source])
 
     def _visit(self, node: Node, handles: list[Value]) -> None:
         for output in node.outputs:
@@ -85,7 +81,7 @@ class _Uses:
             self.reads += handles
 
     def _copy(self, value: Value, sources: Iterable[Value]) -> None:
-        if _is_handle(value):
+        if value.dtype.is_variable:
             self._sources.setdefault(value, []).extend(sources)
 
 
@@ -100,10 +96,6 @@ def _is_update(writer: Node, handle: Value) -> bool:
 def _tensors(module: Module, names: Iterable[str]) -> list[Value]:
     found = ((module.graph.get(name), name.partition(":")[2]) for name in names)
     return [value for node, port in found if node for value in node.outputs if str(value.port) == (port or "0")]
-
-
-def _is_handle(value: Value) -> bool:
-    return value.dtype == DType.resource or value.dtype.is_ref
 
 
 def _state(variable: Node) -> Hashable:

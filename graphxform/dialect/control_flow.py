@@ -9,7 +9,7 @@ ENTER = frozenset({"Enter", "RefEnter"})
 EXIT = frozenset({"Exit", "RefExit"})
 NEXT_ITERATION = frozenset({"NextIteration", "RefNextIteration"})
 BRANCHING = SWITCH | {"_SwitchN"}
-DATAFLOW = BRANCHING | MERGE | ENTER | EXIT | NEXT_ITERATION | {"LoopCond", "ControlTrigger"}
+V1_CONTROL_FLOW = BRANCHING | MERGE | ENTER | EXIT | NEXT_ITERATION | {"LoopCond", "ControlTrigger"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ FOR = CallForm(("body",), 3, ("T",))
 
 # With this attribute a session turns an If, Case or While into Switch and Merge, and then prunes it output by output.
 LOWERED = "_lower_using_switch_merge"
+KEPT_BY_GRAPPLER = "_grappler_do_not_remove"  # on a node, usually an Identity, that Grappler must leave in place
 MUST_COMPILE = "_XlaMustCompile"  # on a call or a function, which XLA then runs in place of TensorFlow's kernels
 
 CALL_FORMS = {

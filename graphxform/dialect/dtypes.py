@@ -103,6 +103,11 @@ class DType(IntEnum):
         return self in QUANTIZED
 
     @property
+    def is_variable(self) -> bool:
+        """Whether a tensor of this type stands for a variable, a table or a queue: a ref or a resource handle."""
+        return self.is_ref or self is DType.resource
+
+    @property
     def is_handle(self) -> bool:
         """Whether this is a resource or a variant: a container whose contents have types of their own."""
         return self in _HANDLES

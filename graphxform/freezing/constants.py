@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from graphxform import Argument, Context, ControlResult, Function, Node, Result, Rewriter, Tensor, TensorType, Value
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, WHILE
+from graphxform.dialect.state import VARIABLE_HINTS
 from graphxform.dialect.traits import WITHOUT_REF
-from graphxform.freezing.handles import HINTS, READS, Group
+from graphxform.freezing.handles import READS, Group
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES
 from graphxform.rewriting import formulas
 from graphxform.rewriting.editor import Editor
@@ -42,7 +43,7 @@ def make_constant(groups: Iterable[Group], tensors: Mapping[Node, Tensor], conte
             rw = Rewriter(editor, node)
             rw.commit(rw.add(WITHOUT_REF[node.op], *node.inputs, like=node))
     for node in users:
-        if node.op in READS or node.op in HINTS:
+        if node.op in READS or node.op in VARIABLE_HINTS:
             _lower_read(node, Rewriter(editor, node))
 
 

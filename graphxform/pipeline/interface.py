@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.frames import FrameAnalysis
 from graphxform.analysis.resources import table_setup
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.errors import NotFoundError, suggestion
@@ -83,7 +83,7 @@ def resolve_interface(module: Module, inputs: Names, outputs: Names, keep: Names
 
 def default_outputs(graph: Graph) -> list[str]:
     """The unconsumed nodes that can be fetched: not those inside a loop, nor a conditional's scaffolding."""
-    flow = Dataflow(graph)
+    flow = FrameAnalysis(graph)
     unused = (node for node in graph if not node.is_used and node.op not in PLACEHOLDERS)
     return [node.name for node in unused if not flow.in_loop(node) and not flow.is_scaffolding(node)]
 

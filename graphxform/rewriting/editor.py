@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from graphxform.analysis.constants import constant_path
 from graphxform.analysis.effects import can_have_side_effects, is_call, is_lowered
-from graphxform.dialect.control_flow import BRANCHING, EXIT, MERGE, NEXT_ITERATION
+from graphxform.dialect.control_flow import BRANCHING, EXIT, KEPT_BY_GRAPPLER, MERGE, NEXT_ITERATION
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS, REQUIRED_FEEDS
 from graphxform.ir.boundary import Argument, Boundary
@@ -14,7 +14,7 @@ from graphxform.ir.derived import OUTPUT_SHAPES, inherit_hint
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.pipeline.context import Context
-from graphxform.rewriting.guard import KEPT_BY_GRAPPLER, Guard
+from graphxform.rewriting.guard import Guard
 
 _PLACEMENT = (CLASS, "_XlaCompile", "_XlaScope", "_XlaSeparateCompiledGradients", "_XlaInternalScope")
 _PARTS_OF_A_LOOP = EXIT | MERGE | NEXT_ITERATION

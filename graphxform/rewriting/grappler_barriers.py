@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.convolutions import known_groups
 from graphxform.analysis.reach import downstream
-from graphxform.dialect.control_flow import CALL_FORMS, DATAFLOW
+from graphxform.dialect.control_flow import CALL_FORMS, KEPT_BY_GRAPPLER, V1_CONTROL_FLOW
 from graphxform.dialect.dtypes import FRACTION_BITS, DType
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.tensors import elements_of
@@ -30,7 +30,6 @@ from graphxform.ir.value import Use, Value
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.rewriting.editor import add_beside
-from graphxform.rewriting.guard import KEPT_BY_GRAPPLER
 
 _SEEN_THROUGH = GRADIENT_STOPS | {"Snapshot", "Squeeze"}  # beside identities and calls
 _CONVOLUTIONS = frozenset({"Conv2D", "Conv3D"})  # into whose weights Grappler moves a factor
@@ -140,7 +139,7 @@ def _producers(value: Value, analyses: Analyses) -> Iterator[tuple[Node, list[No
     pending = [(value, [value.node])]
     for value, path in pending:
         node = value.node
-        if KEPT_BY_GRAPPLER in node.attrs or node.op in DATAFLOW or len(pending) > _MAX_STEPS:
+        if KEPT_BY_GRAPPLER in node.attrs or node.op in V1_CONTROL_FLOW or len(pending) > _MAX_STEPS:
             continue
         sources = node.inputs[:1] if node.op in _SEEN_THROUGH else analyses.value_flow.predecessors(value)
         pending += [(source, [*path, source.node]) for source in sources]

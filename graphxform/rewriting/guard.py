@@ -1,14 +1,13 @@
 """Which graphs and nodes a pass may touch."""
 
 from graphxform.analysis.effects import is_call
-from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.control_flow import KEPT_BY_GRAPPLER, V1_CONTROL_FLOW
 from graphxform.dialect.state import TPU_ATTRS
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 from graphxform.pipeline.context import Context
 
-KEPT_BY_GRAPPLER = "_grappler_do_not_remove"
 _COMPILER_MARKS = TPU_ATTRS | {"_xla_compile_id", KEPT_BY_GRAPPLER}
 _GRADIENT_ATTR = "_gradient_op_type"
 
@@ -66,7 +65,7 @@ class Guard:
 
     def may_look_through(self, node: Node) -> bool:
         """Whether a node's work may be done again, and later, by one that reads it."""
-        if node.signature is None or node.op in DATAFLOW or is_call(node) or not self.may_replace(node):
+        if node.signature is None or node.op in V1_CONTROL_FLOW or is_call(node) or not self.may_replace(node):
             return False
         return not (self.analyses.effects.touches_state(node) or any(value.dtype.is_ref for value in node.inputs))
 

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from graphxform.dialect.attributes import Attr
-from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.state import RANDOM
 from graphxform.dialect.tensors import Tensor, elements_of
@@ -72,7 +72,7 @@ class Rewriter:
     def consumer(self, *ops: str) -> Node:
         """The only reader of the node being replaced. From here on the result replaces that one."""
         reader = self.editor.sole_reader(self.node)
-        if reader is None or (ops and reader.op not in ops) or reader.op in DATAFLOW:
+        if reader is None or (ops and reader.op not in ops) or reader.op in V1_CONTROL_FLOW:
             self.decline()
         self.node, self._matched[reader] = reader, None
         return reader

@@ -7,7 +7,7 @@ from dataclasses import replace
 from types import MethodType
 from typing import TYPE_CHECKING, ClassVar
 
-from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.errors import Declined, Error, PassError
 from graphxform.ir.module import Module
@@ -18,7 +18,7 @@ from graphxform.rewriting.driver import run_worklist
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.rewriter import Replacement, Rewriter
 
-IRREPLACEABLE = DATAFLOW | PLACEHOLDERS
+IRREPLACEABLE = V1_CONTROL_FLOW | PLACEHOLDERS
 _Function = Callable[..., Replacement | None]
 
 

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from graphxform import api
-from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.frames import FrameAnalysis
 from graphxform.analysis.reach import CallGraph, bodies_of, direct_callee, downstream
-from graphxform.dialect.control_flow import DATAFLOW, ENTER, EXIT, WHILES
+from graphxform.dialect.control_flow import ENTER, EXIT, V1_CONTROL_FLOW, WHILES
 from graphxform.dialect.operation import Array
 from graphxform.formats.serving import bare_copy
 from graphxform.ir.closure import closure
@@ -111,7 +111,7 @@ class _Probed:
 
     def observe(self, engine: Engine, keys: Sequence[str], feeds: Values) -> dict[str, list[Array]]:
         """The values that some tensors take in one run."""
-        graph, flow = self._module.graph, Dataflow(self._module.graph)
+        graph, flow = self._module.graph, FrameAnalysis(self._module.graph)
         hidden = [k for k in keys if self.places[k].node not in graph or flow.is_confined(self.places[k])]
         areas = {key: self._stage(self.places[key], f"probe_{index}") for index, key in enumerate(hidden)}
         plain = [key for key in keys if key not in areas]
@@ -146,7 +146,7 @@ class _Probed:
             for index, body in enumerate(() if direct_callee(node) else bodies_of(node)):
                 if len(self._calls.sites(body.name)) == 1:
                     yield from self._tensors(body.graph, f"{prefix}{node.name} {index} ", root or node)
-            read = {value for value, _ in node.output_uses()} if node.op not in DATAFLOW - EXIT else ()
+            read = {value for value, _ in node.output_uses()} if node.op not in V1_CONTROL_FLOW - EXIT else ()
             for value in node.outputs:
                 if value in read and value.dtype and not (value.dtype.is_handle or value.dtype.is_ref):
                     self.roots[prefix + value.name] = root or node

@@ -7,8 +7,9 @@ from functools import cached_property
 from itertools import product
 from pathlib import Path
 
-from graphxform.analysis.reach import CallGraph, bodies_of, passed_as
+from graphxform.analysis.reach import CallGraph, bodies_of
 from graphxform.analysis.shapes import Shapes
+from graphxform.analysis.value_flow import passed_as
 from graphxform.dialect.control_flow import MERGE, WHILES
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.state import ASSIGNMENTS, RANDOM

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
-from graphxform.analysis.reach import CallGraph, passed_as
+from graphxform.analysis.reach import CallGraph
 from graphxform.analysis.resources import state_of
+from graphxform.analysis.value_flow import passed_as
 from graphxform.dialect.control_flow import MERGE, WHILES
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.registry import op_names

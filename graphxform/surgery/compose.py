@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from graphxform import api
-from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.frames import FrameAnalysis
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.state import INITIALIZER
@@ -163,7 +163,7 @@ def _given_types(first: _Part, second: _Part, links: dict[Node, Value]) -> dict[
     """The type of each connected tensor. Raise for one that its placeholder would not take."""
     module, wanted = first.module, [value.node for value in links.values()]
     shapes = Shapes(module, trust_hints=True, fed=module.graph.with_ops(PLACEHOLDERS), wanted=wanted)
-    flow, types = Dataflow(module.graph), {}
+    flow, types = FrameAnalysis(module.graph), {}
     for placeholder, value in links.items():
         taken = placeholder.outputs[0].type.anonymous()
         given = types[value] = shapes[value].type.anonymous().with_dtype(value.dtype.base or taken.dtype)

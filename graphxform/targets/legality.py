@@ -6,7 +6,7 @@ from functools import cached_property
 
 from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.reach import direct_callee, with_callees
-from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
 from graphxform.dialect.traits import SHAPE_QUERIES
@@ -125,7 +125,7 @@ class Legality:
     def _is_pure(self, node: Node) -> bool:
         if isinstance(node, Boundary) or node.signature is None or node.signature.is_stateful or node.callees:
             return False
-        return not (node.op in DATAFLOW or self.analyses.is_opaque(node) or any(map(_is_exotic, node.outputs)))
+        return not (node.op in V1_CONTROL_FLOW or self.analyses.is_opaque(node) or any(map(_is_exotic, node.outputs)))
 
     def _operands(self, node: Node) -> Iterable[Value]:
         """The inputs whose elements a node needs, if it can be computed ahead at all."""

@@ -1,5 +1,5 @@
 import graphxform as gx
-from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.frames import FrameAnalysis
 from graphxform.pipeline.interface import default_outputs
 from tests.support import BOOL, TESTDATA, load, op, placeholder
 
@@ -8,7 +8,7 @@ INPUTS = [placeholder("x"), placeholder("p", BOOL), placeholder("q", BOOL)]
 
 def dead(*nodes):
     graph = load(*INPUTS, *nodes).graph
-    flow = Dataflow(graph)
+    flow = FrameAnalysis(graph)
     return [node.name for node in graph if flow.may_be_dead(node)]
 
 
@@ -34,6 +34,6 @@ def test_deadness_follows_control_edges_but_not_from_the_switch_itself():
 
 def test_a_loop_ends_at_its_exit_and_only_its_result_is_an_output():
     graph = gx.load(TESTDATA / "dataflow.pbtxt").graph
-    flow = Dataflow(graph)
+    flow = FrameAnalysis(graph)
     assert [node.name for node in graph if not flow.is_confined(node)] == ["x", "while/Exit", "y/input", "y"]
     assert default_outputs(graph) == ["y"]

@@ -55,7 +55,7 @@ def find(module, name):
     ],
 )
 def test_predecessors(module, value, sources):
-    found = ValueFlow(CallGraph(module)).predecessors(find(module, value))
+    found = ValueFlow(CallGraph(module).sites).predecessors(find(module, value))
     assert {source.node.name for source in found} == set(sources.split())
 
 
@@ -64,5 +64,5 @@ def test_a_step_makes_only_what_reaches_it_sensitive(module):
     product = graph.add("MatMul", [graph.value("loop:0"), graph.value("both:0")], name="product")
     graph.add("Floor", [graph.add("Mul", [product, graph.value("both:1")], name="scaled")])
     graph.add("Cast", [graph["a"]], attrs={"DstT": "float64"})
-    found = discretized(module, ValueFlow(CallGraph(module)))
+    found = discretized(module, ValueFlow(CallGraph(module).sites))
     assert {value.name for value in found} == {"scaled:0", "product:0", "both:1", "b:0"}

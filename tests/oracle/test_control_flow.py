@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from graphxform.dialect.control_flow import CALL_FORMS, DATAFLOW
+from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW
 from tests.oracle.support import (
     X,
     assert_same_behaviour,
@@ -104,7 +104,9 @@ def test_raising_and_lowering_again(compute, first, grappler):
     raised = convert(before, f"{first} raise-control-flow", inputs="x,p,n", outputs="y")
     lowered = convert(raised, "lower-control-flow", outputs="y")
     assert (
-        ops_of(raised).isdisjoint(DATAFLOW) and ops_of(lowered).isdisjoint(FUNCTIONAL) and not lowered.library.function
+        ops_of(raised).isdisjoint(V1_CONTROL_FLOW)
+        and ops_of(lowered).isdisjoint(FUNCTIONAL)
+        and not lowered.library.function
     )
     for after in (raised, lowered):
         assert_same_behaviour(before, after, STEPS, grappler=grappler)
@@ -119,7 +121,7 @@ def test_lowering_and_raising_again(compute, form, grappler):
         before = convert(before, "remove-attribute(attribute_name=_lower_using_switch_merge)", outputs="y")
     lowered = convert(before, "lower-control-flow", outputs="y")
     raised = convert(lowered, "raise-control-flow", outputs="y")
-    assert ops_of(lowered).isdisjoint(FUNCTIONAL) and ops_of(raised).isdisjoint(DATAFLOW)
+    assert ops_of(lowered).isdisjoint(FUNCTIONAL) and ops_of(raised).isdisjoint(V1_CONTROL_FLOW)
     for after in (lowered, raised):
         assert_same_behaviour(before, after, STEPS, grappler=grappler)
 
@@ -144,7 +146,7 @@ def test_no_output_gains_a_feed_or_an_effect(kind, grappler):
     steps = [("count/Assign", {}), ("a:0", {"x:0": X}), ("total:0", {}), ("b:0", {"x:0": X, "z:0": X}), ("total:0", {})]
     for pipeline in ("raise-control-flow", "raise-control-flow lower-control-flow raise-control-flow"):
         after = convert(graph, pipeline)
-        assert ops_of(after).isdisjoint(DATAFLOW)
+        assert ops_of(after).isdisjoint(V1_CONTROL_FLOW)
         results = assert_same_behaviour(graph, after, steps, grappler=grappler)
         assert results[2] == 0 < results[4]
 
@@ -176,7 +178,7 @@ def test_grappler_keeps_the_effects_behind_a_branch_that_a_constant_rules_out():
 def test_a_merge_keeps_its_name_and_its_index():
     before = model(chained)
     after = convert(before, "raise-control-flow", outputs="y,cond/Merge:1")
-    assert ops_of(after).isdisjoint(DATAFLOW)
+    assert ops_of(after).isdisjoint(V1_CONTROL_FLOW)
     assert_same_behaviour(before, after, [(["cond/Merge:0", "cond/Merge:1"], feeds) for _, feeds in STEPS])
 
 
@@ -196,7 +198,9 @@ def on_a_ref(x, p, n):
 def test_what_cannot_be_raised_stays_whole(compute, names, reason):
     module = gx.load(before := model(compute))
     assert reason in str(gx.transform(module, "raise-control-flow", outputs=names))
-    assert {n.name for n in before.node if n.op in DATAFLOW} == {n.name for n in module.graph if n.op in DATAFLOW}
+    assert {n.name for n in before.node if n.op in V1_CONTROL_FLOW} == {
+        n.name for n in module.graph if n.op in V1_CONTROL_FLOW
+    }
 
 
 @pytest.mark.parametrize("value", [np.int32(2), np.float32(0), np.zeros(2, "f"), np.zeros(0, "?")])

@@ -3,7 +3,7 @@
 import pytest
 
 import graphxform as gx
-from graphxform.dialect.control_flow import DATAFLOW, FUNCTIONAL
+from graphxform.dialect.control_flow import FUNCTIONAL, V1_CONTROL_FLOW
 from tests.support import (
     BOOL,
     F32,
@@ -122,7 +122,7 @@ def test_a_while_becomes_a_frame_in_which_invariants_are_constant():
 @pytest.mark.parametrize("nodes", [CONDITIONAL, LOOP], ids=["conditional", "loop"])
 def test_the_two_forms_alternate(nodes):
     module, _ = after(nodes, "none")
-    for step, gone in [("raise-control-flow", DATAFLOW), ("lower-control-flow", FUNCTIONAL)] * 2:
+    for step, gone in [("raise-control-flow", V1_CONTROL_FLOW), ("lower-control-flow", FUNCTIONAL)] * 2:
         assert gx.transform(module, step, outputs="y").changed
         assert gone.isdisjoint(n.op for n in module.nodes()) and not gx.verify(module)
 

@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from graphxform.dialect.containers import EMPTY_LISTS
-from graphxform.dialect.control_flow import DATAFLOW, NEXT_ITERATION
+from graphxform.dialect.control_flow import NEXT_ITERATION, V1_CONTROL_FLOW
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import REQUIRED_FEEDS
 from graphxform.dialect.types import TensorType
@@ -73,7 +73,7 @@ class Layout:
 
     def needs_executor(self, graph: Graph) -> bool:
         """Whether a body has more structure than a list of ops can show."""
-        return any(node.op in DATAFLOW or node in self.islands for node in self.operations[graph])
+        return any(node.op in V1_CONTROL_FLOW or node in self.islands for node in self.operations[graph])
 
     def read(self, values: Iterable[Value]) -> list[Operand]:
         """The operands for these values."""

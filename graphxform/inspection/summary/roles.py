@@ -7,7 +7,7 @@ saver, and the prediction is the last of what depends on the inputs and the weig
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.frames import FrameAnalysis
 from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE
 from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
@@ -45,7 +45,7 @@ class Roles:
     """The roles of the nodes of one graph."""
 
     def __init__(self, graph: Graph, types: Types) -> None:
-        self._graph, self._types, self._flow = graph, types, Dataflow(graph)
+        self._graph, self._types, self._flow = graph, types, FrameAnalysis(graph)
         ops = {node: behind_proxy(node).op for node in graph}
         training = {node for node, op in ops.items() if OPTIMIZER.match(op) or _GRADIENT_SCOPE.search(node.name)}
         self._is_training = bool(training)

@@ -8,7 +8,7 @@ from math import floor
 from typing import Any
 
 from graphxform.analysis.constants import constant_path
-from graphxform.analysis.dataflow import Dataflow
+from graphxform.analysis.frames import FrameAnalysis
 from graphxform.analysis.reach import upstream, with_callees
 from graphxform.dialect.control_flow import CALL_FORMS, CASE, ENTER, IF, MERGE, SWITCH
 from graphxform.dialect.dtypes import FLOATS, DType
@@ -92,7 +92,7 @@ def needed_by(module: Module, ends: Iterable[Node]) -> tuple[set[Node], set[Node
     functions, main = module.functions, upstream(ends := list(ends))
     called = with_callees(module, (name for node in main for name in node.callees))
     needed = main | {node for name in called if name in functions for node in functions[name].graph}
-    flows: dict[Graph, Dataflow] = {}
+    flows: dict[Graph, FrameAnalysis] = {}
 
     def sources(node: Node) -> list[Node]:
         if node.op in SWITCH and not _serves_both_branches(node):
@@ -103,7 +103,7 @@ def needed_by(module: Module, ends: Iterable[Node]) -> tuple[set[Node], set[Node
 
     def is_dead_at_times(node: Node) -> bool:
         if node.graph not in flows:
-            flows[node.graph] = Dataflow(node.graph)
+            flows[node.graph] = FrameAnalysis(node.graph)
         return flows[node.graph].may_be_dead(node)
 
     return needed, {node for node in closure(ends, sources) if not (node.is_removed or is_dead_at_times(node))}

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 
 from graphxform import Context, Graph, Module, Node, Pass, Tensor, register_pass
-from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER, WHILES
+from graphxform.dialect.control_flow import BRANCHING, ENTER, V1_CONTROL_FLOW, WHILES
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.traits import COMMUTATIVE
 from graphxform.ir.colocation import CLASS
@@ -81,7 +81,7 @@ def _can_merge(node: Node, guard: Guard) -> bool:
         return False
     if signature.is_stateful or "seed" in signature.attrs or guard.analyses.effects.touches_state(node):
         return False
-    if node.op in DATAFLOW and not (node.op in BRANCHING or (node.op in ENTER and node.attrs["is_constant"])):
+    if node.op in V1_CONTROL_FLOW and not (node.op in BRANCHING or (node.op in ENTER and node.attrs["is_constant"])):
         return False
     return not any(value.dtype.is_ref for value in node.inputs) and not any(map(_starts_variable, node.consumers))
 

@@ -14,7 +14,7 @@ from graphxform import Graph, Node, Value
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.reach import bodies_of
 from graphxform.dialect.containers import ARRAY_READS, ARRAY_WRITES
-from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER, EXIT, MERGE, NEXT_ITERATION, WHILES
+from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE, NEXT_ITERATION, V1_CONTROL_FLOW, WHILES
 from graphxform.errors import Declined
 from graphxform.ir.order import is_back_edge
 from graphxform.passes.control_flow.array_survey import Array
@@ -197,7 +197,7 @@ class _Ancestry:
         """Those that have run, in the same frame, whenever a node does."""
         after: dict[Node, int] = {}
         for node in self._layout.order:
-            is_plain = (node.op in BRANCHING or node.op not in DATAFLOW) and not is_call(node)
+            is_plain = (node.op in BRANCHING or node.op not in V1_CONTROL_FLOW) and not is_call(node)
             if is_plain and not self._editor.context.is_input(node):
                 after[node] = reduce(_union, (after.get(each, 0) for each in node.producers), self._own.get(node, 0))
         return after

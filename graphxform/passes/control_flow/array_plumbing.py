@@ -2,8 +2,8 @@
 
 from graphxform import DType, Graph, Node, Tensor, TensorType, Value
 from graphxform.analysis.effects import is_call
-from graphxform.analysis.reach import bodies_of, passed_as
-from graphxform.analysis.tensor_arrays import own_inputs
+from graphxform.analysis.reach import bodies_of
+from graphxform.analysis.value_flow import own_inputs, passed_as
 from graphxform.dialect.containers import ARRAY_ACCESSES, ARRAY_CLOSE
 from graphxform.dialect.control_flow import BRANCHING, MERGE, NEXT_ITERATION, WHILES
 from graphxform.dialect.traits import FORWARDING
@@ -26,7 +26,7 @@ def replumb(editor: Editor, interfaces: Interfaces, arrays: list[Array]) -> None
     unused = [value for array, uses in zip(arrays, awaited, strict=True) for value in _unused_handles(array, uses)]
     waiting = {use.node for uses in awaited for _, use in uses}
     calls = list(dict.fromkeys(call for array in arrays for call in array.calls))
-    _retype([value for array in arrays for web in (array.handles, array.flows) for value in web.sources], calls)
+    _retype([value for array in arrays for aliases in (array.handles, array.flows) for value in aliases.sources], calls)
     for array in arrays:
         _keep_floats(editor, array)
         _repair(editor, array)

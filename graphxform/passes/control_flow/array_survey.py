@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from graphxform import Graph, Node, Value
 from graphxform.analysis.effects import is_call
-from graphxform.analysis.reach import passed_as
-from graphxform.analysis.tensor_arrays import Tracer, Web, accesses_of
+from graphxform.analysis.tensor_arrays import AliasSet, ArrayTracer, accesses_of
+from graphxform.analysis.value_flow import passed_as
 from graphxform.dialect.containers import ARRAY_ACCESSES, ARRAY_CLOSE
 from graphxform.dialect.control_flow import BRANCHING
 from graphxform.errors import Declined
@@ -18,8 +18,8 @@ class Array:
     """A tensor array, with all that its handle and its flow reach."""
 
     node: Node
-    handles: Web
-    flows: Web
+    handles: AliasSet
+    flows: AliasSet
     accesses: list[Node]
     sites: dict[Graph, Node]  # the functions that it enters, outermost first, each with its call
     # The reads that follow writes which their flow lacks: the flow to start from instead, and the writes to repeat.
@@ -35,7 +35,7 @@ class Survey:
     """Traces the arrays of a module that is not edited meanwhile."""
 
     def __init__(self, editor: Editor, interfaces: Interfaces) -> None:
-        self._editor, self._interfaces, self._tracer = editor, interfaces, Tracer(editor.faulty)
+        self._editor, self._interfaces, self._tracer = editor, interfaces, ArrayTracer(editor.faulty)
         self._verdicts: dict[Node, str | None] = {}
 
     def trace(self, node: Node) -> Array:
@@ -56,7 +56,11 @@ class Survey:
         if not flows.is_pure or taking != {user for user in users if user.op in ARRAY_ACCESSES}:
             raise Declined("its flow is computed, or is mixed with another")
         self._check_names(array)
-        for part in (*accesses, *(value.node for web in (handles, flows) for value in web.sources), *array.calls):
+        for part in (
+            *accesses,
+            *(value.node for aliases in (handles, flows) for value in aliases.sources),
+            *array.calls,
+        ):
             if reason := self._against(part):
                 raise Declined(reason)
         if any(use.node in self._editor.faulty for _, use in flows.ends):
@@ -79,7 +83,7 @@ class Survey:
                 raise Declined("its flow is an output of a preserved call, loop or Switch")
 
 
-def _why_lost(handles: Web) -> str:
+def _why_lost(handles: AliasSet) -> str:
     strangers = [use for _, use in handles.ends if use.node.op not in ARRAY_ACCESSES or use.slot]
     if any(use.node.op.startswith("TensorArrayGrad") for use in strangers):
         return "it has a gradient array"

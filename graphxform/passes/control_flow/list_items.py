@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from graphxform import DType, Graph, Node, Tensor, TensorType, Value
+from graphxform.analysis.container_shapes import stated_sizes
 from graphxform.dialect.containers import LIST_CONCATS, LIST_OPS
 from graphxform.dialect.traits import IDENTITIES
 from graphxform.errors import Declined
-from graphxform.passes.control_flow.list_shapes import stated_sizes
 from graphxform.rewriting.editor import Editor, add_beside
 
 

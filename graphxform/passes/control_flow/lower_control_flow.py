@@ -7,7 +7,7 @@ from typing import Any
 from graphxform import Context, DType, Function, Module, Node, Pass, Value, register_pass
 from graphxform.analysis.effects import is_lowered
 from graphxform.analysis.reach import bodies_of, direct_callee, with_callees
-from graphxform.dialect.control_flow import CALL_FORMS, CASE, ENTER, FUNCTIONAL, MUST_COMPILE, WHILES
+from graphxform.dialect.control_flow import CALL_FORMS, CASE, ENTER, FUNCTIONAL, KEPT_BY_GRAPPLER, MUST_COMPILE, WHILES
 from graphxform.dialect.traits import SELECTS
 from graphxform.ir.closure import closure
 from graphxform.ir.islands import is_island
@@ -15,7 +15,6 @@ from graphxform.ir.names import NameMaker
 from graphxform.passes.control_flow.loop_variables import condition_and_body, invariants
 from graphxform.passes.islands.unwrap_islands import UnwrapIslands
 from graphxform.rewriting.editor import Editor, add_beside
-from graphxform.rewriting.guard import KEPT_BY_GRAPPLER
 from graphxform.rewriting.inlining import Expansion, Inliner
 
 

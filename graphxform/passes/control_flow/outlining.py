@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from graphxform import Argument, DType, Function, Graph, Node, Shape, Tensor, Value
-from graphxform.dialect.control_flow import DATAFLOW, ENTER, EXIT, LOWERED, MERGE
+from graphxform.analysis.scopes import Scope, Scopes
+from graphxform.dialect.control_flow import ENTER, EXIT, LOWERED, MERGE, V1_CONTROL_FLOW
 from graphxform.dialect.traits import WITHOUT_REF
 from graphxform.errors import Declined
 from graphxform.ir.closure import closure
 from graphxform.ir.fingerprint import checksum_of
 from graphxform.ir.names import NameMaker, port_name
 from graphxform.ir.order import is_back_edge
-from graphxform.passes.control_flow.scopes import Scope, Scopes
 from graphxform.rewriting.editor import Editor, add_beside
 
 _ARGUMENTS_PER_NODE, _SPARE_ARGUMENTS = 2, 2000
@@ -72,7 +72,7 @@ class Outliner:
                 raise Declined("a preserved name lies inside it; name your outputs with --outputs")
             if node.signature is None or not (node in parts or all(value.dtype for value in node.inputs)):
                 raise Declined("it holds an op that is not registered")
-            if (node.op in DATAFLOW and node not in parts) or not all(
+            if (node.op in V1_CONTROL_FLOW and node not in parts) or not all(
                 u in members or u in ends for u in node.consumers
             ):
                 raise Declined(f"{TANGLED}, or it holds a loop or a conditional that stays")

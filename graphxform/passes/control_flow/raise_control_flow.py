@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from graphxform import Context, Graph, Module, Node, Pass, register_pass
-from graphxform.dialect.control_flow import DATAFLOW, EXIT
+from graphxform.analysis.scopes import Conditional, Loop, Scope
+from graphxform.dialect.control_flow import EXIT, V1_CONTROL_FLOW
 from graphxform.dialect.traits import WITHOUT_REF
 from graphxform.errors import Declined
 from graphxform.passes.control_flow.outlining import REFS, TANGLED, Outliner
 from graphxform.passes.control_flow.raised_conditionals import Group, groups_of
 from graphxform.passes.control_flow.raised_loops import Frame
-from graphxform.passes.control_flow.scopes import Conditional, Loop, Scope
 from graphxform.rewriting.editor import Editor
 
 _STACKS = "it is tied to its gradient by stacks; name your outputs with --outputs, and prune first"
@@ -35,11 +35,11 @@ class RaiseControlFlow(Pass):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        if not any(graph.with_ops(DATAFLOW) for graph in module.graphs()):
+        if not any(graph.with_ops(V1_CONTROL_FLOW) for graph in module.graphs()):
             return
         editor = Editor(context)
         # Each graph is analysed before any is edited.
-        for outliner in [Outliner(editor, graph) for graph in editor.graphs() if graph.with_ops(DATAFLOW)]:
+        for outliner in [Outliner(editor, graph) for graph in editor.graphs() if graph.with_ops(V1_CONTROL_FLOW)]:
             _raise_graph(outliner, context)
 
 
@@ -63,7 +63,7 @@ def _raise_graph(outliner: Outliner, context: Context) -> None:
             is_whole &= _raise_parts([frame], "loops", reasons.get(construct), context)
         elif construct not in reasons:  # or else the loop around it is reported
             is_whole &= _raise_parts(groups_of(outliner, construct), "conditionals", None, context)
-    for node in outliner.graph.with_ops(DATAFLOW)[:1] if is_whole else ():
+    for node in outliner.graph.with_ops(V1_CONTROL_FLOW)[:1] if is_whole else ():
         context.skipped(node, TANGLED)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from graphxform import DType, FuncRef, Node, Tensor, Value, can_have_side_effects
+from graphxform.analysis.scopes import Conditional
 from graphxform.dialect.attributes import Attr
-from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.errors import Declined
 from graphxform.ir.closure import closure
 from graphxform.passes.control_flow.outlining import TANGLED, End, Outliner, scope_name
-from graphxform.passes.control_flow.scopes import Conditional
 
 _LEFTOVER = "unconsumed nodes of a branch, which now give zero instead of failing when the other is taken"
 _INTERLEAVED = "its results feed back into it, around an effect that cannot be copied"
@@ -52,7 +52,7 @@ class Group:
     def _is_leftover(self, node: Node) -> bool:
         if node.is_used or node.signature is None or not self._outliner.editor.context.is_guessed(node):
             return False
-        return node.op not in DATAFLOW and not any(v.dtype.is_handle for v in node.outputs)
+        return node.op not in V1_CONTROL_FLOW and not any(v.dtype.is_handle for v in node.outputs)
 
     def _check_sharing(self, parts: Sequence[Sequence[Node]]) -> None:
         seen: set[Node] = set()

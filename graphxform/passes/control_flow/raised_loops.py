@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from graphxform import DType, FuncRef, Function, Node, Value, can_have_side_effects
+from graphxform.analysis.scopes import Loop, Scope
 from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import ENTER, MERGE, SWITCH
 from graphxform.errors import Declined
 from graphxform.ir.closure import closure
 from graphxform.ir.order import is_back_edge
 from graphxform.passes.control_flow.outlining import TANGLED, End, Outliner, scope_name
-from graphxform.passes.control_flow.scopes import Loop, Scope
 
 # TensorFlow 2 begins every loop with these two variables, and converters count on that.
 _BOOKKEEPING = [("loop_counter", DType.int32), ("maximum_iterations", DType.int32)]

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 
 from graphxform import Function, Node, Rewriter, Tensor, Value
+from graphxform.analysis.container_shapes import ANY_SIZE, stated_sizes
+from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.containers import LIST_OPS
 from graphxform.dialect.control_flow import WHILES
 from graphxform.dialect.types import Shape, TensorType
 from graphxform.ir.attrs import Attributed
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, is_derived
-from graphxform.passes.control_flow.list_shapes import ANY_SIZE, ListShapes, stated_sizes
 from graphxform.rewriting.editor import Editor
 
 
 def state_shapes(editor: Editor, nodes: Sequence[Node]) -> None:
     """State the shapes of some loops and conditionals, of their functions' arguments, and of every list."""
-    context, module, shapes = editor.context, editor.module, ListShapes(editor.context)
+    context, module = editor.context, editor.module
+    shapes = context.analyses.infer_with_lists(context.is_preserved)
     for node in nodes:
         context.changed("shapes stated", _state_results(node, shapes))
     for name in dict.fromkeys(name for node in nodes for name in node.callees):
@@ -29,9 +31,9 @@ def state_shapes(editor: Editor, nodes: Sequence[Node]) -> None:
             context.changed("element shapes stated")
 
 
-def _narrower(node: Node, shapes: ListShapes) -> tuple[int, list[int]] | None:
+def _narrower(node: Node, shapes: Shapes) -> tuple[int, list[int]] | None:
     """The slot of a list op's element shape, and a constant for it that says more."""
-    slot, proved = LIST_OPS[node.op].stated, shapes.element_shape(node)
+    slot, proved = LIST_OPS[node.op].stated, shapes.lists.element_shape(node) if shapes.lists else None
     if slot is None or proved is None or not (fact := shapes[node.inputs[slot]]).is_constant:
         return None
     stated = stated_sizes(fact)
@@ -40,7 +42,7 @@ def _narrower(node: Node, shapes: ListShapes) -> tuple[int, list[int]] | None:
     return None if sizes == stated else (slot, sizes)
 
 
-def _state_results(node: Node, shapes: ListShapes) -> bool:
+def _state_results(node: Node, shapes: Shapes) -> bool:
     if is_derived(node, RESULT_SHAPES) or node.attrs.get(RESULT_SHAPES):
         changed = _refine(node, RESULT_SHAPES, node.outputs, shapes)
     else:
@@ -52,12 +54,12 @@ def _state_results(node: Node, shapes: ListShapes) -> bool:
     return _refine(node, OUTPUT_SHAPES, node.outputs, shapes) or changed
 
 
-def _state_arguments(function: Function, shapes: ListShapes) -> bool:
+def _state_arguments(function: Function, shapes: Shapes) -> bool:
     changes = [_refine(argument, OUTPUT_SHAPES, argument.outputs, shapes) for argument in function.arguments]
     return _refine(function, INPUT_SHAPES, [a.value for a in function.arguments], shapes) or any(changes)
 
 
-def _refine(owner: Attributed, name: str, values: Sequence[Value], shapes: ListShapes) -> bool:
+def _refine(owner: Attributed, name: str, values: Sequence[Value], shapes: Shapes) -> bool:
     """Add what is proved to a list of shapes, if the owner has that. Return whether it changed."""
     derived, attr = is_derived(owner, name), owner.attrs.raw.get(name)
     stated = [value.shape for value in values] if derived else list(attr.items("shape")) if attr else []

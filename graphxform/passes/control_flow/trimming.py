@@ -7,7 +7,7 @@ from graphxform import Function, Node, Tensor, Value
 from graphxform.analysis.constants import constant_path
 from graphxform.analysis.effects import can_have_side_effects, is_lowered
 from graphxform.analysis.reach import downstream, upstream
-from graphxform.dialect.control_flow import CALL_FORMS, DATAFLOW, WHILES
+from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
 from graphxform.ir.boundary import Argument
 from graphxform.ir.closure import closure
 from graphxform.ir.derived import INPUT_SHAPES
@@ -162,7 +162,7 @@ class Trimmer:
 
 def _roots(function: Function, *, is_body: bool) -> list[Node]:
     """The vertices that stay whichever outputs are read."""
-    staying = (node for node in function.graph if node.op in DATAFLOW or can_have_side_effects(node))
+    staying = (node for node in function.graph if node.op in V1_CONTROL_FLOW or can_have_side_effects(node))
     return [*staying, *function.control_results, *(() if is_body else function.results)]
 
 

@@ -5,7 +5,6 @@ from graphxform.analysis.effects import has_seed
 from graphxform.analysis.reach import with_callees
 from graphxform.dialect.control_flow import WHILES
 from graphxform.passes.control_flow.list_items import ListResolver
-from graphxform.passes.control_flow.list_shapes import ListShapes
 from graphxform.passes.control_flow.loop_variables import condition_and_body
 from graphxform.passes.control_flow.trip_counts import trip_count
 from graphxform.passes.control_flow.unrolling import Computed, Unrolling
@@ -95,7 +94,8 @@ class _Rounds:
 
     def _trip_counts(self, editor: Editor, inliner: Inliner) -> dict[Node, int]:
         module, limit, counts = editor.module, self._options.max_iterations, {}
-        shapes, seeded = ListShapes(self._context), editor.analyses.calls.containing(has_seed)
+        shapes = editor.analyses.infer_with_lists(self._context.is_preserved)
+        seeded = editor.analyses.calls.containing(has_seed)
         for graph in (*(module.functions[name].graph for name in inliner.growth.callers_first[::-1]), module.graph):
             loops = graph.with_ops(WHILES, in_order=True)
             barred = editor.against_graph(graph) if loops else None

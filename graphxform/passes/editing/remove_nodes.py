@@ -1,7 +1,7 @@
 """remove-nodes: splice out the nodes of some ops."""
 
 from graphxform import Context, Module, Node, Pass, PipelineError, Value, option, register_pass
-from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.dialect.traits import PASS_THROUGH
 from graphxform.rewriting.editor import Editor
 
@@ -48,7 +48,7 @@ class RemoveNodes(Pass, lossy=True):
         inputs, used = node.inputs, [value for value, _ in node.output_uses()]
         if not 1 <= len(inputs) <= self.max_inputs:
             return "it has no data input, or more than max_inputs"
-        if node.op in DATAFLOW or any(map(editor.analyses.is_confined, inputs[1:])):
+        if node.op in V1_CONTROL_FLOW or any(map(editor.analyses.is_confined, inputs[1:])):
             return "it is part of a loop or a conditional"
         if any(value.port >= len(_passed_on(node)) for value in used):
             return "a later output is read"

@@ -2,8 +2,9 @@
 
 from graphxform import Argument, Graph, Node, Value
 from graphxform.analysis.ancestry import ancestry
+from graphxform.analysis.frames import DeadNodes
 from graphxform.analysis.reach import upstream
-from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, MERGE
+from graphxform.dialect.control_flow import BRANCHING, MERGE, V1_CONTROL_FLOW
 from graphxform.dialect.sources import REF_VARIABLES
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
@@ -11,7 +12,7 @@ from graphxform.ir.order import is_back_edge
 from graphxform.passes.folding.facts import Facts
 from graphxform.rewriting.editor import Editor, add_beside
 
-_WRITING_NOTHING = DATAFLOW | {*REF_VARIABLES, "RefIdentity", "IsVariableInitialized"}  # though they handle refs
+_WRITING_NOTHING = V1_CONTROL_FLOW | {*REF_VARIABLES, "RefIdentity", "IsVariableInitialized"}  # though they handle refs
 _NEEDED = "its other branch holds a name that must be preserved, or a result"
 _LOSES_EFFECT = "an effect outside the conditional runs only because its other branch asks for it"
 
@@ -22,17 +23,17 @@ def resolve_switches(graph: Graph, facts: Facts) -> int:
     taken = {node: port for node in switches if (port := _port_taken(node, facts)) is not None}
     order = graph.topological_order() if taken else []
     while taken:
-        deaths = _Deaths(order, taken)
-        blockers = [node for node in deaths.nodes | taken.keys() if deaths.is_needed(node, facts)]
+        branches = _DeadBranches(order, taken)
+        blockers = [node for node in branches.nodes | taken.keys() if branches.is_needed(node, facts)]
         reason = _NEEDED if blockers else _LOSES_EFFECT
-        if not (blockers := blockers or deaths.sole_links_to_effects(order, facts)):
+        if not (blockers := blockers or branches.sole_links_to_effects(order, facts)):
             break
-        causes = closure(blockers, deaths.causes)
+        causes = closure(blockers, branches.causes)
         for switch in [switch for switch in taken if switch in causes] or list(taken):
             facts.declined[switch] = reason
             del taken[switch]
     if taken:
-        _rewrite(graph, order, deaths, facts.editor)
+        _rewrite(graph, order, branches, facts.editor)
     return len(taken)
 
 
@@ -46,34 +47,20 @@ def _port_taken(node: Node, facts: Facts) -> int | None:
     return int(choice) if 0 <= int(choice) < len(node.outputs) else len(node.outputs) - 1
 
 
-class _Deaths:
-    """The nodes that never run, given the port that each of some Switches takes."""
-
-    def __init__(self, order: list[Node], taken: dict[Node, int]) -> None:
-        self.taken = taken
-        self.nodes: set[Node] = set()
-        for node in order:
-            if node.op in MERGE:
-                dies = {self.is_dead(value) for value in node.inputs if not is_back_edge(value.node, node)} == {True}
-            else:
-                dies = any(map(self.is_dead, node.inputs)) or not self.nodes.isdisjoint(node.control_inputs)
-            if dies and node.op != "ControlTrigger":
-                self.nodes.add(node)
-
-    def is_dead(self, value: Value) -> bool:
-        """Whether a value never comes."""
-        return value.node in self.nodes or self.taken.get(value.node, value.port) != value.port
+class _DeadBranches(DeadNodes):
+    """The nodes that never run, and what keeps them from being removed."""
 
     def causes(self, node: Node) -> tuple[Node, ...]:
-        """The nodes that a node's death may come from."""
+        """The producers that may be why a node is dead."""
         return node.producers if node in self.nodes else ()
 
     def is_needed(self, node: Node, facts: Facts) -> bool:
-        """Whether a dead node, or a Switch's dead output, has to stay although it never comes."""
+        """Whether a dead node, or a Switch's dead output, has to stay although it is never produced."""
         if node in self.nodes and (facts.context.is_preserved(node) or not facts.may_fold(node)):
             return True
         users = [use.node for value, use in node.output_uses() if self.is_dead(value)]
-        users += node.control_users if node in self.nodes else ()
+        if node in self.nodes:
+            users += node.control_users
         return any(user not in self.nodes and not self._can_do_without(user, facts) for user in users)
 
     def sole_links_to_effects(self, order: list[Node], facts: Facts) -> list[Node]:
@@ -88,9 +75,9 @@ class _Deaths:
         effects += [node for node in behind if isinstance(node, Argument) and analyses.follows_effects(node)]
         if not effects:
             return []
-        bereaved = {user for node in (*self.nodes, *self.taken) for user in node.consumers} - self.nodes
-        live = {node: self._live_producers(node) for node in order if node in bereaved}
-        relevant = upstream(bereaved)
+        live_users = {user for node in (*self.nodes, *self.taken) for user in node.consumers} - self.nodes
+        live = {node: self._live_producers(node) for node in order if node in live_users}
+        relevant = upstream(live_users)
         order = [node for node in order if node in relevant]
         before = ancestry(order, effects, lambda node: node.producers)
         after = ancestry(
@@ -117,19 +104,19 @@ class _Deaths:
         return not index_matters or sum(not self.is_dead(value) for value in user.inputs) == 1
 
 
-def _rewrite(graph: Graph, order: list[Node], deaths: _Deaths, editor: Editor) -> None:
-    dead = [node for node in order if node in deaths.nodes]
-    switches = [node for node in deaths.taken if node not in deaths.nodes]
-    users = {user for node in (*dead, *switches) for user in node.consumers} - deaths.nodes
+def _rewrite(graph: Graph, order: list[Node], branches: _DeadBranches, editor: Editor) -> None:
+    dead = [node for node in order if node in branches.nodes]
+    switches = [node for node in branches.taken if node not in branches.nodes]
+    users = {user for node in (*dead, *switches) for user in node.consumers} - branches.nodes
     loose = [producer for node in dead for producer in node.producers]
     for switch in switches:  # before any edit, so that this is judged on the graph as it was analysed
         for control in editor.waits_behind(switch.inputs[1]):
             switch.add_control_input(control)
     for node in (node for node in order if node in users and node in graph):
-        for control in [control for control in node.control_inputs if control in deaths.nodes]:
+        for control in [control for control in node.control_inputs if control in branches.nodes]:
             node.remove_control_input(control)
-        if node.op in MERGE and any(map(deaths.is_dead, node.inputs)):
-            _shrink_merge(node, deaths, editor)
+        if node.op in MERGE and any(map(branches.is_dead, node.inputs)):
+            _shrink_merge(node, branches, editor)
     graph.remove(*(dead := [node for node in dead if node in graph]))
     editor.removed += len(dead)
     for switch in (switch for switch in switches if switch in graph):
@@ -139,8 +126,8 @@ def _rewrite(graph: Graph, order: list[Node], deaths: _Deaths, editor: Editor) -
     editor.remove_unused(loose)
 
 
-def _shrink_merge(merge: Node, deaths: _Deaths, editor: Editor) -> None:
-    live = [(slot, value) for slot, value in enumerate(merge.inputs) if not deaths.is_dead(value)]
+def _shrink_merge(merge: Node, branches: _DeadBranches, editor: Editor) -> None:
+    live = [(slot, value) for slot, value in enumerate(merge.inputs) if not branches.is_dead(value)]
     if len(live) > 1:
         merge.set_inputs(value for _, value in live)
         return

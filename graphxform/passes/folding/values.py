@@ -7,7 +7,7 @@ from graphxform.analysis.effects import is_call
 from graphxform.analysis.operations import operation
 from graphxform.dialect import state
 from graphxform.dialect.arrays import numpy_dtype
-from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.dialect.evaluation import SMALL, fold, infer_types
 from graphxform.dialect.operation import Array, Fact
 from graphxform.dialect.semantics import find_kernel
@@ -71,7 +71,7 @@ def _is_candidate(node: Node, facts: Facts) -> bool:
     signature, inputs, editor = node.signature, node.inputs, facts.editor
     if not (facts.shapes[node.outputs[0]].is_constant or all(facts[value].is_constant for value in inputs)):
         return False
-    if not inputs or node.op in DATAFLOW or signature is None or is_call(node) or state.has_effects(signature):
+    if not inputs or node.op in V1_CONTROL_FLOW or signature is None or is_call(node) or state.has_effects(signature):
         return False
     if node.op == "Identity" and not (editor.is_own_anchor(inputs[0].node) or editor.analyses.is_free(node)):
         return False  # it is the anchor that a constant would wait for

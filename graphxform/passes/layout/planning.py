@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from graphxform import Graph, Node, Value
-from graphxform.dialect.control_flow import DATAFLOW, ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH
+from graphxform.dialect.control_flow import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, V1_CONTROL_FLOW
 from graphxform.dialect.state import READ_ONLY
 from graphxform.dialect.tensors import elements_of
 from graphxform.dialect.traits import RETURNS_INPUT
@@ -19,7 +19,7 @@ from graphxform.passes.layout.recipes import EITHER_LAYOUT, free_recipe
 from graphxform.rewriting.guard import Guard
 
 _TRANSPOSE, _RESHAPE = 16, 1  # their costs
-_IDLE = DATAFLOW | {"Identity", "IdentityN", "Reshape", "Transpose"}  # which gain nothing beside a convolution
+_IDLE = V1_CONTROL_FLOW | {"Identity", "IdentityN", "Reshape", "Transpose"}  # which gain nothing beside a convolution
 
 _Unit = tuple[Node, ...]  # nodes that flip together: the parts of a loop variable, or else one node
 
@@ -67,7 +67,7 @@ class Plan:
         guard = self._guard
         if node.op not in EITHER_LAYOUT:
             return None
-        if node.op in DATAFLOW:
+        if node.op in V1_CONTROL_FLOW:
             is_free = guard.may_replace(node) and not any(value.dtype.is_ref for value in node.inputs)
             is_free = is_free and (node.op in EXIT or not guard.context.is_preserved(node))
         elif node.op in RETURNS_INPUT & READ_ONLY:  # stateful only so that TensorFlow does not fold it
@@ -81,7 +81,7 @@ class Plan:
         units: dict[Node, _Unit] = {}
         for node in self._recipes:
             if node not in units:
-                parts = tuple(closure([node], _loop_partners)) if node.op in DATAFLOW else (node,)
+                parts = tuple(closure([node], _loop_partners)) if node.op in V1_CONTROL_FLOW else (node,)
                 units |= dict.fromkeys(parts, parts if all(part in self._recipes for part in parts) else ())
         return {node: units[node] for node in self._recipes if units[node]}
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from graphxform import Context, DType, Module, Node, Pass, Tensor, TensorType, Value, register_pass
-from graphxform.analysis.tensor_arrays import Tracer
+from graphxform.analysis.tensor_arrays import ArrayTracer
 from graphxform.dialect.containers import ARRAY, ARRAY_ACCESSES
 from graphxform.dialect.control_flow import MERGE
 from graphxform.dialect.traits import FORWARDING
@@ -45,7 +45,7 @@ class BackportTensorArrayV3(Pass, name="backport-tensor-array-v3"):
 
     def run(self, module: Module, context: Context) -> None:
         guard = Guard(context)
-        tracer, families = Tracer(guard.faulty), []
+        tracer, families = ArrayTracer(guard.faulty), []
         for array in (node for graph in guard.graphs() for node in graph.with_ops({ARRAY}, in_order=True)):
             family = _Family([array])
             if reason := _gather(family, tracer) or _obstacle(family, guard):
@@ -60,7 +60,7 @@ class BackportTensorArrayV3(Pass, name="backport-tensor-array-v3"):
             module.backdate(_LAST_PRODUCER)
 
 
-def _gather(family: _Family, tracer: Tracer) -> str | None:
+def _gather(family: _Family, tracer: ArrayTracer) -> str | None:
     """Complete a family from its array. Return why that cannot be done, if so."""
     for array in family.arrays:
         handles = tracer.follow(array.outputs[0], {})

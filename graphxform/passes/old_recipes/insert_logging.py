@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from graphxform import Context, Module, Node, Pass, PipelineError, Value, option, register_pass
 from graphxform.analysis.effects import is_call
-from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.ir.value import Use
 from graphxform.rewriting.guard import Guard
 
@@ -47,7 +47,7 @@ class InsertLogging(Pass):
         if not nodes and (self.op or self.prefix):
             context.note("no node passes the filters")
         for node in nodes:
-            if reason := "it is part of a loop or a conditional" if node.op in DATAFLOW else guard.against(node):
+            if reason := "it is part of a loop or a conditional" if node.op in V1_CONTROL_FLOW else guard.against(node):
                 context.skipped(node, reason)
                 continue
             read = _printable_uses(node, guard)

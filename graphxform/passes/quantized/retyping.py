@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterator
 from graphxform import Module, Node, TensorType, Value
 from graphxform.analysis.effects import is_call
 from graphxform.dialect.containers import ARRAY, ARRAY_READS, ARRAY_WRITES, LIST_CONCATS, LIST_OPS
-from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.dialect.dtypes import QUANTIZED
 from graphxform.dialect.sources import PLACEHOLDERS, SOURCES
 from graphxform.dialect.state import ASSIGNMENTS
@@ -23,7 +23,7 @@ BITWISE_OPS = frozenset().union(
     RETURNS_INPUT - CHECKS - {"Print", "DeepCopy"},
     LIST_OPS.keys() - {"TensorListResize", "TensorListLength"},
     ARRAY_WRITES | ARRAY_READS - {"TensorArraySizeV3"} | {ARRAY},
-    DATAFLOW | SOURCES | SHAPE_QUERIES | SELECTS | EQUALITIES | ASSIGNMENTS | LIST_CONCATS,
+    V1_CONTROL_FLOW | SOURCES | SHAPE_QUERIES | SELECTS | EQUALITIES | ASSIGNMENTS | LIST_CONCATS,
     """Bitcast Fill ZerosLike DynamicStitch ParallelDynamicStitch _Arg _Retval HostConst IsVariableInitialized
     ReadVariableOp ResourceGather TensorListConcatLists TensorListPushBackBatch TensorListSplit StackV2 StackPushV2
     StackPopV2 StridedSliceAssign ResourceStridedSliceAssign TensorStridedSliceUpdate""".split(),

@@ -1,6 +1,6 @@
 """lower-ref-ops: value ops for the ref ops that freezing left behind."""
 
-from graphxform import Context, DType, Graph, Module, Node, Pass, Rewriter, Value, register_pass, verify
+from graphxform import Context, Graph, Module, Node, Pass, Rewriter, Value, register_pass, verify
 from graphxform.dialect.traits import WITHOUT_REF
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
@@ -88,16 +88,12 @@ def _rewrite(order: list[Node], lowered: set[Node], ordering: Ordering, editor: 
             rw.commit(written[node])
 
 
-def _is_variable(dtype: DType) -> bool:
-    return dtype.is_ref or dtype == DType.resource
-
-
 def _wants_variable(node: Node) -> list[Value]:
-    return [value for value, dtype in zip(node.inputs, node.binding.inputs or (), strict=False) if _is_variable(dtype)]
+    return [value for value, dtype in zip(node.inputs, node.binding.inputs or (), strict=False) if dtype.is_variable]
 
 
 def _is_value(value: Value) -> bool:
-    return bool(value.dtype) and not _is_variable(value.dtype)
+    return bool(value.dtype) and not value.dtype.is_variable
 
 
 def _is_given_a_value(node: Node) -> bool:
@@ -106,11 +102,11 @@ def _is_given_a_value(node: Node) -> bool:
 
 def _ref_users(node: Node) -> list[Node]:
     uses = node.output_uses()
-    return [use.node for value, use in uses if _is_variable(value.dtype) and value in _wants_variable(use.node)]
+    return [use.node for value, use in uses if value.dtype.is_variable and value in _wants_variable(use.node)]
 
 
 def _ref_neighbours(node: Node) -> list[Node]:
-    return [*_ref_users(node), *(value.node for value in node.inputs if _is_variable(value.dtype))]
+    return [*_ref_users(node), *(value.node for value in node.inputs if value.dtype.is_variable)]
 
 
 def _has_formula(node: Node, affected: set[Node]) -> bool:

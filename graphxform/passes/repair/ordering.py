@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from graphxform import Node, Value
 from graphxform.analysis.ancestry import ancestry
-from graphxform.analysis.dataflow import Dataflow
-from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, MERGE
+from graphxform.analysis.frames import FrameAnalysis
+from graphxform.dialect.control_flow import BRANCHING, MERGE, V1_CONTROL_FLOW
 from graphxform.dialect.state import ASSIGNMENTS
 from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Use
@@ -24,7 +24,7 @@ class _State:
 class Ordering:
     """A variable orders its reads and writes by control edges. A value has to be handed from one to the next."""
 
-    def __init__(self, order: list[Node], lowered: set[Node], variables: set[Value], flow: Dataflow) -> None:
+    def __init__(self, order: list[Node], lowered: set[Node], variables: set[Value], flow: FrameAnalysis) -> None:
         self.sources: dict[Use, Node] = {}  # the write whose value a use must read instead
         self.stale: dict[Node, None] = {}  # the readers that wait for a write whose value cannot reach them
         self._flow = flow
@@ -35,7 +35,9 @@ class Ordering:
         self._writes_to = self._group(order, lowered, variables)
         self._behind = ancestry(order, self._writes, lambda node: node.producers)
         # Along these paths a node is in the write's frame, and runs only if the write has.
-        self._beside = ancestry(order, self._writes, lambda n: () if n.op in DATAFLOW - BRANCHING else n.producers)
+        self._beside = ancestry(
+            order, self._writes, lambda n: () if n.op in V1_CONTROL_FLOW - BRANCHING else n.producers
+        )
         self._certain = sum(1 << index for write, index in self._index.items() if not flow.is_confined(write))
         for node in order if self._writes else ():
             self._visit(node, node in lowered)

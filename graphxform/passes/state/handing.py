@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from graphxform import Function, Graph, Node, Result, Rewriter, Value
 from graphxform.analysis.effects import is_call, is_lowered
 from graphxform.analysis.reach import bodies_of, upstream
-from graphxform.dialect.control_flow import CALL_FORMS, DATAFLOW, FOR, WHILE
+from graphxform.dialect.control_flow import CALL_FORMS, FOR, V1_CONTROL_FLOW, WHILE
+from graphxform.dialect.state import VARIABLE_HINTS
 from graphxform.ir.hints import drop_hint
 from graphxform.ir.names import NameMaker
 from graphxform.ir.value import Use
 from graphxform.passes.state.ordering import accesses, check_order
-from graphxform.passes.state.trails import HINT, Trail, Trails
+from graphxform.passes.state.trails import Trail, Trails
 from graphxform.passes.state.variables import Variable
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.formulas import READS, WRITES
@@ -71,7 +72,7 @@ class Handing:
             return "is faulty"
         if node not in trail.takers:
             return None
-        if node.op in DATAFLOW or (node in trail.writes and editor.analyses.is_confined(node)):
+        if node.op in V1_CONTROL_FLOW or (node in trail.writes and editor.analyses.is_confined(node)):
             return "uses it in a TensorFlow 1 loop or branch that raise-control-flow cannot raise"
         if node in trail.writes and node not in live:
             return "writes to it, but no result that is sure to be needed waits for that"
@@ -79,7 +80,7 @@ class Handing:
             is_recursive = not self._open.isdisjoint(node.callees)
             reason = "its function is recursive" if is_recursive else self._interfaces.against(node)
             return reason and f"cannot take it as a value: {reason}"
-        if node.op not in WRITES and node.op not in READS and node.op != HINT:
+        if node.op not in WRITES and node.op not in READS and node.op not in VARIABLE_HINTS:
             return f"is {node.op}, which has no form on values"
         return (reason := editor.against(node)) and f"cannot be replaced: {reason}"
 
@@ -92,7 +93,7 @@ class Handing:
 
     def _lower(self, node: Node) -> list[Value]:
         rw = Rewriter(self._editor, node)
-        if node.op == HINT:
+        if node.op in VARIABLE_HINTS:
             rw.commit(rw.add("NoOp"))
             return []
         value = (WRITES.get(node.op) or READS[node.op])(node, rw)

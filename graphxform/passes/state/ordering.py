@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 from graphxform import Context, Node, Result
 from graphxform.analysis.ancestry import ancestry
+from graphxform.dialect.state import VARIABLE_HINTS, VARIABLE_QUERIES
 from graphxform.dialect.traits import VIEWS
 from graphxform.ir.closure import closure
-from graphxform.passes.state.trails import HINT, Trail
+from graphxform.passes.state.trails import Trail
 from graphxform.passes.state.variables import Variable
 from graphxform.pipeline.context import label
 
-_TIMELESS = frozenset({"VarIsInitializedOp", "IsVariableInitialized", HINT})
+_TIMELESS = VARIABLE_QUERIES | VARIABLE_HINTS
 
 
 def accesses(trail: Trail, context: Context) -> set[Node]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from graphxform import DType, Module, Node, Result, Value
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.growth import Growth
-from graphxform.analysis.reach import bodies_of, passed_as
-from graphxform.dialect.control_flow import DATAFLOW
+from graphxform.analysis.reach import bodies_of
+from graphxform.analysis.value_flow import forwarded_to, passed_as
+from graphxform.dialect.control_flow import V1_CONTROL_FLOW
+from graphxform.dialect.state import VARIABLE_HINTS
 from graphxform.dialect.traits import IDENTITIES
 from graphxform.ir.value import Use
 from graphxform.rewriting.formulas import READS
-
-HINT = "DisableCopyOnRead"
 
 
 @dataclass
@@ -59,16 +59,16 @@ class Trails:
         # The Identity of a ref shares its buffer, so its consumers see the writes that come before them.
         if node.op in IDENTITIES and (is_handle or node.op != "IdentityN"):
             trail.forwards.add(node)
-            return node.outputs[use.slot : use.slot + 1]
+            return forwarded_to(use)
         if not (is_handle or (value.dtype.is_ref and _wants_ref(use))):
             return ()
         trail.takers.add(node)
         if is_call(node):
             return self._through_call(use, trail)
-        if node.op in DATAFLOW:
+        if node.op in V1_CONTROL_FLOW:
             trail.meets_dataflow = True
-            return [output for output in node.outputs if output.dtype == value.dtype]
-        if node.op not in READS and node.op != HINT:
+            return [output for output in forwarded_to(use) if output.dtype == value.dtype]
+        if node.op not in READS and node.op not in VARIABLE_HINTS:
             trail.writes.add(node)
         return [output for output in node.outputs if output.dtype.is_ref]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from graphxform import Context, Module, Node, Pass
 from graphxform.analysis.reach import direct_callee
-from graphxform.dialect.control_flow import CALL_FORMS, DATAFLOW, WHILES
+from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
 from graphxform.passes.attributes.strip_default_attrs import StripDefaultAttrs
 from graphxform.passes.lowering.ways_out.control import drop_check
 from graphxform.passes.lowering.ways_out.setup import DropInputPipelines, FillTablesFirst
@@ -73,7 +73,7 @@ BEFORE_RULES = (
     WayOut("lower-quantized", _is_quantized),
     WayOut("fold-constants", _any),
     WayOut("convert-layout(to=NHWC)", lambda node, *_: str(node.attrs.get("data_format")).startswith("NC")),
-    WayOut("raise-control-flow lower-tensor-arrays simplify-loops", _ops(DATAFLOW, "TensorArray")),
+    WayOut("raise-control-flow lower-tensor-arrays simplify-loops", _ops(V1_CONTROL_FLOW, "TensorArray")),
     WayOut("simplify-loops", _ops(CALL_FORMS, "TensorList", "EmptyTensorList")),
 )
 AFTER_RULES = (

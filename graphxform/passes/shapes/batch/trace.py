@@ -5,20 +5,21 @@ which holds for all its callers.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from heapq import heappop, heappush
+from collections.abc import Collection, Sequence
 
 from graphxform import Node, Value
+from graphxform.analysis.frames import DeadNodes
 from graphxform.analysis.reach import bodies_of
 from graphxform.analysis.shapes import Shapes
-from graphxform.analysis.tensor_arrays import own_inputs
+from graphxform.analysis.solver import Solver
+from graphxform.analysis.value_flow import own_inputs
 from graphxform.dialect.axes import MAPPED
 from graphxform.dialect.containers import ARRAY, ARRAY_ACCESSES, ARRAY_WRITES
 from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, FOR, IF, MERGE, SWITCH, WHILE
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.traits import FORWARDING
 from graphxform.errors import ShapeError
-from graphxform.ir.boundary import Boundary, Result
+from graphxform.ir.boundary import Boundary
 from graphxform.passes.shapes.batch import arithmetic, layout, lists  # noqa: F401, as they register their rules
 from graphxform.passes.shapes.batch.longest import Proof
 from graphxform.passes.shapes.batch.loops import Loop, loop_of
@@ -45,21 +46,20 @@ class Trace:
         self._contents: dict[Node, Role] = {}  # of each tensor array
         self._accesses: defaultdict[Node, dict[Node, None]] = defaultdict(dict)
         self._joins: defaultdict[Value, dict[Place, None]] = defaultdict(dict)
-        self._returning: dict[str, None] = {}  # their callers wait for them to settle, or each result would wake them
-        self._order = [vertex for graph in guard.module.graphs() for vertex in graph.execution_order()]
-        self._position = {vertex: index for index, vertex in enumerate(self._order)}
-        self.dead = self._never_run()
-        self._pending: list[int] = []
-        self._waiting: set[Node] = set()
+        order = [vertex for graph in guard.module.graphs() for vertex in graph.execution_order()]
+        self._solver = Solver(order, guard.analyses.calls, self._transfer)
+        self._position = self._solver.position
+        switches = (node for node in order if node.op in SWITCH and node not in guard.faulty)
+        taken = {node: int(truth) for node in switches if (truth := self._truth(node, 1)) is not None}
+        self.dead = DeadNodes(order, taken)
         # A rule may give up only because the role of an input has yet to arrive, so at first that does not count.
         for may_lose in (False, True):
             self._may_lose = may_lose
-            self._schedule(self._order)
-            self._drain()
+            self._solver.solve_all()
         while late := {**self._unproved(), **self._unmatched()}:
             for value, lost in late.items():
                 self._set(value, lost)
-            self._drain()
+            self._solver.solve()
 
     def edits(self) -> list[tuple[Node, Edit]]:
         """What has to change for another batch size."""
@@ -73,51 +73,23 @@ class Trace:
         found += [(node, Grow(0, Batched(0))) for node in self.inputs if node.inputs]
         return sorted(dict.fromkeys(found), key=lambda pair: self._position[pair[0]])
 
-    def _never_run(self) -> set[Node | Value]:
-        """What lies in a TensorFlow 1 branch that a constant rules out."""
-        dead: set[Node | Value] = set()
-        for node in self._order:
-            if node.op in MERGE:
-                is_dead = all(value in dead for value in node.inputs)
-            else:
-                is_dead = bool(dead) and not (dead.isdisjoint(node.inputs) and dead.isdisjoint(node.control_inputs))
-            if is_dead and node.op != "ControlTrigger":
-                dead.update((node, *node.outputs))
-            elif node.op in SWITCH and node not in self._guard.faulty and (taken := self._truth(node, 1)) is not None:
-                dead.add(node.outputs[not taken])
-        return dead
-
     def _truth(self, node: Node, slot: int) -> bool | None:
         value = self.shapes[node.inputs[slot]].scalar()
         return None if value is None or self.roles.get(node.inputs[slot]) else bool(value)
 
     # The worklist
 
-    def _schedule(self, vertices: Iterable[Node]) -> None:
-        for vertex in vertices:
-            if vertex not in self._waiting:
-                self._waiting.add(vertex)
-                heappush(self._pending, self._position[vertex])
-
-    def _drain(self) -> None:
-        while self._pending or self._returning:
-            if not self._pending:
-                self._schedule(self._guard.analyses.calls.sites(self._returning.popitem()[0]))
-                continue
-            node = self._order[heappop(self._pending)]
-            self._waiting.remove(node)
-            if isinstance(node, Boundary):
-                if isinstance(node, Result) and node.graph.function:
-                    self._returning[node.graph.function.name] = None
-            elif node.op not in PLACEHOLDERS or (node not in self.inputs and node.inputs):
-                self._visit(node)
+    def _transfer(self, node: Node) -> None:
+        is_input = node.op in PLACEHOLDERS and (node in self.inputs or not node.inputs)
+        if not (is_input or isinstance(node, Boundary)):
+            self._visit(node)
 
     def _set(self, value: Value, role: Role) -> None:
         earlier = self.roles.get(value)
         # A value keeps its first reason for being lost, or two might chase each other round a loop.
         if earlier != role and not isinstance(earlier, Lost):
             self.roles[value] = role
-            self._schedule(value.node.consumers)
+            self._solver.schedule(value.node.consumers)
 
     def _join(self, value: Value, places: list[Place]) -> None:
         self._joins[value].update(dict.fromkeys(places))
@@ -161,7 +133,7 @@ class Trace:
             if node in self._guard.faulty and any(roles):
                 raise LostError(Lost(node, "it is faulty"))
             if node.op in MERGE:
-                live = [(node, slot) for slot, value in enumerate(node.inputs) if value not in self.dead]
+                live = [(node, slot) for slot, value in enumerate(node.inputs) if not self.dead.is_dead(value)]
                 self._join(node.outputs[0], live)
                 return
             if node.op in CALL_FORMS or node.op in self._guard.module.functions:
@@ -228,7 +200,7 @@ class Trace:
         earlier = self._contents.get(array)
         if (joined := _either(write, earlier, role)) != earlier:
             self._contents[array] = joined
-            self._schedule(self._accesses[array])
+            self._solver.schedule(self._accesses[array])
 
     def _defer_proof(self, node: Node, condition: Role) -> bool:
         """Whether a loop may run for the longest sequence. If so, its results are judged once all roles are known."""
@@ -252,9 +224,8 @@ class Trace:
             return
         bodies = bodies_of(node)
         if form is IF and (taken := self._truth(node, 0)) is not None:
-            self.dead.update(
-                bodies[taken].graph if self._guard.analyses.calls.sites(bodies[taken].name) == [node] else ()
-            )
+            if self._guard.analyses.calls.sites(bodies[taken].name) == [node]:
+                self.dead.nodes.update(bodies[taken].graph)
             bodies = [bodies[not taken]]
         results = [body.results for body in bodies]
         for function in map(functions.__getitem__, node.callees):

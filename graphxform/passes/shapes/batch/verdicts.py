@@ -36,12 +36,12 @@ class Verdicts:
 
     def matters(self, node: Node, trace: Trace) -> bool:
         """Whether a node may run for an output."""
-        return node not in trace.dead and (node.graph.function is not None or node in self._needed)
+        return node not in trace.dead.nodes and (node.graph.function is not None or node in self._needed)
 
     def judge(self, trace: Trace, *, is_fixed: bool, assumed: Sequence[Node]) -> None:
         """Raise if the examples cannot be followed to the outputs, and note what is unusual about those."""
         context = self._context
-        values = [value for node in self._outputs if node not in trace.dead for value in node.outputs]
+        values = [value for node in self._outputs if node not in trace.dead.nodes for value in node.outputs]
         reasons = [role for value in values if isinstance(role := trace.roles.get(value), Lost)]
         reasons += [lost for node, lost in trace.lost.items() if self.matters(node, trace) and _writes(node)]
         for lost in reasons:

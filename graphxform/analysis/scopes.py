@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from graphxform import Graph, Node, Value
-from graphxform.analysis.dataflow import Dataflow
-from graphxform.dialect.control_flow import ENTER, EXIT, MERGE, SWITCH
+from graphxform.analysis.frames import FrameAnalysis
+from graphxform.dialect.control_flow import ENTER, EXIT, KEPT_BY_GRAPPLER, MERGE, SWITCH
 from graphxform.ir.order import is_back_edge
-from graphxform.rewriting.guard import KEPT_BY_GRAPPLER
 
 
 @dataclass(eq=False)
@@ -51,7 +50,7 @@ class Loop:
 class Scopes:
     """The scopes of a graph. A node that fits none, such as one that reads from two conditionals, is `tangled`."""
 
-    def __init__(self, graph: Graph, flow: Dataflow, is_fed: Callable[[Node], bool]) -> None:
+    def __init__(self, graph: Graph, flow: FrameAnalysis, is_fed: Callable[[Node], bool]) -> None:
         self.root, self.tangled = Scope(), Scope()
         self.loops: dict[str, Loop] = {}
         self.idle: dict[Node, int] = {}  # the Switches and Merges that only hand a tensor on, each with its port

@@ -4,12 +4,12 @@ Inside a loop a node has one output for each iteration, and on the branch not ta
 Such a tensor cannot be fetched, passed to a function or returned from one.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import reduce
 from operator import and_, or_
 from typing import NamedTuple
 
-from graphxform.dialect.control_flow import BRANCHING, DATAFLOW, ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH
+from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, V1_CONTROL_FLOW
 from graphxform.dialect.traits import FORWARDING
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
@@ -31,7 +31,7 @@ _Guard = int  # a bit for each choice that must hold; sets would make deep nesti
 _ALWAYS: _Guard = 0
 
 
-class Dataflow:
+class FrameAnalysis:
     """Frames and deadness in one graph. The functions in `returning_dead` may return dead tensors to their callers."""
 
     def __init__(self, graph: Graph, returning_dead: Collection[str] = ()) -> None:
@@ -43,7 +43,7 @@ class Dataflow:
         self._choices: list[_Choice] = []  # by bit
         self._bits: dict[_Choice, int] = {}
         self._returning_dead = returning_dead
-        if returning_dead or not DATAFLOW.isdisjoint(graph.by_op()):
+        if returning_dead or not V1_CONTROL_FLOW.isdisjoint(graph.by_op()):
             for node in graph.execution_order():
                 self.visit(node)
 
@@ -63,7 +63,7 @@ class Dataflow:
         return item in self._guard
 
     def is_confined(self, item: Node | Value) -> bool:
-        """Whether a node's completion, or a value, is not always exactly one event."""
+        """Whether a node or a value is inside a TensorFlow 1 loop or branch."""
         return self.in_loop(item.node if isinstance(item, Value) else item) or self.may_be_dead(item)
 
     def implies(self, value: Value, other: Value) -> bool:
@@ -91,7 +91,7 @@ class Dataflow:
                 depth = self._depth[producer]
             if producer in self._guard or producer in self._selector:
                 is_guarded = True
-        if op in FORWARDING or op in DATAFLOW:
+        if op in FORWARDING or op in V1_CONTROL_FLOW:
             depth += (op in ENTER) - (op in EXIT)
             self._note_forwarding(node)
         if depth > 0:
@@ -157,3 +157,24 @@ class Dataflow:
                     guards.add(rest)
                     pending.append(rest)
         return common if common in guards else common | self._only_if(_Choice(merge, 0, 0))
+
+
+class DeadNodes:
+    """The nodes that never run, given the port that each of some Switches takes."""
+
+    def __init__(self, order: Iterable[Node], taken: Mapping[Node, int]) -> None:
+        self.taken = taken
+        self.nodes: set[Node] = set()
+        if not taken:
+            return
+        for node in order:
+            if node.op in MERGE:
+                dies = {self.is_dead(value) for value in node.inputs if not is_back_edge(value.node, node)} == {True}
+            else:
+                dies = any(map(self.is_dead, node.inputs)) or not self.nodes.isdisjoint(node.control_inputs)
+            if dies and node.op != "ControlTrigger":
+                self.nodes.add(node)
+
+    def is_dead(self, value: Value) -> bool:
+        """Whether a value is never produced."""
+        return value.node in self.nodes or self.taken.get(value.node, value.port) != value.port
