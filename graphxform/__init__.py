@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from graphxform.pipeline.context import Context
     from graphxform.pipeline.registry import register_pass
     from graphxform.pipeline.report import Report
-    from graphxform.rewriting.driver import apply_patterns
+    from graphxform.rewriting.editor import Editor
     from graphxform.rewriting.rewriter import Rewriter
     from graphxform.rewriting.rules import RulePass, rule
     from graphxform.running.compare import compare
@@ -86,7 +86,7 @@ _HOMES = {
     "ir.verifier": "verify",
     "pipeline.base": "Pass option",
     "pipeline.context": "Context",
-    "rewriting.driver": "apply_patterns",
+    "rewriting.editor": "Editor",
     "rewriting.rewriter": "Rewriter",
     "rewriting.rules": "RulePass rule",
     "pipeline.registry": "register_pass",
@@ -98,10 +98,10 @@ _HOMES = {
 }
 
 __all__ = [
-    "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Error", "FuncRef", "Function",
-    "Graph", "LoadError", "Module", "Node", "NotFoundError", "Operation", "Pass", "PassError", "PipelineError",
-    "Report", "Result", "Rewriter", "RulePass", "SaveError", "Shape", "ShapeError", "Tensor", "TensorType", "Value",
-    "apply_patterns", "can_duplicate", "can_have_side_effects", "check", "compare", "compose", "convert", "diff",
+    "Argument", "AttrPlaceholder", "Context", "ControlResult", "DType", "EditError", "Editor", "Error", "FuncRef",
+    "Function", "Graph", "LoadError", "Module", "Node", "NotFoundError", "Operation", "Pass", "PassError",
+    "PipelineError", "Report", "Result", "Rewriter", "RulePass", "SaveError", "Shape", "ShapeError", "Tensor",
+    "TensorType", "Value", "can_duplicate", "can_have_side_effects", "check", "compare", "compose", "convert", "diff",
     "draw", "format_attribute", "freeze", "inspect", "load", "matches", "option", "pack", "parse_attribute",
     "parse_type", "read_weights", "register_decoder", "register_folder", "register_op", "register_op_list",
     "register_pass", "register_shape_rule", "register_target", "rule", "save", "to_graph_def", "to_meta_graph_def",

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 
-from graphxform import Argument, Context, ControlResult, Function, Node, Result, Rewriter, Tensor, TensorType, Value
-from graphxform.dialect.control_flow import CALL_FORMS, FOR, WHILE
+from graphxform import Argument, Context, ControlResult, Function, Node, Result, Tensor, TensorType, Value
+from graphxform.analysis.effects import is_call
 from graphxform.dialect.state import VARIABLE_HINTS
 from graphxform.dialect.traits import WITHOUT_REF
 from graphxform.freezing.handles import READS, Group
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES
-from graphxform.rewriting import formulas
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.interfaces import pass_by_value
-
-_RESOURCE_INPUTS = "_read_only_resource_inputs"
+from graphxform.rewriting.interfaces import pass_by_value, retype_call
+from graphxform.rewriting.variables import lower_access, lower_ref_forwarding, retype_forwarding
 
 _Types = Mapping[Value, TensorType]
 
@@ -36,15 +34,13 @@ def make_constant(groups: Iterable[Group], tensors: Mapping[Node, Tensor], conte
     for function in filter(None, dict.fromkeys(node.graph.function for node in producers)):
         _restate_input_shapes(function, handles)
     for variable in variables:
-        graph = variable.graph
-        graph.replace(variable, graph.constant(tensors[variable], name=graph.unique_name(variable.name)))
+        editor.substitute(variable, editor.constant(variable.graph, tensors[variable], name=variable.name).node)
     for node in users:
         if node.op in WITHOUT_REF and node in producers:
-            rw = Rewriter(editor, node)
-            rw.commit(rw.add(WITHOUT_REF[node.op], *node.inputs, like=node))
+            lower_ref_forwarding(node, editor)
     for node in users:
         if node.op in READS or node.op in VARIABLE_HINTS:
-            _lower_read(node, Rewriter(editor, node))
+            _lower_read(node, editor)
 
 
 def _retype(node: Node, types: _Types) -> None:
@@ -52,28 +48,19 @@ def _retype(node: Node, types: _Types) -> None:
     inputs = node.inputs
     taken = {slot: types[value] for slot, value in enumerate(inputs) if value in types}
     given = {value.port: types[value] for value in node.outputs if value in types}
+    dtypes = {port: type.dtype for port, type in given.items()}
     if isinstance(node, Argument | Result):
         for type in (taken | given).values():
             pass_by_value(node, type.dtype)
-    elif form := CALL_FORMS.get(node.op):
-        passed = {slot - form.own_inputs: type for slot, type in taken.items()}
-        lists = {"T": passed} if form is WHILE or form is FOR else {"Tin": passed, "Tout": given}
-        node.attrs.update({name: _dtypes(node, name, changes) for name, changes in lists.items()})
-    elif given and node.op == "IdentityN":
-        node.attrs["T"] = _dtypes(node, "T", given)
-    elif given and node.op not in node.graph.module.functions:
-        node.attrs["T"] = given[0].dtype
-    if node.attrs.get(_RESOURCE_INPUTS):
-        node.attrs[_RESOURCE_INPUTS] = [slot for slot in node.attrs[_RESOURCE_INPUTS] if slot not in taken]
+    elif is_call(node):
+        retype_call(node, {slot: type.dtype for slot, type in taken.items()}, dtypes)
+    elif given:
+        retype_forwarding(node, dtypes)
     for name in (OUTPUT_SHAPES, RESULT_SHAPES):  # which say that a handle is a scalar
         if given and name in node.attrs and (shapes := node.attrs[name]):
             node.attrs[name] = [given[port].shape if port in given else old for port, old in enumerate(shapes)]
     for port, type in given.items():
         node.outputs[port].type = type
-
-
-def _dtypes(node: Node, name: str, changes: Mapping[int, TensorType]) -> list[object]:
-    return [changes[index].dtype if index in changes else old for index, old in enumerate(node.attrs[name])]
 
 
 def _restate_input_shapes(function: Function, types: _Types) -> None:
@@ -82,10 +69,10 @@ def _restate_input_shapes(function: Function, types: _Types) -> None:
         function.attrs[INPUT_SHAPES] = [types[a.value].shape if a.value in types else old for a, old in pairs]
 
 
-def _lower_read(node: Node, rw: Rewriter) -> None:
+def _lower_read(node: Node, editor: Editor) -> None:
     if isinstance(node.inputs[0].node, Argument) and node.op == "ReadVariableOp" and not node.control_inputs:
         _drop_ordering(node)
-    rw.commit(formulas.READS[node.op](node, rw) if node.op in READS else rw.add("NoOp"))
+    lower_access(node, editor)
 
 
 def _drop_ordering(read: Node) -> None:

@@ -9,9 +9,9 @@ from graphxform.analysis.value_flow import alias_classes, copies
 from graphxform.dialect.control_flow import MERGE
 from graphxform.dialect.state import VARIABLE_HINTS
 from graphxform.ir.verifier import faulty_nodes
-from graphxform.rewriting import formulas
+from graphxform.rewriting import variables as lowering
 
-READS = frozenset(formulas.READS) - {"DestroyTemporaryVariable"}
+READS = frozenset(lowering.READS) - {"DestroyTemporaryVariable"}
 
 
 @dataclass

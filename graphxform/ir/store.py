@@ -65,7 +65,7 @@ class Store:
 
     Going round `add_edge` keeps the graph read-only for users, keeps `Edge` objects as edge data,
     and never creates a vertex by accident. Edits are noted in `edited`, which tells the verifier
-    and the pattern driver where to look.
+    where to look.
     """
 
     __slots__ = ("_nx", "edited", "order", "pred", "revision", "rewired", "succ", "vertices")

@@ -118,8 +118,6 @@ class Context:
         """Whether a loader looks at this very node, so that no other can take its name and stand in for it."""
         return node._name in self._interface.looked_up and node.graph.function is None
 
-    is_pinned = is_looked_up  # its first name
-
     def keeps_dtypes(self, node: Node) -> bool:
         """Whether a signature, an object graph or a checkpoint has recorded this vertex's dtypes."""
         exports, function = node.graph.module.exports, node.graph.function

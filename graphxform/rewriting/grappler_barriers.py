@@ -29,7 +29,7 @@ from graphxform.ir.node import Node
 from graphxform.ir.value import Use, Value
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
-from graphxform.rewriting.editor import add_beside
+from graphxform.rewriting.editor import Editor
 
 _SEEN_THROUGH = GRADIENT_STOPS | {"Snapshot", "Squeeze"}  # beside identities and calls
 _CONVOLUTIONS = frozenset({"Conv2D", "Conv3D"})  # into whose weights Grappler moves a factor
@@ -175,14 +175,17 @@ class GrapplerBarriers(Pass):
         if context._state() == self._state:  # no pass has edited anything
             return
         exposed = self._exposed_pairs(module, context.analyses)
-        for use, hazard in exposed.items():
-            _add_barrier(use.node, use.node.inputs[use.slot], [use], hazard.what, context)
         fed = _inner_feeds(context)
+        if not (exposed or fed):
+            return
+        editor = Editor(context)
+        for use, hazard in exposed.items():
+            _add_barrier(use.node, use.node.inputs[use.slot], [use], hazard.what, editor)
         if downstream(fed) == self._after_feeds:
             return
         for value in (value for node in fed for value in node.outputs if value.dtype and not value.dtype.is_ref):
             if uses := [use for use in value.uses if KEPT_BY_GRAPPLER not in use.node.attrs]:
-                _add_barrier(value.node, value, uses, "overlook a feed", context)
+                _add_barrier(value.node, value, uses, "overlook a feed", editor)
 
     def _exposed_pairs(self, module: Module, analyses: Analyses) -> dict[Use, Hazard]:
         exposed: dict[Use, Hazard] = {}
@@ -201,10 +204,10 @@ def _inner_feeds(context: Context) -> list[Node]:
     return [node for node in named if context.is_input(node) and node.op not in PLACEHOLDERS and node.producers]
 
 
-def _add_barrier(beside: Node, value: Value, uses: list[Use], what: str, context: Context) -> None:
-    barrier = add_beside(beside, "Identity", [value], name="barrier", attrs={KEPT_BY_GRAPPLER: True})
-    for use in uses:
-        value.redirect(use, barrier.outputs[0])
+def _add_barrier(beside: Node, value: Value, uses: list[Use], what: str, editor: Editor) -> None:
+    context = editor.context
+    barrier = editor.add(beside, "Identity", [value], name="barrier", attrs={KEPT_BY_GRAPPLER: True})
+    editor.reroute(uses, barrier.outputs[0])
     context.changed("barriers added")
     context.note(f"Grappler could {what}, so an Identity guards", beside)
 

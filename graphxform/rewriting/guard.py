@@ -22,7 +22,7 @@ class Guard:
         self._excluded |= dict.fromkeys(self.faulty, "it is faulty")
         self._with_gradient = self.module.gradients()[1]
 
-    def against_graph(self, graph: Graph) -> str | None:
+    def why_not_edit(self, graph: Graph) -> str | None:
         """Why the nodes of a graph may not be replaced, if so."""
         if function := graph.function:
             if function.is_generic:
@@ -35,13 +35,13 @@ class Guard:
 
     def graphs(self) -> list[Graph]:
         """The graphs whose nodes may be replaced. The others are reported."""
-        reasons = {graph: self.against_graph(graph) for graph in self.module.graphs()}
+        reasons = {graph: self.why_not_edit(graph) for graph in self.module.graphs()}
         for graph, reason in reasons.items():
             if reason:
                 self.context.skipped(graph, reason)
         return [graph for graph, reason in reasons.items() if not reason]
 
-    def against(self, node: Node) -> str | None:
+    def why_not_replace(self, node: Node) -> str | None:
         """Why no other node may take this one's place, if so."""
         if node in self._excluded:
             return self._excluded[node]
@@ -55,11 +55,11 @@ class Guard:
 
     def may_replace(self, node: Node) -> bool:
         """Whether a node may be replaced on the strength of what it computes, which a feed would override."""
-        return not (self.context.is_input(node) or self.against(node))
+        return not (self.context.is_input(node) or self.why_not_replace(node))
 
     def must_stay(self, node: Node) -> bool:
         """Whether a node's uses cannot go to another: callers know it, or a result or a faulty node reads it."""
-        if self.context.is_preserved(node) or self.against(node):
+        if self.context.is_preserved(node) or self.why_not_replace(node):
             return True
         return any(isinstance(user, Boundary) or user in self.faulty for user in node.consumers)
 

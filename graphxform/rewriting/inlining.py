@@ -25,7 +25,7 @@ from graphxform.ir.hints import drop_hint
 from graphxform.ir.islands import is_island
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.rewriting.editor import Editor, add_beside
+from graphxform.rewriting.editor import Editor
 
 MAX_NODES = 200000
 _KEEP_AS_CALL = ("_noinline", "api_implements", MUST_COMPILE)
@@ -60,7 +60,7 @@ class Inliner:
         editor, module = self._editor, self._editor.module
         kept, editable = (
             {*module.exports.functions, *module.gradient_functions(), *self.growth.recursive},
-            editor.graphs(),
+            editor.guard.graphs(),
         )
         is_editable, calls, emptied = set(editable).__contains__, self._analyses.calls, []
         for graph in (module.graph, *(module.functions[name].graph for name in self.growth.callers_first)):
@@ -74,10 +74,10 @@ class Inliner:
             module.remove_functions(*emptied)
             editor.context.changed("functions removed", len(emptied))
 
-    def against(self, call: Node, function: Function) -> str | None:
+    def why_not_inline(self, call: Node, function: Function) -> str | None:
         """Why a node cannot be replaced by the body of a function that it runs, if so."""
         context, body = self._editor.context, self._body(call, function)
-        if reason := "the call is an input" if context.is_input(call) else self._editor.against(call):
+        if reason := "the call is an input" if context.is_input(call) else self._editor.guard.why_not_replace(call):
             return reason
         if is_lowered(call):
             bodies = self._bodies_of(call)
@@ -104,7 +104,7 @@ class Inliner:
         is_gated = is_kernel and (body.touches_state or self._analyses.is_confined(call))
         waits = [*call.control_inputs, *(wait for value in own for wait in editor.waits_behind(value))]
         waits += [editor.anchor(value) for value in inputs if is_gated and not is_free(value)]
-        gate = [add_beside(call, "NoOp", name="start", after=waits)] if waits else []
+        gate = [editor.add(call, "NoOp", name="start", after=waits)] if waits else []
         awaited = {} if is_gated else self._awaited(call)
         twins = self._copy(call, body, inputs, gate, f"{call.name}/")
 
@@ -117,28 +117,30 @@ class Inliner:
         is_only_read = len(call.outputs) == 1 and not call.control_users
         unlisted = [] if is_only_read else body.with_effects.values()
         effects = [*must_run, *(editor.anchor(twins[value]) for value in unlisted)] if is_kernel else []
-        done = [add_beside(call, "NoOp", name="done", after=effects)] if effects else []
+        done = [editor.add(call, "NoOp", name="done", after=effects)] if effects else []
         results = []
         for port, result in enumerate(function.results):
             after = [*done, *(inputs_for(port) if awaited else ())]
-            results.append(add_beside(call, "Identity", [twins[result.inputs[0]]], name=result.name, after=after))
+            results.append(editor.add(call, "Identity", [twins[result.inputs[0]]], name=result.name, after=after))
         end = None
         if call.control_users or not results:
             after = [*gate, *(done or must_run), *(inputs_for(None) if awaited else ())]
-            end = add_beside(call, "NoOp", name="end", after=after)
-            for user in call.control_users:
-                user.remove_control_input(call)
-                user.add_control_input(end)
+            end = editor.add(call, "NoOp", name="end", after=after)
+            editor.move_waits(call, end)
         copies = [twins[node] for node in body.nodes]
         stand_in = results[0] if len(results) == 1 else None if results else end
         editor.replace(call, [result.outputs[0] for result in results], stand_in)
         editor.remove_unused([*gate, *done, *(twin for twin in twins.values() if isinstance(twin, Node))])
         return copies
 
-    def against_expanding(self, call: Node) -> str | None:
+    def why_not_expand(self, call: Node) -> str | None:
         """Why the functions of an If, a Case or a While cannot be copied into its graph, if so."""
         editor, functions = self._editor, self._editor.module.functions
-        if reason := "it is an input" if editor.context.is_input(call) else editor.against(call) or _marked(call):
+        if (
+            reason := "it is an input"
+            if editor.context.is_input(call)
+            else editor.guard.why_not_replace(call) or _marked(call)
+        ):
             return reason
         references = (reference for attr in call.attrs.raw.values() for reference in attr.items("func"))
         if any(reference.attrs or reference.name not in functions for reference in references):
@@ -169,14 +171,14 @@ class Inliner:
         for argument, value in zip(body.function.arguments, inputs, strict=True):
             is_awaited = argument.control_users and not self._editor.is_own_anchor(value.node)
             if gate or value.dtype.is_ref or is_awaited:
-                value = add_beside(call, "Identity", [value], name=argument.name, after=gate).outputs[0]
+                value = self._editor.add(call, "Identity", [value], name=argument.name, after=gate).outputs[0]
             twins[argument.value], twins[argument] = value, value.node
         for node, copy in call.graph.copy_nodes(body.nodes, inputs=twins, prefix=prefix).items():
             twins.update(zip((node, *node.outputs), (copy, *copy.outputs), strict=True))
             copy.device = call.device if _runs_as_op(call) else node.device or call.device  # an op has one device
             drop_hint(copy)  # which may have been for another caller
-            for control in () if node.producers else gate:
-                copy.add_control_input(control)
+            if not node.producers:
+                self._editor.wait_for(copy, gate)
         return twins
 
     def _is_unsure(self, call: Node) -> bool:
@@ -248,7 +250,7 @@ class _Body:
         function, analyses = self.function, self._editor.analyses
         if function.is_generic:
             return "the function is generic"
-        if not self._editor.faulty.isdisjoint(function.graph.vertices):
+        if not self._editor.guard.faulty.isdisjoint(function.graph.vertices):
             return "TensorFlow would refuse the function as it is"
         if any(port.dtype.is_ref for port in (*function.arguments, *function.results)):
             return "the function takes or returns a ref"

@@ -1,9 +1,10 @@
 """Changing what a call, a conditional or a loop passes to its functions, and gets back from them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from graphxform.analysis.reach import bodies_of
+from graphxform.analysis.value_flow import is_loop, own_inputs
 from graphxform.dialect.attributes import Attr, FuncRef
 from graphxform.dialect.control_flow import CALL_FORMS, WHILE
 from graphxform.dialect.dtypes import DType
@@ -26,18 +27,18 @@ class Interfaces:
         self._references = Counter(name for node in self._module.nodes() for name in node.callees)
         self._references.update([*self._module.exports.functions, *self._module.gradient_functions()])
 
-    def against(self, node: Node) -> str | None:
+    def why_not_edit(self, node: Node) -> str | None:
         """Why a node's functions cannot be given another interface, if so."""
         editor, functions = self._editor, self._module.functions
-        if reason := "it is an input" if editor.context.is_input(node) else editor.against(node):
+        if reason := "it is an input" if editor.context.is_input(node) else editor.guard.why_not_replace(node):
             return reason
         references = [reference for attr in node.attrs.raw.values() for reference in attr.items("func")]
         if node.op not in CALL_FORMS or any(each.attrs or each.name not in functions for each in references):
             return "its function is generic, or is called as an op"
         for function in (functions[each.name] for each in references):
-            if reason := editor.against_graph(function.graph):
+            if reason := editor.guard.why_not_edit(function.graph):
                 return reason
-            if function.gradient or not editor.faulty.isdisjoint(function.graph.vertices):
+            if function.gradient or not editor.guard.faulty.isdisjoint(function.graph.vertices):
                 return "its function is faulty, or has a gradient of its own"
         return None
 
@@ -91,6 +92,18 @@ class Interfaces:
         copy = self._module.copy_function(function)
         self._references.update([copy.name, *(name for node in copy.graph for name in node.callees)])
         return copy
+
+
+def retype_call(call: Node, inputs: Mapping[int, DType], outputs: Mapping[int, DType]) -> None:
+    """Have a call, a conditional or a loop take and give values where it had handles, by slot and by port."""
+    if call.op in CALL_FORMS:
+        passed = {slot - own_inputs(call): dtype for slot, dtype in inputs.items()}
+        lists = {"T": passed} if is_loop(call) else {"Tin": passed, "Tout": outputs}
+        call.attrs.update(
+            {name: [new.get(index, old) for index, old in enumerate(call.attrs[name])] for name, new in lists.items()}
+        )
+    if call.attrs.get(_READ_ONLY_INPUTS):
+        call.attrs[_READ_ONLY_INPUTS] = [slot for slot in call.attrs[_READ_ONLY_INPUTS] if slot not in inputs]
 
 
 def pass_by_value(port: Port, dtype: DType) -> None:

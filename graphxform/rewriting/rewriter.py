@@ -19,10 +19,10 @@ from graphxform.ir.colocation import CLASS
 from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.rewriting.editor import Editor, add_beside
 
 if TYPE_CHECKING:
     from graphxform.dialect.operation import Array
+    from graphxform.rewriting.editor import Editor
 
 # A value for a node's one output, a new node for all of them, or a value for each, with None for any that is not given.
 Replacement = Value | Node | Sequence[Value | None]
@@ -36,7 +36,7 @@ class Rewriter:
     """Replaces one node. Its methods decline, which ends the rule and undoes all that it has built."""
 
     def __init__(self, editor: Editor, node: Node) -> None:
-        self.editor = editor
+        self._editor, self.guard, self.analyses, self.context = editor, editor.guard, editor.analyses, editor.context
         self.node = node  # the last of those matched, which the result replaces
         self._matched = {node: None}
         self._is_whole = True  # whether all the matched nodes go once the node is replaced
@@ -54,11 +54,11 @@ class Rewriter:
         Declines if it is fed or has effects; and, unless it may be `shared`, if anything but the match needs it.
         A random op can be matched by name, and never shared: nothing else can then tell whether it still draws.
         """
-        node, editor = value.node, self.editor
-        is_random = node.op in RANDOM and node.op in ops and editor.may_replace(node)
-        if (ops and node.op not in ops) or not (is_random or editor.may_look_through(node)):
+        node, editor = value.node, self._editor
+        is_random = node.op in RANDOM and node.op in ops and editor.guard.may_replace(node)
+        if (ops and node.op not in ops) or not (is_random or editor.guard.may_look_through(node)):
             self.decline(_UNKNOWN if node.signature is None and node.op in ops else "")
-        is_own = node.is_only_used_by(self._matched.keys()) and editor.is_hidden(node)
+        is_own = node.is_only_used_by(self._matched.keys()) and editor.guard.is_hidden(node)
         if is_random and not (is_own and self._is_whole):
             self.decline()
         if not is_own:
@@ -71,7 +71,7 @@ class Rewriter:
 
     def consumer(self, *ops: str) -> Node:
         """The only reader of the node being replaced. From here on the result replaces that one."""
-        reader = self.editor.sole_reader(self.node)
+        reader = self._editor.guard.sole_reader(self.node)
         if reader is None or (ops and reader.op not in ops) or reader.op in V1_CONTROL_FLOW:
             self.decline()
         self.node, self._matched[reader] = reader, None
@@ -79,13 +79,13 @@ class Rewriter:
 
     def constant(self, value: Value) -> Array:
         """The elements of a value that a Const gives and nobody feeds. Declines for any other."""
-        tensor = self.editor.analyses.constant(value)
+        tensor = self.analyses.constant(value)
         elements = None if tensor is None else elements_of(tensor)
         return self.decline() if elements is None else elements
 
     def shape(self, value: Value) -> Shape | None:
         """The shape that is proved for a value, or None if not even its rank is. Hints prove nothing."""
-        return self.editor.analyses.fact(value).type.shape
+        return self.analyses.fact(value).type.shape
 
     # Building
 
@@ -108,7 +108,7 @@ class Rewriter:
         With `like`, it takes over a matched node's name, its placement, and the attributes that the op has and that
         the inputs do not imply.
         """
-        signature = self.editor.module.find_signature(op)
+        signature = self._editor.module.find_signature(op)
         items = [item.output(0) if isinstance(item, Node) else item for given in inputs for item in _flat(given)]
         kept = {key: attr for key, attr in written_attrs(like).items() if key != OUTPUT_SHAPES} if like else {}
         dtypes: Sequence[DType] = ()
@@ -126,7 +126,7 @@ class Rewriter:
             item if isinstance(item, Value) else self.op("Const", value=Tensor.of(item, dtype or None))
             for item, dtype in zip_longest(items, dtypes[: len(items)])
         ]
-        node = add_beside(like or self.node, op, values, name=name, attrs=kept | attrs, after=after)
+        node = self._editor.add(like or self.node, op, values, name=name, attrs=kept | attrs, after=after)
         self._made[node] = like
         return node
 
@@ -145,7 +145,7 @@ class Rewriter:
 
     def commit(self, result: Replacement) -> list[Node]:
         """Put a result in the place of the matched nodes. Return the nodes to which a rule may now apply."""
-        node, editor = self.node, self.editor
+        node, editor = self.node, self._editor
         values, ends = self._checked(result)
         users, old = node.consumers, [value for value in values if value and value.node not in self._made]
         self._keep_copies(old, self._matched)
@@ -172,7 +172,7 @@ class Rewriter:
 
     def _checked(self, result: Any) -> tuple[list[Value | None], list[Node]]:
         """A result's values, and the nodes that give them. The new nodes that it does not need are removed."""
-        node, context = self.node, self.editor.context
+        node, context = self.node, self.context
         values = result.outputs if isinstance(result, Node) else [result] if isinstance(result, Value) else result
         if not isinstance(values, Sequence) or not all(new is None or isinstance(new, Value) for new in values):
             raise EditError(f"it returned {result!r}, which is not a value, a node or a list of values")
@@ -191,7 +191,7 @@ class Rewriter:
         for new in self._made:
             if not self._made.keys() >= set(new.control_inputs):
                 raise EditError("`after` takes only new nodes")
-            if new not in needed and self.editor.analyses.effects.is_observable(new):
+            if new not in needed and self.analyses.effects.is_observable(new):
                 raise EditError(f"nothing waits for its {new.op}; give that as `after` to the result")
             if new.signature is None:
                 context.note("not a known op, so the runtime has to supply it", new.op)
@@ -201,7 +201,7 @@ class Rewriter:
 
     def _keep_copies(self, values: Sequence[Value], instead_of: Iterable[Node]) -> None:
         """Decline to read a ref variable's buffer in place of a copy of it, such as `v + 0`."""
-        analyses = self.editor.analyses
+        analyses = self.analyses
         copies = (n for n in instead_of if n.op not in VIEWS and not analyses.effects.touches_state(n))
         if values and any(copies) and any(value.node in analyses.variable_views for value in values):
             self.decline(_COPY)
@@ -215,17 +215,17 @@ class Rewriter:
         kept = set(read)
         inputs = (value for node in self._matched for value in node.inputs)
         dropped = [value for value in inputs if value not in kept and value.node not in self._matched]
-        return [wait for value in dict.fromkeys(dropped) for wait in self.editor.waits_behind(value)]
+        return [wait for value in dict.fromkeys(dropped) for wait in self._editor.waits_behind(value)]
 
     def _can_bypass(self, values: list[Value]) -> bool:
-        node, editor = self.node, self.editor
+        node, editor = self.node, self._editor
         if self._dropped(values) or any(matched.control_inputs for matched in self._matched if matched is not node):
             return False
-        return editor.only_forwards(node, values) and not editor.against_bypass(node, values)
+        return editor.only_forwards(node, values) and not editor.why_not_bypass(node, values)
 
     def _waits(self, values: list[Value | None], ends: list[Node]) -> list[Node]:
         """What each result, and each new effect, must wait for to run when, where and only if the node would have."""
-        touches_state = self.editor.analyses.effects.touches_state
+        touches_state = self.analyses.effects.touches_state
         effects = [new for new in self._made if touches_state(new) or any(v.dtype.is_ref for v in new.inputs)]
         reads = [{value} for value in values if value and value.node not in self._made]
         for end in {*ends, *effects} & self._made.keys():
@@ -238,9 +238,9 @@ class Rewriter:
         first = [node for node in self._made if self._made.keys().isdisjoint(node.producers)]
         if not waits and (first := [node for node in first if not node.inputs]):
             inputs = (value for node in self._matched for value in node.inputs if value.node not in self._matched)
-            waits = [self.editor.anchor(value) for value in [*filter(self.editor.analyses.is_confined, inputs)][:1]]
+            waits = [self._editor.anchor(value) for value in [*filter(self.analyses.is_confined, inputs)][:1]]
         if len(waits) * len(first) > len(waits) + len(first):
-            waits = [add_beside(self.node, "NoOp", name="ready", after=waits)]
+            waits = [self._editor.add(self.node, "NoOp", name="ready", after=waits)]
         for node in first:
             for wait in waits:
                 node.add_control_input(wait)
@@ -252,7 +252,7 @@ class Rewriter:
         if first not in self._made or (is_placed and first.device not in ("", node.device)):
             return None
         # A name that nothing needs may go to the first output alone.
-        named = values[:1] if self.editor.is_hidden(node) else values
+        named = values[:1] if self._editor.guard.is_hidden(node) else values
         return first if all(v is None or (v.node is first and v.port == port) for port, v in enumerate(named)) else None
 
 

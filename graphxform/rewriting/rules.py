@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from types import MethodType
@@ -10,15 +11,18 @@ from typing import TYPE_CHECKING, ClassVar
 from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.errors import Declined, Error, PassError
+from graphxform.ir.boundary import Boundary
+from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context, label
-from graphxform.rewriting.driver import run_worklist
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.rewriter import Replacement, Rewriter
 
 IRREPLACEABLE = V1_CONTROL_FLOW | PLACEHOLDERS
+_REWRITES_PER_NODE = 20
+_SPARE_REWRITES = 1000
 _Function = Callable[..., Replacement | None]
 
 
@@ -36,6 +40,9 @@ class Rule(Pass):
         info = replace(self.info, name=function.__name__.strip("_").replace("_", "-"), manual=function.__doc__ or "")
         counts = counts or f"uses of {info.name}"
         vars(self).update(function=function, ops=ops, counts=counts, info=info, __module__=function.__module__)
+
+    def __call__(self, node: Node, rw: Rewriter) -> Replacement | None:
+        return self.function(node, rw)
 
     def __repr__(self) -> str:
         return f"{self.__module__}.{self.function.__qualname__}"
@@ -82,29 +89,45 @@ def apply_rules(context: Context, rules: Iterable[Rule]) -> None:
 
     def offer(node: Node) -> tuple[str, list[Node]] | None:
         reasons.pop(node, None)
-        if (offered := by_op.get(node._op, ())) and (reason := editor.against(node)):
+        if (offered := by_op.get(node._op, ())) and (reason := editor.guard.why_not_replace(node)):
             reasons[node] = reason
             return None
         for item in offered:
-            rw = Rewriter(editor, node)
             try:
-                result = item.function(node, rw)
-                if result is not None and result is not node and all(result is not value for value in node.outputs):
-                    changed = rw.commit(result)
+                if applied := editor.rewrite(node, item):
                     context.changed(item.counts)
-                    return item.info.name, changed
+                    return item.info.name, applied.touched
             except Declined as declined:
                 if str(declined):
                     reasons[node] = str(declined)
             except Exception as error:
-                rw.undo()
                 cause = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
                 raise PassError(f"the rule {item.info.name} failed at {label(node)!r}: {cause}") from error
-            rw.undo()
         return None
 
-    for graph in editor.graphs():
-        run_worklist(graph, graph.with_ops(by_op, in_order=True), offer)
+    for graph in editor.guard.graphs():
+        _run_worklist(graph, graph.with_ops(by_op, in_order=True), offer)
     for node, reason in reasons.items():
         if not node.is_removed:
             context.skipped(node, reason)
+
+
+def _run_worklist(graph: Graph, nodes: Iterable[Node], offer: Callable[[Node], tuple[str, list[Node]] | None]) -> None:
+    """Offer nodes until none is left.
+
+    For a node that it rewrites, `offer` returns the name of the rewrite and the nodes to offer again.
+    """
+    worklist = deque(nodes)
+    waiting = set(worklist)
+    applied, limit = 0, _REWRITES_PER_NODE * len(graph) + _SPARE_REWRITES
+    while worklist:
+        node = worklist.popleft()
+        waiting.remove(node)
+        if node in graph and (outcome := offer(node)):
+            applied += 1
+            if applied > limit:
+                raise PassError(f"the rewrites do not settle in {graph}: {outcome[0]} still applies to {node.name!r}")
+            for touched in outcome[1]:
+                if touched not in waiting and not isinstance(touched, Boundary):
+                    waiting.add(touched)
+                    worklist.append(touched)

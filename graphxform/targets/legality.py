@@ -38,9 +38,9 @@ class Legality:
 
     def survey(self) -> dict[Node, Objection]:
         """Every node that the runtime would see and refuse."""
-        return {node: objection for node in self.seen() if (objection := self.against(node))}
+        return {node: objection for node in self.seen() if (objection := self.why_illegal(node))}
 
-    def against(self, node: Node) -> Objection | None:
+    def why_illegal(self, node: Node) -> Objection | None:
         """Why the runtime would refuse a node, if so."""
         if node in self.analyses.faulty:
             return FAULTY

@@ -7,7 +7,7 @@ from tensorflow.python.framework import meta_graph
 
 import graphxform as gx
 from graphxform.dialect.traits import WITHOUT_REF
-from graphxform.rewriting.formulas import READS, WRITES
+from graphxform.rewriting.variables import READS, WRITES
 from tests.oracle.support import (
     X,
     assert_equal,

@@ -9,6 +9,7 @@ from graphxform.dialect.traits import COMMUTATIVE
 from graphxform.ir.colocation import CLASS
 from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
 from graphxform.passes.cleanup.contents import content_keys
+from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.guard import Guard
 
 _MAX_SWEEPS = 10  # each is linear, and only a node that gave way to a later one needs a further one
@@ -33,20 +34,20 @@ class MergeDuplicateNodes(Pass):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        guard = Guard(context)
-        for graph in guard.graphs():
+        editor = Editor(context)
+        for graph in editor.guard.graphs():
             attrs = (node.attrs.raw.get("value") for node in graph.with_ops({"Const"}))
             contents = content_keys(attr.value for attr in attrs if attr and attr.kind == "tensor")
             for _ in range(_MAX_SWEEPS):
-                if not _sweep(graph, contents, guard):
+                if not _sweep(graph, contents, editor):
                     break
 
 
-def _sweep(graph: Graph, contents: dict[Tensor, Hashable], guard: Guard) -> bool:
+def _sweep(graph: Graph, contents: dict[Tensor, Hashable], editor: Editor) -> bool:
     """Merge in execution order, so that one sweep goes down a whole chain. Return whether another is needed."""
     first: dict[Hashable, Node] = {}
     staying: set[Node] = set()
-    again = False
+    again, guard = False, editor.guard
     for node in _suspects(graph):
         if not _can_merge(node, guard):
             continue
@@ -57,8 +58,7 @@ def _sweep(graph: Graph, contents: dict[Tensor, Hashable], guard: Guard) -> bool
             continue
         if node in staying:
             first[key], twin, node, again = node, node, twin, True
-        graph.redirect(node, twin)
-        graph.remove(node)
+        editor.merge(node, twin)
         guard.context.changed("nodes merged")
     return again
 

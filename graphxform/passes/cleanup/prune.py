@@ -5,7 +5,6 @@ from graphxform.analysis.reach import upstream, upstream_to
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.state import INPUT_PIPELINE
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.guard import Guard
 from graphxform.rewriting.hints import absorb_hints
 
 
@@ -33,20 +32,23 @@ class Prune(Pass):
     def run(self, module: Module, context: Context) -> None:
         main = module.graph
         _cut_inputs(module, context)
-        _keep_only(main, context.required_in(main), context)
-        guard = Guard(context)
+        _keep_only(main, context.required_in(main), Editor(context))
+        editor = Editor(context)
+        guard = editor.guard
         effects = guard.analyses.effects
         for function in filter(None, (graph.function for graph in guard.graphs())):
             body = function.graph
-            loose = [n for n in body if effects.is_observable(n) or effects.uses_step_locals(n) or guard.against(n)]
-            _keep_only(body, [*function.results, *function.control_results, *loose], context)
+            loose = [
+                n for n in body if effects.is_observable(n) or effects.uses_step_locals(n) or guard.why_not_replace(n)
+            ]
+            _keep_only(body, [*function.results, *function.control_results, *loose], editor)
 
 
-def _keep_only(graph: Graph, roots: list[Node], context: Context) -> None:
+def _keep_only(graph: Graph, roots: list[Node], editor: Editor) -> None:
     needed = upstream(roots)
     unneeded = [node for node in graph if node not in needed]
-    graph.remove(*unneeded)
-    context.changed("nodes removed", len(unneeded))
+    editor.remove(unneeded)
+    editor.context.changed("nodes removed", len(unneeded))
 
 
 def _cut_inputs(module: Module, context: Context) -> None:
@@ -71,11 +73,11 @@ def _cut_inputs(module: Module, context: Context) -> None:
         if node in needed and node not in separable:
             context.skipped(node, "this input can be fed, but its node is needed for more than that")
             continue
-        placeholders = {value.port: _placeholder(value, shapes[value].type) for value in values}
+        placeholders = {value.port: _placeholder(value, shapes[value].type, editor) for value in values}
         first, name = next(iter(placeholders.values())), node.name
         if list(placeholders) == [0]:
             for other in node.outputs[1:]:  # whose readers are not needed, and go next
-                other.replace_uses(first.outputs[0])
+                editor.reroute(other.uses, first.outputs[0])
             editor.replace(node, first.outputs, first)
             context.replace_input(name, placeholders)
         else:  # Nothing reads the other ports. They repeat a placeholder, so that they ask for no feed of their own.
@@ -109,7 +111,7 @@ def _needed(graph: Graph, cuts: dict[Node, list[Value]], separable: set[Node], c
     return upstream_to(roots, fed, ends=separable)
 
 
-def _placeholder(value: Value, type: TensorType) -> Node:
+def _placeholder(value: Value, type: TensorType, editor: Editor) -> Node:
     """A new Placeholder that can stand for a value."""
     node = value.node
     expected = (dtypes[use.slot] for use in value.uses if use.slot < len(dtypes := use.node.binding.inputs or ()))
@@ -118,4 +120,4 @@ def _placeholder(value: Value, type: TensorType) -> Node:
         raise PassError(f"{value.name!r} cannot be an input: its dtype is not known")
     # An unknown rank is written out as such, because old producers read an empty shape in another way than new ones.
     attrs = {"dtype": dtype.base, "shape": type.anonymous().shape}
-    return node.graph.add("Placeholder", name=node.graph.unique_name(f"{node.name}_{value.port}"), attrs=attrs)
+    return editor.add(node.graph, "Placeholder", name=f"{node.name}_{value.port}", attrs=attrs)

@@ -29,7 +29,7 @@ class RemoveIdentities(Pass):
 
     def run(self, module: Module, context: Context) -> None:
         editor = Editor(context)
-        for graph in editor.graphs():
+        for graph in editor.guard.graphs():
             for _ in range(_MAX_SWEEPS):
                 if not _sweep(graph, editor):
                     break
@@ -41,7 +41,7 @@ def _sweep(graph: Graph, editor: Editor) -> bool:
     waiting, loose, count = graph.with_control_inputs(), list[Node](), len(graph)
     has_refs = bool(graph.with_ops({"Snapshot"}) and graph.producing(lambda dtype: dtype.is_ref))
     for node in [node for node in graph.execution_order() if node.op in _IDLE or node in waiting]:
-        if node in waiting and node.signature and not editor.against(node):
+        if node in waiting and node.signature and not editor.guard.why_not_replace(node):
             loose += _drop_idle_controls(node, editor)
         if node.op in _IDLE and not (has_refs and node.op == "Snapshot") and _is_idle(node, editor):
             loose += node.producers
@@ -60,8 +60,7 @@ def _drop_idle_controls(node: Node, editor: Editor) -> list[Node]:
         for control in node.control_inputs
         if editor.analyses.is_free(control) or (control in read and editor.is_own_anchor(control))
     ]
-    for control in idle:
-        node.remove_control_input(control)
+    editor.stop_waiting(node, idle)
     editor.context.changed("control edges removed", len(idle))
     return idle
 
@@ -74,4 +73,6 @@ def _is_idle(node: Node, editor: Editor) -> bool:
         return False  # each of its outputs waits for all of them
     if any(v.node.op in BRANCHING and v.node.inputs[1:] and v.node.inputs[1].node.op == "LoopCond" for v in inputs):
         return False  # converters find a loop's body by it
-    return editor.only_forwards(node, inputs) and not (editor.must_stay(node) or editor.against_bypass(node, inputs))
+    return editor.only_forwards(node, inputs) and not (
+        editor.guard.must_stay(node) or editor.why_not_bypass(node, inputs)
+    )

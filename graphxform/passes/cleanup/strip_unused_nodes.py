@@ -18,6 +18,7 @@ from graphxform.passes.cleanup.prune import Prune
 from graphxform.passes.cleanup.remove_unused_functions import RemoveUnusedFunctions
 from graphxform.passes.shapes.set_input_shape import SetInputShape
 from graphxform.pipeline.options import Phrase
+from graphxform.rewriting.editor import Editor
 
 
 @register_pass
@@ -61,9 +62,10 @@ class StripUnusedNodes(Pass):
                 _state_dtype(value, DType.of(dtype))
             if shape is not None:
                 reshaped[value.node.name, value.port] = shape
+        editor = Editor(context)
         for node in graph.find("PlaceholderWithDefault"):
             if context.fed_ports(node) and not context.keeps_dtypes(node):  # a signature may count on the default
-                _drop_default(node, context)
+                _drop_default(node, editor)
         Prune().run(module, context)
         RemoveUnusedFunctions().run(module, context)
         for (name, port), shape in reshaped.items():
@@ -94,7 +96,7 @@ def _state_dtype(value: Value, dtype: DType) -> None:
         raise PassError(f"{value.name!r} is {value.dtype.base}, not {dtype}; leave the type out to take the graph's")
 
 
-def _drop_default(node: Node, context: Context) -> None:
+def _drop_default(node: Node, editor: Editor) -> None:
     attrs = {"dtype": node.attrs["dtype"], "shape": node.attrs["shape"]}
-    node.graph.replace(node, node.graph.add("Placeholder", attrs=attrs))
-    context.changed("defaults removed")
+    editor.substitute(node, editor.add(node.graph, "Placeholder", attrs=attrs))
+    editor.context.changed("defaults removed")

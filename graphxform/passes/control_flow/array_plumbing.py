@@ -1,6 +1,6 @@
 """Making the flows of tensor arrays carry lists, and taking their handles out of loops, branches and calls."""
 
-from graphxform import DType, Graph, Node, Tensor, TensorType, Value
+from graphxform import DType, Graph, Node, TensorType, Value
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.reach import bodies_of
 from graphxform.analysis.value_flow import own_inputs, passed_as
@@ -12,7 +12,7 @@ from graphxform.ir.closure import closure
 from graphxform.ir.derived import OUTPUT_SHAPES
 from graphxform.ir.value import Use
 from graphxform.passes.control_flow.array_survey import Array
-from graphxform.rewriting.editor import Editor, add_beside, hand_over_name
+from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.interfaces import Interfaces
 
 _LIST = TensorType(DType.variant, ())
@@ -32,8 +32,8 @@ def replumb(editor: Editor, interfaces: Interfaces, arrays: list[Array]) -> None
         _repair(editor, array)
         for access in array.accesses:
             if access not in waiting:
-                access.set_input(0, access.inputs[-1])
-    _remove(interfaces, unused, calls)
+                editor.reroute([Use(access, 0)], access.inputs[-1])
+    _remove(editor, interfaces, unused, calls)
 
 
 # The handle
@@ -93,19 +93,17 @@ def _unused_handles(array: Array, awaited: list[tuple[Value, Use]]) -> list[Valu
     return [value for value in sources if value not in needed]
 
 
-def _remove(interfaces: Interfaces, unused: list[Value], calls: list[Node]) -> None:
+def _remove(editor: Editor, interfaces: Interfaces, unused: list[Value], calls: list[Node]) -> None:
     """Remove values that only feed one another, and give the calls the interfaces that their functions now have."""
     doomed, nodes = set(unused), list(dict.fromkeys(value.node for value in unused))
-    stubs: dict[Graph, Node] = {}  # what they read meanwhile, since they form cycles
+    stubs: dict[Graph, Value] = {}  # what they read meanwhile, since they form cycles
     for node in nodes:
         if node.graph not in stubs:
-            stubs[node.graph] = node.graph.constant(0)
-        for value, use in node.output_uses():
-            if value in doomed:
-                value.redirect(use, stubs[node.graph].outputs[0])
+            stubs[node.graph] = editor.constant(node.graph, 0)
+        editor.reroute([use for value, use in node.output_uses() if value in doomed], stubs[node.graph])
     for node in nodes:
         if node.op in FORWARDING or node.op in MERGE:
-            node.graph.remove(node)
+            editor.remove([node])
     for call in calls:
         functions = [call.graph.module.functions[name] for name in call.callees]
         gone = {index + own_inputs(call) for index, each in enumerate(functions[0].arguments) if each.value in doomed}
@@ -119,8 +117,8 @@ def _remove(interfaces: Interfaces, unused: list[Value], calls: list[Node]) -> N
                 function.remove(argument)
         interfaces.rebuild(call, [value for slot, value in enumerate(call.inputs) if slot not in gone], ports)
     for stub in stubs.values():
-        if not stub.is_removed:
-            stub.graph.remove(stub)
+        if not stub.node.is_removed:
+            editor.remove([stub.node])
 
 
 # The flow
@@ -159,13 +157,13 @@ def _repair(editor: Editor, array: Array) -> None:
     repeats: dict[tuple[Value, Node], Node] = {}
     for read, (flow, writes) in array.repairs.items():
         if flow is not read.inputs[-1] and read.inputs[-1].node is not array.node:
-            read.add_control_input(editor.anchor(read.inputs[-1]))
+            editor.wait_for(read, [editor.anchor(read.inputs[-1])])
         for write in writes:
             if (flow, write) not in repeats:
-                repeats[flow, write] = add_beside(write, write.op, [flow, *write.inputs[1:-1], flow], name="again")
+                repeats[flow, write] = editor.add(write, write.op, [flow, *write.inputs[1:-1], flow], name="again")
                 repeats[flow, write].outputs[0].type = _LIST
             flow = repeats[flow, write].outputs[0]
-        read.set_input(-1, flow)
+        editor.reroute([Use(read, len(read.inputs) - 1)], flow)
     array.accesses += repeats.values()
 
 
@@ -175,13 +173,14 @@ def _keep_floats(editor: Editor, array: Array) -> None:
 
     def zero(flow: Value) -> Value:
         if flow not in zeros:
-            attrs = {"value": Tensor.of(0, DType.float32)}
-            zeros[flow] = add_beside(flow.node, "Const", name="flow", attrs=attrs, after=[editor.anchor(flow)]).output()
+            zeros[flow] = editor.constant(flow.node, 0, DType.float32, name="flow", after=[editor.anchor(flow)])
         return zeros[flow]
 
     for flow, use in array.flows.ends:
         if use.node.op not in ARRAY_ACCESSES or use.slot != len(use.node.inputs) - 1:
-            flow.redirect(use, zero(flow))
+            editor.reroute([use], zero(flow))
     for node in dict.fromkeys(value.node for value in array.flows.sources):
         if editor.context.is_preserved(node):
-            hand_over_name(node, [zero(value) if value.type is _LIST else value for value in node.outputs], "list")
+            editor.hand_over_name(
+                node, [zero(value) if value.type is _LIST else value for value in node.outputs], "list"
+            )

@@ -123,6 +123,6 @@ def _number(rw: Rewriter, value: Value | int) -> Dim:
     """The number that a scalar is proved to be, or the name of the dimension that it equals."""
     if isinstance(value, int):
         return value
-    fact = rw.editor.analyses.fact(value)
+    fact = rw.analyses.fact(value)
     elements = fact.array() if fact.size == 1 else None
     return None if elements is None else elements.ravel().tolist()[0]

@@ -35,12 +35,12 @@ class Survey:
     """Traces the arrays of a module that is not edited meanwhile."""
 
     def __init__(self, editor: Editor, interfaces: Interfaces) -> None:
-        self._editor, self._interfaces, self._tracer = editor, interfaces, ArrayTracer(editor.faulty)
+        self._editor, self._interfaces, self._tracer = editor, interfaces, ArrayTracer(editor.guard.faulty)
         self._verdicts: dict[Node, str | None] = {}
 
     def trace(self, node: Node) -> Array:
         """The array that a node makes. Raises Declined if some part of it cannot be changed."""
-        if reason := self._editor.against(node):
+        if reason := self._editor.guard.why_not_replace(node):
             raise Declined(reason)
         if node.attrs["dtype"].is_handle:
             raise Declined("it holds handles")
@@ -61,15 +61,16 @@ class Survey:
             *(value.node for aliases in (handles, flows) for value in aliases.sources),
             *array.calls,
         ):
-            if reason := self._against(part):
+            if reason := self._why_not_lower(part):
                 raise Declined(reason)
-        if any(use.node in self._editor.faulty for _, use in flows.ends):
+        if any(use.node in self._editor.guard.faulty for _, use in flows.ends):
             raise Declined("a faulty node uses it")
         return array
 
-    def _against(self, node: Node) -> str | None:
+    def _why_not_lower(self, node: Node) -> str | None:
         if node not in self._verdicts:
-            self._verdicts[node] = (self._interfaces if is_call(node) else self._editor).against(node)
+            why_not = self._interfaces.why_not_edit if is_call(node) else self._editor.guard.why_not_replace
+            self._verdicts[node] = why_not(node)
         return self._verdicts[node]
 
     def _check_names(self, array: Array) -> None:

@@ -64,7 +64,7 @@ class InlineCalls(Pass):
             while pending:
                 if (call := pending.popleft()) not in graph or not (callee := direct_callee(call)):
                     continue
-                is_for_xla, reason = is_compiled(call, callee), inliner.against(call, callee)
+                is_for_xla, reason = is_compiled(call, callee), inliner.why_not_inline(call, callee)
                 if is_for_xla and not reason:
                     reason = needing_xla.get(callee.name, NEEDS_XLA)
                 if callee.name in shared:
@@ -87,7 +87,10 @@ class InlineCalls(Pass):
         compiled = [
             function
             for function in module.functions.values()
-            if any(is_compiled(call, function) and not inliner.against(call, function) for call in sites(function.name))
+            if any(
+                is_compiled(call, function) and not inliner.why_not_inline(call, function)
+                for call in sites(function.name)
+            )
         ]
         if module.exports.is_meta_graph:
             return {function.name: "XLA compiles it, and a SavedModel keeps such calls" for function in compiled}

@@ -10,7 +10,7 @@ from graphxform.analysis.container_shapes import stated_sizes
 from graphxform.dialect.containers import LIST_CONCATS, LIST_OPS
 from graphxform.dialect.traits import IDENTITIES
 from graphxform.errors import Declined
-from graphxform.rewriting.editor import Editor, add_beside
+from graphxform.rewriting.editor import Editor
 
 
 class _Row(NamedTuple):
@@ -76,7 +76,7 @@ class ListResolver:
         """Return the number of reads resolved."""
         editor, resolved, writers = self._editor, 0, []
         for node in graph.topological_order():
-            if node.is_removed or not editor.may_look_through(node):
+            if node.is_removed or not editor.guard.may_look_through(node):
                 continue
             for value in node.inputs:
                 self._fact(value)
@@ -105,7 +105,7 @@ class ListResolver:
             editor.replace(node, [*fronts.values()], fronts[node.outputs[0]].node)
         else:
             for old, front in fronts.items():
-                old.replace_uses(front)
+                editor.reroute(old.uses, front)
         return bool(values)
 
     def _retire(self, node: Node) -> None:
@@ -259,5 +259,5 @@ class ListResolver:
         return self._add(beside, "Const", attrs={"value": tensor}, after=waits).outputs[0]
 
     def _add(self, beside: Node, op: str, *inputs: Value, **settings: Any) -> Node:
-        self._made.append(add_beside(beside, op, inputs, **settings))
+        self._made.append(self._editor.add(beside, op, inputs, **settings))
         return self._made[-1]

@@ -12,9 +12,10 @@ from graphxform.dialect.traits import SELECTS
 from graphxform.ir.closure import closure
 from graphxform.ir.islands import is_island
 from graphxform.ir.names import NameMaker
+from graphxform.ir.value import Use
 from graphxform.passes.control_flow.loop_variables import condition_and_body, invariants
 from graphxform.passes.islands.unwrap_islands import UnwrapIslands
-from graphxform.rewriting.editor import Editor, add_beside
+from graphxform.rewriting.editor import Editor, identity_op
 from graphxform.rewriting.inlining import Expansion, Inliner
 
 
@@ -46,7 +47,7 @@ class LowerControlFlow(Pass):
             while pending:
                 if (node := pending.popleft()).is_removed:
                     continue
-                if reason := inliner.against_expanding(node) if node.inputs else "it has no variables":
+                if reason := inliner.why_not_expand(node) if node.inputs else "it has no variables":
                     context.skipped(node, reason)
                     continue
                 is_loop = node.op in WHILES
@@ -92,13 +93,10 @@ class _Lowering:
         """Replace the node, and return the new ones."""
         node, editor, graph = self._node, self._editor, self._node.graph
         values, done = self._conditional() if frame is None else self._loop(frame)
-        for user in node.control_users:
-            user.remove_control_input(node)
-            user.add_control_input(done)
+        editor.move_waits(node, done)
         stand_in = None
         if editor.context.is_preserved(node):
-            op = "IdentityN" if len(values) > 1 else "Identity" if values else "NoOp"
-            stand_in = self._add(op, values, after=[done])
+            stand_in = self._add(identity_op(len(values)), values, after=[done])
         editor.replace(node, values, stand_in)
         made = {new for new in self._made if not new.is_removed}
         ends = [new for new in made if new is stand_in or not made.issuperset(new.consumers)]
@@ -106,12 +104,12 @@ class _Lowering:
         ends += filter(editor.analyses.effects.is_observable, made) if graph.function else ()
         needed = closure(ends, lambda new: made.intersection(new.producers))
         loose = [producer for new in made - needed for producer in new.producers if producer not in made]
-        graph.remove(*(made - needed))  # among them whole variables of a loop, which are cycles
+        editor.remove(made - needed)  # among them whole variables of a loop, which are cycles
         editor.remove_unused(loose)
         return [new for new in self._made if new in needed]
 
     def _add(self, op: str, inputs: Sequence[Value] = (), **settings: Any) -> Node:
-        self._made.append(node := add_beside(self._node, op, inputs, **settings))
+        self._made.append(node := self._editor.add(self._node, op, inputs, **settings))
         return node
 
     def _value(self, op: str, *inputs: Value, **settings: Any) -> Value:
@@ -198,7 +196,8 @@ class _Lowering:
         arguments = [switches[slot].outputs[1] if slot in merges else value for slot, value in enumerate(inside)]
         step = self._expand(body, arguments, self._pivot(arguments[0]), "body")
         for slot, merge in merges.items():
-            merge.set_input(1, self._value("NextIteration", step.results[slot], after=step.effects))
+            again = self._value("NextIteration", step.results[slot], after=step.effects)
+            self._editor.reroute([Use(merge, 1)], again)
         exits = {slot: self._add("Exit", switch.outputs[:1]) for slot, switch in switches.items()}
         ends = list(exits.values())
         results = [

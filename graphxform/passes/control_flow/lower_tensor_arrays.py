@@ -1,6 +1,9 @@
 """lower-tensor-arrays: values in place of TensorFlow 1's stateful arrays."""
 
-from graphxform import Context, Module, Node, Pass, Rewriter, register_pass
+from contextlib import suppress
+from functools import partial
+
+from graphxform import Context, Module, Node, Pass, register_pass
 from graphxform.dialect.containers import ARRAY, OLDER_ARRAYS
 from graphxform.dialect.dims import either
 from graphxform.dialect.types import element_count
@@ -59,16 +62,16 @@ class LowerTensorArrays(Pass):
 
 
 def _find(editor: Editor, interfaces: Interfaces) -> tuple[list[Array], dict[Node, str]]:
-    """The arrays that can be lowered, and the reason against each other one."""
+    """The arrays that can be lowered, and why each other one cannot."""
     survey, order = Survey(editor, interfaces), Order(editor)
     arrays, refused = [], {}
     for graph in editor.module.graphs():
         nodes = graph.with_ops(OLDER_ARRAYS | {ARRAY})
-        against = editor.against_graph(graph) if nodes else None
+        obstacle = editor.guard.why_not_edit(graph) if nodes else None
         for node in nodes:
             try:
-                if against or node.op in OLDER_ARRAYS:
-                    raise Declined(against or "it is older than TensorArrayV3")
+                if obstacle or node.op in OLDER_ARRAYS:
+                    raise Declined(obstacle or "it is older than TensorArrayV3")
                 order.add(array := survey.trace(node))
                 arrays.append(array)
             except Declined as error:
@@ -95,13 +98,10 @@ def _lower_ops(editor: Editor, arrays: list[Array], contents: list[Contents]) ->
     made = {}
     for array, held in zip(arrays, contents, strict=True):
         handle, flow = array.node.outputs
-        for use in flow.uses:
-            flow.redirect(use, handle)
+        editor.reroute(flow.uses, handle)
         for node in (array.node, *array.accesses):
-            rewriter = Rewriter(editor, node)
-            new = lower(node, rewriter, held)
-            rewriter.commit(new)
-            made[new] = held
+            if (lowered := editor.rewrite(node, partial(lower, contents=held))) and isinstance(lowered.result, Node):
+                made[lowered.result] = held
     return made
 
 
@@ -109,10 +109,8 @@ def _refine(context: Context, made: dict[Node, Contents]) -> None:
     """Refine the new scatters and gathers. With fresh analyses, the lists no longer count as effects to wait for."""
     editor = Editor(context)
     for node, contents in made.items():
-        for refinement in () if node.is_removed else _REFINEMENTS.get(node.op, ()):
-            rewriter = Rewriter(editor, node)
-            try:
-                rewriter.commit(refinement(node, rewriter, contents))
-                break
-            except Declined:
-                rewriter.undo()
+        if not node.is_removed:
+            for refinement in _REFINEMENTS.get(node.op, ()):
+                with suppress(Declined):
+                    editor.rewrite(node, partial(refinement, contents=contents))
+                    break

@@ -12,7 +12,7 @@ from graphxform.ir.closure import closure
 from graphxform.ir.fingerprint import checksum_of
 from graphxform.ir.names import NameMaker, port_name
 from graphxform.ir.order import is_back_edge
-from graphxform.rewriting.editor import Editor, add_beside
+from graphxform.rewriting.editor import Editor, identity_op
 
 _ARGUMENTS_PER_NODE, _SPARE_ARGUMENTS = 2, 2000
 REFS = "it works on a ref variable, which no function can take"
@@ -64,7 +64,7 @@ class Outliner:
                 node not in parts and any(v.dtype.is_ref for v in (*node.inputs, *node.outputs))
             ):
                 raise Declined(REFS)
-            if reason := "it is an input" if context.is_input(node) else self.editor.against(node):
+            if reason := "it is an input" if context.is_input(node) else self.editor.guard.why_not_replace(node):
                 raise Declined(f"of a node in it, {reason}")
             if node in ends:
                 continue
@@ -101,7 +101,7 @@ class Outliner:
 
     def add(self, scope: Scope, beside: Node, op: str, inputs: Sequence[Value] = (), **settings: Any) -> Value:
         """Add a node to the graph that is being raised, and return its first output."""
-        node = self.scopes.place(add_beside(beside, op, inputs, **settings), scope)
+        node = self.scopes.place(self.editor.add(beside, op, inputs, **settings), scope)
         self._position[node] = self._position.get(beside, 0)
         return node.outputs[0]
 
@@ -147,21 +147,21 @@ class Outliner:
         twins: dict[Any, Any] = {k: values[i] if isinstance(k, Value) else values[i].node for k, i in entering.items()}
         skipped = [(control, node) for node in nodes for control in node.control_inputs if skip(control, node)]
         for control, node in skipped:
-            node.remove_control_input(control)
+            self.editor.stop_waiting(node, [control])
         for node, copy in body.copy_nodes(nodes, inputs=twins).items():
             twins.update(zip((node, *node.outputs), (copy, *copy.outputs), strict=True))
         for control, node in skipped:  # a part that stays may share the node
-            node.add_control_input(control)
+            self.editor.wait_for(node, [control])
         results: list[tuple[Value, Sequence[Node]]] = [(value, ()) for value in (first(function) if first else ())]
         for source, after in ends:
-            results.append((twins[source] if isinstance(source, Value) else body.constant(source).outputs[0], after))
+            results.append((twins[source] if isinstance(source, Value) else self.editor.constant(body, source), after))
         for index, (value, after) in enumerate(results):
             if after or isinstance(value.node, Argument):
                 waits = [twins[node] for node in after]
-                value = body.add("Identity", [value], name=body.unique_name("result"), control_inputs=waits).outputs[0]
+                value = self.editor.add(body, "Identity", [value], name="result", after=waits).outputs[0]
             function.add_result(f"result_{index}", value)
         for node in body.with_ops({"AccumulateNV2"}):  # which a session expands only before it lowers an If or a While
-            body.replace(node, add_beside(node, "AddN", node.inputs))
+            self.editor.substitute(node, self.editor.add(node, "AddN", node.inputs))
         return function
 
     def finish(self, function: Function, name: str) -> Function:
@@ -174,7 +174,7 @@ class Outliner:
         """Add the If or While. A session lowers it again, and so prunes it output by output as it did the original."""
         functions = (self.graph.module.functions[item.name] for item in attrs.values() if hasattr(item, "attrs"))
         op = op if any(function.is_stateful for function in functions) else f"Stateless{op}"
-        node = self.graph.add(op, inputs, name=self.graph.unique_name(name), attrs={**attrs, LOWERED: True})
+        node = self.editor.add(self.graph, op, inputs, name=name, attrs={**attrs, LOWERED: True})
         return self.scopes.place(node, scope)
 
     def replace(self, ends: Mapping[Node, Sequence[Value]], entries: Collection[Node], scope: Scope) -> None:
@@ -184,13 +184,14 @@ class Outliner:
             self._horizon = max(self._horizon, last)
         for end, values in ends.items():
             self._position.setdefault(values[0].node, self._position.get(end, 0))
-            stand_in = add_beside(end, "Identity" if len(values) == 1 else "IdentityN", values)
+            stand_in = self.editor.add(end, identity_op(len(values)), values)
             for new, old in zip(stand_in.outputs, end.outputs, strict=False):
                 new.type = old.type if self.scopes[end] is scope else new.type
             self.scopes.place(stand_in, scope)
             self._position[stand_in], self.levels[stand_in] = self._position.get(end, 0), self.levels.get(end, 0)
-            self.free |= {stand_in} if end in self.free else set()
-            self.graph.replace(end, stand_in)
+            if end in self.free:
+                self.free.add(stand_in)
+            self.editor.substitute(end, stand_in)
 
 
 def scope_name(node: Node, default: str) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from graphxform import Context, Graph, Module, Node, Pass, register_pass
+from graphxform import Context, Module, Pass, register_pass
 from graphxform.analysis.scopes import Conditional, Loop, Scope
-from graphxform.dialect.control_flow import EXIT, V1_CONTROL_FLOW
+from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.dialect.traits import WITHOUT_REF
 from graphxform.errors import Declined
 from graphxform.passes.control_flow.outlining import REFS, TANGLED, Outliner
@@ -39,18 +39,8 @@ class RaiseControlFlow(Pass):
             return
         editor = Editor(context)
         # Each graph is analysed before any is edited.
-        for outliner in [Outliner(editor, graph) for graph in editor.graphs() if graph.with_ops(V1_CONTROL_FLOW)]:
+        for outliner in [Outliner(editor, graph) for graph in editor.guard.graphs() if graph.with_ops(V1_CONTROL_FLOW)]:
             _raise_graph(outliner, context)
-
-
-def raised_loops(graph: Graph, context: Context) -> tuple[Context, dict[Node, Node]]:
-    """Try raising on a copy of a main graph. Return the copy's context, and for each Exit that went, its While."""
-    scratch = Module()
-    scratch.exports = graph.module.exports
-    copies = scratch.graph.copy_nodes(list(graph))
-    RaiseControlFlow().run(scratch, trial := context.for_trial(scratch))
-    gone = (node for node in graph.with_ops(EXIT) if copies[node].is_removed and node.name in scratch.graph)
-    return trial, {node: scratch.graph[node.name].inputs[0].node for node in gone}
 
 
 def _raise_graph(outliner: Outliner, context: Context) -> None:
@@ -110,11 +100,10 @@ def _reasons_to_stay(order: list[Conditional | Loop]) -> dict[Conditional | Loop
 def _remove_idle(outliner: Outliner, context: Context) -> None:
     """Make an Identity of each Switch and Merge that can only hand its tensor on."""
     for node, port in outliner.scopes.idle.items():
-        is_plain = node.op not in WITHOUT_REF and not outliner.editor.must_stay(node)
+        is_plain = node.op not in WITHOUT_REF and not outliner.editor.guard.must_stay(node)
         if is_plain and not node.outputs[1 - port].is_used:
             value = outliner.passed(node, outliner.scopes[node], [])
             copy = outliner.add(outliner.scopes[node], node, "Identity", [value], after=node.control_inputs)
-            for use in node.outputs[port].uses:
-                node.outputs[port].redirect(use, copy)
-            node.graph.replace(node, copy.node)
+            outliner.editor.reroute(node.outputs[port].uses, copy)
+            outliner.editor.substitute(node, copy.node)
             context.changed("idle Switches and Merges removed")

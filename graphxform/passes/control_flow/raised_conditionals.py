@@ -44,7 +44,7 @@ class Group:
             if len(parts) > 1 and outliner.closes_a_cycle(part, self._behind(part) & self._members - {*part}):
                 raise Declined(TANGLED)
             self._raise(part)
-        outliner.graph.remove(*(node for node in self._members if not node.is_removed))
+        outliner.editor.remove(node for node in self._members if not node.is_removed)
         for node in self._leftovers:
             outliner.editor.context.note(_LEFTOVER, node.name)
         return len(parts)
@@ -136,8 +136,8 @@ class Group:
         attrs |= {"output_shapes": Attr.of(shapes, "list(shape)")}
         outputs = iter(outliner.add_op("If", name, outer, [self._conditional.predicate, *inputs], attrs).outputs)
         for merge in merges:
-            for control in [control for control in merge.control_inputs if self._is_within(control, merge)]:
-                merge.remove_control_input(control)
+            inner = [control for control in merge.control_inputs if self._is_within(control, merge)]
+            outliner.editor.stop_waiting(merge, inner)
         results = {merge: [next(outputs) for _ in range(width)] for merge, width in zip(merges, widths, strict=True)}
         outliner.replace(results, [value.node for value in inputs], outer)
 

@@ -1,6 +1,7 @@
 """From a frame to While."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from graphxform import DType, FuncRef, Function, Node, Value, can_have_side_effects
@@ -11,6 +12,7 @@ from graphxform.errors import Declined
 from graphxform.ir.closure import closure
 from graphxform.ir.order import is_back_edge
 from graphxform.passes.control_flow.outlining import TANGLED, End, Outliner, scope_name
+from graphxform.rewriting.editor import Editor
 
 # TensorFlow 2 begins every loop with these two variables, and converters count on that.
 _BOOKKEEPING = [("loop_counter", DType.int32), ("maximum_iterations", DType.int32)]
@@ -53,7 +55,7 @@ class Frame:
         outliner.check_unneeded(self._members, needed if exits else ())
         if exits:
             self._raise(test, [merge for merge in self._variables if merge in needed], needed, in_test)
-        outliner.graph.remove(*self._members)
+        outliner.editor.remove(self._members)
         return bool(exits)
 
     def _check(self) -> None:
@@ -125,7 +127,7 @@ class Frame:
         in_cond = outliner.behind(test, self._is_inside, self._skip)
         cond, body = (
             outliner.function(arguments, entering, outliner.in_order(nodes - self._edge), some, self._skip, first=first)
-            for nodes, some, first in ((in_cond, test, None), (in_body, ends, _count))
+            for nodes, some, first in ((in_cond, test, None), (in_body, ends, partial(_count, outliner.editor)))
         )
         inputs = [outliner.passed(gate, self._outer, gate.control_inputs) for gate in gates]
         first = next((positions[merge] for merge in merges if merge in in_test), len(_BOOKKEEPING)) - len(_BOOKKEEPING)
@@ -151,8 +153,8 @@ class Frame:
         return [outliner.add(outer, enter, "Const", name=n, attrs={"value": v}, after=waits) for (n, _), v in starts]
 
 
-def _count(body: Function) -> list[Value]:
+def _count(editor: Editor, body: Function) -> list[Value]:
     """The next values of the counter and of its limit."""
     graph, (counter, limit) = body.graph, (argument.value for argument in body.arguments[: len(_BOOKKEEPING)])
-    one = graph.constant(1, name=graph.unique_name("counter_step"))
-    return [graph.add("AddV2", [counter, one], name=graph.unique_name("next_counter")).outputs[0], limit]
+    one = editor.constant(graph, 1, name="counter_step")
+    return [editor.add(graph, "AddV2", [counter, one], name="next_counter").outputs[0], limit]

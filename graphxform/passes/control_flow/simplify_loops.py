@@ -44,21 +44,21 @@ class SimplifyLoops(Pass):
             context.skipped(node, reason)
         editor = Editor(context)
         interfaces = Interfaces(editor)
-        nodes = [node for graph in editor.graphs() for node in graph.with_ops(FUNCTIONAL)]
-        state_shapes(editor, [node for node in nodes if not interfaces.against(node)])
+        nodes = [node for graph in editor.guard.graphs() for node in graph.with_ops(FUNCTIONAL)]
+        state_shapes(editor, [node for node in nodes if not interfaces.why_not_edit(node)])
 
 
 def _callers_first(editor: Editor) -> list[Graph]:
     module = editor.module
     graphs = [module.graph, *(module.functions[name].graph for name in Growth(module).callers_first)]
-    return [graph for graph in graphs if graph.with_ops(FUNCTIONAL) and not editor.against_graph(graph)]
+    return [graph for graph in graphs if graph.with_ops(FUNCTIONAL) and not editor.guard.why_not_edit(graph)]
 
 
 def _sweep(graphs: list[Graph], trimmer: Trimmer) -> bool:
     """Constants and unread results pass from callers to callees, and unread arguments the other way."""
 
     def trim(node: Node) -> bool:
-        if reason := trimmer.interfaces.against(node):
+        if reason := trimmer.interfaces.why_not_edit(node):
             trimmer.declined[node] = reason
         return not reason and trimmer.trim(node)
 

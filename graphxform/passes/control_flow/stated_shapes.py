@@ -1,6 +1,7 @@
 """Writing proved shapes into the places where lists, loops and conditionals state theirs."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from graphxform import Function, Node, Rewriter, Tensor, Value
 from graphxform.analysis.container_shapes import ANY_SIZE, stated_sizes
@@ -21,14 +22,18 @@ def state_shapes(editor: Editor, nodes: Sequence[Node]) -> None:
         context.changed("shapes stated", _state_results(node, shapes))
     for name in dict.fromkeys(name for node in nodes for name in node.callees):
         context.changed("shapes stated", _state_arguments(module.functions[name], shapes))
-    graphs = [graph for graph in module.graphs() if not editor.against_graph(graph)]
-    lists = [node for graph in graphs for node in graph.with_ops(LIST_OPS) if editor.may_replace(node)]
+    graphs = [graph for graph in module.graphs() if not editor.guard.why_not_edit(graph)]
+    lists = [node for graph in graphs for node in graph.with_ops(LIST_OPS) if editor.guard.may_replace(node)]
     for node, (slot, sizes) in [(node, found) for node in lists if (found := _narrower(node, shapes))]:
         if not node.is_removed:
-            rw, inputs = Rewriter(editor, node), list(node.inputs)
-            inputs[slot] = rw.op("Const", name="element_shape", value=Tensor.of(sizes, inputs[slot].dtype))
-            rw.commit(rw.add(node.op, *inputs, like=node))
+            editor.rewrite(node, partial(_with_element_shape, slot, sizes))
             context.changed("element shapes stated")
+
+
+def _with_element_shape(slot: int, sizes: list[int], node: Node, rw: Rewriter) -> Node:
+    inputs = list(node.inputs)
+    inputs[slot] = rw.op("Const", name="element_shape", value=Tensor.of(sizes, inputs[slot].dtype))
+    return rw.add(node.op, *inputs, like=node)
 
 
 def _narrower(node: Node, shapes: Shapes) -> tuple[int, list[int]] | None:

@@ -8,7 +8,6 @@ from graphxform.analysis.constants import constant_path
 from graphxform.analysis.effects import can_have_side_effects, is_lowered
 from graphxform.analysis.reach import downstream, upstream
 from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
-from graphxform.ir.boundary import Argument
 from graphxform.ir.closure import closure
 from graphxform.ir.derived import INPUT_SHAPES
 from graphxform.passes.control_flow.loop_variables import condition_and_body, invariants
@@ -120,7 +119,7 @@ class Trimmer:
         """Whether a constant, and the Identity nodes after it, go once their one use does."""
         editor = self._editor
         is_plain = not any(node.control_inputs for node in chain)
-        return is_plain and all(node.outputs[0].only_use and editor.is_hidden(node) for node in chain)
+        return is_plain and all(node.outputs[0].only_use and editor.guard.is_hidden(node) for node in chain)
 
     # Editing
 
@@ -132,9 +131,8 @@ class Trimmer:
         for function in functions:
             is_body = node.op not in WHILES or function is condition_and_body(node)[1]
             self._trim_function(function, plan, dropped, is_body=is_body)
-        for index in () if is_lowered(node) else dropped:  # a kernel takes all its inputs
-            for wait in editor.waits_behind(passed[index]):
-                node.add_control_input(wait)
+        if not is_lowered(node):  # a kernel takes all its inputs
+            editor.wait_for(node, [wait for index in dropped for wait in editor.waits_behind(passed[index])])
         if isinstance(original := node.attrs.get(_ORIGINAL_OUTPUTS), int):
             node.attrs[_ORIGINAL_OUTPUTS] = sum(port < original for port in plan.results)
         new = self.interfaces.rebuild(node, [*own, *(passed[index] for index in plan.arguments)], plan.results)
@@ -155,7 +153,10 @@ class Trimmer:
         self._editor.remove_unused(function.graph)
         for index in dropped:
             if arguments[index].is_used:
-                _replace_by_constant(arguments[index], plan.constants[index])
+                argument = arguments[index]
+                constant = self._editor.constant(function.graph, plan.constants[index], name=f"{argument.name}/value")
+                self._editor.reroute(argument.value.uses, constant)
+                self._editor.move_waits(argument, constant.node)
                 self._context.changed("constants moved")
             function.remove(arguments[index])
 
@@ -168,12 +169,3 @@ def _roots(function: Function, *, is_body: bool) -> list[Node]:
 
 def _is_large(const: Node) -> bool:
     return bool(const.attrs.raw["value"].size > _SMALL)
-
-
-def _replace_by_constant(argument: Argument, tensor: Tensor) -> None:
-    graph = argument.graph
-    const = graph.add("Const", name=graph.unique_name(f"{argument.name}/value"), attrs={"value": tensor})
-    argument.value.replace_uses(const)
-    for user in argument.control_users:
-        user.remove_control_input(argument)
-        user.add_control_input(const)

@@ -78,7 +78,7 @@ class _Rounds:
             if loop.is_removed:
                 continue
             unrolling, size = Unrolling(loop, editor), trips * len(condition_and_body(loop)[1].graph.vertices)
-            if reason := "its copies would exceed max_nodes" if size > self._nodes_left else unrolling.against():
+            if reason := "its copies would exceed max_nodes" if size > self._nodes_left else unrolling.why_not_unroll():
                 self.declined[loop] = reason
                 continue
             self._nodes_left -= size
@@ -98,11 +98,11 @@ class _Rounds:
         seeded = editor.analyses.calls.containing(has_seed)
         for graph in (*(module.functions[name].graph for name in inliner.growth.callers_first[::-1]), module.graph):
             loops = graph.with_ops(WHILES, in_order=True)
-            barred = editor.against_graph(graph) if loops else None
+            barred = editor.guard.why_not_edit(graph) if loops else None
             for loop in loops:
-                if reason := barred or inliner.against_expanding(loop):
+                if reason := barred or inliner.why_not_expand(loop):
                     self.declined[loop] = reason
-                elif (trips := trip_count(loop, shapes, editor, limit)) is None:
+                elif (trips := trip_count(loop, shapes, editor.guard, limit)) is None:
                     self.declined[loop] = "its trip count is not proved; set-input-shape or pin-input may fix it"
                 elif trips > limit:
                     self.declined[loop] = "it runs more often than max_iterations"

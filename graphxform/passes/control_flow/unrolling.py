@@ -16,7 +16,7 @@ from graphxform.ir.colocation import CLASS
 from graphxform.ir.islands import is_island
 from graphxform.ir.order import in_order
 from graphxform.passes.control_flow.loop_variables import condition_and_body, invariants, producers_across_iterations
-from graphxform.rewriting.editor import Editor, add_beside
+from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.inlining import Expansion, Inliner
 
 Computed = dict[Hashable, Node]  # copies of nodes, by what they compute
@@ -40,7 +40,7 @@ class Unrolling:
         self._loaded = sorted(self._effectful.union(bound))  # the variables of which it shows whether they run
         self._always, self._needs = self._dependencies(is_sure=True)
 
-    def against(self) -> str | None:
+    def why_not_unroll(self) -> str | None:
         """Why the copies could not have the effects of the loop, if so."""
         if self._effects.find(self._condition.graph, self._effects.touches_state):
             return "its condition has effects or reads a variable"
@@ -82,17 +82,15 @@ class Unrolling:
             waits = [
                 tail for bit, i in enumerate(self._loaded) if self._needs[port] >> bit & 1 for tail in tails.get(i, ())
             ]
-            outputs.append(add_beside(loop, "Identity", [value], name=f"output_{port}", after=[*gate, *waits]))
+            outputs.append(editor.add(loop, "Identity", [value], name=f"output_{port}", after=[*gate, *waits]))
         if loop.control_users:
-            end = add_beside(loop, "NoOp", name="end", after=[*gate, *(n for tail in tails.values() for n in tail)])
-            for user in loop.control_users:
-                user.remove_control_input(loop)
-                user.add_control_input(end)
+            end = editor.add(loop, "NoOp", name="end", after=[*gate, *(n for tail in tails.values() for n in tail)])
+            editor.move_waits(loop, end)
         editor.replace(loop, [output.outputs[0] for output in outputs])
         editor.remove_unused([*gate, *(node for tail in tails.values() for node in tail)])
 
     def _join(self, name: str, waits: Sequence[Node]) -> list[Node]:
-        return [add_beside(self._loop, "NoOp", name=name, after=waits)] if waits else []
+        return [self._editor.add(self._loop, "NoOp", name=name, after=waits)] if waits else []
 
     def _share(self, copy: Expansion, gate: list[Node], computed: Computed) -> list[Value]:
         """Drop the nodes of a copy that an earlier one has too, weights above all. Return its results."""
@@ -101,7 +99,7 @@ class Unrolling:
         wrappers = copy.nodes[:count] if gate else []  # without a gate, these are the inputs' producers
         places = {node: place for place, node in enumerate([*copy.nodes[count:], *wrappers])}
         for node in in_order(places):
-            if node.is_removed or not editor.may_look_through(node) or _may_draw(node):
+            if node.is_removed or not editor.guard.may_look_through(node) or _may_draw(node):
                 continue
             attrs = frozenset((name, attr) for name, attr in node.attrs.raw.items() if name != CLASS)
             waits = frozenset(node.control_inputs).difference(gate)
@@ -111,11 +109,11 @@ class Unrolling:
             twin = computed.get(key)
             if twin is None or twin.is_removed:
                 computed[key] = node
-            elif node.outputs and not editor.against_bypass(node, twin.outputs):
+            elif node.outputs and not editor.why_not_bypass(node, twin.outputs):
                 twins.update(zip(node.outputs, twin.outputs, strict=True))
                 editor.bypass(node, twin.outputs)
             elif node.op == "Const" and node not in copy.effects:  # it must go on waiting, but not as a second copy
-                front = add_beside(node, "Identity", [twin], after=node.control_inputs)
+                front = editor.add(node, "Identity", [twin], after=node.control_inputs)
                 twins[node.outputs[0]] = front.outputs[0]
                 editor.replace(node, front.outputs, front)
         return [twins.get(value, value) for value in copy.results]

@@ -43,7 +43,7 @@ class CompiledBody:
 
         plain = Legality(find_target("tensorflow-cpu"), self._context, self._analyses)
         for node in (node for graph in self.graphs for node in graph):
-            if "Random" in node.op or node.op in RANDOM or plain.against(node):
+            if "Random" in node.op or node.op in RANDOM or plain.why_illegal(node):
                 return NEEDS_XLA
             if node.op in XLA_TOLERATES and self._varies(node.inputs[XLA_TOLERATES[node.op]]):
                 return f"its {node.op} could get an operand that is out of range, which only XLA takes"

@@ -8,7 +8,7 @@ from graphxform import Context, Error, Module, Pass, PassError, Tensor, TensorTy
 from graphxform.dialect.literals import parse_elements
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.pipeline.interface import resolve_key
-from graphxform.rewriting.editor import Editor, add_beside
+from graphxform.rewriting.editor import Editor
 
 
 @register_pass
@@ -38,8 +38,9 @@ class PinInput(Pass):
                 raise PassError(f"{node.name!r} cannot become a constant: {place} relies on it")
         tensor = _tensor(self.value, declared[0], node.name)
         if node.op != "Const":
-            constant = add_beside(node, "Const", attrs={"value": tensor}, after=node.control_inputs)
-            Editor(context).replace(node, constant.outputs, constant)
+            editor = Editor(context)
+            constant = editor.constant(node, tensor, after=node.control_inputs)
+            editor.replace(node, [constant], constant.node)
             context.changed("inputs pinned")
         elif not np.array_equal(node.attrs["value"], tensor.numpy()):
             raise PassError(f"{node.name!r} is a constant already, with another value")

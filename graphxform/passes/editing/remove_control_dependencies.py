@@ -1,6 +1,7 @@
 """remove-control-dependencies: only data orders the nodes."""
 
 from graphxform import Context, Module, Pass, register_pass
+from graphxform.rewriting.editor import Editor
 
 
 @register_pass
@@ -14,12 +15,11 @@ class RemoveControlDependencies(Pass, lossy=True):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        analyses = context.analyses
+        editor = Editor(context)
         for node in module.nodes():
             controls = node.control_inputs
-            loose = [control for control in controls if not analyses.is_confined(control)]
-            for control in loose:
-                node.remove_control_input(control)
+            loose = [control for control in controls if not editor.analyses.is_confined(control)]
+            editor.stop_waiting(node, loose)
             context.changed("control inputs removed", len(loose))
             if len(loose) < len(controls):
                 context.skipped(node, "it waits for a node of a loop or a branch")

@@ -32,7 +32,7 @@ class RemoveNodes(Pass, lossy=True):
 
     def run(self, module: Module, context: Context) -> None:
         editor = Editor(context)
-        for graph in editor.graphs():
+        for graph in editor.guard.graphs():
             nodes = [node for node in graph.with_ops(self.op, in_order=True) if not context.is_preserved(node)]
             # Producers go first, so that each use moves once. Those that stayed may then have lost what held them.
             for node in (*nodes, *reversed(nodes)):
@@ -54,7 +54,7 @@ class RemoveNodes(Pass, lossy=True):
             return "a later output is read"
         if any(_differ_in_dtype(value, inputs[value.port]) for value in used):
             return "it changes the dtype"
-        return editor.against_bypass(node, _passed_on(node))
+        return editor.why_not_bypass(node, _passed_on(node))
 
 
 def _passed_on(node: Node) -> tuple[Value, ...]:

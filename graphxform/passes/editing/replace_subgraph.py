@@ -15,7 +15,7 @@ from graphxform.ir.closure import closure
 from graphxform.ir.order import is_back_edge
 from graphxform.passes.editing.regions import Region, between, find_scopes, within
 from graphxform.pipeline.options import Phrase
-from graphxform.rewriting.editor import Editor, add_beside
+from graphxform.rewriting.editor import Editor
 
 
 @register_pass
@@ -78,16 +78,16 @@ class ReplaceSubgraph(Pass, lossy=True):
         _check_ends(region, editor, may_be_circular=bool(self.inputs) or len(region.outputs) > 1)
         weights = [node for node in region.nodes if node.op == "Const" and _is_weight(node)]
         names = {node: node.name for node in weights}
-        new = add_beside(last, self.op, region.inputs, attrs=self._attrs(last.graph.module), after=region.awaited)
-        results = _results(new, region.outputs)
+        new = editor.add(last, self.op, region.inputs, attrs=self._attrs(last.graph.module), after=region.awaited)
+        results = _results(new, region.outputs, editor)
         for node in dict.fromkeys(value.node for value in results):
             if all(value in results for value in node.outputs):
                 values = tuple(results[value] for value in node.outputs)
                 editor.replace(node, values, new if values == new.outputs else None)
                 continue
             for value in filter(results.__contains__, node.outputs):
-                value.replace_uses(results[value])
-        _remove_unneeded({node for node in region.nodes if not node.is_removed}, context)
+                editor.reroute(value.uses, results[value])
+        _remove_unneeded({node for node in region.nodes if not node.is_removed}, editor)
         context.changed("subgraphs replaced")
         context.changed("nodes removed", sum(node.is_removed for node in region.nodes))
         if gone := sorted(name for node, name in names.items() if node.is_removed):
@@ -104,11 +104,11 @@ class ReplaceSubgraph(Pass, lossy=True):
         return {name: text if name in is_text else _literal(text) for name, text in texts.items()}
 
 
-def _results(new: Node, outputs: Sequence[Value]) -> dict[Value, Value]:
+def _results(new: Node, outputs: Sequence[Value], editor: Editor) -> dict[Value, Value]:
     """The new node's value for each output. It is removed again if it does not give those."""
     given, wanted = ([str(value.dtype) for value in values] for values in (new.outputs, outputs))
     if new.signature and given[: len(wanted)] != wanted:
-        new.graph.remove(new)
+        editor.remove([new])
         names = listing([value.name for value in outputs])
         raise PassError(f"{new.op} would give ({', '.join(given)}) in place of {names} ({', '.join(wanted)})")
     for port, old in enumerate(outputs):
@@ -137,7 +137,7 @@ def _check_ends(region: Region, editor: Editor, *, may_be_circular: bool) -> Non
     for node in sources:
         editor.analyses.flow(node)  # which takes in those that an earlier replacement made
     for value in region.outputs:
-        if reason := editor.against(value.node):
+        if reason := editor.guard.why_not_replace(value.node):
             raise PassError(f"{value.name!r} cannot be replaced: {reason}")
         flow = editor.analyses.flow(value.node)
         may_be_dead = any(map(flow.may_be_dead, region.inputs)) or any(map(flow.may_be_dead, region.awaited))
@@ -151,8 +151,7 @@ def _check_ends(region: Region, editor: Editor, *, may_be_circular: bool) -> Non
             raise PassError(f"the subgraph needs {circular[0]!r}, which is computed from one of its own outputs")
 
 
-def _remove_unneeded(nodes: set[Node], context: Context) -> None:
+def _remove_unneeded(nodes: set[Node], editor: Editor) -> None:
     """Remove those of some nodes that nothing else needs, loops and effects included."""
-    needed = [node for node in nodes if context.is_preserved(node) or not node.is_only_used_by(nodes)]
-    if unneeded := nodes - closure(needed, lambda node: nodes.intersection(node.producers)):
-        context.module.graph.remove(*unneeded)
+    needed = [node for node in nodes if editor.context.is_preserved(node) or not node.is_only_used_by(nodes)]
+    editor.remove(nodes - closure(needed, lambda node: nodes.intersection(node.producers)))

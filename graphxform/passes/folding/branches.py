@@ -16,7 +16,7 @@ def resolve_branches(graph: Graph, facts: Facts, inliner: Inliner) -> int:
             branches = [branch for key in CALL_FORMS[node.op].bodies for branch in node.attrs.raw[key].items("func")]
             taken = branches[index if 0 <= index < len(branches) else -1]
             function = None if taken.attrs else graph.module.functions.get(taken.name)
-            if function and (reason := inliner.against(node, function)):
+            if function and (reason := inliner.why_not_inline(node, function)):
                 facts.declined[node] = reason
             elif function:
                 inliner.inline(node, function)

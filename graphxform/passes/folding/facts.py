@@ -35,4 +35,4 @@ class Facts:
             if self[node.inputs[0]].is_constant:
                 self.declined[node] = "convert-precision stored its input in half precision"
             return False
-        return node not in self._excluded and self.editor.may_replace(node)
+        return node not in self._excluded and self.editor.guard.may_replace(node)

@@ -17,9 +17,9 @@ _SENSITIVE = "an op downstream, such as Floor or Sqrt, would magnify a change in
 
 @rule(*WEIGHTS, counts="layers folded")
 def fold_into_layer(node: Node, rw: Rewriter) -> Value:
-    layer = read_layer(node, rw.editor) or rw.decline()
-    chain = chain_after(node, layer, rw.editor) or rw.decline()
-    if node.outputs[0] in rw.editor.analyses.sensitive:
+    layer = read_layer(node, rw.guard) or rw.decline()
+    chain = chain_after(node, layer, rw.guard) or rw.decline()
+    if node.outputs[0] in rw.analyses.sensitive:
         rw.decline(_SENSITIVE)
     dtype, (scale, offset, _) = node.outputs[0].dtype, chain.affine
     precision, weights = Precision(dtype), rw.constant(node.inputs[WEIGHTS_SLOT])
@@ -27,7 +27,7 @@ def fold_into_layer(node: Node, rw: Rewriter) -> Value:
     scaled = precision.scaled(weights.astype(np.float32) if dtype in HALVES else weights, scale)
     if scaled is None or not precision.holds_offsets(chain.affine):
         rw.decline(_INEXACT)
-    if precision.absorbs(chain.affine, chain.last_offset) and reaches_output(node, rw.editor.context.is_preserved):
+    if precision.absorbs(chain.affine, chain.last_offset) and reaches_output(node, rw.context.is_preserved):
         rw.decline(_INEXACT)
     inputs = list(node.inputs)
     inputs[WEIGHTS_SLOT] = rw.op("Const", name="weights", value=Tensor.of(scaled, dtype))
@@ -46,7 +46,7 @@ def fold_into_layer(node: Node, rw: Rewriter) -> Value:
 
 @rule(*NORMS)
 def report_norm(node: Node, rw: Rewriter) -> None:
-    rw.decline(obstacle_to_norm(node, rw.editor) or "it follows no layer that it can be folded into")
+    rw.decline(obstacle_to_norm(node, rw.guard) or "it follows no layer that it can be folded into")
 
 
 @register_pass

@@ -60,7 +60,7 @@ def drop_single_part(node: Node, rw: Rewriter) -> Value | None:
 def drop_concat(node: Node, rw: Rewriter) -> Value | None:
     """One tensor, joined only with constants that have no extent along the axis."""
     axis, *parts = node.inputs if node.op == "Concat" else (node.inputs[-1], *node.inputs[:-1])
-    constant = rw.editor.analyses.constant
+    constant = rw.analyses.constant
     shapes = {part: tensor.shape for part in parts if (tensor := constant(part)) and tensor.shape and 0 in tensor.shape}
     rest = [part for part in parts if part not in shapes]
     if len(rest) != 1 or (index := rw.constant(axis)).size != 1:

@@ -20,7 +20,7 @@ def fuse_pad(conv: Node, rw: Rewriter) -> Value | None:
     if conv.op != "Conv2D" and set(dilations) != {1}:  # which not every kernel of theirs heeds
         return None
     spatial = spatial_axes(attrs["data_format"], rank)
-    weights = rw.editor.analyses.constant(conv.inputs[1])
+    weights = rw.analyses.constant(conv.inputs[1])
     taps = weights.shape if weights else rw.shape(conv.inputs[1])
     sizes = (None,) * rank if set(strides) == {1} else rw.shape(pad.inputs[0])
     if taps is None or sizes is None or not len(taps) == len(sizes) == rank:

@@ -38,7 +38,7 @@ def settle_mask(node: Node, rw: Rewriter) -> Value | None:
     for source in path[1:]:
         rw.producer(source.outputs[0], source.op, shared=True)
     for key in sampler.inputs[1:2]:
-        if key.node.op in _KEYS and rw.editor.may_look_through(key.node):
+        if key.node.op in _KEYS and rw.guard.may_look_through(key.node):
             rw.producer(key, shared=True)  # or the result would wait for it
     return rw.op("Fill", sampler.inputs[0], ends[0], T=node.outputs[0].dtype)
 

@@ -22,7 +22,7 @@ class Filled(NamedTuple):
 
 def known(value: Value, rw: Rewriter) -> Array | None:
     """The elements of a constant, also of one that is passed into a loop, a branch or a function."""
-    analyses, node = rw.editor.analyses, value.node
+    analyses, node = rw.analyses, value.node
     if tensor := analyses.constant(value):
         return elements_of(tensor)
     source = node.inputs[0].node if node.op == "Identity" else node
@@ -64,7 +64,7 @@ def _only_number(value: Value, rw: Rewriter) -> Array:
 
 def measured(sizes: Value, rw: Rewriter) -> Value | None:
     """Match a Shape op, and return its input. That tells of a shape even where no rank is known."""
-    if sizes.node.op == "Shape" and rw.editor.may_look_through(sizes.node):
+    if sizes.node.op == "Shape" and rw.guard.may_look_through(sizes.node):
         return rw.producer(sizes, shared=True).inputs[0]
     return None
 
@@ -79,7 +79,7 @@ def fits(operand: Value | None, whole: Value, rw: Rewriter) -> bool:
     """Whether broadcasting against an operand, or a scalar if it is None, is proved to leave a value's shape."""
     if operand is None or operand is whole:
         return True
-    constant = rw.editor.analyses.constant(operand)
+    constant = rw.analyses.constant(operand)
     small = constant.shape if constant else rw.shape(operand)
     if not small:
         return small is not None

@@ -32,6 +32,6 @@ def join_reshapes(node: Node, rw: Rewriter) -> Value | None:
 
 def _ignores_input_shape(target: Value, rw: Rewriter) -> bool:
     """Whether only the number of elements matters. Beside a zero, -1 stands for what the other dimensions leave."""
-    elements = rw.editor.analyses.fact(target).array()
+    elements = rw.analyses.fact(target).array()
     sizes = [None] if elements is None else elements.ravel().tolist()
     return None not in sizes and (-1 not in sizes or all(isinstance(size, int) and size for size in sizes))

@@ -10,7 +10,7 @@ from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
 from graphxform.ir.order import is_back_edge
 from graphxform.passes.folding.facts import Facts
-from graphxform.rewriting.editor import Editor, add_beside
+from graphxform.rewriting.editor import Editor
 
 _WRITING_NOTHING = V1_CONTROL_FLOW | {*REF_VARIABLES, "RefIdentity", "IsVariableInitialized"}  # though they handle refs
 _NEEDED = "its other branch holds a name that must be preserved, or a result"
@@ -110,17 +110,16 @@ def _rewrite(graph: Graph, order: list[Node], branches: _DeadBranches, editor: E
     users = {user for node in (*dead, *switches) for user in node.consumers} - branches.nodes
     loose = [producer for node in dead for producer in node.producers]
     for switch in switches:  # before any edit, so that this is judged on the graph as it was analysed
-        for control in editor.waits_behind(switch.inputs[1]):
-            switch.add_control_input(control)
+        editor.wait_for(switch, editor.waits_behind(switch.inputs[1]))
     for node in (node for node in order if node in users and node in graph):
-        for control in [control for control in node.control_inputs if control in branches.nodes]:
-            node.remove_control_input(control)
+        editor.stop_waiting(node, [control for control in node.control_inputs if control in branches.nodes])
         if node.op in MERGE and any(map(branches.is_dead, node.inputs)):
             _shrink_merge(node, branches, editor)
-    graph.remove(*(dead := [node for node in dead if node in graph]))
+    dead = [node for node in dead if node in graph]
+    editor.remove(dead)
     editor.removed += len(dead)
     for switch in (switch for switch in switches if switch in graph):
-        forward = _forward(switch, switch.inputs[0])
+        forward = _forward(editor, switch, switch.inputs[0])
         editor.replace(switch, forward.outputs * len(switch.outputs), forward)
         loose.append(forward)
     editor.remove_unused(loose)
@@ -129,18 +128,17 @@ def _rewrite(graph: Graph, order: list[Node], branches: _DeadBranches, editor: E
 def _shrink_merge(merge: Node, branches: _DeadBranches, editor: Editor) -> None:
     live = [(slot, value) for slot, value in enumerate(merge.inputs) if not branches.is_dead(value)]
     if len(live) > 1:
-        merge.set_inputs(value for _, value in live)
+        editor.keep_inputs(merge, [slot for slot, _ in live])
         return
     [(slot, value)] = live
     # A Merge waits for its control inputs, but unlike an Identity does not die with them.
-    forward = _forward(merge, value, merge.op if merge.control_inputs else "")
+    forward = _forward(editor, merge, value, merge.op if merge.control_inputs else "")
     if merge.outputs[1].is_used or editor.context.is_preserved(merge):
-        index = add_beside(merge, "Const", name="index", attrs={"value": slot}, after=[forward])
-        editor.replace(merge, [forward.outputs[0], index.outputs[0]])
+        editor.replace(merge, [forward.outputs[0], editor.constant(merge, slot, name="index", after=[forward])])
     else:
         editor.replace(merge, forward.outputs[:1], forward)
 
 
-def _forward(old: Node, value: Value, op: str = "") -> Node:
+def _forward(editor: Editor, old: Node, value: Value, op: str = "") -> Node:
     op = op or ("RefIdentity" if old.outputs[0].dtype.is_ref else "Identity")
-    return add_beside(old, op, [value], after=old.control_inputs)
+    return editor.add(old, op, [value], after=old.control_inputs)

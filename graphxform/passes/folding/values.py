@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from graphxform import DType, Graph, Node, Operation, Rewriter, ShapeError, Tensor, TensorType
+from graphxform import DType, Graph, Node, Operation, ShapeError, Tensor, TensorType
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.operations import operation
 from graphxform.dialect import state
@@ -64,7 +64,7 @@ def _is_news(inferred: Fact) -> bool:
 def _has_one_reader(node: Node, editor: Editor) -> bool:
     """Whether a node is needed only for its one output, by one node. An IdentityN has to see real constants."""
     readers = node.consumers
-    return len(node.outputs) == len(readers) == 1 and readers[0].op != "IdentityN" and editor.is_hidden(node)
+    return len(node.outputs) == len(readers) == 1 and readers[0].op != "IdentityN" and editor.guard.is_hidden(node)
 
 
 def _is_candidate(node: Node, facts: Facts) -> bool:
@@ -120,8 +120,7 @@ def _compute(op: Operation, allowed: int) -> list[Array]:
 
 
 def _replace(node: Node, tensors: list[Tensor], editor: Editor) -> None:
-    rw = Rewriter(editor, node)
-    rw.commit([rw.op("Const", name="folded", value=tensor) for tensor in tensors])
+    editor.rewrite(node, lambda _, rw: [rw.op("Const", name="folded", value=tensor) for tensor in tensors])
 
 
 def _tensor(elements: Tensor | Array, dtype: DType) -> Tensor:

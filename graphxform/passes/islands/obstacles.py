@@ -35,13 +35,13 @@ class Obstacles:
         self._op_verdicts: dict[str, str | None] = {}
         self._in_tpu_cluster = {node for name in state.TPU_ATTRS for node in module.graph.with_attr(name)}
 
-    def against_node(self, node: Node) -> str | None:
+    def why_not_move(self, node: Node) -> str | None:
         """Why a node of the main graph must stay outside, whatever its neighbours do."""
         if node in self._faulty:
             return "TensorFlow would refuse it as it is"
         op = node.op
         if op not in self._op_verdicts:
-            self._op_verdicts[op] = None if is_call(node) else _against_op(node.signature)
+            self._op_verdicts[op] = None if is_call(node) else _why_op_stays_outside(node.signature)
         if node in self._in_tpu_cluster:
             return "it belongs to a TPU computation"
         if self._module.exports.is_meta_graph and not is_local_cpu(node.device):
@@ -52,11 +52,11 @@ class Obstacles:
             return _RUNS_WHOLE
         return self._op_verdicts[op] or (_REFS if node in self._giving_refs else None)
 
-    def against_body(self, function: Function) -> str | None:
+    def why_not_wrap(self, function: Function) -> str | None:
         """Why a function's body cannot go into an island."""
-        return next(self._against_body(function), None)
+        return next(self._reasons_not_to_wrap(function), None)
 
-    def _against_body(self, function: Function) -> Iterator[str]:
+    def _reasons_not_to_wrap(self, function: Function) -> Iterator[str]:
         ports = (*function.arguments, *function.results)
         if function.is_generic:
             yield "generic function"
@@ -120,7 +120,7 @@ def _is_partitioned(site: Node) -> bool:
     return CALL_FORMS.get(site.op) is PARTITIONED_CALL
 
 
-def _against_op(signature: Signature | None) -> str | None:
+def _why_op_stays_outside(signature: Signature | None) -> str | None:
     if signature is None:
         return "its op is unknown"
     op = signature.name

@@ -111,7 +111,7 @@ class _Planner:
     def _obstacle(self, node: Node) -> str | None:
         if node in self.feeds:
             return None
-        reason = self.obstacles.against_node(node)
+        reason = self.obstacles.why_not_move(node)
         if reason or node not in self.outputs:
             return reason
         if node in self.looked_up:

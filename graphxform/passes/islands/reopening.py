@@ -13,21 +13,21 @@ def reopen(module: Module, context: Context) -> dict[Graph, str]:
         return {}
     obstacles = Obstacles(module, context.analyses)
     bodies = [graph for graph in module.graphs() if not is_island(graph.function) and any(map(island_of, graph))]
-    closed = {graph: reason for graph in bodies if (reason := _against_opening(graph, obstacles, context))}
+    closed = {graph: reason for graph in bodies if (reason := _why_not_open(graph, obstacles, context))}
     opened = [graph for graph in bodies if graph not in closed]
     unwrap_graphs(opened, context)
     stuck = [graph for graph in opened if any(map(island_of, graph))]
     return closed | dict.fromkeys(stuck, "it has an island that cannot be unwrapped")
 
 
-def _against_opening(graph: Graph, obstacles: Obstacles, context: Context) -> str | None:
+def _why_not_open(graph: Graph, obstacles: Obstacles, context: Context) -> str | None:
     if graph.has_cycle:
         return "it has a cycle that is not a loop"
     if graph.function is None:
         return None if _has_nodes_to_move(graph, obstacles, context) else "already wrapped"
     if sum(PROXY not in node.attrs for node in graph) == 1:
         return "already wrapped"
-    return obstacles.against_body(graph.function)
+    return obstacles.why_not_wrap(graph.function)
 
 
 def _has_nodes_to_move(graph: Graph, obstacles: Obstacles, context: Context) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from graphxform import Context, Graph, Module, Node, Pass, TensorType, Value, register_pass
-from graphxform.dialect.control_flow import ENTER, EXIT
+from graphxform.dialect.control_flow import ENTER
 from graphxform.ir.colocation import CLASS, colocated_names
 from graphxform.ir.fingerprint import namer
 from graphxform.ir.islands import is_island
@@ -33,7 +33,7 @@ class WrapIslands(Pass, keeps_arithmetic=True):
     savers, initializers and train ops; the nodes that create resources; queues and iterators; unknown
     ops; a MetaGraph's nodes that name a device besides the local CPU, since `clear_devices` does not look
     into functions; and a loop or conditional that would have to be cut, because its own outputs differ
-    in what they need. The report says which loops could go inside after `raise-control-flow`.
+    in what they need. `raise-control-flow` lets most such loops go inside.
 
     Empty, generic and already wrapped bodies are skipped. A body that has islands, and further nodes that can go into
     one, is unwrapped and wrapped afresh.
@@ -50,8 +50,6 @@ class WrapIslands(Pass, keeps_arithmetic=True):
         # Plan everything first: the obstacles describe the module as it was.
         loose = {graph: obstacles.loose_effects(graph.function) for graph in bodies if graph.function}
         plan = partition(module.graph, context, obstacles) if module.graph in bodies else None
-        if plan and (loops := _fitting_once_raised(module.graph, plan, context)):
-            context.note("these loops can go inside an island after raise-control-flow", *loops)
         shapes = _shapes_to_state(bodies, plan, obstacles)
         for graph in bodies:
             if graph.function:
@@ -66,22 +64,10 @@ def _is_candidate(graph: Graph, obstacles: Obstacles, context: Context) -> bool:
     if graph.has_cycle:
         reason: str | None = "it has a cycle that is not a loop"
     else:
-        reason = obstacles.against_body(graph.function) if graph.function else None
+        reason = obstacles.why_not_wrap(graph.function) if graph.function else None
     if reason:
         context.skipped(graph, reason)
     return reason is None
-
-
-def _fitting_once_raised(graph: Graph, plan: Partition, context: Context) -> list[Node]:
-    """An Exit of each loop that stays outside, but would not as a While."""
-    exits = [node for node in plan.outside if node.op in EXIT and plan.is_held_back(node)]
-    if not exits or graph.with_ops({"StackV2", "Stack"}) or context.analyses.faulty:
-        return []
-    from graphxform.passes.control_flow.raise_control_flow import raised_loops  # which needs numpy
-
-    trial, loops = raised_loops(graph, context)
-    homes = partition(trial.module.graph, trial, Obstacles(trial.module, trial.analyses)).homes()
-    return list({loops[node]: node for node in reversed(exits) if loops.get(node) in homes}.values())[::-1]
 
 
 def _shapes_to_state(bodies: list[Graph], plan: Partition | None, obstacles: Obstacles) -> dict[Value, TensorType]:

@@ -10,7 +10,7 @@ from graphxform.passes.layout.formats import UNKNOWN_RANK, bias_of_unknown_rank,
 from graphxform.passes.layout.orders import Recipe
 from graphxform.passes.layout.planning import Plan
 from graphxform.pipeline.interface import without_keys
-from graphxform.rewriting.editor import Editor, add_beside, hand_over_name
+from graphxform.rewriting.editor import Editor
 
 _MAX_ROUNDS = 6  # a Transpose that goes may open the way for another round, but rarely does so twice
 
@@ -72,15 +72,18 @@ class ConvertLayout(Pass):
             return False
         editor, forced = Editor(context), dict[Graph, dict[Node, Recipe]]()
         for graph, nodes in found.items():
-            if reason := editor.against_graph(graph):
+            if reason := editor.guard.why_not_edit(graph):
                 left[graph] = reason
                 continue
-            recipes = {node: editor.against(node) or format_recipe(node, self.to, editor.analyses) for node in nodes}
+            recipes = {
+                node: editor.guard.why_not_replace(node) or format_recipe(node, self.to, editor.analyses)
+                for node in nodes
+            }
             left |= {node: reason for node, reason in recipes.items() if isinstance(reason, str)}
             forced[graph] = {node: recipe for node, recipe in recipes.items() if isinstance(recipe, Recipe)}
         if sum(_isolate(node, recipe, editor) for recipes in forced.values() for node, recipe in recipes.items()):
             return True
-        plans = [Plan(graph, self.to, recipes, editor) for graph, recipes in forced.items()]
+        plans = [Plan(graph, self.to, recipes, editor.guard) for graph, recipes in forced.items()]
         context.changed("ops converted", sum(map(len, forced.values())))
         for plan in (plan for plan in plans if plan.flipped):
             Flipper(plan, self.to, editor).run()
@@ -93,13 +96,13 @@ def _isolate(node: Node, recipe: Recipe, editor: Editor) -> bool:
     if refs:
         waits = [*node.control_inputs, *(editor.anchor(value) for value in node.inputs if not value.dtype.is_ref)]
         for slot in refs:
-            read = add_beside(node, "Identity", [node.inputs[slot]], name="read", after=waits)
-            node.inputs[slot].redirect(Use(node, slot), read.outputs[0])
+            read = editor.add(node, "Identity", [node.inputs[slot]], name="read", after=waits)
+            editor.reroute([Use(node, slot)], read.outputs[0])
     is_fed = editor.context.is_input(node)
     if is_fed:
         uses = node.output_uses()
-        values = node.outputs if len(node.outputs) > 1 else add_beside(node, "Identity", node.outputs).outputs
-        front = hand_over_name(node, values, "computed")
+        values = node.outputs if len(node.outputs) > 1 else editor.add(node, "Identity", node.outputs).outputs
+        front = editor.hand_over_name(node, values, "computed")
         for value, use in uses:
-            value.redirect(use, front.outputs[value.port])
+            editor.reroute([use], front.outputs[value.port])
     return is_fed or bool(refs)

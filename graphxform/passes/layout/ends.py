@@ -4,7 +4,7 @@ from graphxform import Context, Node, PassError, Shape, Value
 from graphxform.ir.hints import forget_own_shapes, hinted, keeping_later_shapes
 from graphxform.passes.layout.flipping import add_operation
 from graphxform.passes.layout.orders import ORIGINAL, Order, arranged, arranged_type, between, order_for
-from graphxform.rewriting.editor import Editor, hand_over_name
+from graphxform.rewriting.editor import Editor
 
 
 def convert_ends(inputs: list[Value], outputs: list[Value], layout: str, context: Context) -> None:
@@ -30,7 +30,7 @@ def _order(value: Value, layout: str, editor: Editor) -> Order:
     node = value.node
     if editor.context.keeps_dtypes(node):
         raise PassError(f"a signature or a loader has recorded {node.name!r}; first convert with --to graphdef")
-    if reason := editor.against(node):
+    if reason := editor.guard.why_not_replace(node):
         raise PassError(f"the layout of {node.name!r} cannot change: {reason}")
     if order := order_for(layout, hinted(value, editor.analyses.fact(value).type).rank or value.type.rank or 0):
         return order
@@ -41,8 +41,7 @@ def _convert_input(value: Value, order: Order, editor: Editor) -> None:
     type, uses = hinted(value, value.type), value.uses
     restored = add_operation(editor, "Transpose", value, between(order, ORIGINAL), name="original")
     restored.type = type
-    for use in uses:
-        value.redirect(use, restored)
+    editor.reroute(uses, restored)
     value.node.attrs["shape"] = Shape(arranged(type.shape or [None] * len(order), order))
     forget_own_shapes(value.node)
 
@@ -50,4 +49,4 @@ def _convert_input(value: Value, order: Order, editor: Editor) -> None:
 def _convert_output(value: Value, order: Order, layout: str, editor: Editor) -> Node:
     converted = add_operation(editor, "Transpose", value, order, name=layout)
     converted.type = arranged_type(hinted(value, value.type).with_dtype(converted.dtype), order)
-    return hand_over_name(value.node, [converted], "original")
+    return editor.hand_over_name(value.node, [converted], "original")

@@ -8,26 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from graphxform import DType, Node, Rewriter, Value
+from graphxform import DType, Node, Value
 from graphxform.dialect.tensors import Tensor, elements_of
 from graphxform.ir.derived import inherit_hint
 from graphxform.ir.hints import forget_own_shapes, hinted, keeping_later_shapes
 from graphxform.ir.value import Use
 from graphxform.passes.layout.orders import ORIGINAL, Order, Recipe, arranged_type, as_reshape, between
 from graphxform.passes.layout.planning import Plan
-from graphxform.rewriting.editor import Editor, add_beside, hand_over_name
+from graphxform.rewriting.editor import Editor
 
 
 def add_operation(editor: Editor, op: str, value: Value, *operands: Any, name: str, **attrs: Any) -> Value:
     """Apply an op to a value and some integers, in the value's frame and branch."""
-    after = [editor.anchor(value)] if editor.analyses.is_confined(value) else []
-    constants = [
-        add_beside(
-            value.node, "Const", name=f"{name}/operand", attrs={"value": Tensor.of(item, DType.int32)}, after=after
-        )
-        for item in operands
-    ]
-    node = add_beside(value.node, op, [value, *constants], name=name, attrs=attrs)
+    constants = [editor.constant(value, item, DType.int32, name=f"{name}/operand") for item in operands]
+    node = editor.add(value.node, op, [value, *constants], name=name, attrs=attrs)
     inherit_hint(node, value.node)
     return node.outputs[0]
 
@@ -60,7 +54,7 @@ class Flipper:
             for node in idle:
                 editor.context.changed(f"{node.op}s removed")
                 if not node.is_removed:
-                    Rewriter(editor, node).commit(node.inputs[:1])
+                    editor.rewrite(node, lambda idle, _: idle.inputs[:1])
         editor.remove_unused(self._loose)
 
     def _idle(self) -> list[Node]:
@@ -121,7 +115,7 @@ class Flipper:
         if self._editor.context.is_preserved(node):
             values = [self._view(value, ORIGINAL) for value in node.outputs]
             if tuple(values) != node.outputs:
-                hand_over_name(node, values, self._layout)
+                self._editor.hand_over_name(node, values, self._layout)
 
     def _view(self, value: Value, wanted: Order, use: Use | None = None) -> Value:
         """What a value was, in some order."""
@@ -160,10 +154,9 @@ class Flipper:
         self._redirect(Use(node, slot), value, new)
 
     def _constant(self, instead_of: Value, beside: Node, tensor: Tensor, name: str) -> Value:
-        after = self._editor.waits_behind(instead_of)
-        return add_beside(beside, "Const", name=name, attrs={"value": tensor}, after=after).outputs[0]
+        return self._editor.constant(beside, tensor, name=name, after=self._editor.waits_behind(instead_of))
 
     def _redirect(self, use: Use, old: Value, new: Value) -> None:
         if new is not old:
-            old.redirect(use, new)
+            self._editor.reroute([use], new)
             self._loose.append(old.node)

@@ -81,6 +81,4 @@ def _fits(node: Node, op: str, changes: dict[str, Any], rw: Rewriter) -> bool:
         spec.allowed and name in attrs and attrs[name] not in spec.allowed for name, spec in signature.attrs.items()
     ):
         return False
-    return not any(
-        value.is_used or rw.editor.context.is_preserved(node) for value in node.outputs[len(signature.outputs) :]
-    )
+    return not any(value.is_used or rw.context.is_preserved(node) for value in node.outputs[len(signature.outputs) :])

@@ -40,8 +40,8 @@ class FlattenAtrousConv(RulePass):
         is_plain = {*attrs["strides"], *attrs["dilations"]} == {1} and attrs["padding"] != "EXPLICIT"
         if not is_plain or attrs["data_format"] != "NHWC" or weights.ndim != 4 or attrs["T"] not in FLOATS:
             return None
-        rates = _rates(split, rw.editor)
-        if rates is None or rates != _rates(join, rw.editor):
+        rates = _rates(split, rw.guard)
+        if rates is None or rates != _rates(join, rw.guard):
             rw.decline("its block shapes are not the same two constants")
         reach = [size - 1 for size in weights.shape[:2]]
         shape = (reach[0] * rates[0] + 1, reach[1] * rates[1] + 1, *weights.shape[2:])
@@ -65,7 +65,7 @@ def _padding(split: Node, conv: Node, join: Node, rates: list[int], reach: list[
     for axis, rate in zip(_SPATIAL, rates, strict=True):
         same += _halves(reach[axis] * rate)
         for side, own in enumerate(_halves(reach[axis] if conv.attrs["padding"] == "SAME" else 0)):
-            net = difference(split.inputs[2], join.inputs[2], (axis, side), rw.editor)
+            net = difference(split.inputs[2], join.inputs[2], (axis, side), rw.guard)
             if net is None or net + own * rate < 0:
                 rw.decline("its crops may take more than the padding")
             amounts.append(net + own * rate)

@@ -114,10 +114,10 @@ class _RulesWhereRefused(Pass):
         def guarded(function: Callable[..., Replacement | None]) -> Callable[..., Replacement | None]:
             @wraps(function)
             def apply(node: Node, rw: Rewriter) -> Replacement | None:
-                objection = legality.against(node)
+                objection = legality.why_illegal(node)
                 result = function(node, rw) if objection else None
                 for new in rw.needed_for(result) if result is not None else ():
-                    left = legality.against(new)
+                    left = legality.why_illegal(new)
                     if left and (left == objection or not (new.op in with_rules or left.attr)):
                         rw.decline()
                 return result

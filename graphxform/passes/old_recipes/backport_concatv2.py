@@ -17,7 +17,7 @@ class BackportConcatV2(RulePass, name="backport-concatv2"):
     @rule("ConcatV2", counts="ops backported")
     def backport(self, node: Node, rw: Rewriter) -> Value:
         *parts, axis = node.inputs
-        tensor = rw.editor.analyses.constant(axis)
+        tensor = rw.analyses.constant(axis)
         if tensor is None or tensor.shape != ():
             return rw.op("Concat", cast_to(axis, DType.int32, rw), *parts, like=node)
         given = int(rw.constant(axis))

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from graphxform import Context, DType, Module, Node, Pass, Tensor, TensorType, Value, register_pass
+from graphxform import Context, DType, Module, Node, Pass, TensorType, Value, register_pass
 from graphxform.analysis.tensor_arrays import ArrayTracer
 from graphxform.dialect.containers import ARRAY, ARRAY_ACCESSES
 from graphxform.dialect.control_flow import MERGE
 from graphxform.dialect.traits import FORWARDING
 from graphxform.dialect.types import element_count
 from graphxform.ir.hints import keeping_later_shapes
-from graphxform.rewriting.editor import add_beside
+from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.guard import Guard
 
 _GRADIENT = "TensorArrayGradV3"
@@ -44,7 +44,8 @@ class BackportTensorArrayV3(Pass, name="backport-tensor-array-v3"):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        guard = Guard(context)
+        editor = Editor(context)
+        guard = editor.guard
         tracer, families = ArrayTracer(guard.faulty), []
         for array in (node for graph in guard.graphs() for node in graph.with_ops({ARRAY}, in_order=True)):
             family = _Family([array])
@@ -54,7 +55,7 @@ class BackportTensorArrayV3(Pass, name="backport-tensor-array-v3"):
                 families.append(family)
         with keeping_later_shapes(module):
             for family in families:
-                _backport(family, context)
+                _backport(family, editor)
         if families and module.producer > _LAST_PRODUCER:
             context.note(f"the producer version is now {_LAST_PRODUCER}, the last in which TensorFlow takes the V2 ops")
             module.backdate(_LAST_PRODUCER)
@@ -79,17 +80,17 @@ def _obstacle(family: _Family, guard: Guard) -> str | None:
     holders = [*family.arrays, *family.carriers]
     if any(map(guard.context.is_preserved, holders)):
         return "it or its handle is preserved"
-    return next(filter(None, map(guard.against, [*holders, *family.accesses])), None)
+    return next(filter(None, map(guard.why_not_replace, [*holders, *family.accesses])), None)
 
 
-def _backport(family: _Family, context: Context) -> None:
+def _backport(family: _Family, editor: Editor) -> None:
+    context = editor.context
     first = family.arrays[0]
     if first.attrs[_SAME_SHAPES] and element_count(first.attrs["element_shape"]) is None:
         context.note("reading an element that was never written now fails, as its shape is not stated", first)
     for array in family.arrays:
         if (flow := array.outputs[1]).is_used:
-            value = {"value": Tensor.of(1.0)}
-            flow.replace_uses(add_beside(array, "Const", name="flow", attrs=value, after=[array]))
+            editor.reroute(flow.uses, editor.constant(array, 1.0, name="flow", after=[array]))
     if _SAME_SHAPES in first.attrs:
         del first.attrs[_SAME_SHAPES]
     for node in (*family.arrays, *family.accesses):

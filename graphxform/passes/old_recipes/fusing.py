@@ -20,7 +20,7 @@ def fused(conv: Node, rw: Rewriter, *, resizes: bool, pads: bool) -> Value:
     margins = rw.constant(pad.inputs[1]) if pad else np.zeros((4, 2))
     if resize and resize.attrs["half_pixel_centers"]:
         rw.decline("the fused op has no half_pixel_centers")
-    if reason := _against_attrs(conv) or _against_sizes(conv, rw):
+    if reason := _why_attrs_do_not_fit(conv) or _why_sizes_do_not_fit(conv, rw):
         rw.decline(reason)
     if margins.shape != (4, 2) or margins[[0, 3]].any():
         rw.decline("the fused op pads only the height and the width")
@@ -33,7 +33,7 @@ def fused(conv: Node, rw: Rewriter, *, resizes: bool, pads: bool) -> Value:
     return rw.op("FusedResizeAndPadConv2D", *inputs, like=conv, mode=mode, resize_align_corners=corners)
 
 
-def _against_attrs(conv: Node) -> str | None:
+def _why_attrs_do_not_fit(conv: Node) -> str | None:
     attrs = conv.attrs
     if attrs["data_format"] != "NHWC" or attrs["padding"] == "EXPLICIT" or set(attrs["dilations"]) != {1}:
         return "the fused op has no NCHW, explicit padding or dilations"
@@ -43,7 +43,7 @@ def _against_attrs(conv: Node) -> str | None:
     return "the fused op runs only on a CPU" if is_elsewhere else None
 
 
-def _against_sizes(conv: Node, rw: Rewriter) -> str | None:
+def _why_sizes_do_not_fit(conv: Node, rw: Rewriter) -> str | None:
     image, weights = ([size for size in rw.shape(value) or () if isinstance(size, int)] for value in conv.inputs)
     strides = conv.attrs["strides"]
     if list(rw.shape(conv.inputs[0]) or ())[:1] != [1]:

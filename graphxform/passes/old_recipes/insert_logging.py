@@ -6,6 +6,7 @@ from graphxform import Context, Module, Node, Pass, PipelineError, Value, option
 from graphxform.analysis.effects import is_call
 from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.ir.value import Use
+from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.guard import Guard
 
 _SUFFIX = "__print__"
@@ -42,12 +43,17 @@ class InsertLogging(Pass):
             raise PipelineError("the options 'first_n' and 'summarize' must fit in 32 bits")
 
     def run(self, module: Module, context: Context) -> None:
-        guard = Guard(context)
+        editor = Editor(context)
+        guard = editor.guard
         nodes = [node for graph in guard.graphs() for node in graph if self._is_wanted(node)]
         if not nodes and (self.op or self.prefix):
             context.note("no node passes the filters")
         for node in nodes:
-            if reason := "it is part of a loop or a conditional" if node.op in V1_CONTROL_FLOW else guard.against(node):
+            if (
+                reason := "it is part of a loop or a conditional"
+                if node.op in V1_CONTROL_FLOW
+                else guard.why_not_replace(node)
+            ):
                 context.skipped(node, reason)
                 continue
             read = _printable_uses(node, guard)
@@ -56,7 +62,7 @@ class InsertLogging(Pass):
             is_piecemeal = is_call(node) or context.is_input(node)
             for value, uses in read.items():
                 if is_piecemeal or value is next(iter(read)):
-                    self._log(value, [value] if is_piecemeal else list(read), uses)
+                    self._log(value, [value] if is_piecemeal else list(read), uses, editor)
             context.changed("nodes logged", bool(read))
 
     def _is_wanted(self, node: Node) -> bool:
@@ -69,14 +75,13 @@ class InsertLogging(Pass):
     def _is_logged_by(self, reader: Node, node: Node) -> bool:
         return reader.op == "Print" and _SUFFIX in reader.name and reader.attrs["message"] == self._message(node)
 
-    def _log(self, value: Value, shown: Sequence[Value], uses: Sequence[Use]) -> None:
+    def _log(self, value: Value, shown: Sequence[Value], uses: Sequence[Use], editor: Editor) -> None:
         graph = value.node.graph
         attrs = {"T": value.dtype, "U": [item.dtype for item in shown], "message": self._message(value.node)}
         attrs |= {"first_n": self.first_n, "summarize": self.summarize}
-        printer = graph.add("Print", [value, *shown], name=graph.unique_name(value.node.name + _SUFFIX), attrs=attrs)
+        printer = editor.add(graph, "Print", [value, *shown], name=value.node.name + _SUFFIX, attrs=attrs)
         printer.outputs[0].type = value.type
-        for use in uses:
-            value.redirect(use, printer.outputs[0])
+        editor.reroute(uses, printer.outputs[0])
 
 
 def _printable_uses(node: Node, guard: Guard) -> dict[Value, list[Use]]:

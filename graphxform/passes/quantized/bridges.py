@@ -6,7 +6,7 @@ from graphxform import DType, Module, Node, Result, Value
 from graphxform.ir.derived import inherit_hint
 from graphxform.ir.value import Use
 from graphxform.passes.quantized.retyping import vertices
-from graphxform.rewriting.editor import add_beside, hand_over_name
+from graphxform.rewriting.editor import Editor
 
 Reads = dict[Node, dict[int, DType]]
 
@@ -40,7 +40,7 @@ def existing_bridges(module: Module, fixed: Collection[Node], spare: Collection[
     return bridges
 
 
-def add_bridges(reads: Reads, fixed: Collection[Node]) -> int:
+def add_bridges(reads: Reads, fixed: Collection[Node], editor: Editor) -> int:
     """Bridge each read on which producer and consumer no longer agree. Return the number of Bitcasts."""
     bridges: dict[object, Value] = {}
     for consumer, slots in reads.items():
@@ -56,28 +56,29 @@ def add_bridges(reads: Reads, fixed: Collection[Node]) -> int:
             # A variable must be read when its consumer would have read it, after the same control inputs.
             key = (value, wanted, consumer if value.dtype.is_ref else None)
             if key not in bridges:
-                bridges[key] = _bitcast(value, given, wanted)
-                for control in consumer.control_inputs if value.dtype.is_ref else ():
-                    bridges[key].node.add_control_input(control)
-            value.redirect(Use(consumer, slot), bridges[key])
+                bridges[key] = _bitcast(value, given, wanted, editor)
+                if value.dtype.is_ref:
+                    editor.wait_for(bridges[key].node, consumer.control_inputs)
+            editor.reroute([Use(consumer, slot)], bridges[key])
     return len(bridges)
 
 
-def put_behind_bridges(node: Node, *, reroute: bool) -> Node:
+def put_behind_bridges(node: Node, editor: Editor, *, reroute: bool) -> Node:
     """Give a node's name to a new one with the same outputs as integers.
 
     With `reroute`, the consumers read the new node, as they must if it is to be fed.
     """
     uses = node.output_uses()
-    values = [_bitcast(v, v.dtype, v.dtype.storage) if v.dtype.is_quantized else v for v in node.outputs]
-    front = hand_over_name(node, values, "quantized")
-    for value, use in uses if reroute else ():
-        value.redirect(use, front.outputs[value.port])
+    values = [_bitcast(v, v.dtype, v.dtype.storage, editor) if v.dtype.is_quantized else v for v in node.outputs]
+    front = editor.hand_over_name(node, values, "quantized")
+    if reroute:
+        for value, use in uses:
+            editor.reroute([use], front.outputs[value.port])
     return front
 
 
-def _bitcast(value: Value, given: DType, wanted: DType) -> Value:
-    node = add_beside(value.node, "Bitcast", [value], name=f"as_{wanted}", attrs={"T": given, "type": wanted})
+def _bitcast(value: Value, given: DType, wanted: DType, editor: Editor) -> Value:
+    node = editor.add(value.node, "Bitcast", [value], name=f"as_{wanted}", attrs={"T": given, "type": wanted})
     node.outputs[0].type = value.type.with_dtype(wanted)
     inherit_hint(node, value.node)
     return node.outputs[0]

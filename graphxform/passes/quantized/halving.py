@@ -29,7 +29,7 @@ _MARK: dict[str, Any] = {KEEPS_PRECISION: True}
 
 def store(node: Node, dtype: DType, minimum_size: int, rw: Rewriter) -> Value | None:
     """A float32 Const as one in half precision, and a Cast back."""
-    elements = float32_weights(node, minimum_size, rw.editor)
+    elements = float32_weights(node, minimum_size, rw.guard)
     if elements is None or is_repeated(elements):
         return None
     if reason := _misfit(elements, dtype):
@@ -44,7 +44,7 @@ def compute(node: Node, dtype: DType, rw: Rewriter) -> tuple[Node, list[Value]] 
         return None
     operands = node.inputs[:1] if node.op in _NORMS else [v for v in node.inputs if v.dtype == DType.float32]
     others = [value for value in operands if not _is_widened(value, dtype, rw)]
-    constants = [tensor for value in others if (tensor := rw.editor.analyses.constant(value))]
+    constants = [tensor for value in others if (tensor := rw.analyses.constant(value))]
     if node.op not in WORTH_CASTS and (
         len(constants) < len(others) or len(others) == len(operands) or _is_sensitive(node)
     ):
@@ -74,13 +74,13 @@ def _is_sensitive(node: Node) -> bool:
 
 def _has_kernel(node: Node, attr: str, rw: Rewriter) -> bool:
     allowed = node.signature.attrs[attr].allowed if node.signature else ()
-    objection = Legality(find_target("tensorflow-cpu"), rw.editor.context, rw.editor.analyses).against(node)
+    objection = Legality(find_target("tensorflow-cpu"), rw.context, rw.analyses).why_illegal(node)
     return (not allowed or node.attrs[attr] in allowed) and (objection is None or objection.attr == "device")
 
 
 def _is_widened(value: Value, dtype: DType, rw: Rewriter) -> bool:
     cast = value.node
-    return cast.op == "Cast" and rw.editor.may_look_through(cast) and cast.inputs[0].dtype == dtype
+    return cast.op == "Cast" and rw.guard.may_look_through(cast) and cast.inputs[0].dtype == dtype
 
 
 def _narrowed(value: Value, dtype: DType, rw: Rewriter) -> Value:
@@ -88,7 +88,7 @@ def _narrowed(value: Value, dtype: DType, rw: Rewriter) -> Value:
         return value
     if _is_widened(value, dtype, rw):
         return rw.producer(value, "Cast", shared=True).inputs[0]
-    tensor = rw.editor.analyses.constant(value)
+    tensor = rw.analyses.constant(value)
     if tensor and (value.only_use or tensor.shape == ()):  # a shared one is not stored a second time
         return rw.op("Const", value=converted(rw.constant(value), dtype))
     return cast_to(value, dtype, rw)

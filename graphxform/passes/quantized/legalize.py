@@ -9,6 +9,7 @@ from graphxform.passes.quantized.bridges import add_bridges, existing_bridges, p
 from graphxform.passes.quantized.relabel import relabel
 from graphxform.passes.quantized.retyping import has_quantized_type, must_stay_quantized, vertices
 from graphxform.pipeline.context import label
+from graphxform.rewriting.editor import Editor
 
 
 def legalize(module: Module, context: Context, *, keep_io: bool, bridge: bool = True) -> tuple[list[Node], int]:
@@ -20,16 +21,18 @@ def legalize(module: Module, context: Context, *, keep_io: bool, bridge: bool = 
         if any(value.dtype.is_quantized for value in node.outputs) and not context.keeps_dtypes(node)
     }
     fixed = {*filter(context.keeps_dtypes, vertices(module)), *(exposed if keep_io else ())}
-    faulty = context.analyses.faulty
+    editor = Editor(context)
+    faulty = editor.guard.faulty
     if bridge:
         fixed = must_stay_quantized(module, fixed | faulty)
     reads = quantized_reads(module)
     fixed |= existing_bridges(module, fixed, spare=() if keep_io else exposed)
     retyped = [vertex for vertex in list(vertices(module)) if vertex not in fixed and relabel(vertex)]
     added = 0
-    for node, before in exposed.items() if not keep_io else ():
-        added += _expose_as_integers(node, before, node in fixed and node not in faulty, context)
-    return retyped, added + add_bridges(reads, fixed)
+    if not keep_io:
+        for node, before in exposed.items():
+            added += _expose_as_integers(node, before, node in fixed and node not in faulty, editor)
+    return retyped, added + add_bridges(reads, fixed, editor)
 
 
 def report_leftovers(module: Module, context: Context, *, strict: bool, advice: Callable[[Node], str]) -> None:
@@ -44,12 +47,12 @@ def report_leftovers(module: Module, context: Context, *, strict: bool, advice: 
             context.note(f"{kind} stays quantized, bridged by Bitcasts{advice(vertex)}", vertex)
 
 
-def _expose_as_integers(node: Node, before: list[DType], is_fixed: bool, context: Context) -> int:
+def _expose_as_integers(node: Node, before: list[DType], is_fixed: bool, editor: Editor) -> int:
     """See that an input's or output's name gives integers, even if its op cannot. Return the number of Bitcasts."""
-    added = 0
+    added, context = 0, editor.context
     if is_fixed and not any(dtype.is_ref or dtype.is_handle for dtype in before):
         added = sum(dtype.is_quantized for dtype in before)
-        node = put_behind_bridges(node, reroute=context.is_input(node))
+        node = put_behind_bridges(node, editor, reroute=context.is_input(node))
     for value, old in zip(node.outputs, before, strict=True):
         if value.dtype != old:
             context.note(f"inputs and outputs that are now {value.dtype} instead of {old}", value.name)

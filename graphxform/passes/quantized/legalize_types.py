@@ -52,7 +52,7 @@ class LegalizeTypes(Pass, keeps_arithmetic=True):
 
             can_go = (
                 node.op in LOWERINGS
-                and not (guard.against_graph(node.graph) or guard.against(node))
+                and not (guard.why_not_edit(node.graph) or guard.why_not_replace(node))
                 and has_kernel(node)
             )
             return " that lower-quantized can remove" if can_go else ""

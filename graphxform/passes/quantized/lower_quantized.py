@@ -1,6 +1,6 @@
 """lower-quantized: from quantized ops to ordinary ones."""
 
-from graphxform import Context, Module, Node, Pass, Rewriter, option, register_pass
+from graphxform import Context, Module, Node, Pass, option, register_pass
 from graphxform.passes.quantized.legalize import legalize, report_leftovers
 from graphxform.passes.quantized.lowerings import lower
 from graphxform.passes.quantized.retyping import has_quantized_type, vertices
@@ -47,7 +47,11 @@ class LowerQuantized(Pass, lossy=True):
         retyped, added = legalize(module, context, keep_io=self.keep_io)
         editor = Editor(context)
         for node in retyped:
-            if node.op == "Bitcast" and node.attrs["T"] == node.attrs["type"] and not editor.against(node):
+            if (
+                node.op == "Bitcast"
+                and node.attrs["T"] == node.attrs["type"]
+                and not editor.guard.why_not_replace(node)
+            ):
                 _drop_bitcast(node, editor)
         context.changed("nodes retyped", sum(not node.is_removed and node in quantized for node in retyped))
         context.changed("Bitcasts removed", sum(node.is_removed for node in bridges))
@@ -58,11 +62,11 @@ class LowerQuantized(Pass, lossy=True):
 def _drop_bitcast(node: Node, editor: Editor) -> None:
     """Take out a Bitcast that converts nothing. If it had a lowered op's name, that goes to the op's last node."""
     source, graph = node.inputs[0].node, node.graph
-    Rewriter(editor, node).commit(node.inputs)
+    editor.rewrite(node, lambda bitcast, _: bitcast.inputs)
     if (
         source in graph
         and source.name.startswith(f"{node.name}/")
         and node.name not in graph
-        and editor.is_hidden(source)
+        and editor.guard.is_hidden(source)
     ):
         source.name = node.name

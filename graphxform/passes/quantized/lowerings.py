@@ -77,7 +77,7 @@ def lower(node: Node, rw: Rewriter) -> list[Value]:
 
 
 def _operand(value: Value, dtype: DType, builder: Builder, rw: Rewriter) -> Term:
-    source, analyses = value, rw.editor.analyses
+    source, analyses = value, rw.analyses
     while source.node.op == "Bitcast" and not analyses.is_opaque(source.node):
         if source.node.attrs["T"].storage != dtype.storage:
             break

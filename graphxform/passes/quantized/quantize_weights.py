@@ -34,7 +34,7 @@ class QuantizeWeights(RulePass, lossy=True):
 
     @rule("Const", counts="constants quantized")
     def quantize(self, node: Node, rw: Rewriter) -> Value | None:
-        elements = float32_weights(node, self.minimum_size, rw.editor)
+        elements = float32_weights(node, self.minimum_size, rw.guard)
         if elements is None or any(user.op == "Dequantize" for user in node.consumers):  # it is the end of a range
             return None
         low, high = elements.min(initial=0), elements.max(initial=0)

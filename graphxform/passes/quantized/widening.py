@@ -16,7 +16,7 @@ _OF_THEIR_OWN = IRREPLACEABLE | READS_BITS | {"Const", "Cast"}
 def widen_constant(node: Node, rw: Rewriter) -> tuple[Node, list[Value]] | None:
     """A Const in float32, and a Cast back that its readers then look through."""
     value = node.outputs[0]
-    if value.dtype not in HALVES or not (rw.editor.may_replace(node) and any(map(_half_attrs, node.consumers))):
+    if value.dtype not in HALVES or not (rw.guard.may_replace(node) and any(map(_half_attrs, node.consumers))):
         return None
     new = rw.add("Const", like=node, **_in_float32(value, rw))
     return new, [cast_to(new.outputs[0], value.dtype, rw)]
@@ -25,7 +25,7 @@ def widen_constant(node: Node, rw: Rewriter) -> tuple[Node, list[Value]] | None:
 def widen_cast(node: Node, rw: Rewriter) -> Value | None:
     """A Cast that no longer passes through half precision, or that comes to it from float32."""
     source, dtype = node.inputs[0], node.outputs[0].dtype
-    if source.dtype in HALVES and dtype == DType.float32 and rw.editor.analyses.constant(source):
+    if source.dtype in HALVES and dtype == DType.float32 and rw.analyses.constant(source):
         return rw.op("Const", **_in_float32(source, rw))
     is_detour = _is_narrowed(source, rw)
     if is_detour or (dtype in HALVES and source.dtype.base != DType.float32 and any(map(_half_attrs, node.consumers))):
@@ -59,7 +59,7 @@ def _in_float32(value: Value, rw: Rewriter) -> dict[str, Any]:
 
 def _is_narrowed(value: Value, rw: Rewriter) -> bool:
     cast = value.node
-    is_cast = value.dtype in HALVES and cast.op == "Cast" and rw.editor.may_look_through(cast)
+    is_cast = value.dtype in HALVES and cast.op == "Cast" and rw.guard.may_look_through(cast)
     return is_cast and cast.inputs[0].dtype == DType.float32
 
 

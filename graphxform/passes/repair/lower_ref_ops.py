@@ -1,14 +1,13 @@
 """lower-ref-ops: value ops for the ref ops that freezing left behind."""
 
-from graphxform import Context, Graph, Module, Node, Pass, Rewriter, Value, register_pass, verify
+from graphxform import Context, Graph, Module, Node, Pass, Value, register_pass, verify
 from graphxform.dialect.traits import WITHOUT_REF
-from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
 from graphxform.ir.hints import drop_hint
 from graphxform.ir.value import Use
 from graphxform.passes.repair.ordering import Ordering
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.formulas import READS, WRITES
+from graphxform.rewriting.variables import READS, WRITES, lower_access, lower_ref_forwarding, retype_forwarding
 
 _MENDED_HERE = ("input-type", "colocation", "cycle")
 
@@ -68,24 +67,21 @@ def _lower_graph(graph: Graph, malformed: set[Node], editor: Editor) -> None:
 def _rewrite(order: list[Node], lowered: set[Node], ordering: Ordering, editor: Editor) -> None:
     written: dict[Node, Value] = {}
     for node in (node for node in order if not node.is_removed):
-        for slot, value in enumerate(node.inputs):
+        for slot in range(len(node.inputs)):
             if write := ordering.sources.get(Use(node, slot)):
-                value.redirect(Use(node, slot), written[write])
-                for wait in () if isinstance(node, Boundary) else editor.waits_behind(value):
-                    node.add_control_input(wait)
+                editor.redirect(Use(node, slot), written[write])
         if node not in lowered:
             continue
-        rw = Rewriter(editor, node)
         if node.op in WITHOUT_REF:
-            rw.commit(rw.add(WITHOUT_REF[node.op], *node.inputs, like=node))
+            lower_ref_forwarding(node, editor)
         elif node.op in WITHOUT_REF.values():
-            node.attrs["T"] = next(value.dtype for value in node.inputs if _is_value(value))
+            retype_forwarding(node, {0: next(value.dtype for value in node.inputs if _is_value(value))})
             drop_hint(node)  # which was the handle's
         else:
             if node.op in WRITES:
                 editor.context.note("writes that no longer outlast a run", node)
-            written[node] = (WRITES.get(node.op) or READS[node.op])(node, rw)
-            rw.commit(written[node])
+            if value := lower_access(node, editor):
+                written[node] = value
 
 
 def _wants_variable(node: Node) -> list[Value]:

@@ -9,7 +9,7 @@ from graphxform.dialect.control_flow import BRANCHING, MERGE, V1_CONTROL_FLOW
 from graphxform.dialect.state import ASSIGNMENTS
 from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Use
-from graphxform.rewriting.formulas import READS, WRITES
+from graphxform.rewriting.variables import READS, WRITES
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ class SetBatchSize(Pass):
             scalars = {node: Shape() for node in verdicts.placeholders if node.outputs[0].shape is None}
             with _assuming({**scalars, **_with_batch(inputs, old or _PROBE)}):
                 editor = Editor(context)
-                trace = Trace(editor, _infer(context), inputs, old or _PROBE)
+                trace = Trace(editor.guard, _infer(context), inputs, old or _PROBE)
                 verdicts.judge(trace, is_fixed=bool(old), assumed=list(scalars))
             edited = _edit(Rebatcher(editor, trace, new), trace, verdicts) if old else []
             with _assuming({**scalars, **_with_batch(inputs, new or _PROBE)}):

@@ -20,10 +20,12 @@ from graphxform.dialect.sources import PLACEHOLDERS, SOURCES
 from graphxform.dialect.types import Dim, show_shape
 from graphxform.ir.closure import closure
 from graphxform.ir.hints import check_shapes_on_saving, forget_own_shapes, forget_shapes_after
+from graphxform.ir.value import Use
 from graphxform.passes.shapes.infer_shapes import refine_types
 from graphxform.passes.shapes.served import following, set_apart
 from graphxform.passes.shapes.ties import QUERY, add_part, role_of
 from graphxform.pipeline.interface import without_keys
+from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.hints import absorb_hints
 
 # The inputs through which ops are told a size, by their names in the ops' signatures.
@@ -85,9 +87,10 @@ class SetInputShape(Pass):
             check_shapes_on_saving(module)
         forget_own_shapes(node)
         affected = forget_shapes_after(module, [node])
-        if reshaped:
-            for tie in [tie for tie in module.nodes() if tie in affected and _shares_query(tie)]:
-                _give_own_query(tie)
+        if reshaped and (ties := [tie for tie in module.nodes() if tie in affected and _shares_query(tie)]):
+            editor = Editor(context)
+            for tie in ties:
+                _give_own_query(tie, editor)
                 context.changed("queries added")
         shapes = refine_types(module, context, trust_hints=True)
         for default in (shapes[value].type for value in node.inputs):
@@ -108,11 +111,11 @@ def _shares_query(node: Node) -> bool:
     return role_of(query.node) != QUERY or query.node.inputs != (value,)
 
 
-def _give_own_query(tie: Node) -> None:
-    query = add_part(tie.inputs[0].node, "Shape", tie.inputs[:1], "shape", QUERY)
+def _give_own_query(tie: Node, editor: Editor) -> None:
+    query = add_part(editor, tie.inputs[0].node, "Shape", tie.inputs[:1], "shape", QUERY)
     # Rewiring to another type would void the shapes after the tie, once the pass has inferred them.
     query.outputs[0].type = query.outputs[0].type.with_shape(tie.inputs[1].shape)
-    tie.set_input(1, query)
+    editor.reroute([Use(tie, 1)], query.outputs[0])
     forget_own_shapes(query)
 
 

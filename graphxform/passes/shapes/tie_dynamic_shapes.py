@@ -7,8 +7,7 @@ from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE, NEXT_
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.value import Use
 from graphxform.passes.shapes.ties import NAMED, PLAIN, QUERY, TIE, add_part, role_of
-from graphxform.rewriting.editor import hand_over_name
-from graphxform.rewriting.guard import Guard
+from graphxform.rewriting.editor import Editor
 
 _NEVER_TIED = BRANCHING | ENTER | MERGE | NEXT_ITERATION | {"_Arg"}
 _OTHER_FRAME_OR_BRANCH = ENTER | EXIT | MERGE | NEXT_ITERATION
@@ -45,13 +44,13 @@ class TieDynamicShapes(Pass):
     def run(self, module: Module, context: Context) -> None:
         barred = (node for node in module.nodes() if not _names_of(node).isdisjoint(self.do_not_recurse_op_names))
         untied = with_callees(module, (name for node in barred for name in node.callees))
-        guard = Guard(context)
-        proved = guard.analyses.proved if self.share else None
-        for graph in guard.graphs():
+        editor = Editor(context)
+        proved = editor.analyses.proved if self.share else None
+        for graph in editor.guard.graphs():
             if graph.function and graph.function.name in untied:
                 context.skipped(graph, "under one of do_not_recurse_op_names")
             else:
-                _tie_graph(graph, _Queries(proved, context), guard)
+                _tie_graph(graph, _Queries(proved, editor), editor)
 
 
 def _names_of(node: Node) -> set[str]:
@@ -63,9 +62,9 @@ def _names_of(node: Node) -> set[str]:
 class _Queries:
     """Makes shape queries, and knows which ones a node may share: those that run whenever it does."""
 
-    def __init__(self, proved: Shapes | None, context: Context) -> None:
+    def __init__(self, proved: Shapes | None, editor: Editor) -> None:
         self._proved = proved
-        self._context = context
+        self._editor, self._context = editor, editor.context
         self._in_reach: dict[Node, dict[Shape, Node]] = {}
 
     def visit(self, node: Node, sources: list[Node]) -> None:
@@ -83,7 +82,7 @@ class _Queries:
         in_reach = self._in_reach.get(node, {})
         if shape in in_reach and shape is not None:
             return in_reach[shape]
-        query = add_part(node, "Shape", [value], _name(value, "shape"), QUERY)
+        query = add_part(self._editor, node, "Shape", [value], _name(value, "shape"), QUERY)
         query.outputs[0].type = query.outputs[0].type.with_shape([value.type.rank])
         self._context.changed("queries added")
         fed_apart = self._context.is_input(node) and len(node.outputs) > 1
@@ -96,15 +95,16 @@ def _newest(queries: dict[Shape, Node]) -> dict[Shape, Node]:
     return queries if len(queries) <= _QUERIES_IN_REACH else dict(list(queries.items())[-_QUERIES_IN_REACH:])
 
 
-def _tie_graph(graph: Graph, queries: _Queries, guard: Guard) -> None:
+def _tie_graph(graph: Graph, queries: _Queries, editor: Editor) -> None:
     order = [node for node in graph.execution_order() if not isinstance(node, Boundary)]
     for node, sources in [(node, [value.node for value in node.inputs]) for node in order]:
         queries.visit(node, sources)
-        if node.op not in _NEVER_TIED and role_of(node) is None and not guard.against(node):
-            _tie_node(node, queries, guard.context)
+        if node.op not in _NEVER_TIED and role_of(node) is None and not editor.guard.why_not_replace(node):
+            _tie_node(node, queries, editor)
 
 
-def _tie_node(node: Node, queries: _Queries, context: Context) -> None:
+def _tie_node(node: Node, queries: _Queries, editor: Editor) -> None:
+    context = editor.context
     dynamic = [value for value in node.outputs if _is_dynamic(value)]
     if not dynamic:
         return
@@ -117,14 +117,15 @@ def _tie_node(node: Node, queries: _Queries, context: Context) -> None:
     for value in dynamic:
         readers = [use for use in uses.get(value, ()) if role_of(use.node) is None]
         if readers or is_fetched:
-            ties[value] = tie = add_part(node, "Reshape", [value, queries.query_for(value)], _name(value, "tie"), PLAIN)
+            ties[value] = tie = add_part(
+                editor, node, "Reshape", [value, queries.query_for(value)], _name(value, "tie"), PLAIN
+            )
             tie.outputs[0].type = value.type
-            for use in readers:
-                value.redirect(use, tie.outputs[0])
+            editor.reroute(readers, tie.outputs[0])
     context.changed("values tied", len(ties))
     if is_fetched:
         values = [ties[value].outputs[0] if value in ties else value for value in node.outputs]
-        hand_over_name(node, values, "untied").attrs[TIE] = NAMED
+        editor.hand_over_name(node, values, "untied").attrs[TIE] = NAMED
 
 
 def _is_dynamic(value: Value) -> bool:

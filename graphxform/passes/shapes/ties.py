@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from graphxform import Node, Value
 from graphxform.ir.derived import inherit_hint
-from graphxform.rewriting.editor import add_beside
+from graphxform.rewriting.editor import Editor
 
 TIE = "_graphxform_tie"
 
@@ -13,9 +13,9 @@ PLAIN = "tie"  # Reshape(x, query)
 NAMED = "output"  # a tie, or an IdentityN of a node's outputs and their ties, that has taken that node's name
 
 
-def add_part(beside: Node, op: str, inputs: Iterable[Value | Node], name: str, role: str) -> Node:
+def add_part(editor: Editor, beside: Node, op: str, inputs: Iterable[Value | Node], name: str, role: str) -> Node:
     """Add a query or a tie for a value of a node."""
-    node = add_beside(beside, op, inputs, name=name, attrs={TIE: role})
+    node = editor.add(beside, op, inputs, name=name, attrs={TIE: role})
     inherit_hint(node, beside)
     return node
 

@@ -30,7 +30,7 @@ class UntieDynamicShapes(Pass):
 
 
 def _bypass(tie: Node, editor: Editor) -> bool:
-    if tie.control_users or not _is_reshape_by_query(tie) or editor.against_bypass(tie, tie.inputs[:1]):
+    if tie.control_users or not _is_reshape_by_query(tie) or editor.why_not_bypass(tie, tie.inputs[:1]):
         return False
     editor.bypass(tie, tie.inputs[:1])
     return True
@@ -43,14 +43,14 @@ def _return_name(front: Node, editor: Editor) -> bool:
         return False
     if editor.context.is_preserved(node) or editor.context.is_input(front):
         return False
-    front.graph.replace(front, node)
+    editor.substitute(front, node)
     return True
 
 
 def _drop(query: Node, editor: Editor) -> bool:
     if query.is_used or editor.context.is_preserved(query):
         return False
-    query.graph.remove(query)
+    editor.remove([query])
     return True
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
-from graphxform import Context, Module, Node, Pass, PassError, PipelineError, Tensor, option, register_pass
+from graphxform import Context, Module, Node, Pass, PassError, PipelineError, option, register_pass
 from graphxform.analysis.reach import downstream
 from graphxform.analysis.resources import state_of
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
@@ -17,7 +17,7 @@ from graphxform.passes.control_flow.raise_control_flow import RaiseControlFlow
 from graphxform.passes.islands.unwrap_islands import UnwrapIslands
 from graphxform.passes.state.handing import Handing, add_holder
 from graphxform.passes.state.variables import Survey, Variable
-from graphxform.rewriting.editor import Editor, add_beside
+from graphxform.rewriting.editor import Editor
 
 
 @register_pass
@@ -96,8 +96,8 @@ class ExposeState(Pass, lossy=True):
         holders = {}
         for variable in chosen:
             attrs = {"dtype": variable.type.dtype, "shape": variable.type.shape}
-            fed = graph.add("Placeholder", name=self._name("in", variable.name), attrs=attrs)
-            holders[variable] = add_holder(fed.outputs[0], self._name("out", variable.name))
+            fed = editor.add(graph, "Placeholder", name=self._name("in", variable.name), attrs=attrs)
+            holders[variable] = add_holder(editor, fed.outputs[0], self._name("out", variable.name))
             context.add_end(fed)
             context.add_end(holders[variable])
             for node in variable.nodes:
@@ -112,7 +112,8 @@ class ExposeState(Pass, lossy=True):
 
     def _keep_initial_values(self, survey: Survey, chosen: list[Variable], context: Context) -> None:
         graph, steps = context.module.graph, {variable: survey.initializer(variable) for variable in chosen}
-        shapes = context.analyses.infer(trust_hints=False, wanted=filter(None, steps.values()))
+        editor = Editor(context)
+        shapes = editor.analyses.infer(trust_hints=False, wanted=filter(None, steps.values()))
         for variable, step in steps.items():
             name = self._name("initial", variable.name)
             if step is None:
@@ -121,7 +122,7 @@ class ExposeState(Pass, lossy=True):
                 )
                 continue
             if (fact := shapes[step.inputs[1]]).is_constant:
-                graph.constant(Tensor.of(fact.elements, variable.type.dtype), name=name)
+                editor.constant(graph, fact.elements, variable.type.dtype, name=name)
                 if (
                     not fact.type.dtype.is_handle
                     and (elements := fact.array()) is not None
@@ -129,7 +130,7 @@ class ExposeState(Pass, lossy=True):
                 ):
                     context.note("these start as zeros", variable.name)
             else:
-                graph.add("Identity", step.inputs[1:], name=name)
+                editor.add(graph, "Identity", step.inputs[1:], name=name)
             context.preserve([name])
 
 
@@ -170,11 +171,11 @@ def _remove_other_uses(module: Module, survey: Survey, chosen: Collection[Variab
     users = dict.fromkeys(use.node for variable in chosen for use in survey.found[variable].uses)
     idle = downstream(node for node in users if node not in survey.live)
     sources: list[Node] = [producer for node in idle for producer in node.producers]
-    graph.remove(*(node for node in list(graph) if node in idle))
+    Editor(context).remove(node for node in graph if node in idle)
     editor = Editor(context)
     for step in (node for node in users if node in survey.setup and node not in idle):
         op, inputs = ("Identity", step.inputs[1:]) if step.outputs else ("NoOp", ())
-        stand_in = add_beside(step, op, inputs, after=step.control_inputs)
+        stand_in = editor.add(step, op, inputs, after=step.control_inputs)
         editor.replace(step, stand_in.outputs, stand_in)
     editor.remove_unused(sources)
     context.changed("nodes removed", len(idle) + editor.removed)

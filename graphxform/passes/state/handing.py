@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from graphxform import Function, Graph, Node, Result, Rewriter, Value
+from graphxform import Function, Graph, Node, Result, Value
 from graphxform.analysis.effects import is_call, is_lowered
 from graphxform.analysis.reach import bodies_of, upstream
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, V1_CONTROL_FLOW, WHILE
@@ -14,16 +14,16 @@ from graphxform.passes.state.ordering import accesses, check_order
 from graphxform.passes.state.trails import Trail, Trails
 from graphxform.passes.state.variables import Variable
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.formulas import READS, WRITES
 from graphxform.rewriting.interfaces import Interfaces, pass_by_value
+from graphxform.rewriting.variables import READS, WRITES, lower_access, retype_forwarding
 
 Slots = Mapping[int, Variable]
 Holders = Mapping[Variable, Node]  # for each variable a node whose input is the latest value
 
 
-def add_holder(value: Value, name: str) -> Node:
+def add_holder(editor: Editor, value: Value, name: str) -> Node:
     """A node that `rewrite` makes an Identity. Until then it is none, or the editor might take it for an anchor."""
-    return value.node.graph.add("Snapshot", [value], name=name)
+    return editor.add(value.node.graph, "Snapshot", [value], name=name)
 
 
 class Handing:
@@ -39,7 +39,7 @@ class Handing:
         position = {node: index for index, node in enumerate(order)}
         for variable, trail in trails.items():
             for node in sorted({use.node for use in trail.uses}, key=position.__getitem__):
-                if reason := self._against(node, trail, live):
+                if reason := self._why_not_lower(node, trail, live):
                     raise variable.refusal(node, reason)
         check_order(order, trails, live, self._editor.context)
 
@@ -60,15 +60,15 @@ class Handing:
             if any(node in trails[variable].forwards for variable in given.values()):
                 _retype_identity(node)
             elif taken:
-                values = self._call(node, taken, written) if is_call(node) else self._lower(node)
-                for variable, value in zip(written, values, strict=False):
-                    holders[variable].set_input(0, value)
+                values = self._call(node, taken, written) if is_call(node) else [lower_access(node, self._editor)]
+                for variable, value in zip(written, filter(None, values), strict=False):
+                    self._editor.reroute([Use(holders[variable], 0)], value)
         for holder in holders.values():
             holder.op = "Identity"
 
-    def _against(self, node: Node, trail: Trail, live: set[Node]) -> str | None:
+    def _why_not_lower(self, node: Node, trail: Trail, live: set[Node]) -> str | None:
         editor = self._editor
-        if node in editor.faulty:
+        if node in editor.guard.faulty:
             return "is faulty"
         if node not in trail.takers:
             return None
@@ -78,27 +78,20 @@ class Handing:
             return "writes to it, but no result that is sure to be needed waits for that"
         if is_call(node):
             is_recursive = not self._open.isdisjoint(node.callees)
-            reason = "its function is recursive" if is_recursive else self._interfaces.against(node)
+            reason = "its function is recursive" if is_recursive else self._interfaces.why_not_edit(node)
             return reason and f"cannot take it as a value: {reason}"
         if node.op not in WRITES and node.op not in READS and node.op not in VARIABLE_HINTS:
             return f"is {node.op}, which has no form on values"
-        return (reason := editor.against(node)) and f"cannot be replaced: {reason}"
+        return (reason := editor.guard.why_not_replace(node)) and f"cannot be replaced: {reason}"
 
     def _read_latest(self, use: Use, holder: Node) -> None:
         old, latest = use.node.inputs[use.slot], holder.inputs[0]
-        if old is not latest:
-            old.redirect(use, latest)
-            for wait in self._editor.waits_behind(old) if old.node.producers else ():
-                use.node.add_control_input(wait)
-
-    def _lower(self, node: Node) -> list[Value]:
-        rw = Rewriter(self._editor, node)
-        if node.op in VARIABLE_HINTS:
-            rw.commit(rw.add("NoOp"))
-            return []
-        value = (WRITES.get(node.op) or READS[node.op])(node, rw)
-        rw.commit(value)
-        return [value]
+        if old is latest:
+            return
+        if old.node.producers:
+            self._editor.redirect(use, latest)
+        else:
+            self._editor.reroute([use], latest)
 
     def _call(self, node: Node, taken: Slots, written: Sequence[Variable]) -> list[Value]:
         """Make a call, a conditional or a loop take values. Return those that it leaves in the written variables."""
@@ -144,13 +137,13 @@ class Handing:
             pass_by_value(declared[position], variable.type.dtype)
             drop_hint(declared[position])  # which was the handle's
             if variable not in holders:
-                holders[variable] = add_holder(declared[position].value, graph.unique_name("state"))
+                holders[variable] = add_holder(self._editor, declared[position].value, "state")
         self.rewrite(graph, trails, holders)
         owners = {result: variable for variable, trail in trails.items() for result in trail.returned}
         returned = {port: owners[result] for port, result in enumerate(function.results) if result in owners}
         for result in filter(owners.__contains__, function.results):
             pass_by_value(result, owners[result].type.dtype)
-            result.set_input(0, holders[owners[result]].outputs[0])
+            self._editor.reroute([Use(result, 0)], holders[owners[result]].outputs[0])
         maker, names = NameMaker(), {port.name for port in (*declared, *function.results)}
         for variable in appended:
             names.add(name := maker.make("next_state", names))
@@ -170,8 +163,7 @@ def _sure_to_run(call: Node, function: Function) -> set[Node]:
 
 
 def _retype_identity(node: Node) -> None:
-    dtypes = [value.dtype.base for value in node.inputs]
     if node.op == "RefIdentity":
         node.op = "Identity"
-    node.attrs["T"] = dtypes if node.op == "IdentityN" else dtypes[0]
+    retype_forwarding(node, {port: value.dtype.base for port, value in enumerate(node.inputs)})
     drop_hint(node)  # which may have been the handle's

@@ -12,7 +12,7 @@ from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.dialect.state import VARIABLE_HINTS
 from graphxform.dialect.traits import IDENTITIES
 from graphxform.ir.value import Use
-from graphxform.rewriting.formulas import READS
+from graphxform.rewriting.variables import READS
 
 
 @dataclass

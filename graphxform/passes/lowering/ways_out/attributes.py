@@ -28,7 +28,7 @@ def rules_for(legality: Legality, ops: frozenset[str]) -> list[Rule]:
 
     @rule(*replaceable, counts="attributes removed")
     def drop_hint(node: Node, rw: Rewriter) -> Node | None:
-        objection = legality.against(node)
+        objection = legality.why_illegal(node)
         if objection is None or objection.attr not in _HINTS or not node.attrs[objection.attr]:
             return None
         new = rw.add(node.op, *node.inputs, like=node)
@@ -38,7 +38,7 @@ def rules_for(legality: Legality, ops: frozenset[str]) -> list[Rule]:
 
     @rule(*replaceable, counts="ops given another dtype")
     def retype(node: Node, rw: Rewriter) -> list[Value] | None:
-        objection, signature = legality.against(node), node.signature
+        objection, signature = legality.why_illegal(node), node.signature
         if objection is None or signature is None or signature.is_stateful or objection.attr not in signature.attrs:
             return None
         name = objection.attr

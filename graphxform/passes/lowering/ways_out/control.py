@@ -20,7 +20,7 @@ def keep_whole(node: Node, rw: Rewriter) -> Node | None:
     """Without its mark, an op runs all of its body for any output. That is the same if it has no effects."""
     if not node.attrs.get(LOWERED):
         return None
-    if rw.editor.analyses.effects.is_observable(node):
+    if rw.analyses.effects.is_observable(node):
         rw.decline("it has effects, which only some of its outputs may run")
     new = rw.add(node.op, *node.inputs, like=node)
     del new.attrs[LOWERED]

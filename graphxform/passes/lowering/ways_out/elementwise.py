@@ -165,7 +165,7 @@ def is_nan(rw: Rewriter, x: Term) -> Term:
 
 
 @formula("IsInf", "IsFinite")
-def against_the_largest(rw: Rewriter, x: Term) -> Term:
+def compare_with_largest(rw: Rewriter, x: Term) -> Term:
     """Not against infinity, which TFLite's converter makes into the largest float."""
     largest = x.builder.number(np.finfo(str(x.dtype)).max, x.dtype)
     return abs(x).apply("Greater" if rw.node.op == "IsInf" else "LessEqual", largest)

@@ -11,12 +11,13 @@ class FillTablesFirst(Pass):
     """Has the readers of a static table wait for its constant contents. Importing the same ones again does nothing."""
 
     def run(self, module: Module, context: Context) -> None:
+        editor = Editor(context)
         for step in module.graph.with_ops(["LookupTableImportV2"], in_order=True):
             table, *contents = (value.node for value in step.inputs)
             is_constant = table.op in STATIC_TABLES and all(node.op == "Const" for node in contents)
             if is_constant and not any(node.control_inputs for node in (step, *contents)):
                 for reader in early_readers(step):
-                    reader.add_control_input(step)
+                    editor.wait_for(reader, [step])
                     context.changed("lookups made to fill their table")
 
 
@@ -26,7 +27,7 @@ class DropInputPipelines(Pass):
     def run(self, module: Module, context: Context) -> None:
         editor = Editor(context)
         for node in list(filter(has_input_pipeline, module.graph)):
-            new = module.graph.add("Placeholder", attrs={name: node.attrs[name] for name in ("dtype", "shape")})
+            new = editor.add(module.graph, "Placeholder", attrs={name: node.attrs[name] for name in ("dtype", "shape")})
             editor.replace(node, new.outputs, new)
             context.changed("input pipelines dropped")
             context.note("these have lost their input pipeline, and must be fed", new)

@@ -12,13 +12,13 @@ from graphxform.dialect.attributes import Attr
 from graphxform.dialect.containers import EMPTY_LISTS
 from graphxform.dialect.control_flow import ENTER, EXIT, MERGE, NEXT_ITERATION
 from graphxform.dialect.state import RANDOM
-from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.traits import ELEMENTWISE, FILLING, FORWARDING
 from graphxform.ir.closure import closure
 from graphxform.ir.derived import SHAPE_HINTS
+from graphxform.ir.value import Use
 from graphxform.passes.shapes.batch.roles import Batched, Edit, Grow, Resize, Restate
 from graphxform.passes.shapes.batch.trace import Trace
-from graphxform.rewriting.editor import Editor, add_beside
+from graphxform.rewriting.editor import Editor
 
 _REMADE = ELEMENTWISE | {"Identity"}
 _MAX_DEPTH = 12  # of the ops that are made again for the new size; deeper ones are tiled
@@ -73,21 +73,21 @@ class Rebatcher:
 
     def _replace(self, node: Node, slot: int, value: Value) -> None:
         self._replaced.append(node.inputs[slot].node)
-        node.set_input(slot, value)
+        self._editor.reroute([Use(node, slot)], value)
 
     # Building
 
     def _constant(self, beside: Node, content: Any, like: Value, dtype: DType | None = None) -> Value:
         """A constant that is there when and where another value is."""
-        attrs = {"value": Tensor.of(content, dtype or like.dtype.base)}
-        return add_beside(beside, "Const", name="batch", attrs=attrs, after=self._editor.waits_behind(like)).outputs[0]
+        after = self._editor.waits_behind(like)
+        return self._editor.constant(beside, content, dtype or like.dtype.base, name="batch", after=after)
 
     def _op(self, beside: Node, op: str, *inputs: Value, **attrs: Any) -> Value:
-        return add_beside(beside, op, inputs, name=f"batch_{op}", attrs=attrs).outputs[0]
+        return self._editor.add(beside, op, inputs, name=f"batch_{op}", attrs=attrs).outputs[0]
 
     def _copy(self, node: Node, inputs: Sequence[Value]) -> Value:
         attrs = {name: attr for name, attr in node.attrs.raw.items() if name not in SHAPE_HINTS}
-        return add_beside(node, node.op, inputs, name="batch", attrs=attrs, after=node.control_inputs).outputs[0]
+        return self._editor.add(node, node.op, inputs, name="batch", attrs=attrs, after=node.control_inputs).outputs[0]
 
     def _with_size(self, beside: Node, items: Sequence[int], position: int, like: Value, size: Size) -> Value:
         """A vector of these items, of which one is multiplied by the new batch size."""
@@ -133,7 +133,7 @@ class Rebatcher:
 
     def _grown(self, beside: Node, value: Value, role: Batched, size: Size, depth: int) -> Value:
         node, shape, axis = value.node, self._trace.shapes[value].type.shape, role.axis
-        is_plain = depth < _MAX_DEPTH and self._editor.may_replace(node) and node in self._inputs
+        is_plain = depth < _MAX_DEPTH and self._editor.guard.may_replace(node) and node in self._inputs
         if value.dtype == DType.variant:
             return self._grown_list(value, role, size)
         if shape is None or not role.multiple or shape[axis] != role.multiple * self._old:

@@ -1,12 +1,14 @@
-"""For each op on a variable: the value that it gives, as ordinary ops on the variable's value."""
+"""Turning variables into values: each access as ordinary ops on the variable's value, and the ops that forward one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from graphxform.dialect.axis_attrs import SLICE_MASKS
 from graphxform.dialect.dtypes import HALVES, DType
 from graphxform.dialect.state import VARIABLE_QUERIES
+from graphxform.dialect.traits import WITHOUT_REF
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
+from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.rewriter import Rewriter
 
 Formula = Callable[[Node, Rewriter], Value]
@@ -84,3 +86,23 @@ READS: dict[str, Formula] = {
     "ResourceGatherNd": _same_inputs("GatherNd"),
     "ResourceGather": _gather,
 }
+
+
+def lower_access(node: Node, editor: Editor) -> Value | None:
+    """Replace an access to a variable whose value it now takes. Return what it reads or writes; None for a hint."""
+    formula = WRITES.get(node.op) or READS.get(node.op)
+    applied = editor.rewrite(node, formula or (lambda _, rw: rw.add("NoOp")))
+    return applied.result if applied and isinstance(applied.result, Value) else None
+
+
+def lower_ref_forwarding(node: Node, editor: Editor) -> None:
+    """Replace a RefSwitch, a RefEnter or their kin, which now takes a value, by the op that forwards values."""
+    editor.rewrite(node, lambda _, rw: rw.add(WITHOUT_REF[node.op], *node.inputs, like=node))
+
+
+def retype_forwarding(node: Node, dtypes: Mapping[int, DType]) -> None:
+    """Have an op that forwarded handles forward tensors of other dtypes, by port."""
+    if node.op == "IdentityN":
+        node.attrs["T"] = [dtypes.get(port, old) for port, old in enumerate(node.attrs["T"])]
+    else:
+        node.attrs["T"] = dtypes[0]
