@@ -3,7 +3,7 @@
 import gc
 import os
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from graphxform import gate
+from graphxform import validation
 from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import LoadError, SaveError, printable
 from graphxform.formats.detect import identify
@@ -19,7 +19,14 @@ from graphxform.formats.files import Delivery
 from graphxform.formats.form import Container, Form
 from graphxform.formats.meta_graph import lost_exports, stale_collections
 from graphxform.formats.source import open_message, open_path, source_of
-from graphxform.formats.target import form_for, modules_written_with, serialize, warm_up_obstacle, write_target
+from graphxform.formats.target import (
+    form_for,
+    modules_written_with,
+    serialize,
+    warm_up_obstacle,
+    write_file,
+    write_target,
+)
 from graphxform.formats.warm_up import WARM_UP
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
@@ -31,6 +38,7 @@ from graphxform.pipeline.report import Report
 from graphxform.pipeline.runner import Watcher, describe_faults, run_passes
 from graphxform.progress import doing
 from graphxform.rewriting.grappler_barriers import GrapplerBarriers
+from graphxform.wire import Buffer
 
 StrPath = str | os.PathLike[str]
 
@@ -104,7 +112,7 @@ def _run_guarded(
     module: Module, passes: list[Pass], interface: Interface, allow_invalid: bool, watch: Watcher | None
 ) -> Report:
     """Run passes, and then put barriers where they have exposed a pattern that Grappler gets wrong."""
-    if all(step.info.keeps_arithmetic for step in passes):
+    if all(part.info.keeps_arithmetic for step in passes for part in step._parts()):
         return run_passes(module, passes, interface, allow_invalid=allow_invalid, watch=watch)
     passes.append(GrapplerBarriers(Context(module, interface)))
     report = run_passes(module, passes, interface, allow_invalid=allow_invalid, watch=watch)
@@ -137,7 +145,7 @@ def freeze(
     With `saved_model`, the new module is a SavedModel with every signature, or only with `signature`, and with the
     model's tables and assets. Variables that are written stay in its checkpoint, and `outputs` stay as `keep` does.
     """
-    from graphxform import containers
+    from graphxform.freezing import containers
 
     _check_module(module)
     wanted = containers.Wanted(signature, checkpoint, restore_op, as_list(outputs), as_list(keep), pin or {})
@@ -163,7 +171,7 @@ def pack(
     By default they are the module's own, or else its unconsumed nodes. Every placeholder that the outputs need is an
     input. The assets of the model that it was frozen from come along, as do the files that its tables are filled from.
     """
-    from graphxform import containers
+    from graphxform.freezing import containers
 
     _check_module(module)
     with bulk_work():
@@ -193,12 +201,19 @@ def write(
     allow_invalid: bool,
     dry_run: bool = False,
     delivery: Delivery | None = None,
+    serializer: Callable[[Module], Iterable[Buffer]] | None = None,
 ) -> None:
-    """Verify a module and write it in a given form, or in the one that the target's name asks for."""
+    """Verify a module and write it in a given form, or in the one that the target's name asks for.
+
+    A `serializer` writes a file in a format that is not TensorFlow's.
+    """
     with _saving(target), bulk_work(), doing(f"writing {target.name}"):
-        keep_file, form = form is not None, form or form_for(module, target)
         for written in modules_written_with(module):
             _verify(written, allow_invalid, exports=True)
+        if serializer:
+            write_file(module, target, serializer(module), delivery or Delivery(), dry_run=dry_run)
+            return
+        keep_file, form = form is not None, form or form_for(module, target)
         form = form if text is None else replace(form, text=text)
         write_target(module, target, form, delivery or Delivery(), keep_file=keep_file, dry_run=dry_run)
 
@@ -267,10 +282,10 @@ def _verify(module: Module, allow_invalid: bool, *, exports: bool) -> None:
     if allow_invalid:
         return
     if faults:
-        raise SaveError(f"TensorFlow would refuse the graph: {describe_faults(faults)}; {gate.ANYWAY}")
-    gate.check_shapes(module)
+        raise SaveError(f"TensorFlow would refuse the graph: {describe_faults(faults)}; {validation.ANYWAY}")
+    validation.check_shapes(module)
     if exports:
-        gate.check_variables(module)
+        validation.check_variables(module)
 
 
 @contextmanager

@@ -1,12 +1,20 @@
 """The exceptions that graphxform raises, and the phrases that their messages share."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
+from typing import Self
 
 OUT_OF_MEMORY = "out of memory; free some, or use a machine that has more"
 
 
 class Error(Exception):
     """The base of every error that graphxform raises on purpose."""
+
+    def reworded(self, message: str) -> Self:
+        """An error of the same kind with another message, such as one that names a file."""
+        error = copy(self)
+        error.args = (message,)
+        return error
 
 
 class LoadError(Error):
@@ -18,7 +26,14 @@ class NotAGraphError(LoadError):
 
 
 class OtherKindError(NotAGraphError):
-    """A source is a sound file of a kind that is known not to be a model of ours, such as a label map."""
+    """A source is a sound file of a kind that is known not to be a model of ours, such as a label map.
+
+    `kind` is `zip`, `tar`, `onnx` or `tflite` for the kinds that some commands can use all the same.
+    """
+
+    def __init__(self, message: str, kind: str | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 class SaveError(Error):
@@ -65,7 +80,11 @@ class RefusedError(RunError):
 
 
 class Declined(Exception):
-    """Ends a rewrite that does not apply. It is no error: its message, if any, is the reason for the report."""
+    """Ends a rewrite that does not apply. It is no error. Its reason, if it has one, goes into the report."""
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,6 +1,5 @@
 """Freezing and packing, as far as they can be judged without TensorFlow."""
 
-import hashlib
 import random
 import shutil
 from functools import partial
@@ -9,7 +8,6 @@ import pytest
 
 import graphxform as gx
 from graphxform import wire
-from graphxform.batch.job import Job
 from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.messages import message_class
 from graphxform.formats.sorted_table import checksum, decompress_snappy
@@ -148,13 +146,6 @@ def test_a_tree_changes_its_containers_and_resumes(tmp_path):
     names = ["a", "run/model", "served/1", "served/2"]
     assert statuses(tmp_path / "packed", to="saved-model") == dict.fromkeys(names, "converted")
     assert list(signature(gx.load(tmp_path / "packed/run/model")).outputs) == ["y"]
-
-
-def test_a_restore_op_is_part_of_the_recipe_only_if_it_is_given():
-    job = Job.of("none")
-    assert "restore_op" not in repr(job)
-    assert job.recipe == hashlib.sha256(repr((gx.__version__, job)).encode()).hexdigest()
-    assert job.recipe != job.with_container(None, None, None, "save/restore_all").recipe
 
 
 def test_two_models_never_share_an_output(tmp_path):

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphxform as gx
-from graphxform.batch.job import Job
 from graphxform.cli import main
 from graphxform.formats import serving
 from graphxform.formats.checkpoint import Checkpoint
@@ -79,11 +78,6 @@ def test_a_tree_keeps_its_saved_models_and_resumes(tmp_path):
     assert {"a.pb", "run/model.pb", "served/1/saved_model.pb", "tf2.pb/saved_model.pb"} <= written
     assert not any("variables" in name or "index" in name for name in written)
     assert {o.status for o in gx.convert("tree", "out", "none", **options)} == {"up-to-date", "skipped"}
-
-
-def test_new_settings_are_part_of_the_recipe():
-    jobs = [Job.of("none", outputs=names) for names in ("y", "a=y", "b=y")]
-    assert len({job.recipe for job in (*jobs, jobs[0].with_container(None, None, None, freeze=True))}) == 4
 
 
 def test_one_meta_graph_is_frozen(tmp_path):

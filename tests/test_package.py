@@ -17,19 +17,19 @@ LAYERS = {
     "analysis": "dialect ir",
     "formats": "dialect ir",
     "pipeline": "dialect ir analysis",
-    "rewriting": "dialect ir analysis pipeline formats",
+    "rewriting": "dialect ir analysis pipeline",
     "targets": "dialect ir analysis pipeline",
-    "passes": "dialect ir analysis pipeline rewriting targets",
-    "freezing": "dialect ir analysis pipeline rewriting passes",
-    "containers": "dialect ir formats pipeline freezing",
-    "gate": "ir analysis formats pipeline passes freezing",
-    "api": "dialect ir formats pipeline rewriting containers gate",
+    "passes": "dialect ir analysis formats pipeline rewriting targets",
+    "freezing": "dialect ir analysis formats pipeline rewriting passes",
+    "validation": "ir analysis formats pipeline passes freezing",
+    "api": "dialect ir formats pipeline rewriting freezing validation",
     "running": "api freezing passes pipeline formats analysis ir dialect",
     "surgery": "api freezing pipeline formats analysis ir dialect",
-    "batch": "running api gate containers freezing passes targets rewriting pipeline formats ir dialect",
+    "conversion": "running api freezing passes targets rewriting pipeline formats ir dialect",
+    "batch": "conversion running api pipeline formats",
     "compat": "api passes pipeline ir",
-    "inspection": "batch api gate freezing passes targets pipeline formats analysis ir dialect",
-    "cli": "inspection batch surgery running compat api pipeline formats dialect",
+    "inspection": "conversion api validation freezing passes targets pipeline formats analysis ir dialect",
+    "cli": "inspection batch conversion surgery running compat api pipeline formats ir dialect",
 }
 
 
@@ -51,9 +51,10 @@ def test_imports_run_one_way(layer):
 
 
 def test_no_subject_of_passes_uses_the_helpers_of_another():
-    for path in (ROOT / "graphxform/passes").glob("*/*.py"):
+    for path in (ROOT / "graphxform/passes").glob("*/**/*.py"):
         modules = {s.module for s in ast.walk(ast.parse(path.read_text())) if isinstance(s, ast.ImportFrom)}
-        others = {name for name in modules if name.startswith("graphxform.passes.") and path.parent.name not in name}
+        subject = path.relative_to(ROOT / "graphxform/passes").parts[0]
+        others = {name for name in modules if name.startswith("graphxform.passes.") and name.split(".")[2] != subject}
         assert others <= set(BUILT_IN.values()), path
 
 

@@ -7,9 +7,9 @@ import networkx
 import pytest
 
 import graphxform as gx
-from graphxform.batch.job import Job
 from graphxform.batch.state import STATE_FILE
 from graphxform.cli import main
+from graphxform.conversion.options import ConvertOptions
 from tests.released.promises import breaches, offered
 from tests.support import ROOT, TESTDATA, by_name, islands, load, op, placeholder, runner
 
@@ -19,6 +19,7 @@ RENAME = "rename-node(old_node_name=pool, new_node_name=features)"  # which fail
 # Facts that are now kept by other means. A test below holds each.
 RESTATED = {"gx.convert()": {"pipeline='standard'": "pipeline=None"}}
 RESTATED["flag convert --to"] = dict.fromkeys(["takes graphdef", "takes saved-model"], "takes a value")
+REMOVED = ["gx.Context.is_pinned()", "gx.apply_patterns()"]  # each has an upgrade step in the changelog
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -38,7 +39,7 @@ def contents(folder):
 def take_recorded_recipe(monkeypatch, folder):
     """Make the next batch the very one that wrote a folder. The recipe itself changes with every version."""
     record = json.loads((folder / STATE_FILE).read_text().splitlines()[-1])
-    monkeypatch.setattr(Job, "recipe", record["recipe"])
+    monkeypatch.setattr(ConvertOptions, "digest", record["recipe"])
 
 
 def test_the_first_release_is_recorded():
@@ -49,7 +50,8 @@ def test_every_released_name_flag_and_option_is_kept(release):
     promised = json.loads((release / "promises.json").read_text())
     for name, restated in RESTATED.items():
         promised[name] = [restated.get(fact, fact) for fact in promised[name]]
-    assert breaches(promised, offered(release / "sources/functional.pb")) == []
+    assert breaches(promised, offered(release / "sources/functional.pb")) == [f"{name} is gone" for name in REMOVED]
+    assert all(name.rpartition(".")[2].removesuffix("()") in (ROOT / "CHANGELOG.md").read_text() for name in REMOVED)
 
 
 @pytest.mark.parametrize(

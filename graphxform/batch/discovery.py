@@ -18,7 +18,6 @@ from pathlib import Path, PurePosixPath
 from graphxform.errors import Error, LoadError, NotAGraphError, OtherKindError, printable
 from graphxform.formats.detect import peek
 from graphxform.formats.files import OUR_PREFIX, location
-from graphxform.formats.folders import checkpoint_files
 from graphxform.formats.form import SAVED_MODEL_FILES, Container
 from graphxform.pipeline.interface import as_list
 
@@ -133,10 +132,5 @@ def _screen(path: Path) -> Error | None:
     try:
         peek(path)
     except Error as error:
-        return type(error)(f"{printable(str(path))}: {error}")
+        return error.reworded(f"{printable(str(path))}: {error}")
     return None
-
-
-def checkpoint_beside(meta: Path) -> list[Path]:
-    """The files of the checkpoint that a Saver writes beside `PREFIX.meta`."""
-    return checkpoint_files(meta.with_suffix("")) if meta.suffix == ".meta" else []

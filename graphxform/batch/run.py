@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from graphxform.api import StrPath
 from graphxform.batch.discovery import Selection, discover, is_bystander, is_saved_model
-from graphxform.batch.footprint import Files, model_files, outputs_of
-from graphxform.batch.job import GRAPHDEF, SAVED_MODEL, Job, default_pipeline
-from graphxform.batch.naming import job_for, output_name
-from graphxform.batch.outcome import Outcome
 from graphxform.batch.state import STATE_FILE, Record, State
 from graphxform.batch.task import Task, run_task
+from graphxform.conversion.footprint import Files, model_files, outputs_of
+from graphxform.conversion.naming import options_for, output_name
+from graphxform.conversion.options import ConvertOptions, Dims
+from graphxform.conversion.outcome import Outcome
+from graphxform.conversion.writers import GRAPHDEF
 from graphxform.errors import Error, LoadError, PipelineError, SaveError, listing, printable
 from graphxform.formats.archives import Unpacked, unpack
 from graphxform.formats.files import identity, location, remove_partials
@@ -46,6 +47,8 @@ def convert(
     tags: Names = None,
     op_defs: Sequence[StrPath] = (),
     allow_invalid: bool = False,
+    input_shapes: Mapping[str, Dims] | None = None,
+    pin: Mapping[str, object] | None = None,
     to: str | None = None,
     freeze: bool = False,
     signature: str | None = None,
@@ -69,23 +72,38 @@ def convert(
 ) -> list[Outcome]:
     """Convert a model, or mirror every model in a tree, as `graphxform convert` does.
 
-    `runtime` is the command's `--target`. The pipeline is by default `standard`, and with a runtime `deploy`.
+    `target` is the destination, and `runtime` is the command's `--target`.
+    The pipeline is by default `standard`, and with a runtime `deploy`.
     The models run on `executor`, or one after another in this process. One that fails costs only itself:
     its outcome has the error. `on_outcome` is told of each as it comes; the list is in the order of the paths.
     """
-    names: dict[str, Any] = {"inputs": inputs, "outputs": outputs, "keep": keep, "tags": tags}
-    job = Job.of(
-        default_pipeline(runtime) if pipeline is None else pipeline,
-        **names,
+    options = ConvertOptions.of(
+        pipeline,
+        destination=target,
+        inputs=inputs,
+        outputs=outputs,
+        keep=keep,
+        tags=tags,
         op_defs=op_defs,
         allow_invalid=allow_invalid,
+        input_shapes=input_shapes,
+        pin=pin,
+        to=to,
+        freeze=freeze,
+        signature=signature,
+        checkpoint=checkpoint,
+        restore_op=restore_op,
+        runtime=runtime,
+        allow_unsupported=allow_unsupported,
+        verify=verify,
+        tolerance=tolerance,
+        feeds=feeds,
+        python=python,
+        trust=trust,
+        timeout=timeout,
     )
-    job = job.with_container(to, signature, checkpoint, restore_op, freeze=freeze).for_runtime(
-        runtime, allow_unsupported=allow_unsupported
-    )
-    job = job.verified(tolerance=tolerance, feeds=feeds, python=python, trust=trust, timeout=timeout) if verify else job
     selection = Selection(*([globs] if isinstance(globs, str) else globs for globs in (include, exclude)))
-    batch = plan(source, target, job, selection, resume=resume, dry_run=dry_run, in_place=in_place)
+    batch = plan(source, target, options, selection, resume=resume, dry_run=dry_run, in_place=in_place)
     outcomes = []
     for outcome in batch.run(executor):
         outcomes.append(outcome)
@@ -127,7 +145,7 @@ class Batch:
     def _shown(self, outcome: Outcome) -> Outcome:
         if self.unpacked is None:
             return outcome
-        error = outcome.error and type(outcome.error)(self.unpacked.shown(str(outcome.error)))
+        error = outcome.error and outcome.error.reworded(self.unpacked.shown(str(outcome.error)))
         return replace(outcome, source=Path(self.unpacked.shown(str(outcome.source))), error=error)
 
     def tidy(self) -> None:
@@ -139,9 +157,11 @@ class Batch:
             remove_leftovers({self.target, *(path for t in self.tasks for path in (t.target, t.target.parent))})
             self.state.tidy()
 
-    def refuse_as_report(self, report: Path, job: Job) -> None:
+    def refuse_as_report(self, report: Path, options: ConvertOptions) -> None:
         """Raise if a report there would take the place of an input or an output."""
-        inputs = Files([*job.op_files, *(file for model in self.models for file in model_files(model, job.checkpoint))])
+        inputs = Files(
+            [*options.op_files, *(file for model in self.models for file in model_files(model, options.checkpoint))]
+        )
         is_in_source = isdir(self.source) and Path(realpath(report)).is_relative_to(realpath(self.source))
         if report in inputs or (is_in_source and report.is_file() and _holds_other_than_a_report(report)):
             raise SaveError(f"{printable(str(report))}: this is an input, which the report would overwrite")
@@ -153,7 +173,7 @@ class Batch:
 def plan(
     source: StrPath,
     target: StrPath | None,
-    job: Job,
+    options: ConvertOptions,
     selection: Selection,
     *,
     resume: bool,
@@ -166,32 +186,34 @@ def plan(
     root, out = Path(source), Path(source if target is None else target)
     if in_place and not _is_same(root, out):
         raise SaveError(f"{printable(str(out))}: to convert in place, leave out the target")
-    if in_place and (job.to or job.freeze or job.checkpoint is not None):
+    if in_place and (options.writer or options.freeze or options.checkpoint is not None):
         raise PipelineError("a model cannot be frozen or packed in place; give a target")
     try:
         unpacked = unpack(root)
     except Error as error:
-        return Batch(root, out, settled=[Task(root, out, job, Path.cwd()).failure(_about(root, error))], models=[root])
+        return Batch(
+            root, out, settled=[Task(root, out, options, Path.cwd()).failure(_about(root, error))], models=[root]
+        )
     settings = {"has_slash": str(target).endswith(("/", os.sep)), "resume": resume, "dry_run": dry_run}
     if unpacked is None:
-        return _plan(root, out, job, selection, in_place=in_place, **settings)
+        return _plan(root, out, options, selection, in_place=in_place, **settings)
     if _is_same(root, out):
         raise SaveError(f"{printable(str(root))}: an archive is never overwritten; give another target")
     try:
-        batch = _plan(unpacked.root, out, job, selection, in_place=False, **settings)
+        batch = _plan(unpacked.root, out, options, selection, in_place=False, **settings)
     except Error as error:
-        raise type(error)(unpacked.shown(str(error))) from None
+        raise error.reworded(unpacked.shown(str(error))) from None
     return replace(batch, models=[root], unpacked=unpacked)
 
 
 def _about(path: Path, error: Error) -> Error:
-    return type(error)(f"{printable(str(path))}: {error}")
+    return error.reworded(f"{printable(str(path))}: {error}")
 
 
 def _plan(
     root: Path,
     out: Path,
-    job: Job,
+    options: ConvertOptions,
     selection: Selection,
     *,
     has_slash: bool,
@@ -204,9 +226,9 @@ def _plan(
         root = _only_model(root, out, selection.within(root))
     batch = Batch(root, root if in_place else out, dry_run=dry_run)
     if isdir(root) and not _is_one_model(root, out):
-        _plan_tree(batch, job, selection, resume=resume, in_place=in_place)
+        _plan_tree(batch, options, selection, resume=resume, in_place=in_place)
     else:
-        _plan_model(batch, job, into_folder=has_slash, in_place=in_place)
+        _plan_model(batch, options, into_folder=has_slash, in_place=in_place)
     return batch
 
 
@@ -224,26 +246,26 @@ def _only_model(tree: Path, target: Path, selection: Selection) -> Path:
     return tree / models[0] if models else tree
 
 
-def _plan_model(batch: Batch, job: Job, *, into_folder: bool, in_place: bool) -> None:
+def _plan_model(batch: Batch, options: ConvertOptions, *, into_folder: bool, in_place: bool) -> None:
     source, target = batch.source, batch.target
     is_folder = _is_folder(source)
-    job = job_for(source, job)
-    has_checkpoint = job.checkpoint is not None and not job.freeze
-    if not job.to and not in_place and (has_checkpoint or (is_folder and names_a_graph_file(target))):
-        job = replace(job, to=GRAPHDEF)
-    gives_file = job.to == GRAPHDEF or not (is_folder or job.to)
+    options = options_for(source, options)
+    has_checkpoint = options.checkpoint is not None and not options.freeze
+    if not options.writer and not in_place and (has_checkpoint or (is_folder and names_a_graph_file(target))):
+        options = replace(options, writer=GRAPHDEF)
+    gives_file = options.gives_graph or not (is_folder or options.writer)
     into_folder = (into_folder or isdir(target)) and gives_file
     if into_folder:
         model = source.parent if is_folder and not isdir(source) else source
-        target /= output_name(Path(abspath(model)), job)
-    task = Task(source, target, job, Path.cwd(), mirror=into_folder or in_place, dry_run=batch.dry_run)
+        target /= output_name(Path(abspath(model)), options)
+    task = Task(source, target, options, Path.cwd(), mirror=into_folder or in_place, dry_run=batch.dry_run)
     batch.models.append(source)
     ends = [path.parent if is_folder and path.name in SAVED_MODEL_FILES else path for path in (source, target)]
     is_inside = is_folder and _is_same(ends[0] / target.name, target) and not names_a_graph_file(target)
     if not isdir(source):  # the folder of a message that is named may hold anything else
         is_inside &= any(file.is_relative_to(ends[0] / target.name) for file in model_files(source))
-    is_message = job.to == SAVED_MODEL and source.name in SAVED_MODEL_FILES and _is_same(source.parent, target)
-    inputs = Files([*job.op_files, *model_files(source, job.checkpoint)])
+    is_message = options.gives_folder and source.name in SAVED_MODEL_FILES and _is_same(source.parent, target)
+    inputs = Files([*options.op_files, *model_files(source, options.checkpoint)])
     if not in_place and (_is_same(*ends) or is_inside or is_message or target in inputs or _replaces(task, inputs)):
         batch.settled.append(task.failure(_would_replace(target)))
     else:
@@ -251,9 +273,9 @@ def _plan_model(batch: Batch, job: Job, *, into_folder: bool, in_place: bool) ->
 
 
 def _written_by(task: Task) -> list[Path]:
-    job = task.job
-    as_folder = job.to == SAVED_MODEL or (not job.to and _is_folder(task.source))
-    has_side_files = as_folder or (task.tree and not job.to)
+    options = task.options
+    as_folder = options.gives_folder or (not options.writer and _is_folder(task.source))
+    has_side_files = as_folder or (task.tree and not options.writer)
     return outputs_of(task.source, task.target, as_folder=as_folder) if has_side_files else [task.target]
 
 
@@ -265,13 +287,13 @@ def _is_folder(model: Path) -> bool:
     return isdir(model) or (model.name in SAVED_MODEL_FILES and is_saved_model(model.parent))
 
 
-def _plan_tree(batch: Batch, job: Job, selection: Selection, *, resume: bool, in_place: bool) -> None:
+def _plan_tree(batch: Batch, options: ConvertOptions, selection: Selection, *, resume: bool, in_place: bool) -> None:
     root, out = batch.source, batch.target
     if lexists(out) and not isdir(out):
         raise SaveError(f"{printable(str(out))}: the source is a tree of models, so the target must be a folder")
     if not in_place and _is_same(root, out):
         raise _would_replace(out)
-    if job.checkpoint is not None:
+    if options.checkpoint is not None:
         raise PipelineError("a checkpoint belongs to one model; in a tree, each is frozen with the one beside it")
     state = batch.state = State(out)
     found = list(discover(root, out, selection.within(root)))
@@ -285,7 +307,7 @@ def _plan_tree(batch: Batch, job: Job, selection: Selection, *, resume: bool, in
     claimed: dict[Path, Path] = {}
     for relative, error in found:
         earlier = state.records.get(relative.as_posix()) if resume else None
-        own = job if error else job_for(root / relative, job)
+        own = options if error else options_for(root / relative, options)
         name = relative.name if error else output_name(root / relative, own)
         task = Task(root / relative, out / relative.parent / name, own, Path.cwd(), True, root, earlier, batch.dry_run)
         real = Path(realpath(task.target))

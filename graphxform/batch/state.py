@@ -13,9 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import graphxform
-from graphxform.batch.discovery import checkpoint_beside
 from graphxform.formats.files import OUR_PREFIX, Staged, location, write_atomically
-from graphxform.formats.folders import side_files
+from graphxform.formats.folders import checkpoint_beside, side_files
 from graphxform.formats.form import saved_model_file
 
 STATE_FILE = f"{OUR_PREFIX}state.jsonl"

@@ -1,4 +1,4 @@
-"""Converting one model: what a worker does."""
+"""What a worker does: converting one model of a batch, unless it is up to date."""
 
 import gc
 import os
@@ -6,26 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import graphxform
-from graphxform import api
-from graphxform.batch.applying import run_job
-from graphxform.batch.discovery import checkpoint_beside, is_bystander
-from graphxform.batch.footprint import model_files
-from graphxform.batch.job import Job
-from graphxform.batch.outcome import Outcome, Status
+from graphxform.batch.discovery import is_bystander
 from graphxform.batch.state import Record, append_record, digest
-from graphxform.errors import OUT_OF_MEMORY, Error, PassError, counted, listing, printable
-from graphxform.formats.files import Delivery, Snapshot, Staged, openness
+from graphxform.conversion.convert import Placement, convert_model
+from graphxform.conversion.options import ConvertOptions
+from graphxform.conversion.outcome import Outcome, Status
+from graphxform.errors import OUT_OF_MEMORY, Error, printable
+from graphxform.formats.files import Staged
 from graphxform.formats.form import SAVED_MODEL_FILES
-from graphxform.formats.source import source_of
-from graphxform.formats.target import warm_up_obstacle
-from graphxform.formats.warm_up import SET_ASIDE, WARM_UP
-from graphxform.ir.module import Module
-from graphxform.pipeline.report import PassReport
 
 _COLLECT_ABOVE_BYTES = 1 << 20
-_LINKS_OUT = "copied through links that lead out of the model"
-_NOT_THAT_FORMAT = "the output is still a TensorFlow {}, whatever its name; that format needs its own converter"
-_OTHER_FORMATS = frozenset({".tflite", ".onnx", ".json"})
 
 
 @dataclass(frozen=True)
@@ -34,7 +24,7 @@ class Task:
 
     source: Path
     target: Path
-    job: Job
+    options: ConvertOptions
     folder: Path
     mirror: bool = False  # keep the source's form, whatever the target's name
     tree: Path | None = None  # the root, if it is in one: then give a record, and carry over a MetaGraph's checkpoint
@@ -67,7 +57,7 @@ def run_task(task: Task) -> tuple[Outcome, Record | None]:
             return Outcome(task.source, task.target, "up-to-date"), task.earlier
         outcome = _convert(task, source, target, before)
         is_written = outcome.status == "converted" and not task.dry_run
-        return outcome, Record(before, task.job.recipe, digest(target)) if before and is_written else None
+        return outcome, Record(before, task.options.digest, digest(target)) if before and is_written else None
     except Exception as error:
         return task.failure(error), None
     finally:
@@ -79,64 +69,20 @@ def _is_up_to_date(task: Task, source_digest: str, source: Path, target: Path) -
     earlier = task.earlier
     if earlier is None or not source_digest:
         return False
-    is_same_job = earlier.recipe == task.job.recipe
+    is_same_recipe = earlier.recipe == task.options.digest
     if source == target:  # another version's recipe cannot be compared, and the original is gone
-        return source_digest == earlier.output and (is_same_job or earlier.version != graphxform.__version__)
-    return is_same_job and source_digest == earlier.source and digest(target) == earlier.output
+        return source_digest == earlier.output and (is_same_recipe or earlier.version != graphxform.__version__)
+    return is_same_recipe and source_digest == earlier.source and digest(target) == earlier.output
 
 
-def _convert(task: Task, source: Path, target: Path, source_digest: str) -> Outcome:
-    job, in_place = task.job, source == target
-    files = model_files(source, job.checkpoint)
-    snapshot = Snapshot(files)
-    module, report, comparison = run_job(job, source, every=True)
-    if (unsupported := job.unsupported(report)) and not job.allow_unsupported:
-        return replace(task.failure(_refusal(task, unsupported, report.passes[-1])), report=report)
-    origin, within = source_of(module), task.source.relative_to(task.tree) if task.tree else Path()
+def _convert(task: Task, source: Path, destination: Path, source_digest: str) -> Outcome:
+    root, within = task.folder / (task.tree or ""), task.source.relative_to(task.tree) if task.tree else Path()
 
-    def before_commit(staged: Staged) -> None:
-        snapshot.verify()
-        if task.tree and in_place:  # the record comes first, or resuming after a kill would convert the result again
-            record = Record(source_digest, job.recipe, digest(target, staged))
-            append_record(task.folder / task.tree, within.as_posix(), record)
+    def record_first(staged: Staged) -> None:
+        """Otherwise resuming after a kill would convert the result again."""
+        if task.tree and source == destination:
+            append_record(root, within.as_posix(), Record(source_digest, task.options.digest, digest(source, staged)))
 
-    folders = [task.folder / task.tree / folder for folder in within.parents] if task.tree else []
-    frozen = [path for file in files if (job.to or job.freeze) and file != source for path in (file, file.parent)]
-    delivery = Delivery(
-        mode=openness([*folders, *frozen]),  # frozen weights are as private as their checkpoint
-        companions=checkpoint_beside(source) if task.tree and not in_place and not job.to else (),
-        replace_link=task.mirror,
-        before_commit=before_commit,
-    )
-    form = origin.form if task.mirror else None
-    api.write(module, target, form, allow_invalid=job.allow_invalid, dry_run=task.dry_run, delivery=delivery)
-    notes: dict[str, list[str]] = {}
-    if origin.beside and origin.saved_model and not in_place and (links := origin.beside.links_out()):
-        notes[_LINKS_OUT] = links
-    if reason := warm_up_obstacle(module):
-        fate = f"renamed to {SET_ASIDE.name}" if in_place else "left out"
-        notes[f"{reason}, so TensorFlow Serving might fail on the warm-up requests, which are {fate}"] = [
-            WARM_UP.as_posix()
-        ]
-    if not task.mirror and target.suffix.lower() in _OTHER_FORMATS:
-        notes[_NOT_THAT_FORMAT.format(origin.form.container.value)] = [target.name]
-    report.passes += [PassReport("write", notes=notes)] if notes else ()
-    command = _next_command(job.runtime, module, task.target, not unsupported) if job.runtime else None
-    return Outcome(task.source, task.target, "converted", report, comparison=comparison, next_command=command)
-
-
-def _refusal(task: Task, unsupported: dict[str, list[str]], last: PassReport) -> Error:
-    from graphxform.targets.cuts import CUT
-
-    (reason, nodes), others = next(iter(unsupported.items())), len(unsupported) - 1
-    more = f" (and {counted(others, 'other reason')})" if others else ""
-    cuts = [printable(note) for note in last.notes if task.tree and CUT in note]  # a tree's report names no model
-    advice = "; ".join([*cuts, "--allow-unsupported writes it anyway"])
-    return PassError(f"{printable(str(task.source))}: not written: {listing(nodes)}: {reason}{more}; {advice}")
-
-
-def _next_command(runtime: str, module: Module, path: Path, is_legal: bool) -> str | None:
-    from graphxform.targets.commands import next_command
-    from graphxform.targets.registry import find_target
-
-    return next_command(find_target(runtime), module, path, is_legal=is_legal)
+    placement = Placement(task.mirror, [root / folder for folder in within.parents], task.dry_run, record_first)
+    outcome = convert_model(source, destination, task.options, placement)
+    return replace(outcome, source=task.source, target=task.target)

@@ -25,21 +25,36 @@ from graphxform.cli.options import (
     pipeline_options,
     target_option,
 )
+from graphxform.cli.sections import SectionedCommand
+from graphxform.conversion.writers import WRITERS
 from graphxform.errors import SaveError, counted, printable
 
 if TYPE_CHECKING:
-    from graphxform.batch.job import Job
-    from graphxform.batch.outcome import Outcome
     from graphxform.batch.run import Batch
+    from graphxform.conversion.options import ConvertOptions
+    from graphxform.conversion.outcome import Outcome
 
 
-@click.command()
+@click.command(
+    cls=SectionedCommand,
+    sections={
+        "Passes": "--pipeline --plugin --op-defs --allow-invalid",
+        "Inputs and outputs": "--inputs --outputs --keep --input-shape --pin",
+        "Format and runtime": "--to --target --allow-unsupported",
+        "Freezing and packing": "--freeze --signature --tags --checkpoint --restore-op",
+        "Verifying": "--verify --tolerance --feed --python --trust --timeout",
+        "Trees of models": "--include --exclude --resume --jobs --scheduler",
+        "Writing and reporting": "--in-place --dry-run --json --report",
+    },
+)
 @model_argument("src")
 @click.argument("dst", required=False, callback=as_typed)
 @pipeline_options(default="standard")
 @target_option
 @click.option("--allow-unsupported", is_flag=True, help="Write the result even if the target refuses some nodes.")
-@click.option("--to", metavar="[graphdef|saved-model]", help="Freeze into a graph, or pack a graph.")
+@click.option(
+    "--to", metavar=f"[{'|'.join(writer.name for writer in WRITERS)}]", help="Freeze into a graph, or pack a graph."
+)
 @click.option("--freeze", is_flag=True, help="Make constants of the variables. A SavedModel stays a SavedModel.")
 @click.option("--signature", metavar="NAME", help="The signature to freeze, or to pack under: 'serving_default'.")
 @click.option("--checkpoint", metavar="PREFIX", callback=as_typed, help="Freeze with this checkpoint instead.")
@@ -59,7 +74,7 @@ if TYPE_CHECKING:
     "-j", "--jobs", type=click.IntRange(min=1), help="Worker processes for a tree. One for each core by default."
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run a tree on a Dask cluster that shares the file system.")
-def convert(src: str, dst: str | None, job: Job, **options: Any) -> None:
+def convert(src: str, dst: str | None, settings: dict[str, Any], **flags: Any) -> None:
     """Run passes on a model, or on every model in a tree.
 
     SRC is a GraphDef or a MetaGraph, binary or text; a SavedModel; or a folder of those, which is
@@ -80,65 +95,62 @@ def convert(src: str, dst: str | None, job: Job, **options: Any) -> None:
       graphxform convert frozen.pb served/1 --to saved-model --outputs scores=probabilities
       graphxform convert models/ converted/ --exclude 'old*' --resume
     """
-    if not src or dst == "" or (dst is None and not options["in_place"]):
+    if not src or dst == "" or (dst is None and not flags["in_place"]):
         raise click.UsageError("give SRC and DST, or SRC and --in-place")
-    if options["jobs"] and options["scheduler"]:
+    if flags["jobs"] and flags["scheduler"]:
         raise click.UsageError("--jobs is for local workers, and cannot go with --scheduler")
-    container = (options[name] for name in ("to", "signature", "checkpoint", "restore_op"))
-    job = job.with_container(*container, freeze=options["freeze"])
-    job = job.for_runtime(options["target"], allow_unsupported=options["allow_unsupported"])
-    job, verifying = job.with_inputs(options["input_shape"], options["pin"]), options["engine"]
-    if options["verify"]:
-        job = job.verified(tolerance=options["tolerance"], **verifying)
-    elif options["tolerance"] is not None or any(verifying.values()):
-        raise click.UsageError("--tolerance, --feed, --python, --trust and --timeout are for --verify")
+    from graphxform.conversion.options import ConvertOptions
+
+    same = ("to", "freeze", "signature", "checkpoint", "restore_op", "pin", "allow_unsupported", "verify", "tolerance")
+    settings |= {name: flags[name] for name in same} | flags["engine"]
+    options = ConvertOptions.of(destination=dst, runtime=flags["target"], input_shapes=flags["input_shape"], **settings)
     if dst == STANDARD_STREAM:
-        _to_stdout(src, job, options)
+        _to_stdout(src, options, flags)
     else:
-        _convert(src, dst, job, options)
+        _convert(src, dst, options, flags)
 
 
-def _to_stdout(src: str, job: Job, options: dict[str, Any]) -> None:
+def _to_stdout(src: str, options: ConvertOptions, flags: dict[str, Any]) -> None:
     """Convert into a file first, so that nothing is printed unless all is."""
     import shutil
     import tempfile
 
-    from graphxform.batch.job import SAVED_MODEL
-
-    if job.to == SAVED_MODEL or options["in_place"]:
+    if options.gives_folder or flags["in_place"]:
         raise click.UsageError("only a single file can go to standard output")
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "stdout.pbtxt" if src.endswith(".pbtxt") else "stdout.pb")
         with redirect_stdout(sys.stderr):
-            _convert(src, str(file), job, options, shown=STANDARD_STREAM)
-        if not options["dry_run"]:
+            _convert(src, str(file), options, flags, shown=STANDARD_STREAM)
+        if not flags["dry_run"]:
             with file.open("rb") as stream:
                 shutil.copyfileobj(stream, sys.stdout.buffer)
 
 
-def _convert(src: str, dst: str | None, job: Job, options: dict[str, Any], shown: str | None = None) -> None:
+def _convert(
+    src: str, dst: str | None, options: ConvertOptions, flags: dict[str, Any], shown: str | None = None
+) -> None:
     from graphxform.batch.discovery import Selection
     from graphxform.batch.run import plan
 
-    selection = Selection(options["include"], options["exclude"])
-    batch = plan(src, dst, job, selection, **{name: options[name] for name in ("resume", "dry_run", "in_place")})
-    if options["report"] is not None:
-        batch.refuse_as_report(Path(options["report"]), job)
+    selection = Selection(flags["include"], flags["exclude"])
+    batch = plan(src, dst, options, selection, **{name: flags[name] for name in ("resume", "dry_run", "in_place")})
+    if flags["report"] is not None:
+        batch.refuse_as_report(Path(flags["report"]), options)
     for glob in batch.idle_globs:
         click.echo(f"Warning: nothing in {printable(src)} matches {glob!r}", err=True)
     with ExitStack() as stack:
         stack.callback(batch.tidy)  # once the workers have ended
-        executor = stack.enter_context(open_executor(options["jobs"], options["scheduler"])) if batch.state else None
+        executor = stack.enter_context(open_executor(flags["jobs"], flags["scheduler"])) if batch.state else None
         coming = stack.enter_context(closing(batch.run(executor)))
         outcomes = _logged(
-            (replace(o, target=Path(shown), next_command=None) if shown else o for o in coming), options["report"]
+            (replace(o, target=Path(shown), next_command=None) if shown else o for o in coming), flags["report"]
         )
         if batch.state:
             gc.enable()  # a tree may take hours
-            _show_tree(batch, outcomes, options["as_json"])
+            _show_tree(batch, outcomes, flags["as_json"])
         else:
             [outcome] = outcomes
-            _show_model(outcome, batch.dry_run, options["as_json"])
+            _show_model(outcome, batch.dry_run, flags["as_json"])
 
 
 def _logged(outcomes: Iterable[Outcome], report: str | None) -> Iterator[Outcome]:
@@ -173,7 +185,7 @@ def _show_model(outcome: Outcome, dry_run: bool, as_json: bool) -> None:
 
 
 def _show_tree(batch: Batch, coming: Iterable[Outcome], as_json: bool) -> None:
-    from graphxform.batch.outcome import STATUSES
+    from graphxform.conversion.outcome import STATUSES
     from graphxform.pipeline.report import summarize_reports
 
     outcomes = sorted(_with_progress(coming, len(batch.settled) + len(batch.tasks)), key=lambda o: o.source)

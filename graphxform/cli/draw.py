@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from graphxform.cli.options import as_typed, model_argument, pipeline_options
-
-if TYPE_CHECKING:
-    from graphxform.batch.job import Job
+from graphxform.cli.options import as_typed, load_transformed, model_argument, pipeline_options
 
 
 @click.command()
@@ -22,7 +18,7 @@ if TYPE_CHECKING:
 @click.option("--boxes", type=click.IntRange(1), metavar="N", help="Open scopes up to N boxes. The default is 50.")
 @click.option("--everything", is_flag=True, help="Keep savers, optimizers and what the outputs do not need.")
 @pipeline_options(default="none")
-def draw(model: str, out: str | None, job: Job, **view: Any) -> None:
+def draw(model: str, out: str | None, settings: dict[str, Any], **view: Any) -> None:
     """Draw a graph.
 
     MODEL is a GraphDef, a MetaGraph or a SavedModel. OUT ends in .svg or .png, which need Graphviz, or in .dot
@@ -35,15 +31,13 @@ def draw(model: str, out: str | None, job: Job, **view: Any) -> None:
       graphxform draw frozen.pb conv.svg --around conv1/Conv2D --depth 3
       graphxform draw frozen.pb islands.svg -p standard
     """
-    from graphxform.batch.applying import run_job
     from graphxform.inspection.drawing import draw as drawing
 
     if not model or out == "":
         raise click.UsageError("MODEL and OUT must not be empty")
     if view["depth"] is not None and view["around"] is None:
         raise click.UsageError("--depth needs --around")
-    module, *_ = run_job(job, Path(model))
-    module.outputs = list(job.outputs)
+    module = load_transformed(model, settings)
     dot = drawing.draw(module, out, **{name: value for name, value in view.items() if value is not None})
     if out is None:
         click.echo(dot.encode(), nl=False)  # DOT is UTF-8, whatever the terminal is

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from graphxform.cli.options import model_argument, pipeline_options
-
-if TYPE_CHECKING:
-    from graphxform.batch.job import Job
+from graphxform.cli.options import load_transformed, model_argument, pipeline_options
 
 
 @click.command()
 @model_argument("model")
 @pipeline_options(default="none")
 @click.option("--elide", is_flag=True, help="Leave out the elements of large constants.")
-def mlir(model: str, job: Job, elide: bool) -> None:
+def mlir(model: str, settings: dict[str, Any], elide: bool) -> None:
     """Print a graph in MLIR's tf and tf_executor dialects.
 
     MODEL is a GraphDef, a MetaGraph or a SavedModel. Its main graph becomes the function @main, which takes the
@@ -30,10 +26,8 @@ def mlir(model: str, job: Job, elide: bool) -> None:
       graphxform mlir frozen.pb -p standard > islands.mlir
     """
     from graphxform import api
-    from graphxform.batch.applying import run_job
 
     if not model:
         raise click.UsageError("MODEL must not be empty")
-    module, *_ = run_job(job, Path(model))
-    module.inputs, module.outputs = list(job.inputs), list(job.outputs)
+    module = load_transformed(model, settings)
     click.echo(api.to_mlir(module, elide=elide), nl=False)

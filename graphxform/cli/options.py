@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from os.path import expanduser, lexists
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,7 +11,8 @@ import click
 from graphxform.cli.failures import exit_on_error
 
 if TYPE_CHECKING:
-    from graphxform.batch.plugins import Plugin
+    from graphxform.conversion.plugins import Plugin
+    from graphxform.ir.module import Module
 
 STANDARD_STREAM = "-"
 
@@ -59,7 +61,7 @@ _plugin_option = click.option(
 def _loaded(paths: tuple[str, ...]) -> tuple["Plugin", ...]:
     if not paths:
         return ()
-    from graphxform.batch.plugins import Plugin
+    from graphxform.conversion.plugins import Plugin
 
     plugins = tuple(map(Plugin.read, paths))
     for plugin in plugins:
@@ -98,9 +100,9 @@ def reading_options(command: _Command) -> _Command:
 
 
 def pipeline_options(default: str) -> Callable[[_Command], _Command]:
-    """Give a command -p and the options that go with it, gathered in one argument: `job`, a `Job`.
+    """Give a command -p and the options that go with it, gathered in `settings`, for `ConvertOptions.of`.
 
-    The command runs inside `exit_on_error`.
+    `default` is only for the help. The command runs inside `exit_on_error`.
     """
     passes_help = f"Passes and presets, separated by spaces. The default is '{default}'."
 
@@ -114,17 +116,25 @@ def pipeline_options(default: str) -> Callable[[_Command], _Command]:
         @_plugin_option
         @click.option("--allow-invalid", is_flag=True, help="Go on even if a pass has made the graph invalid.")
         @functools.wraps(command)
-        def with_job(pipeline: tuple[str, ...], op_defs: tuple[str, ...], **others: Any) -> None:
-            from graphxform.batch.job import Job, default_pipeline
-
+        def with_settings(pipeline: tuple[str, ...], plugin: tuple[str, ...], **others: Any) -> None:
             if not all(map(str.strip, pipeline)):
                 raise click.UsageError("the pipeline is empty; to run no passes, use -p none")
-            settings = {name: others.pop(name) for name in ("inputs", "outputs", "keep", "tags", "allow_invalid")}
+            names = ("inputs", "outputs", "keep", "tags", "op_defs", "allow_invalid")
+            settings = {name: others.pop(name) for name in names}
             with exit_on_error():
-                settings["plugins"] = _loaded(others.pop("plugin"))
-                unless_given = default_pipeline(others["target"]) if "target" in others else default
-                command(job=Job.of(pipeline or unless_given, op_defs=op_defs, **settings), **others)
+                command(settings={**settings, "pipeline": pipeline or None, "plugins": _loaded(plugin)}, **others)
 
-        return with_job
+        return with_settings
 
     return decorate
+
+
+def load_transformed(model: str, settings: dict[str, Any]) -> "Module":
+    """A model after the passes that `pipeline_options` gathered, by default none, with its inputs and outputs."""
+    from graphxform.conversion.options import ConvertOptions
+    from graphxform.conversion.steps import load_and_apply
+
+    options = ConvertOptions.of(**{**settings, "pipeline": settings["pipeline"] or "none"})
+    module, *_ = load_and_apply(options, Path(model))
+    module.inputs, module.outputs = list(options.inputs), list(options.outputs)
+    return module

@@ -102,6 +102,11 @@ def checkpoint_files(prefix: Path) -> list[Path]:
     return [*(prefix.with_name(name) for name in sorted(shards)), Path(index)]
 
 
+def checkpoint_beside(meta: Path) -> list[Path]:
+    """The files of the checkpoint that a Saver writes beside `PREFIX.meta`."""
+    return checkpoint_files(meta.with_suffix("")) if meta.suffix == ".meta" else []
+
+
 def _checkpoint_stamp(file: Path) -> object:
     """The index has a checksum of each tensor, so the shards need not be read."""
     return zlib.crc32(file.read_bytes()) if file.suffix == ".index" else file.stat().st_size

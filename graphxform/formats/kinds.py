@@ -13,23 +13,25 @@ _GIVE_SOURCE = "give the SavedModel or frozen graph that it was converted from"
 _GIVE_META = "give the .meta file beside it, or the SavedModel's folder"
 _GIVE_FOLDER = "give the SavedModel's folder"
 _UNPACK = "unpack it, and give the model inside"
-_LITE, _ONNX = f"a TensorFlow Lite model; {_GIVE_SOURCE}", f"an ONNX model; {_GIVE_SOURCE}"
-_ZIP, _TAR = f"a zip archive; {_UNPACK}", f"a tar archive; {_UNPACK}"
+_ONNX = f"an ONNX model; {_GIVE_SOURCE}"
 _EXPORT = "load it in Keras, write a SavedModel with model.export(), and give that"
 _TABLE_FOOTER = bytes.fromhex("57fb808b247547db")  # ends an index, and a whole checkpoint of the older format
 
 _MAGIC = {
-    rb"....TFL3": _LITE,
     rb"(?:.{512})?\x89HDF\r\n\x1a\n": f"an HDF5 file, such as a Keras model; {_EXPORT}",
     rb"PK\x03\x04.{26}(?:metadata\.json|config\.json|model\.weights\.h5)": f"a Keras archive; {_EXPORT}",
-    rb"PK(?:\x03\x04|\x05\x06)": _ZIP,
-    rb".{257}ustar[\0 ]": _TAR,
     rb"BZh\d1AY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": f"compressed, but not with gzip; {_UNPACK}",
     rb"\0\0[\x02-\x20]\x08[\x01-\xff].{0,3}\x1a\x02\x08\x01": f"a checkpoint's index, with no graph; {_GIVE_META}",
     rb".{2}\0{6}.{4}\x09.{8}\x1a.brain\.Event:": f"a TensorBoard event file; {_GIVE_MODEL}",
     rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0{4}|II\*\0|MM\0\*": f"an image; {_GIVE_MODEL}",
     rb"\x93NUMPY": f"a NumPy array; {_GIVE_MODEL}",
     rb"\n.{1,4}\x1a\x04root\x22._tf_keras": f"a SavedModel's Keras metadata, which holds no graph; {_GIVE_FOLDER}",
+}
+# The files that some commands can use, each with its kind. A Keras archive is a zip too, so these come second.
+_USABLE = {
+    rb"....TFL3": ("tflite", f"a TensorFlow Lite model; {_GIVE_SOURCE}"),
+    rb"PK(?:\x03\x04|\x05\x06)": ("zip", f"a zip archive; {_UNPACK}"),
+    rb".{257}ustar[\0 ]": ("tar", f"a tar archive; {_UNPACK}"),
 }
 _ONNX_GRAPH = 0x3A
 _ONNX_TAGS = frozenset({0x08, 0x12, 0x1A, 0x22, 0x28, 0x32, _ONNX_GRAPH, 0x42, 0x72, 0xA2, 0xCA})
@@ -62,12 +64,15 @@ def binary_kind(head: bytes, tail: bytes) -> NotAGraphError | None:
     for pattern, what in _MAGIC.items():
         if re.match(pattern, head, re.DOTALL):
             return OtherKindError(f"this is {what}")
+    for pattern, (kind, what) in _USABLE.items():
+        if re.match(pattern, head, re.DOTALL):
+            return OtherKindError(f"this is {what}", kind)
     if tail == _TABLE_FOOTER:
         return OtherKindError(f"this is a checkpoint's index, or a checkpoint of the older format; {_GIVE_META}")
     if head.startswith(b"\x08"):
         tags = Part.whole(head).tags()
         if _ONNX_GRAPH in tags and tags <= _ONNX_TAGS:
-            return OtherKindError(f"this is {_ONNX}")
+            return OtherKindError(f"this is {_ONNX}", "onnx")
         if len(tags & _FINGERPRINT_HASHES) > 2 and tags <= _FINGERPRINT_TAGS:
             return OtherKindError(f"this is a SavedModel's fingerprint, which holds no graph; {_GIVE_FOLDER}")
     return None
@@ -75,12 +80,12 @@ def binary_kind(head: bytes, tail: bytes) -> NotAGraphError | None:
 
 def archive_kind(error: Exception) -> str | None:
     """`zip` or `tar`, if an error refuses such an archive."""
-    return {f"this is {_ZIP}": "zip", f"this is {_TAR}": "tar"}.get(str(error))
+    return error.kind if isinstance(error, OtherKindError) and error.kind in ("zip", "tar") else None
 
 
 def runtime_of(error: Exception) -> str | None:
     """`onnx` or `tflite`, if an error refuses such a model."""
-    return next((kind for kind, what in (("onnx", _ONNX), ("tflite", _LITE)) if str(error).endswith(what)), None)
+    return error.kind if isinstance(error, OtherKindError) and error.kind in ("onnx", "tflite") else None
 
 
 def text_kind(text: str) -> NotAGraphError | None:

@@ -86,7 +86,7 @@ def open_path(
             only_called=only_called,
         )
     except Error as error:
-        raise type(error)(f"{printable(str(path))}: {error}") from None
+        raise error.reworded(f"{printable(str(path))}: {error}") from None
     except OSError as error:
         raise LoadError(f"{printable(str(path))[:300]}: cannot read: {error.strerror or error}") from None
 

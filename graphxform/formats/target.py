@@ -103,6 +103,14 @@ def write_target(
         write_atomically(target, content, delivery)
 
 
+def write_file(
+    module: Module, target: Path, content: Iterable[wire.Buffer], delivery: Delivery, *, dry_run: bool = False
+) -> None:
+    """Write one file that was made from a module."""
+    if not dry_run:
+        write_atomically(target, content, replace(delivery, mode=delivery.mode & source_of(module).mode))
+
+
 def _spells(chunks: Iterable[wire.Buffer], data: bytes) -> bool:
     position = 0
     for chunk in chunks:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import re
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast, dataclass_transform, get_type_hints
 
 from graphxform.pipeline.options import REQUIRED, Option
@@ -34,6 +35,9 @@ class PassInfo:
     changes_batch_size: bool = False
     edits_signatures: bool = False
     keeps_arithmetic: bool = False
+    removes_signatures: bool = False
+    pins_input: bool = False
+    names_input: bool = False
 
     @property
     def summary(self) -> str:
@@ -54,7 +58,12 @@ class Pass:
     - `changes_batch_size`: it makes the model give, for each example of a new batch, what the original gives.
     - `edits_signatures`: it removes or renames signatures or their keys, and renames no tensor.
 
-    With `keeps_arithmetic`, a pass says that each float op still reads what it did, so it needs no Grappler barriers.
+    And these tell a conversion how to schedule it:
+
+    - `keeps_arithmetic`: each float op still reads what it did, so the pass needs no Grappler barriers.
+    - `removes_signatures`: it runs before a SavedModel is frozen, so that what only those signatures write is frozen.
+    - `pins_input`: its options `name` and `value` give an input a value. At the start, it runs as a part of freezing.
+    - `names_input`: its option `name` is an input, which freezing may rename.
     """
 
     info: ClassVar[PassInfo]
@@ -74,3 +83,37 @@ class Pass:
     def run(self, module: Module, context: Context) -> None:
         """Edit the module in place, and tell the context what was changed or skipped."""
         raise NotImplementedError(f"{type(self).__name__} does not define run()")
+
+    def _parts(self) -> list[Pass]:
+        """The passes that this one runs, if it only wraps them, or else itself."""
+        return [self]
+
+    def _map_parts(self, change: Callable[[Pass], Pass]) -> Pass:
+        """This pass with each of its parts changed."""
+        return change(self)
+
+
+def declares(step: Pass, test: Callable[[PassInfo], bool]) -> bool:
+    """Whether a pass, or one that it wraps, has a property."""
+    return any(test(part.info) for part in step._parts())
+
+
+def option_of(step: Pass, name: str) -> Any:
+    """The value of one of a pass's options."""
+    return getattr(step, step.info.options[name].name)
+
+
+def named_inputs(step: Pass) -> list[str]:
+    """The inputs that the options of a pass name."""
+    return [option_of(part, "name") for part in step._parts() if part.info.names_input]
+
+
+def with_renamed_inputs(step: Pass, names: Mapping[str, str]) -> Pass:
+    """A pass whose options name inputs by their new names."""
+
+    def renamed(part: Pass) -> Pass:
+        if not part.info.names_input or option_of(part, "name") not in names:
+            return part
+        return cast(Pass, dataclasses.replace(cast(Any, part), name=names[option_of(part, "name")]))
+
+    return step._map_parts(renamed)

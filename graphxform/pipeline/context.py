@@ -13,7 +13,9 @@ from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.interface import Interface
-from graphxform.pipeline.report import LOSSY, PassReport
+from graphxform.pipeline.report import Note, NoteKind, PassReport
+
+_LOSSY = Note.of(NoteKind.LOSSY, "results may differ, because a lossy pass was needed")
 
 Subject = Node | Function | Graph | str
 
@@ -52,7 +54,7 @@ class Context:
         self._analyses, report = inner._analyses, inner._report
         self._report._absorb(replace(report, skipped={}))
         if step.info.lossy and report.changed:
-            self.note(LOSSY, step.info.name)
+            self.note(_LOSSY, step.info.name)
         return report
 
     def is_input(self, node: Node) -> bool:

@@ -1,5 +1,6 @@
 """`ignore_errors=true`: a step of a pipeline that is undone if it fails."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from graphxform.errors import PassError
@@ -28,6 +29,12 @@ class IgnoreErrors(Pass):
     def steps(self) -> list[Pass]:
         """The passes that it runs."""
         return list(vars(self)["_steps"])
+
+    def _parts(self) -> list[Pass]:
+        return self.steps
+
+    def _map_parts(self, change: Callable[[Pass], Pass]) -> Pass:
+        return IgnoreErrors(self.info.name, list(map(change, self.steps)))
 
     def run(self, module: Module, context: Context) -> None:
         before = Snapshot(module, *vars(context._interface).values())

@@ -3,12 +3,38 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 from graphxform.errors import listing, printable
 
-LOSSY = "results may differ, because a lossy pass was needed"
 _FEW = 4  # passes, each of which has a line even if it did nothing
+
+
+class NoteKind(Enum):
+    """What a note or a reason is about, for the code that acts on it."""
+
+    LOSSY = auto()  # a pass ran a lossy one as a part of itself
+    CUT = auto()  # where to cut a graph, so that a runtime takes the rest
+    NEEDS_SHAPE = auto()  # a node stays because a rank or a size is not known
+
+
+class Note(str):
+    """The text of a note or of a reason, which also has a kind."""
+
+    kind: NoteKind
+
+    @classmethod
+    def of(cls, kind: NoteKind, text: str) -> "Note":
+        """A text of some kind."""
+        note = cls(text)
+        note.kind = kind
+        return note
+
+
+def kind_of(text: object) -> NoteKind | None:
+    """The kind of a note or a reason, if it has one."""
+    return text.kind if isinstance(text, Note) else None
 
 
 @dataclass
@@ -28,6 +54,9 @@ class PassReport:
     def changed(self) -> bool:
         """Whether the pass changed anything."""
         return bool(self.changes)
+
+    def _notes_of(self, kind: NoteKind) -> list[str]:
+        return [text for text in self.notes if kind_of(text) is kind]
 
     def _absorb(self, other: "PassReport") -> None:
         for what, count in other.changes.items():

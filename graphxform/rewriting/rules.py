@@ -98,8 +98,8 @@ def apply_rules(context: Context, rules: Iterable[Rule]) -> None:
                     context.changed(item.counts)
                     return item.info.name, applied.touched
             except Declined as declined:
-                if str(declined):
-                    reasons[node] = str(declined)
+                if declined.reason:
+                    reasons[node] = declined.reason
             except Exception as error:
                 cause = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
                 raise PassError(f"the rule {item.info.name} failed at {label(node)!r}: {cause}") from error

@@ -64,7 +64,7 @@ def _program(pairing: Pairing, side: Side, inputs: Sequence[Input], settings: Se
             given = [program.inputs[i.label] for i in inputs if i.given is not None and i.label in program.inputs]
             refuse_dangers(module, *([module.graph.value(name) for name in names] for names in (own, given)))
     except Error as error:
-        raise type(error)(f"{side.label}: {error}") from None
+        raise error.reworded(f"{side.label}: {error}") from None
     return program
 
 

@@ -13,7 +13,7 @@ from graphxform.passes.editing.pin_input import PinInput
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.ignore_errors import IgnoreErrors
 from graphxform.pipeline.interface import Interface
-from graphxform.pipeline.report import LOSSY, PassReport
+from graphxform.pipeline.report import NoteKind, PassReport
 from graphxform.running.judging import judge, plan_all
 from graphxform.running.model import Model
 from graphxform.running.pairing import ClashError
@@ -59,7 +59,7 @@ class Verifier:
         model = Model.of(module, f"the result of {name}")
         if any(part.info.name in _SIGNATURE_EDITS for part in passes):  # which rename no tensor
             self._stages = [replace(s, model=replace(s.model, signatures=model.signatures)) for s in self._stages]
-        is_lossy = any(p.info.lossy for p in passes) or (report is not None and LOSSY in report.notes)
+        is_lossy = any(p.info.lossy for p in passes) or (report is not None and bool(report._notes_of(NoteKind.LOSSY)))
         reshapes = any(p.info.name in ("set-input-shape", "set-batch-size") for p in passes)
         self._stages.append(
             _Stage(name, model, is_lossy, reshapes, interface, len(interface.changes) if interface else 0)
@@ -77,7 +77,7 @@ class Verifier:
                 except ClashError:
                     return self._check_apart(engine, stages, tolerance)
         except Error as error:
-            raise type(error)(f"not written: {error}") from None
+            raise error.reworded(f"not written: {error}") from None
 
     def _check_apart(self, engine: Engine, stages: list[_Stage], tolerance: float | None) -> Comparison:
         """Check the steps before and after those that gave an input a shape which the original cannot be fed."""

@@ -198,4 +198,4 @@ def _blaming(label: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        raise type(error)(f"{label}: {error}") from None
+        raise error.reworded(f"{label}: {error}") from None

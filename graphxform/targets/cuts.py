@@ -6,9 +6,9 @@ from collections.abc import Collection
 from graphxform.analysis.reach import downstream, upstream, upstream_to
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.ir.node import Node
+from graphxform.pipeline.report import Note, NoteKind
 from graphxform.targets.legality import Legality
 
-CUT = "a cut leaves them out:"
 _MAX_TENSORS = 4
 
 
@@ -33,5 +33,6 @@ def cut_advice(refused: Collection[Node], legality: Legality) -> str | None:
             values += [node.outputs[0] for node in results if node not in tail]
         elif not culprits.isdisjoint(upstream_to((node.outputs[0] for node in results), values)):
             continue
-        return f"{CUT} {flag} {shlex.quote(','.join(dict.fromkeys(v.name.removesuffix(':0') for v in values)))}"
+        names = ",".join(dict.fromkeys(value.name.removesuffix(":0") for value in values))
+        return Note.of(NoteKind.CUT, f"a cut leaves them out: {flag} {shlex.quote(names)}")
     return None

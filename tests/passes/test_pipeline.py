@@ -11,7 +11,7 @@ from graphxform.pipeline.parser import resolve_pipeline
 from tests.specimens import SPECIMENS
 from tests.specimens.parts import HINTED, Specimen, at
 from tests.strategies import graph_defs_around
-from tests.support import call, graph_def, load, op, placeholder, show, transformed, unary
+from tests.support import call, graph_def, load, op, placeholder, transformed, unary
 
 
 class Sample(gx.Pass):
@@ -122,34 +122,6 @@ def test_the_runner_names_the_pass_at_fault(module, edit, message):
 def test_allow_invalid_lets_a_pass_break_the_graph(module):
     report = gx.transform(module, as_pass(lambda graph: graph["y"].attrs.update(T="int32")), allow_invalid=True)
     assert list(report.passes[0].notes.values()) == [["y"]]
-
-
-def test_patterns_run_until_none_applies():
-    def drop_unused(node):
-        if node.op == "Tanh" and not node.is_used:
-            node.graph.remove(node)
-            return True
-        return False
-
-    module = load(placeholder("n0"), *(op(f"n{i + 1}", "Tanh", f"n{i}") for i in range(5)))
-    assert gx.apply_patterns(module, drop_unused) == 5
-    assert show(module.graph) == ["n0 = Placeholder()"]
-
-
-def test_patterns_that_undo_each_other_are_stopped(module):
-    def flip(node):
-        if node.name == "y":
-            node.op = "Tanh" if node.op == "Relu" else "Relu"
-        return node.name == "y"
-
-    with pytest.raises(gx.PassError, match="flip still applies to 'y'"):
-        gx.apply_patterns(module.graph, flip)
-
-
-def test_what_a_pattern_breaks_is_still_verified(module):
-    gx.apply_patterns(module, lambda node: node.attrs.update(T="int32") if node.name == "y" else None)
-    with pytest.raises(gx.SaveError):
-        gx.to_graph_def(module)
 
 
 # With these options, the passes change the random nodes as well as the specimen.

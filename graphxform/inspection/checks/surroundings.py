@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from os.path import exists  # which, unlike its twin in pathlib, never raises
 from pathlib import Path, PureWindowsPath
 
-from graphxform import gate
+from graphxform import validation
 from graphxform.analysis.resources import holders, table_initializers
 from graphxform.dialect.registry import op_names
 from graphxform.dialect.state import STATIC_TABLES
@@ -31,8 +31,8 @@ def check_surroundings(module: Module) -> Iterator[Finding]:
 
 def check_variables(module: Module) -> Iterator[Finding]:
     """The variables of a SavedModel that a session would find without a value."""
-    if unset := gate.unset_in_session(module):
-        cause = f"{gate.explain_unset(module, unset)}: {listing([node.name for node in unset])}"
+    if unset := validation.unset_in_session(module):
+        cause = f"{validation.explain_unset(module, unset)}: {listing([node.name for node in unset])}"
         yield Finding(None, "variable", cause, "run")
 
 

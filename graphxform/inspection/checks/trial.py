@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from graphxform.batch.applying import apply_job
-from graphxform.batch.job import GRAPHDEF, Job, default_pipeline
+from graphxform.conversion.options import ConvertOptions, spell_dims
+from graphxform.conversion.steps import apply_options, legalization
 from graphxform.errors import Error, NotFoundError, PipelineError, as_argument
 from graphxform.formats.source import source_of
 from graphxform.inspection.checks.report import Problem, Prospect, Verdict
 from graphxform.ir.module import Module
 from graphxform.pipeline.context import Context, label
 from graphxform.pipeline.interface import resolve_interface
+from graphxform.pipeline.report import NoteKind
 from graphxform.targets.commands import next_command
-from graphxform.targets.cuts import CUT
 from graphxform.targets.legality import FAULTY, Legality
 from graphxform.targets.registry import find_target
 from graphxform.targets.target import Target
@@ -25,10 +25,10 @@ from graphxform.targets.target import Target
 
 @dataclass(frozen=True)
 class Trial:
-    """A target, and how it is given a model: as a job that makes a GraphDef, and as that job's options."""
+    """A target, and how it is given a model: as a conversion to a GraphDef, and as that one's flags."""
 
     target: Target
-    preparation: Job
+    preparation: ConvertOptions
     options: tuple[str, ...]
     is_one_of_many: bool = False  # then a name that a model lacks is its problem, and not a mistake of the caller
 
@@ -43,22 +43,25 @@ class Trial:
         pins: Mapping[str, object],
     ) -> Trial:
         """The trial that `check`'s arguments ask for. Without a target, they are a mistake."""
-        spelt = {name: dims if isinstance(dims, str) else _spelt(dims) for name, dims in shapes.items()}
+        spelt = {name: spell_dims(dims) for name, dims in shapes.items()}
         options = [(flag, ",".join(names)) for flag, names in (("--inputs", inputs), ("--outputs", outputs)) if names]
         options += [("--input-shape", f"{name}={dims}") for name, dims in spelt.items()]
         options += [("--pin", f"{name}={value}") for name, value in pins.items()]
-        options += [("--signature", signature)] if signature else []
+        if signature:
+            options.append(("--signature", signature))
         if target is None:
             raise PipelineError(f"{options[0][0]} says how a runtime is given the model; name one with --target")
-        job = Job.of("none", inputs=inputs, outputs=outputs).with_container(GRAPHDEF, signature, None)
-        return cls(find_target(target), job.with_inputs(spelt, pins), tuple(word for pair in options for word in pair))
+        preparation = ConvertOptions.of(
+            "none", inputs=inputs, outputs=outputs, to="graphdef", signature=signature, input_shapes=shapes, pin=pins
+        )
+        return cls(find_target(target), preparation, tuple(word for pair in options for word in pair))
 
     def added_to(self, verdict: Verdict, module: Module, copy: Callable[[], Module], path: Path | None) -> Verdict:
         """TensorFlow's verdict on a module together with the target's. `copy` makes copies that may be changed."""
         prospect = Prospect(self.target.name, self.target.runtime)
         is_frozen_first = self.preparation.freezes(source_of(module).form.container)
         try:
-            graph, report, _ = apply_job(self.preparation, module if is_frozen_first else copy())
+            graph, report, _ = apply_options(self.preparation, module if is_frozen_first else copy())
         except Error as error:
             if isinstance(error, NotFoundError) and not self.is_one_of_many:
                 raise
@@ -75,23 +78,19 @@ class Trial:
     def _refusals(self, graph: Module) -> list[Problem]:
         context = Context(graph, resolve_interface(graph, None, None, None))
         refused = Legality(self.target, context).survey().items()
-        return [Problem("unsupported", why.reason, "target", label(n), n.op) for n, why in refused if why != FAULTY]
+        return [Problem("unsupported", why.reason, "target", label(n), n.op) for n, why in refused if why is not FAULTY]
 
     def _after_converting(self, prospect: Prospect, graph: Module, path: Path | None, tags: Sequence[str]) -> Prospect:
         name = self.target.name
-        job = Job.of(default_pipeline(name), inputs=graph.inputs, outputs=graph.outputs).for_runtime(name)
+        converting = ConvertOptions.of(inputs=graph.inputs, outputs=graph.outputs, runtime=name)
         try:
-            report = apply_job(job, graph)[1]
+            report = apply_options(converting, graph)[1]
         except Error as error:
             return replace(prospect, advice=[f"it cannot be converted: {error}"])
-        if left := job.unsupported(report):
-            return replace(prospect, left=left, advice=[note for note in report.passes[-1].notes if CUT in note])
+        if (legalized := legalization(converting, report)).skipped:
+            return replace(prospect, left=legalized.skipped, advice=legalized._notes_of(NoteKind.CUT))
         if path is None:
             return replace(prospect, command=f"gx.transform(module, 'deploy legalize-ops(target={name})')")
         files = as_argument(path), as_argument(path.resolve().with_suffix(f".{name}.pb").name)
         options = ("--target", name, *self.options, *(["--tags", ",".join(tags)] if tags else []))
         return replace(prospect, command=shlex.join(["graphxform", "convert", *files, *options]))
-
-
-def _spelt(dims: Sequence[int | None]) -> str:
-    return ",".join("?" if size is None else str(size) for size in dims)

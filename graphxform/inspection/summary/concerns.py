@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from graphxform import gate
+from graphxform import validation
 from graphxform.analysis.resources import outermost, table_initializers
 from graphxform.dialect.registry import op_def_bytes
 from graphxform.dialect.state import OPTIMIZER
@@ -79,9 +79,9 @@ def _quantized(nodes: list[Node]) -> Iterator[Concern]:
 
 
 def _unset_variables(module: Module) -> Iterator[Concern]:
-    if unset := gate.unset_in_session(module):
+    if unset := validation.unset_in_session(module):
         finding = f"a session, and so Serving, gives {counted(len(unset), 'variable')} no value"
-        advice = "--freeze cures it" if gate.freezing_cures(module, unset) else "graphxform check names them"
+        advice = "--freeze cures it" if validation.freezing_cures(module, unset) else "graphxform check names them"
         yield Concern("unset variables", finding, advice, _names(unset))
 
 

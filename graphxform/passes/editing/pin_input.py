@@ -12,7 +12,7 @@ from graphxform.rewriting.editor import Editor
 
 
 @register_pass
-class PinInput(Pass):
+class PinInput(Pass, pins_input=True, names_input=True):
     """Make a placeholder a constant of the same name, so that later passes can fold what depends on it.
 
         pin-input(name=is_training, value=false) deploy

@@ -1,11 +1,11 @@
 """remove-signatures: fewer ways to call a model."""
 
 from graphxform import Context, Module, Pass, PassError, option, register_pass
-from graphxform.rewriting.signatures import Signatures
+from graphxform.passes.editing.signatures import Signatures
 
 
 @register_pass
-class RemoveSignatures(Pass):
+class RemoveSignatures(Pass, edits_signatures=True, removes_signatures=True):
     """Remove signatures from a SavedModel or a MetaGraph.
 
         remove-signatures(name="classification, regression")

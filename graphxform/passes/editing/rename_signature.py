@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from graphxform import Context, Module, NotFoundError, Pass, PassError, option, register_pass
 from graphxform.errors import listing, suggestion
-from graphxform.rewriting.signatures import Signatures
+from graphxform.passes.editing.signatures import Signatures
 
 
 @register_pass
-class RenameSignature(Pass):
+class RenameSignature(Pass, edits_signatures=True):
     """Rename a signature of a SavedModel or a MetaGraph, or the keys of its inputs and outputs.
 
         rename-signature(name=predict, to=serving_default)

@@ -6,10 +6,11 @@ from graphxform import Context, Graph, Module, Node, Pass, option, register_pass
 from graphxform.ir.value import Use
 from graphxform.passes.layout.ends import convert_ends
 from graphxform.passes.layout.flipping import Flipper
-from graphxform.passes.layout.formats import UNKNOWN_RANK, bias_of_unknown_rank, format_recipe, is_in_other_layout
+from graphxform.passes.layout.formats import bias_of_unknown_rank, format_recipe, is_in_other_layout
 from graphxform.passes.layout.orders import Recipe
 from graphxform.passes.layout.planning import Plan
 from graphxform.pipeline.interface import without_keys
+from graphxform.pipeline.report import NoteKind, kind_of
 from graphxform.rewriting.editor import Editor
 
 _MAX_ROUNDS = 6  # a Transpose that goes may open the way for another round, but rarely does so twice
@@ -55,7 +56,7 @@ class ConvertLayout(Pass):
         for _ in range(_MAX_ROUNDS):
             if not self._round(module, context, left):
                 break
-        if self.to == "NHWC" and UNKNOWN_RANK in left.values():
+        if self.to == "NHWC" and NoteKind.NEEDS_SHAPE in map(kind_of, left.values()):
             bias_of_unknown_rank.run(module, context.for_trial(module))  # whose report would repeat this one
         for subject, reason in left.items():
             if isinstance(subject, Node) and subject.is_removed:

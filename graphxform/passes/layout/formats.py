@@ -5,8 +5,11 @@ from graphxform.analysis.analyses import Analyses
 from graphxform.dialect.axes import FORMATTED
 from graphxform.dialect.axis_attrs import DATA_FORMATS
 from graphxform.passes.layout.orders import Order, Recipe, arranged, order_for
+from graphxform.pipeline.report import Note, NoteKind
 
-UNKNOWN_RANK = "the rank of its input is not known; give the inputs shapes with set-input-shape"
+_UNKNOWN_RANK = Note.of(
+    NoteKind.NEEDS_SHAPE, "the rank of its input is not known; give the inputs shapes with set-input-shape"
+)
 
 _NUMBERS_PER_AXIS = {"strides": 1, "ksize": 1, "dilations": 1, "explicit_paddings": 2}
 
@@ -28,7 +31,7 @@ def format_recipe(node: Node, layout: str, analyses: Analyses) -> Recipe | str |
     if node.op == "Conv" and node.attrs["batch_dims"] != 1:
         return "it does not have exactly one batch axis"
     if (rank := _rank(node, analyses)) is None:
-        return UNKNOWN_RANK
+        return _UNKNOWN_RANK
     if layout == "NCHW" and rank < 3:
         return None  # a matrix is in both layouts, and TensorFlow wants it called NHWC
     operands, order = FORMATTED[node.op], order_for(layout, rank)

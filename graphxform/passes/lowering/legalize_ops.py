@@ -6,9 +6,9 @@ from functools import wraps
 from graphxform import Context, Module, Node, Pass, Rewriter, option, register_pass
 from graphxform.passes.lowering.ways_out import RULES, attributes
 from graphxform.passes.lowering.ways_out.passes import AFTER_RULES, BEFORE_RULES, TIDYING, WayOut
-from graphxform.passes.lowering.ways_out.sizes import NEEDS_SHAPE
 from graphxform.pipeline.context import label
 from graphxform.pipeline.parser import resolve_pipeline
+from graphxform.pipeline.report import NoteKind, kind_of
 from graphxform.rewriting.rewriter import Replacement
 from graphxform.rewriting.rules import Rule, apply_rules
 from graphxform.targets.commands import has_input_pipeline
@@ -76,7 +76,7 @@ class _Legalization:
         for node, objection in self.refused.items():
             why = self._declined.get(label(node))
             reason = f"{objection.reason}, and it could not be replaced: {why}" if why else objection.reason
-            advice = self._legality.shape_advice if why == NEEDS_SHAPE else objection.advice
+            advice = self._legality.shape_advice if kind_of(why) is NoteKind.NEEDS_SHAPE else objection.advice
             self._context.skipped(node, str(Objection(reason, advice)))
         seen = self._legality.seen() if self._target.is_converter else []
         defaults = [node for node in seen if node.op == "PlaceholderWithDefault"]

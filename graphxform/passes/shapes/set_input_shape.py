@@ -21,6 +21,7 @@ from graphxform.dialect.types import Dim, show_shape
 from graphxform.ir.closure import closure
 from graphxform.ir.hints import check_shapes_on_saving, forget_own_shapes, forget_shapes_after
 from graphxform.ir.value import Use
+from graphxform.passes.cleanup.prune import Prune
 from graphxform.passes.shapes.infer_shapes import refine_types
 from graphxform.passes.shapes.served import following, set_apart
 from graphxform.passes.shapes.ties import QUERY, add_part, role_of
@@ -37,7 +38,7 @@ _BUILDING_SIZES = frozenset({"Identity", "Pack", "ConcatV2", "Cast", "Enter", "E
 
 
 @register_pass
-class SetInputShape(Pass):
+class SetInputShape(Pass, reshapes_inputs=True, names_input=True):
     """Fix, free or name the dimensions of an input, and refresh the shapes after it.
 
         set-input-shape(name=image, shape="batch,224,224,3")
@@ -65,6 +66,8 @@ class SetInputShape(Pass):
         parse_shape(self.shape)
 
     def run(self, module: Module, context: Context) -> None:
+        if self._names_a_cut(module, context):
+            context.delegate(Prune())  # which makes it a placeholder
         nodes = [module.graph[name] for name in without_keys(module, [self.name])]
         for node in nodes:
             if node.op not in PLACEHOLDERS or not node.outputs:
@@ -76,6 +79,15 @@ class SetInputShape(Pass):
         with following(module, nodes):
             for node in nodes:
                 self._reshape(node, new, context)
+
+    def _names_a_cut(self, module: Module, context: Context) -> bool:
+        """Whether the input is an inner tensor that is fed, by its own name or by that of its future placeholder."""
+        for node in context.required_in(module.graph):
+            if node.op not in PLACEHOLDERS and (ports := context.fed_ports(node)):
+                names = [node.name, f"{node.name}:0", *(f"{node.name}_{port}" for port in ports)]
+                if self.name in names:
+                    return True
+        return False
 
     def _reshape(self, node: Node, new: Shape | None, context: Context) -> None:
         module = context.module

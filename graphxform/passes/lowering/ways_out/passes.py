@@ -64,7 +64,7 @@ def _in_or_is_call(node: Node, *_: object) -> bool:
 
 TIDYING = "remove-identities fold-constants prune remove-unused-functions"
 BEFORE_RULES = (
-    WayOut("lower-ref-ops remove-stale-attrs", lambda _, objection, __: objection == FAULTY),
+    WayOut("lower-ref-ops remove-stale-attrs", lambda _, objection, __: objection is FAULTY),
     WayOut("prune remove-unused-functions", _any, leaves_clutter=False),
     WayOut([DropInputPipelines()], _ops(["PlaceholderWithDefault"])),
     WayOut("remove-device", lambda node, objection, _: node.device and objection.attr == "device", False),

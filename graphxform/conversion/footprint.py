@@ -5,9 +5,8 @@ from contextlib import suppress
 from os.path import isdir, isfile, realpath
 from pathlib import Path
 
-from graphxform.batch.discovery import checkpoint_beside
 from graphxform.formats.files import identity
-from graphxform.formats.folders import Beside, checkpoint_files
+from graphxform.formats.folders import Beside, checkpoint_beside, checkpoint_files
 from graphxform.formats.form import SAVED_MODEL_FILES
 
 

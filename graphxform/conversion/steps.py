@@ -1,4 +1,4 @@
-"""Applying a job to one model: freezing it, running the passes, and packing it."""
+"""The steps of converting one model: freezing it, running the passes, and packing it."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graphxform import api, gate
-from graphxform.batch.job import GRAPHDEF, Job
+from graphxform import api, validation
+from graphxform.conversion.options import ConvertOptions
 from graphxform.dialect.registry import parse_op_list, register_op_list
-from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
+from graphxform.dialect.sources import VARIABLES
 from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import Error, NotFoundError, PassError, PipelineError, listing, printable
 from graphxform.formats.form import Container
@@ -21,9 +21,8 @@ from graphxform.freezing.inner import expose, inner_names
 from graphxform.ir.module import Module
 from graphxform.ir.names import legal_name
 from graphxform.ir.verifier import faulty_nodes
-from graphxform.pipeline.base import Pass
+from graphxform.pipeline.base import Pass, PassInfo, declares, named_inputs, option_of, with_renamed_inputs
 from graphxform.pipeline.interface import Interface
-from graphxform.pipeline.parser import resolve_pipeline
 from graphxform.pipeline.report import PassReport, Report, merge_reports
 from graphxform.progress import doing
 
@@ -36,49 +35,55 @@ _STILL_FAULTY = "TensorFlow refuses these nodes; `graphxform check` says why, an
 _NOT_FROZEN = "a bare graph has no weights for its variables; give --checkpoint to freeze them"
 
 
-def run_job(job: Job, source: Path, *, every: bool = False) -> tuple[Module, Report, Comparison | None]:
+def load_and_apply(
+    options: ConvertOptions, source: Path, *, every: bool = False
+) -> tuple[Module, Report, Comparison | None]:
     """Load and transform a model; with `every`, each MetaGraph that the tags allow. Errors name the source."""
-    for op_list in job.op_lists:
+    for op_list in options.op_lists:
         register_op_list(parse_op_list(op_list))
-    freezes = job.freezes(Container.SAVED_MODEL)
-    only_called = freezes and not job.freezes_whole(Container.SAVED_MODEL) and not job.verify
+    freezes = options.freezes(Container.SAVED_MODEL)
+    only_called = freezes and not options.freezes_whole(Container.SAVED_MODEL) and not options.verify
     with api.bulk_work():
-        modules = open_path(source, job.tags, every=every and not freezes, borrows=True, only_called=only_called)
+        modules = open_path(source, options.tags, every=every and not freezes, borrows=True, only_called=only_called)
     try:
-        results = [apply_job(job, module, is_ours=True) for module in modules]
+        results = [apply_options(options, module, is_ours=True) for module in modules]
     except Error as error:
-        raise type(error)(f"{printable(str(source))}: {error}") from error
+        raise error.reworded(f"{printable(str(source))}: {error}") from error
     comparisons = [found for _, _, found in results if found is not None]
     worst = max(comparisons, key=lambda found: found.worst.relative_error, default=None)
     return results[0][0], merge_reports(report for _, report, _ in results), worst
 
 
-def apply_job(job: Job, module: Module, *, is_ours: bool = False) -> tuple[Module, Report, Comparison | None]:
+def apply_options(
+    options: ConvertOptions, module: Module, *, is_ours: bool = False
+) -> tuple[Module, Report, Comparison | None]:
     """Transform a model that is loaded: in place, unless it is packed, or frozen and not ours alone."""
     container, file = source_of(module).form.container, source_of(module).file
-    _check_fit(job, module, container)
-    work = _Work(job, module, job.passes, job.inputs, job.outputs, verifier := _verifier(job))
+    _check_fit(options, module, container)
+    conversion = _Conversion(
+        options, module, options.passes, options.inputs, options.outputs, verifier := _verifier(options)
+    )
     if verifier:
-        verifier.begin(module, job.checkpoint, job.restore_op, _leading_pins(job.passes)[0])
-    if job.freezes_whole(container):
-        work.freeze_model()
-    elif job.freezes(container):
-        signature = None if job.packs(container) and not module.exports.has_signatures else job.signature
-        work.freeze_graph(signature, in_place=is_ours and not verifier)
-    if job.packs(container):
-        work.transform_and_pack(file)
+        verifier.begin(module, options.checkpoint, options.restore_op, _leading_pins(options.passes)[0])
+    if options.freezes_whole(container):
+        conversion.freeze_model()
+    elif options.freezes(container):
+        signature = None if options.packs(container) and not module.exports.has_signatures else options.signature
+        conversion.freeze_graph(signature, in_place=is_ours and not verifier)
+    if options.packs(container):
+        conversion.transform_and_pack(file)
     else:
-        work.transform()
-    for part in work.report.passes[-1:]:
-        part.notes |= _remarks(job, work.module, container)
-    return work.module, work.report, verifier.check() if verifier else None
+        conversion.transform()
+    for part in conversion.report.passes[-1:]:
+        part.notes |= _remarks(options, conversion.module, container)
+    return conversion.module, conversion.report, verifier.check() if verifier else None
 
 
 @dataclass
-class _Work:
-    """A model on its way through a job, with the passes that are still to run and the names as they are now."""
+class _Conversion:
+    """A model on its way through a conversion, with the passes that are still to run and the names as they are now."""
 
-    job: Job
+    options: ConvertOptions
     module: Module
     passes: tuple[Pass, ...]
     inputs: tuple[str, ...]
@@ -88,62 +93,66 @@ class _Work:
 
     def freeze_model(self) -> None:
         """Signatures are removed first, so that the variables which only they write are frozen too."""
-        early = takewhile(lambda step: step.info.name != "rename-signature", self.passes)
-        if removals := [step for step in early if step.info.name == "remove-signatures"]:
+        early = takewhile(lambda step: not declares(step, _renames_signatures), self.passes)
+        if removals := [step for step in early if declares(step, lambda info: info.removes_signatures)]:
             self.passes = tuple(step for step in self.passes if not any(step is removal for removal in removals))
             self._run(removals)
-        self._freeze(self.job.signature, (*self.job.keep, *self.inputs), whole=True)
+        self._freeze(self.options.signature, (*self.options.keep, *self.inputs), whole=True)
 
     def freeze_graph(self, signature: str | None, *, in_place: bool) -> None:
         source = self.module
         named = [] if source.exports.has_signatures else [name for name in self.inputs if name in source.graph]
-        keys = {name: _key_of(name, source, signature) for name in filter(None, map(_shaped, self.passes))}
-        self._freeze(signature, self.job.keep, in_place=in_place)
+        keys = {name: _key_of(name, source, signature) for step in self.passes for name in named_inputs(step)}
+        self._freeze(signature, self.options.keep, in_place=in_place)
         graph = self.module.graph
         if unread := [name for name in named if name not in graph]:
             raise NotFoundError(f"the outputs do not read {unread[0]!r}, so it cannot be an input of the frozen graph")
         keys = {name: key for name, key in keys.items() if key and name not in graph}
-        self.passes = tuple(
-            type(step)(**{**vars(step), "name": keys[name]}) if (name := _shaped(step)) in keys else step
-            for step in self.passes
-        )
+        self.passes = tuple(with_renamed_inputs(step, keys) for step in self.passes)
         self.inputs, self.outputs = (*self.module.inputs, *self.inputs), tuple(self.module.outputs)
 
     def transform(self) -> None:
-        if self.job.to == GRAPHDEF:  # for whoever hands it on, and needs the names as the passes leave them
+        if self.options.gives_graph:  # for whoever hands it on, and needs the names as the passes leave them
             self.inputs, self.outputs = _flatten_to(self.module, self.inputs, self.outputs, self._keep(), self.report)
             self.module.inputs, self.module.outputs = list(self.inputs), list(self.outputs)
-        self._run(_cutting_first(self.passes, self.module, self.inputs))
+        self._run(self.passes)
 
     def transform_and_pack(self, file: Path | None) -> None:
-        from graphxform.containers import adopt_files  # which needs numpy
+        from graphxform.freezing.containers import adopt_files  # which needs numpy
         from graphxform.freezing.packing import default_results
 
-        job, served = self.job, self.outputs or default_results(self.module)  # as they are before the passes
+        options, served = self.options, self.outputs or default_results(self.module)  # as they are before the passes
         pins, later = _leading_pins(self.passes)
         if pins:  # which may give the path of a table's file
             self._run(self.passes[: len(pins)])
         notes = adopt_files(self.module, [file.parent] if file else [], pins.values())
-        interface = self._run(_cutting_first(later, self.module, self.inputs))
+        interface = self._run(later)
         served = [*served, *(name for name, is_fed in (interface.added if interface else ()) if not is_fed)]
-        inputs, outputs = _keyed(job.input_keys, self.inputs, interface), _keyed(job.output_keys, served, interface)
-        signature = job.signature or DEFAULT_SIGNATURE
+        inputs, outputs = (
+            _keyed(options.input_keys, self.inputs, interface),
+            _keyed(options.output_keys, served, interface),
+        )
+        signature = options.signature or DEFAULT_SIGNATURE
         self.module = api.pack(
-            self.module, tags=job.tags or "serve", signature=signature, inputs=inputs, outputs=outputs
+            self.module, tags=options.tags or "serve", signature=signature, inputs=inputs, outputs=outputs
         )
         done = PassReport("pack", notes=notes)
-        done.changes |= {"assets copied": count} if (count := len(assets(self.module))) else {}
-        self.report.passes += [done] if notes or done.changes else []
+        if count := len(assets(self.module)):
+            done.changes["assets copied"] = count
+        if notes or done.changes:
+            self.report.passes.append(done)
         if self.verifier:
             self.verifier.after("pack", self.module, interface)
 
     def _freeze(
         self, signature: str | None, keep: Sequence[str], *, whole: bool = False, in_place: bool = False
     ) -> None:
-        from graphxform.containers import Wanted, freeze_graph, freeze_model
+        from graphxform.freezing.containers import Wanted, freeze_graph, freeze_model
 
-        job, (pin, self.passes) = self.job, _leading_pins(self.passes)
-        wanted = Wanted(signature, job.checkpoint, job.restore_op, list(self.outputs), list(keep), pin, in_place)
+        options, (pin, self.passes) = self.options, _leading_pins(self.passes)
+        wanted = Wanted(
+            signature, options.checkpoint, options.restore_op, list(self.outputs), list(keep), pin, in_place
+        )
         with api.bulk_work(), doing("freezing"):
             self.module, reports = (freeze_model if whole else freeze_graph)(self.module, wanted)
         self.report.passes += reports
@@ -160,48 +169,60 @@ class _Work:
                 self.verifier.after(step, module, interface, report)
 
         names = (self.inputs, self.outputs, self._keep())
-        self.report.passes += api.run_pipeline(self.module, passes, names, self.job.allow_invalid, watch).passes
-        if not self.job.allow_invalid:
-            gate.check_shapes(self.module)  # ahead of verifying, which could only say that the result does not load
+        self.report.passes += api.run_pipeline(self.module, passes, names, self.options.allow_invalid, watch).passes
+        if not self.options.allow_invalid:
+            validation.check_shapes(
+                self.module
+            )  # ahead of verifying, which could only say that the result does not load
         return seen[-1] if seen else None
 
     def _keep(self) -> tuple[str, ...]:
-        return (*self.job.keep, INITIALIZER) if INITIALIZER in self.module.graph else self.job.keep
+        return (*self.options.keep, INITIALIZER) if INITIALIZER in self.module.graph else self.options.keep
 
 
-def _verifier(job: Job) -> Verifier | None:
-    if job.verify is None:
+def legalization(options: ConvertOptions, report: Report) -> PassReport:
+    """The report of the pass that legalized for the target, which names what that still refuses. Empty without one."""
+    name = options.passes[-1].info.name if options.runtime else None
+    return next((part for part in reversed(report.passes) if part.name == name), PassReport(""))
+
+
+def _verifier(options: ConvertOptions) -> Verifier | None:
+    if options.verify is None:
         return None
     from graphxform.running.verifying import Verifier
 
-    return Verifier(job.verify)
+    return Verifier(options.verify)
 
 
-def _check_fit(job: Job, module: Module, container: Container) -> None:
+def _check_fit(options: ConvertOptions, module: Module, container: Container) -> None:
     """Raise for a setting that means nothing for this model."""
-    if (keys := [*job.input_keys, *job.output_keys]) and not job.packs(container):
+    if (keys := [*options.input_keys, *options.output_keys]) and not options.packs(container):
         advice = "use the pass rename-signature" if module.exports.has_signatures else "give --to saved-model"
         raise PipelineError(f"{'='.join(keys[0])!r} names a key of a model that is being packed; {advice}")
-    if job.freezes(container):
+    if options.freezes(container):
         return
-    if job.freeze and INITIALIZER not in module.graph and (names := [n.name for n in module.graph.with_ops(VARIABLES)]):
+    if (
+        options.freeze
+        and INITIALIZER not in module.graph
+        and (names := [n.name for n in module.graph.with_ops(VARIABLES)])
+    ):
         raise PassError(f"a bare graph has no weights for {listing(names)}; give --checkpoint to freeze it")
-    if job.restore_op:
+    if options.restore_op:
         raise PipelineError("a restore op is only for freezing; give --to graphdef, or --checkpoint for a GraphDef")
-    if job.signature and not job.to:
+    if options.signature and not options.writer:
         raise PipelineError("a signature is only for freezing or packing; say which with --to")
-    if job.signature and container is Container.SAVED_MODEL:
+    if options.signature and container is Container.SAVED_MODEL:
         raise PipelineError("this is a SavedModel already, and keeps its signatures; freeze it to pick one")
 
 
-def _remarks(job: Job, module: Module, container: Container) -> dict[str, list[str]]:
+def _remarks(options: ConvertOptions, module: Module, container: Container) -> dict[str, list[str]]:
     """What would surprise someone who goes on to run the result."""
     remarks: dict[str, list[str]] = {}
     if faulty := faulty_nodes(module):
         remarks[_STILL_FAULTY] = [node.name for node in module.graph if node in faulty]
-    if unset := gate.unset_in_session(module):
-        remarks[gate.explain_unset(module, unset)] = [node.name for node in unset]
-    if job.to == GRAPHDEF and not job.freezes(container):
+    if unset := validation.unset_in_session(module):
+        remarks[validation.explain_unset(module, unset)] = [node.name for node in unset]
+    if options.gives_graph and not options.freezes(container):
         remarks[_NOT_FROZEN] = [node.name for node in module.graph if node.op in VARIABLES]
     return {text: names for text, names in remarks.items() if names}
 
@@ -228,20 +249,8 @@ def _flatten_to(
     return tuple(plain.get(name, name) for name in inputs), tuple(plain.get(name, name) for name in outputs)
 
 
-def _cutting_first(passes: tuple[Pass, ...], module: Module, inputs: Sequence[str]) -> tuple[Pass, ...]:
-    """The passes, with a `prune` ahead of the first that shapes an input which is no placeholder until it is cut."""
-    values = [module.graph.value(name) for name in inputs if module.graph.get(name)]
-    cuts = [value for value in values if value.node.op not in PLACEHOLDERS]
-    names = {name for v in cuts for name in (v.node.name, f"{v.node.name}:0", f"{v.node.name}_{v.port}")}
-    for index, step in enumerate(passes):
-        if _shaped(step) in names:
-            return (*passes[:index], *resolve_pipeline("prune"), *passes[index:])
-    return passes
-
-
-def _shaped(step: Pass) -> str:
-    """The input that a step gives a shape, or the empty string."""
-    return str(vars(step).get("name", "")) if step.info.name == "set-input-shape" else ""
+def _renames_signatures(info: PassInfo) -> bool:
+    return info.edits_signatures and not info.removes_signatures
 
 
 def _key_of(name: str, source: Module, signature: str | None) -> str:
@@ -253,6 +262,6 @@ def _key_of(name: str, source: Module, signature: str | None) -> str:
 def _leading_pins(passes: tuple[Pass, ...]) -> tuple[dict[str, str], tuple[Pass, ...]]:
     """The values that a pipeline begins by pinning, and the rest of it."""
     values: dict[str, str] = {}
-    while passes and type(passes[0]).info.name == "pin-input" and (options := vars(passes[0]))["name"] not in values:
-        values[options["name"]], passes = options["value"], passes[1:]
+    while passes and passes[0].info.pins_input and (name := option_of(passes[0], "name")) not in values:
+        values[name], passes = option_of(passes[0], "value"), passes[1:]
     return values, passes

@@ -1,0 +1,1 @@
+"""Converting one model: its options, the steps from source to destination, and the table of output formats."""

@@ -1,0 +1,98 @@
+"""Converting one model, from its source to its destination."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from graphxform import api
+from graphxform.conversion.footprint import model_files
+from graphxform.conversion.options import ConvertOptions
+from graphxform.conversion.outcome import Outcome
+from graphxform.conversion.steps import legalization, load_and_apply
+from graphxform.errors import Error, PassError, counted, listing, printable
+from graphxform.formats.files import Delivery, Snapshot, Staged, openness
+from graphxform.formats.folders import checkpoint_beside
+from graphxform.formats.source import source_of
+from graphxform.formats.target import warm_up_obstacle
+from graphxform.formats.warm_up import SET_ASIDE, WARM_UP
+from graphxform.ir.module import Module
+from graphxform.pipeline.report import NoteKind, PassReport
+
+_LINKS_OUT = "copied through links that lead out of the model"
+_NOT_THAT_FORMAT = "the output is still a TensorFlow {}, whatever its name; that format needs its own converter"
+_OTHER_FORMATS = frozenset({".tflite", ".onnx", ".json"})
+
+
+@dataclass(frozen=True)
+class Placement:
+    """How a result is put at its destination."""
+
+    mirror: bool = False  # keep the source's form, whatever the destination's name
+    tree_folders: Sequence[Path] = ()  # those from a tree's root down to the model; empty for a model on its own
+    dry_run: bool = False
+    before_commit: Callable[[Staged], object] = lambda _: None
+
+
+def convert_model(source: Path, destination: Path, options: ConvertOptions, placement: Placement) -> Outcome:
+    """Load, transform and write one model. What a target refuses is an outcome; any other failure is raised."""
+    in_place, in_tree = source == destination, bool(placement.tree_folders)
+    files = model_files(source, options.checkpoint)
+    snapshot = Snapshot(files)
+    module, report, comparison = load_and_apply(options, source, every=True)
+    legalized = legalization(options, report)
+    if legalized.skipped and not options.allow_unsupported:
+        return Outcome(source, destination, "failed", report, _refusal(source, legalized, with_cuts=in_tree))
+
+    def before_commit(staged: Staged) -> None:
+        snapshot.verify()
+        placement.before_commit(staged)
+
+    may_freeze = options.writer or options.freeze
+    frozen = [path for file in files if may_freeze and file != source for path in (file, file.parent)]
+    delivery = Delivery(
+        mode=openness([*placement.tree_folders, *frozen]),  # frozen weights are as private as their checkpoint
+        companions=checkpoint_beside(source) if in_tree and not in_place and not options.writer else (),
+        replace_link=placement.mirror,
+        before_commit=before_commit,
+    )
+    serializer = options.writer.serializer if options.writer else None
+    form = source_of(module).form if placement.mirror else None
+    settings = {"allow_invalid": options.allow_invalid, "dry_run": placement.dry_run}
+    api.write(module, destination, form, delivery=delivery, serializer=serializer, text=None, **settings)
+    is_misnamed = not (placement.mirror or serializer) and destination.suffix.lower() in _OTHER_FORMATS
+    if notes := _notes(module, destination, in_place=in_place, is_misnamed=is_misnamed):
+        report.passes.append(PassReport("write", notes=notes))
+    outcome = Outcome(source, destination, "converted", report, comparison=comparison)
+    if options.runtime and not serializer:
+        return replace(outcome, next_command=_next_command(options.runtime, module, destination, legalized))
+    return outcome
+
+
+def _notes(module: Module, destination: Path, *, in_place: bool, is_misnamed: bool) -> dict[str, list[str]]:
+    """What a user should know of the files that were written."""
+    origin, notes = source_of(module), dict[str, list[str]]()
+    if origin.beside and origin.saved_model and not in_place and (links := origin.beside.links_out()):
+        notes[_LINKS_OUT] = links
+    if reason := warm_up_obstacle(module):
+        fate = f"renamed to {SET_ASIDE.name}" if in_place else "left out"
+        text = f"{reason}, so TensorFlow Serving might fail on the warm-up requests, which are {fate}"
+        notes[text] = [WARM_UP.as_posix()]
+    if is_misnamed:
+        notes[_NOT_THAT_FORMAT.format(origin.form.container.value)] = [destination.name]
+    return notes
+
+
+def _refusal(source: Path, legalized: PassReport, *, with_cuts: bool) -> Error:
+    """The error for what a target refuses. A tree's report names no model, so there the error has the advice."""
+    (reason, nodes), others = next(iter(legalized.skipped.items())), len(legalized.skipped) - 1
+    more = f" (and {counted(others, 'other reason')})" if others else ""
+    cuts = legalized._notes_of(NoteKind.CUT) if with_cuts else []
+    advice = "; ".join([*map(printable, cuts), "--allow-unsupported writes it anyway"])
+    return PassError(f"{printable(str(source))}: not written: {listing(nodes)}: {reason}{more}; {advice}")
+
+
+def _next_command(runtime: str, module: Module, path: Path, legalized: PassReport) -> str | None:
+    from graphxform.targets.commands import next_command
+    from graphxform.targets.registry import find_target
+
+    return next_command(find_target(runtime), module, path, is_legal=not legalized.skipped)

@@ -1,0 +1,208 @@
+"""The options of a conversion. The command, `gx.convert` and `check` all make them here."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import graphxform
+from graphxform.api import StrPath
+from graphxform.conversion.writers import GRAPHDEF, Writer, find_writer, writer_for
+from graphxform.dialect.registry import read_op_list
+from graphxform.errors import PipelineError
+from graphxform.formats.form import Container
+from graphxform.freezing.naming import split_key
+from graphxform.pipeline.base import Pass
+from graphxform.pipeline.interface import Names, as_list
+from graphxform.pipeline.parser import Pipeline, resolve_pipeline
+
+if TYPE_CHECKING:
+    from graphxform.conversion.plugins import Plugin
+    from graphxform.running.settings import Settings
+
+Dims = str | Sequence[int | None]  # a shape, as it is typed or as a list
+
+_ONLY_FOR_VERIFY = "--tolerance, --feed, --python, --trust and --timeout are for --verify"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertOptions:
+    """A checked pipeline and its settings. It holds all that another process needs to convert a model."""
+
+    passes: tuple[Pass, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    input_keys: tuple[tuple[str, str], ...]  # for packing: each key and its tensor
+    output_keys: tuple[tuple[str, str], ...]
+    keep: tuple[str, ...]
+    tags: tuple[str, ...] | None
+    op_files: tuple[Path, ...]
+    op_lists: tuple[bytes, ...]  # as they were read from those files
+    plugins: tuple[Plugin, ...]  # which are loaded already
+    allow_invalid: bool
+    writer: Writer | None  # by default a model keeps its container
+    freeze: bool  # even if the model keeps its container
+    signature: str | None
+    checkpoint: str | None
+    restore_op: str | None
+    runtime: str | None  # the target that the last pass legalizes for
+    allow_unsupported: bool
+    verify: Settings | None  # how to compare the result with the original
+
+    @classmethod
+    def of(
+        cls,
+        pipeline: Pipeline | None = None,
+        *,
+        destination: StrPath | None = None,
+        inputs: Names = None,
+        outputs: Names = None,
+        keep: Names = None,
+        tags: Names = None,
+        op_defs: Sequence[StrPath] = (),
+        plugins: Sequence[Plugin] = (),
+        allow_invalid: bool = False,
+        input_shapes: Mapping[str, Dims] | None = None,
+        pin: Mapping[str, object] | None = None,
+        to: str | None = None,
+        freeze: bool = False,
+        signature: str | None = None,
+        checkpoint: StrPath | None = None,
+        restore_op: str | None = None,
+        runtime: str | None = None,
+        allow_unsupported: bool = False,
+        verify: bool = False,
+        **engine: Any,
+    ) -> ConvertOptions:
+        """Check the options as users give them. `engine` has those of `verify`, such as `tolerance`.
+
+        This reads the files of custom ops, and raises at once if there is no engine to verify with.
+        """
+        writer = _choose_writer(to, destination)
+        if writer and not runtime:
+            runtime = writer.target
+        if pipeline is None:
+            pipeline = "deploy" if runtime else "standard"
+        passes = [*_input_passes(pin or {}, input_shapes or {}), *resolve_pipeline(pipeline)]
+        if runtime:
+            if writer and writer.is_folder:
+                raise PipelineError(
+                    "a target is given a GraphDef; to pack it, use -p 'deploy legalize-ops(target=...)'"
+                )
+            from graphxform.passes.lowering.legalize_ops import LegalizeOps  # which needs numpy
+
+            legalize = LegalizeOps(target=runtime)
+            passes, runtime, writer = [*passes, legalize], legalize.target, writer or GRAPHDEF
+        elif allow_unsupported:
+            raise PipelineError("unsupported nodes are those that a target refuses; name one with --target")
+        if not verify and (engine.get("tolerance") is not None or any(engine.values())):
+            raise PipelineError(_ONLY_FOR_VERIFY)
+        (fed, input_keys), (fetched, output_keys) = _without_keys(inputs), _without_keys(outputs)
+        op_files = tuple(map(Path, op_defs))
+        return cls(
+            passes=tuple(passes),
+            inputs=fed,
+            outputs=fetched,
+            input_keys=input_keys,
+            output_keys=output_keys,
+            keep=tuple(as_list(keep)),
+            tags=tuple(as_list(tags)) or None,
+            op_files=op_files,
+            op_lists=tuple(read_op_list(path).SerializeToString(deterministic=True) for path in op_files),
+            plugins=tuple(plugins),
+            allow_invalid=allow_invalid,
+            writer=writer,
+            freeze=freeze,
+            signature=signature,
+            checkpoint=None if checkpoint is None else str(checkpoint),
+            restore_op=restore_op,
+            runtime=runtime,
+            allow_unsupported=allow_unsupported,
+            verify=_verify_settings(inputs=fed, outputs=fetched, signature=signature, **engine) if verify else None,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _after_loading, (self.plugins,), vars(self)  # pickle reads the passes only after that call
+
+    @property
+    def digest(self) -> str:
+        """A hash of all that decides the output, besides the source."""
+        stated = {each.name: getattr(self, each.name) for each in fields(self)}
+        stated |= {
+            "op_files": None,  # their contents count, wherever they lie
+            "plugins": [plugin.name for plugin in self.plugins],
+            "verify": self.verify and [self.verify.tolerance],
+        }
+        return hashlib.sha256(repr((graphxform.__version__, stated)).encode()).hexdigest()
+
+    @property
+    def gives_graph(self) -> bool:
+        """Whether the result is one frozen graph in a file, whatever the source's container."""
+        return self.writer is not None and not self.writer.is_folder
+
+    @property
+    def gives_folder(self) -> bool:
+        """Whether the result is a SavedModel, whatever the source's container."""
+        return self.writer is not None and self.writer.is_folder
+
+    def freezes(self, container: Container) -> bool:
+        """Whether a model in this container is frozen before the pipeline."""
+        if self.checkpoint is not None or container is Container.GRAPH:
+            return self.checkpoint is not None
+        return self.freeze or self.gives_graph or (container is Container.META_GRAPH and self.gives_folder)
+
+    def freezes_whole(self, container: Container) -> bool:
+        """Whether a model in this container is frozen with all its signatures, and stays a SavedModel."""
+        return self.freeze and container is Container.SAVED_MODEL and not self.gives_graph
+
+    def packs(self, container: Container) -> bool:
+        """Whether a model in this container is packed after the pipeline."""
+        is_bare = container is Container.GRAPH or (self.freezes(container) and not self.freezes_whole(container))
+        return self.gives_folder and is_bare
+
+
+def _choose_writer(to: str | None, destination: StrPath | None) -> Writer | None:
+    if to is not None:
+        return find_writer(to)
+    return None if destination is None else writer_for(Path(destination))
+
+
+def _input_passes(pins: Mapping[str, object], shapes: Mapping[str, Dims]) -> list[Pass]:
+    """The passes that pin some inputs, and fix the shapes of others."""
+    if not pins and not shapes:
+        return []
+    from graphxform.passes.editing.pin_input import PinInput  # which needs numpy
+    from graphxform.passes.shapes.set_input_shape import SetInputShape
+
+    passes: list[Pass] = [PinInput(name=name, value=str(value)) for name, value in pins.items()]
+    return passes + [SetInputShape(name=name, shape=spell_dims(dims)) for name, dims in shapes.items()]
+
+
+def spell_dims(dims: Dims) -> str:
+    """A shape as `--input-shape` takes it."""
+    return dims if isinstance(dims, str) else ",".join("?" if size is None else str(size) for size in dims)
+
+
+def _verify_settings(**given: Any) -> Settings:
+    from graphxform.running.process import running_engine
+    from graphxform.running.settings import Settings
+
+    settings = Settings.of(**given)
+    with running_engine(settings.python, settings.timeout) as engine:
+        engine.require("tensorflow")
+    return settings
+
+
+def _after_loading(plugins: Sequence[Plugin]) -> ConvertOptions:
+    for plugin in plugins:
+        plugin.load()
+    return ConvertOptions.__new__(ConvertOptions)
+
+
+def _without_keys(names: Names) -> tuple[tuple[str, ...], tuple[tuple[str, str], ...]]:
+    """The tensors among some names, and the pairs of those that are spelt `KEY=TENSOR`."""
+    pairs = [split_key(name) for name in as_list(names)]
+    return tuple(tensor for _, tensor in pairs), tuple(pair for pair in pairs if pair[0])
