@@ -18,8 +18,7 @@ from graphxform.formats.detect import identify
 from graphxform.formats.files import Delivery
 from graphxform.formats.form import Container, Form
 from graphxform.formats.meta_graph import lost_exports, stale_collections
-from graphxform.formats.source import open_message, open_path, source_of
-from graphxform.formats.target import (
+from graphxform.formats.output import (
     form_for,
     modules_written_with,
     serialize,
@@ -27,13 +26,14 @@ from graphxform.formats.target import (
     write_file,
     write_target,
 )
+from graphxform.formats.source import open_message, open_path, source_of
 from graphxform.formats.warm_up import WARM_UP
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
-from graphxform.pipeline.interface import Interface, Names, as_list, resolve_interface
 from graphxform.pipeline.parser import Pipeline, resolve_pipeline
+from graphxform.pipeline.preserved_names import Names, PreservedNames, as_list, resolve_interface
 from graphxform.pipeline.report import Report
 from graphxform.pipeline.runner import Watcher, describe_faults, run_passes
 from graphxform.progress import doing
@@ -97,11 +97,11 @@ def run_pipeline(
 ) -> Report:
     """`transform`, for passes that are resolved, with the inputs, the outputs and the nodes to keep."""
     with bulk_work():
-        interface = resolve_interface(module, *names)
+        preserved = resolve_interface(module, *names)
         stale = stale_collections(module)
-        report = _run_guarded(module, list(passes), interface, allow_invalid, watch)
+        report = _run_guarded(module, list(passes), preserved, allow_invalid, watch)
         if assets := (source := source_of(module)).assets:  # which go by the names of their placeholders
-            names_now = interface.current(assets, 0, fed=False)
+            names_now = preserved.current(assets, 0, fed=False)
             module._source = replace(source, assets=dict(zip(names_now, assets.values(), strict=True)))
         if not stale and (stale := stale_collections(module)):
             report.passes[-1].notes["collections that name nodes which are gone, and will be dropped"] = stale
@@ -109,13 +109,13 @@ def run_pipeline(
 
 
 def _run_guarded(
-    module: Module, passes: list[Pass], interface: Interface, allow_invalid: bool, watch: Watcher | None
+    module: Module, passes: list[Pass], preserved: PreservedNames, allow_invalid: bool, watch: Watcher | None
 ) -> Report:
     """Run passes, and then put barriers where they have exposed a pattern that Grappler gets wrong."""
     if all(part.info.keeps_arithmetic for step in passes for part in step._parts()):
-        return run_passes(module, passes, interface, allow_invalid=allow_invalid, watch=watch)
-    passes.append(GrapplerBarriers(Context(module, interface)))
-    report = run_passes(module, passes, interface, allow_invalid=allow_invalid, watch=watch)
+        return run_passes(module, passes, preserved, allow_invalid=allow_invalid, watch=watch)
+    passes.append(GrapplerBarriers(Context(module, preserved)))
+    report = run_passes(module, passes, preserved, allow_invalid=allow_invalid, watch=watch)
     if not report.passes[-1].changed:
         report.passes.pop()
     return report
@@ -148,7 +148,7 @@ def freeze(
     from graphxform.freezing import containers
 
     _check_module(module)
-    wanted = containers.Wanted(signature, checkpoint, restore_op, as_list(outputs), as_list(keep), pin or {})
+    wanted = containers.FreezeOptions(signature, checkpoint, restore_op, as_list(outputs), as_list(keep), pin or {})
     with bulk_work():
         frozen, reports = (containers.freeze_model if saved_model else containers.freeze_graph)(module, wanted)
     if report is not None:

@@ -10,8 +10,8 @@ from graphxform.ir.names import split_port
 from graphxform.passes.editing.rename_node import RenameNode
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.ignore_errors import UNDONE, IgnoreErrors
-from graphxform.pipeline.interface import Names, as_list
 from graphxform.pipeline.parser import resolve_pipeline
+from graphxform.pipeline.preserved_names import Names, as_list
 from graphxform.pipeline.report import Report
 
 __all__ = ["TransformGraph"]

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import graphxform as gx
-from graphxform.targets.registry import find_target
-from graphxform.targets.runtimes import BUILT_IN
+from graphxform.targets.registry import BUILT_IN, find_target
 from tests.support import (
     F32,
     I32,

@@ -1,1 +1,1 @@
-"""Facts about a graph. Each analysis is a snapshot: edits do not update it."""
+"""Facts about a graph. An analysis is a snapshot; `Analyses` says what holds for nodes that are added later."""

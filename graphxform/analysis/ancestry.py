@@ -1,4 +1,4 @@
-"""Which of a few marked nodes each node depends on, for all nodes at once."""
+"""Reachability from a few marked nodes, computed for all nodes at once."""
 
 from collections.abc import Callable, Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""Which nodes are worth the cost of inference when folding."""
+"""Which nodes might fold to constants, so that folding infers shapes only for those."""
 
 from graphxform.dialect.control_flow import CALL_FORMS, MERGE
 from graphxform.dialect.evaluation import INDEX_DTYPES

@@ -1,4 +1,4 @@
-"""What shape inference has worked out before.
+"""A cache of what each op gave for its inputs in shape inference.
 
 A pipeline infers a graph several times, with few edits in between, and a network repeats its layers. Equal facts are
 kept as one object here, so an op's result can be looked up by the identity of its attributes and its inputs.

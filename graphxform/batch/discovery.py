@@ -19,7 +19,7 @@ from graphxform.errors import Error, LoadError, NotAGraphError, OtherKindError, 
 from graphxform.formats.detect import peek
 from graphxform.formats.files import OUR_PREFIX, location
 from graphxform.formats.form import SAVED_MODEL_FILES, Container
-from graphxform.pipeline.interface import as_list
+from graphxform.pipeline.preserved_names import as_list
 
 # Content decides what a file is. These only decide whether one that is nothing we know is worth an error.
 _MODEL_SUFFIXES = frozenset({".pb", ".pbtxt", ".graphdef", ".meta"})
@@ -96,12 +96,12 @@ def is_bystander(path: Path, error: Error) -> bool:
     return isinstance(error, OtherKindError) or (isinstance(error, NotAGraphError) and not named_as_model)
 
 
-def discover(root: Path, target: Path, selection: Selection) -> Iterator[tuple[Path, Error | None]]:
+def discover(root: Path, destination: Path, selection: Selection) -> Iterator[tuple[Path, Error | None]]:
     """Each selected file and SavedModel, relative to the root and in a fixed order, with what bars it, if anything.
 
-    Links are followed, but never back into a folder that the walk is inside. Nor is the target entered.
+    Links are followed, but never back into a folder that the walk is inside. Nor is the destination entered.
     """
-    pending = [(Path(), frozenset({realpath(root), realpath(target)}))]
+    pending = [(Path(), frozenset({realpath(root), realpath(destination)}))]
     while pending:
         folder, above = pending.pop()
         try:

@@ -1,4 +1,4 @@
-"""A batch: planning it, handing its models to an executor, and keeping the books."""
+"""`gx.convert`: planning a batch of models, giving them to an executor, and recording the outcomes."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ from graphxform.errors import Error, LoadError, PipelineError, SaveError, listin
 from graphxform.formats.archives import Unpacked, unpack
 from graphxform.formats.files import identity, location, remove_partials
 from graphxform.formats.form import SAVED_MODEL_FILES, saved_model_file
-from graphxform.formats.target import names_a_graph_file
+from graphxform.formats.output import names_a_graph_file
 from graphxform.formats.transaction import remove_leftovers
-from graphxform.pipeline.interface import Names
 from graphxform.pipeline.parser import Pipeline
+from graphxform.pipeline.preserved_names import Names
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
@@ -117,7 +117,7 @@ class Batch:
     """The tasks to run, and the outcomes that are known without running anything. A tree has a `state`."""
 
     source: Path
-    target: Path
+    destination: Path
     tasks: list[Task] = field(default_factory=list)
     settled: list[Outcome] = field(default_factory=list)
     state: State | None = None
@@ -152,9 +152,11 @@ class Batch:
         """Put the state file in order, and clear what killed workers or earlier runs left."""
         if self.dry_run:
             return
-        remove_partials([self.target / STATE_FILE, *(task.target for task in self.tasks)])
+        remove_partials([self.destination / STATE_FILE, *(task.destination for task in self.tasks)])
         if self.state:
-            remove_leftovers({self.target, *(path for t in self.tasks for path in (t.target, t.target.parent))})
+            remove_leftovers(
+                {self.destination, *(path for t in self.tasks for path in (t.destination, t.destination.parent))}
+            )
             self.state.tidy()
 
     def refuse_as_report(self, report: Path, options: ConvertOptions) -> None:
@@ -165,14 +167,18 @@ class Batch:
         is_in_source = isdir(self.source) and Path(realpath(report)).is_relative_to(realpath(self.source))
         if report in inputs or (is_in_source and report.is_file() and _holds_other_than_a_report(report)):
             raise SaveError(f"{printable(str(report))}: this is an input, which the report would overwrite")
-        written = [self.target, self.target / STATE_FILE, *(file for task in self.tasks for file in _written_by(task))]
+        written = [
+            self.destination,
+            self.destination / STATE_FILE,
+            *(file for task in self.tasks for file in _written_by(task)),
+        ]
         if report in Files(written) and not (report.is_fifo() or report.is_char_device()):
             raise SaveError(f"{printable(str(report))}: this is an output, so the report needs another name")
 
 
 def plan(
     source: StrPath,
-    target: StrPath | None,
+    destination: StrPath | None,
     options: ConvertOptions,
     selection: Selection,
     *,
@@ -181,24 +187,24 @@ def plan(
     in_place: bool,
 ) -> Batch:
     """Find the models and decide where each goes. Nothing is written."""
-    if target is None and not in_place:
-        raise SaveError("give a target, or ask to convert in place")
-    root, out = Path(source), Path(source if target is None else target)
+    if destination is None and not in_place:
+        raise SaveError("give a destination, or ask to convert in place")
+    root, out = Path(source), Path(source if destination is None else destination)
     if in_place and not _is_same(root, out):
-        raise SaveError(f"{printable(str(out))}: to convert in place, leave out the target")
+        raise SaveError(f"{printable(str(out))}: to convert in place, leave out the destination")
     if in_place and (options.writer or options.freeze or options.checkpoint is not None):
-        raise PipelineError("a model cannot be frozen or packed in place; give a target")
+        raise PipelineError("a model cannot be frozen or packed in place; give a destination")
     try:
         unpacked = unpack(root)
     except Error as error:
         return Batch(
             root, out, settled=[Task(root, out, options, Path.cwd()).failure(_about(root, error))], models=[root]
         )
-    settings = {"has_slash": str(target).endswith(("/", os.sep)), "resume": resume, "dry_run": dry_run}
+    settings = {"has_slash": str(destination).endswith(("/", os.sep)), "resume": resume, "dry_run": dry_run}
     if unpacked is None:
         return _plan(root, out, options, selection, in_place=in_place, **settings)
     if _is_same(root, out):
-        raise SaveError(f"{printable(str(root))}: an archive is never overwritten; give another target")
+        raise SaveError(f"{printable(str(root))}: an archive is never overwritten; give another destination")
     try:
         batch = _plan(unpacked.root, out, options, selection, in_place=False, **settings)
     except Error as error:
@@ -232,42 +238,46 @@ def _plan(
     return batch
 
 
-def _is_one_model(folder: Path, target: Path) -> bool:
-    """A bare graph named saved_model.pb is the model that is meant, if the target is one file."""
-    return is_saved_model(folder) or (target.suffix in (".pb", ".pbtxt") and saved_model_file(folder) is not None)
+def _is_one_model(folder: Path, destination: Path) -> bool:
+    """A bare graph named saved_model.pb is the model that is meant, if the destination is one file."""
+    return is_saved_model(folder) or (destination.suffix in (".pb", ".pbtxt") and saved_model_file(folder) is not None)
 
 
-def _only_model(tree: Path, target: Path, selection: Selection) -> Path:
-    """What a tree stands for when the target is one file, as a served model's folder does for its one version."""
-    models = [path for path, error in discover(tree, target, selection) if not error]
+def _only_model(tree: Path, destination: Path, selection: Selection) -> Path:
+    """What a tree stands for when the destination is one file, as a served model's folder does for its one version."""
+    models = [path for path, error in discover(tree, destination, selection) if not error]
     if len(models) > 1:
         choices = listing([path.as_posix() for path in models])
-        raise SaveError(f"{printable(str(tree))}: this holds several models, so the target must be a folder: {choices}")
+        raise SaveError(
+            f"{printable(str(tree))}: this holds several models, so the destination must be a folder: {choices}"
+        )
     return tree / models[0] if models else tree
 
 
 def _plan_model(batch: Batch, options: ConvertOptions, *, into_folder: bool, in_place: bool) -> None:
-    source, target = batch.source, batch.target
+    source, destination = batch.source, batch.destination
     is_folder = _is_folder(source)
     options = options_for(source, options)
     has_checkpoint = options.checkpoint is not None and not options.freeze
-    if not options.writer and not in_place and (has_checkpoint or (is_folder and names_a_graph_file(target))):
+    if not options.writer and not in_place and (has_checkpoint or (is_folder and names_a_graph_file(destination))):
         options = replace(options, writer=GRAPHDEF)
     gives_file = options.gives_graph or not (is_folder or options.writer)
-    into_folder = (into_folder or isdir(target)) and gives_file
+    into_folder = (into_folder or isdir(destination)) and gives_file
     if into_folder:
         model = source.parent if is_folder and not isdir(source) else source
-        target /= output_name(Path(abspath(model)), options)
-    task = Task(source, target, options, Path.cwd(), mirror=into_folder or in_place, dry_run=batch.dry_run)
+        destination /= output_name(Path(abspath(model)), options)
+    task = Task(source, destination, options, Path.cwd(), mirror=into_folder or in_place, dry_run=batch.dry_run)
     batch.models.append(source)
-    ends = [path.parent if is_folder and path.name in SAVED_MODEL_FILES else path for path in (source, target)]
-    is_inside = is_folder and _is_same(ends[0] / target.name, target) and not names_a_graph_file(target)
+    ends = [path.parent if is_folder and path.name in SAVED_MODEL_FILES else path for path in (source, destination)]
+    is_inside = is_folder and _is_same(ends[0] / destination.name, destination) and not names_a_graph_file(destination)
     if not isdir(source):  # the folder of a message that is named may hold anything else
-        is_inside &= any(file.is_relative_to(ends[0] / target.name) for file in model_files(source))
-    is_message = options.gives_folder and source.name in SAVED_MODEL_FILES and _is_same(source.parent, target)
+        is_inside &= any(file.is_relative_to(ends[0] / destination.name) for file in model_files(source))
+    is_message = options.gives_folder and source.name in SAVED_MODEL_FILES and _is_same(source.parent, destination)
     inputs = Files([*options.op_files, *model_files(source, options.checkpoint)])
-    if not in_place and (_is_same(*ends) or is_inside or is_message or target in inputs or _replaces(task, inputs)):
-        batch.settled.append(task.failure(_would_replace(target)))
+    if not in_place and (
+        _is_same(*ends) or is_inside or is_message or destination in inputs or _replaces(task, inputs)
+    ):
+        batch.settled.append(task.failure(_would_replace(destination)))
     else:
         batch.tasks.append(task)
 
@@ -276,7 +286,7 @@ def _written_by(task: Task) -> list[Path]:
     options = task.options
     as_folder = options.gives_folder or (not options.writer and _is_folder(task.source))
     has_side_files = as_folder or (task.tree and not options.writer)
-    return outputs_of(task.source, task.target, as_folder=as_folder) if has_side_files else [task.target]
+    return outputs_of(task.source, task.destination, as_folder=as_folder) if has_side_files else [task.destination]
 
 
 def _replaces(task: Task, inputs: Files) -> bool:
@@ -288,9 +298,9 @@ def _is_folder(model: Path) -> bool:
 
 
 def _plan_tree(batch: Batch, options: ConvertOptions, selection: Selection, *, resume: bool, in_place: bool) -> None:
-    root, out = batch.source, batch.target
+    root, out = batch.source, batch.destination
     if lexists(out) and not isdir(out):
-        raise SaveError(f"{printable(str(out))}: the source is a tree of models, so the target must be a folder")
+        raise SaveError(f"{printable(str(out))}: the source is a tree of models, so the destination must be a folder")
     if not in_place and _is_same(root, out):
         raise _would_replace(out)
     if options.checkpoint is not None:
@@ -310,18 +320,20 @@ def _plan_tree(batch: Batch, options: ConvertOptions, selection: Selection, *, r
         own = options if error else options_for(root / relative, options)
         name = relative.name if error else output_name(root / relative, own)
         task = Task(root / relative, out / relative.parent / name, own, Path.cwd(), True, root, earlier, batch.dry_run)
-        real = Path(realpath(task.target))
+        real = Path(realpath(task.destination))
         # A link to a file is replaced, unless it leads to a model that is itself converted in place.
-        place = real if isdir(real) or real in originals else location(task.target)
+        place = real if isdir(real) or real in originals else location(task.destination)
         is_input = not in_place and not inputs.isdisjoint(map(str, (real, *real.parents)))
         if not error and (is_input or _replaces(task, files)):
-            error = _would_replace(task.target)
+            error = _would_replace(task.destination)
         if not error and not place.is_relative_to(realpath(out)):
-            error = SaveError(printable(f"{task.target}: a link leads from here out of {out}, so it is not written"))
+            error = SaveError(
+                printable(f"{task.destination}: a link leads from here out of {out}, so it is not written")
+            )
         if not error and name != relative.name:
             rival = claimed.get(place, task.source.with_name(name))
             error = _would_collide(task, rival) if lexists(rival) else None
-        is_alias = real in originals and real != location(task.target) and not isdir(real)
+        is_alias = real in originals and real != location(task.destination) and not isdir(real)
         if error:
             batch.settled.append(task.failure(error))
         elif place not in claimed and not is_alias:  # two names of one model, which is converted in place once
@@ -367,13 +379,15 @@ def _holds_other_than_a_report(file: Path) -> bool:
         return False
 
 
-def _would_replace(target: Path) -> SaveError:
-    return SaveError(f"{printable(str(target))}: this is an input, which is never overwritten without --in-place")
+def _would_replace(destination: Path) -> SaveError:
+    return SaveError(f"{printable(str(destination))}: this is an input, which is never overwritten without --in-place")
 
 
 def _would_collide(task: Task, rival: Path) -> SaveError:
-    return SaveError(printable(f"{task.source}: its output, {task.target}, would also be that of {rival}; rename one"))
+    return SaveError(
+        printable(f"{task.source}: its output, {task.destination}, would also be that of {rival}; rename one")
+    )
 
 
-def _is_same(source: Path, target: Path) -> bool:
-    return identity(source) == identity(target)
+def _is_same(source: Path, destination: Path) -> bool:
+    return identity(source) == identity(destination)

@@ -23,7 +23,7 @@ class Task:
     """One model, and where it goes. Relative paths start at `folder`, whatever process runs this."""
 
     source: Path
-    target: Path
+    destination: Path
     options: ConvertOptions
     folder: Path
     mirror: bool = False  # keep the source's form, whatever the target's name
@@ -44,20 +44,20 @@ class Task:
         elif not isinstance(error, Error):
             error = Error(f"{printable(str(self.source))}: {type(error).__name__}: {error}")
         status: Status = "skipped" if self.tree and is_bystander(self.source, error) else "failed"
-        return Outcome(self.source, self.target, status, error=error.with_traceback(None))
+        return Outcome(self.source, self.destination, status, error=error.with_traceback(None))
 
 
 def run_task(task: Task) -> tuple[Outcome, Record | None]:
     """Convert a model, unless it is up to date. Nothing that goes wrong with it is raised."""
     here = os.getcwd() == str(task.folder)  # then errors can show the paths as the user gave them
-    source, target = (path if here else task.folder / path for path in (task.source, task.target))
+    source, destination = (path if here else task.folder / path for path in (task.source, task.destination))
     try:
         before = digest(source) if task.tree else ""
-        if _is_up_to_date(task, before, source, target):
-            return Outcome(task.source, task.target, "up-to-date"), task.earlier
-        outcome = _convert(task, source, target, before)
+        if _is_up_to_date(task, before, source, destination):
+            return Outcome(task.source, task.destination, "up-to-date"), task.earlier
+        outcome = _convert(task, source, destination, before)
         is_written = outcome.status == "converted" and not task.dry_run
-        return outcome, Record(before, task.options.digest, digest(target)) if before and is_written else None
+        return outcome, Record(before, task.options.digest, digest(destination)) if before and is_written else None
     except Exception as error:
         return task.failure(error), None
     finally:
@@ -65,14 +65,14 @@ def run_task(task: Task) -> tuple[Outcome, Record | None]:
             gc.collect()  # a graph is full of cycles, and would otherwise outlive the loading of the next
 
 
-def _is_up_to_date(task: Task, source_digest: str, source: Path, target: Path) -> bool:
+def _is_up_to_date(task: Task, source_digest: str, source: Path, destination: Path) -> bool:
     earlier = task.earlier
     if earlier is None or not source_digest:
         return False
     is_same_recipe = earlier.recipe == task.options.digest
-    if source == target:  # another version's recipe cannot be compared, and the original is gone
+    if source == destination:  # another version's recipe cannot be compared, and the original is gone
         return source_digest == earlier.output and (is_same_recipe or earlier.version != graphxform.__version__)
-    return is_same_recipe and source_digest == earlier.source and digest(target) == earlier.output
+    return is_same_recipe and source_digest == earlier.source and digest(destination) == earlier.output
 
 
 def _convert(task: Task, source: Path, destination: Path, source_digest: str) -> Outcome:
@@ -85,4 +85,4 @@ def _convert(task: Task, source: Path, destination: Path, source_digest: str) ->
 
     placement = Placement(task.mirror, [root / folder for folder in within.parents], task.dry_run, record_first)
     outcome = convert_model(source, destination, task.options, placement)
-    return replace(outcome, source=task.source, target=task.target)
+    return replace(outcome, source=task.source, target=task.destination)

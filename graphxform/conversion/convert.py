@@ -12,8 +12,8 @@ from graphxform.conversion.steps import legalization, load_and_apply
 from graphxform.errors import Error, PassError, counted, listing, printable
 from graphxform.formats.files import Delivery, Snapshot, Staged, openness
 from graphxform.formats.folders import checkpoint_beside
+from graphxform.formats.output import warm_up_obstacle
 from graphxform.formats.source import source_of
-from graphxform.formats.target import warm_up_obstacle
 from graphxform.formats.warm_up import SET_ASIDE, WARM_UP
 from graphxform.ir.module import Module
 from graphxform.pipeline.report import NoteKind, PassReport

@@ -1,4 +1,4 @@
-"""What a model is called once it is in another container."""
+"""The file name of a model's output, when the conversion changes its container."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -16,8 +16,8 @@ from graphxform.errors import PipelineError
 from graphxform.formats.form import Container
 from graphxform.freezing.naming import split_key
 from graphxform.pipeline.base import Pass
-from graphxform.pipeline.interface import Names, as_list
 from graphxform.pipeline.parser import Pipeline, resolve_pipeline
+from graphxform.pipeline.preserved_names import Names, as_list
 
 if TYPE_CHECKING:
     from graphxform.conversion.plugins import Plugin
@@ -92,7 +92,7 @@ class ConvertOptions:
                 raise PipelineError(
                     "a target is given a GraphDef; to pack it, use -p 'deploy legalize-ops(target=...)'"
                 )
-            from graphxform.passes.lowering.legalize_ops import LegalizeOps  # which needs numpy
+            from graphxform.passes.legalize.legalize_ops import LegalizeOps  # which needs numpy
 
             legalize = LegalizeOps(target=runtime)
             passes, runtime, writer = [*passes, legalize], legalize.target, writer or GRAPHDEF

@@ -1,4 +1,4 @@
-"""What became of a model."""
+"""The outcome of converting one model: its status, its report or its error."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ from graphxform.ir.module import Module
 from graphxform.ir.names import legal_name
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.pipeline.base import Pass, PassInfo, declares, named_inputs, option_of, with_renamed_inputs
-from graphxform.pipeline.interface import Interface
+from graphxform.pipeline.preserved_names import PreservedNames
 from graphxform.pipeline.report import PassReport, Report, merge_reports
 from graphxform.progress import doing
 
@@ -126,11 +126,11 @@ class _Conversion:
         if pins:  # which may give the path of a table's file
             self._run(self.passes[: len(pins)])
         notes = adopt_files(self.module, [file.parent] if file else [], pins.values())
-        interface = self._run(later)
-        served = [*served, *(name for name, is_fed in (interface.added if interface else ()) if not is_fed)]
+        preserved = self._run(later)
+        served = [*served, *(name for name, is_fed in (preserved.added if preserved else ()) if not is_fed)]
         inputs, outputs = (
-            _keyed(options.input_keys, self.inputs, interface),
-            _keyed(options.output_keys, served, interface),
+            _keyed(options.input_keys, self.inputs, preserved),
+            _keyed(options.output_keys, served, preserved),
         )
         signature = options.signature or DEFAULT_SIGNATURE
         self.module = api.pack(
@@ -142,15 +142,15 @@ class _Conversion:
         if notes or done.changes:
             self.report.passes.append(done)
         if self.verifier:
-            self.verifier.after("pack", self.module, interface)
+            self.verifier.after("pack", self.module, preserved)
 
     def _freeze(
         self, signature: str | None, keep: Sequence[str], *, whole: bool = False, in_place: bool = False
     ) -> None:
-        from graphxform.freezing.containers import Wanted, freeze_graph, freeze_model
+        from graphxform.freezing.containers import FreezeOptions, freeze_graph, freeze_model
 
         options, (pin, self.passes) = self.options, _leading_pins(self.passes)
-        wanted = Wanted(
+        wanted = FreezeOptions(
             signature, options.checkpoint, options.restore_op, list(self.outputs), list(keep), pin, in_place
         )
         with api.bulk_work(), doing("freezing"):
@@ -159,14 +159,14 @@ class _Conversion:
         if self.verifier:
             self.verifier.after("freeze", self.module)
 
-    def _run(self, passes: Sequence[Pass]) -> Interface | None:
+    def _run(self, passes: Sequence[Pass]) -> PreservedNames | None:
         """Run passes. Return the names as the last one leaves them."""
-        seen: list[Interface] = []
+        seen: list[PreservedNames] = []
 
-        def watch(step: Pass, module: Module, interface: Interface, report: PassReport) -> None:
-            seen.append(interface)
+        def watch(step: Pass, module: Module, preserved: PreservedNames, report: PassReport) -> None:
+            seen.append(preserved)
             if self.verifier:
-                self.verifier.after(step, module, interface, report)
+                self.verifier.after(step, module, preserved, report)
 
         names = (self.inputs, self.outputs, self._keep())
         self.report.passes += api.run_pipeline(self.module, passes, names, self.options.allow_invalid, watch).passes
@@ -227,13 +227,13 @@ def _remarks(options: ConvertOptions, module: Module, container: Container) -> d
     return {text: names for text, names in remarks.items() if names}
 
 
-def _keyed(keys: Sequence[tuple[str, str]], names: Sequence[str], interface: Interface | None) -> list[str]:
+def _keyed(keys: Sequence[tuple[str, str]], names: Sequence[str], preserved: PreservedNames | None) -> list[str]:
     """The ends of a signature as `pack` takes them, by the names that the passes have left them."""
-    return [*(f"{key}={_current(name, interface)}" for key, name in keys), *(_current(n, interface) for n in names)]
+    return [*(f"{key}={_current(name, preserved)}" for key, name in keys), *(_current(n, preserved) for n in names)]
 
 
-def _current(name: str, interface: Interface | None) -> str:
-    return interface.current([name], 0, fed=False)[0] if interface else name
+def _current(name: str, preserved: PreservedNames | None) -> str:
+    return preserved.current([name], 0, fed=False)[0] if preserved else name
 
 
 def _flatten_to(

@@ -1,4 +1,4 @@
-"""What ops compute, as far as it can be told ahead of a run: the tables of shape rules and kernels."""
+"""The tables of shape rules and kernels, by op."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Op signatures: what an OpDef says, and what it comes to for one node's attributes."""
+"""Op signatures: what an OpDef declares, and the dtypes that follow from one node's attributes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How ops touch state: the families that differ in where they may run and in what can observe them."""
+"""The families of stateful ops: variables, tables, queues, checkpoints and optimizers."""
 
 import re
 

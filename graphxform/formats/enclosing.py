@@ -13,10 +13,10 @@ from graphxform.dialect.types import shape_to_proto
 from graphxform.formats.folders import Made
 from graphxform.formats.form import Container, Form
 from graphxform.formats.messages import message_class
+from graphxform.formats.output import serialize
 from graphxform.formats.references import CONTEXT_COLLECTIONS, parsed_entries
 from graphxform.formats.serving import INIT_SIGNATURE, MAIN_OP, Tensors, bare_copy, meta_graph_of
 from graphxform.formats.source import Source, open_message, source_of
-from graphxform.formats.target import serialize
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 from graphxform.ir.node import Node

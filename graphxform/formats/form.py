@@ -1,4 +1,4 @@
-"""The forms that a model's file can have."""
+"""The forms of a model's file: its container, and whether it is binary or text."""
 
 from dataclasses import dataclass
 from enum import Enum

@@ -8,11 +8,11 @@ from graphxform.dialect.types import TensorType, shape_from_proto
 from graphxform.errors import NotFoundError, listing, suggestion
 from graphxform.formats.form import Container, Form
 from graphxform.formats.messages import message_class
+from graphxform.formats.output import serialize
 from graphxform.formats.reader import read_module
 from graphxform.formats.references import parsed_entries
 from graphxform.formats.source import Source, source_of
 from graphxform.formats.specs import restate_shapes
-from graphxform.formats.target import serialize
 from graphxform.ir.exports import Exports
 from graphxform.ir.module import Module
 from graphxform.mapping import streamed

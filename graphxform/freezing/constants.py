@@ -8,8 +8,8 @@ from graphxform.dialect.state import VARIABLE_HINTS
 from graphxform.dialect.traits import WITHOUT_REF
 from graphxform.freezing.handles import READS, Group
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES
+from graphxform.rewriting.calls import pass_by_value, retype_call
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.interfaces import pass_by_value, retype_call
 from graphxform.rewriting.variables import lower_access, lower_ref_forwarding, retype_forwarding
 
 _Types = Mapping[Value, TensorType]

@@ -1,4 +1,4 @@
-"""From one container to another: what `freeze` and `pack` do, by joining `formats` and `freezing`."""
+"""`freeze` and `pack` on whole models: reading the checkpoint, freezing, and putting the result in its container."""
 
 import os
 from collections import Counter
@@ -26,8 +26,8 @@ from graphxform.freezing.whole import freeze_whole
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
 from graphxform.pipeline.context import Context
-from graphxform.pipeline.interface import resolve_interface, without_keys
 from graphxform.pipeline.parser import resolve_pipeline
+from graphxform.pipeline.preserved_names import resolve_interface, without_keys
 from graphxform.pipeline.report import PassReport
 from graphxform.pipeline.runner import describe_faults, run_passes
 
@@ -37,7 +37,7 @@ _NO_OBJECTS = "the Python objects are gone; after `tf.saved_model.load`, call on
 
 
 @dataclass(frozen=True)
-class Wanted:
+class FreezeOptions:
     """The arguments of `gx.freeze`."""
 
     signature: str | None
@@ -49,16 +49,16 @@ class Wanted:
     in_place: bool = False  # for a graph, from a module that nothing else needs
 
 
-def freeze_graph(module: Module, wanted: Wanted) -> tuple[Module, list[PassReport]]:
+def freeze_graph(module: Module, options: FreezeOptions) -> tuple[Module, list[PassReport]]:
     """One signature of a model as a bare graph, and what was done."""
-    if inner := inner_names(module, wanted.outputs):
-        outer = [name for name in wanted.outputs if name not in inner and module.graph.get(name)]
-        frozen, reports = freeze_graph(module, replace(wanted, outputs=[], keep=[*wanted.keep, *outer]))
-        return frozen, [*reports, *_cut_inside(frozen, list(wanted.outputs), inner, list(wanted.keep))]
+    if inner := inner_names(module, options.outputs):
+        outer = [name for name in options.outputs if name not in inner and module.graph.get(name)]
+        frozen, reports = freeze_graph(module, replace(options, outputs=[], keep=[*options.keep, *outer]))
+        return frozen, [*reports, *_cut_inside(frozen, list(options.outputs), inner, list(options.keep))]
     files = serving.asset_files(module)
-    frozen, assets, reports = _freeze(module, _graph_plan(module, wanted), wanted, freezing.freeze)
+    frozen, assets, reports = _freeze(module, _graph_plan(module, options), options, freezing.freeze)
     carried = {tensor: files[old] for tensor, old in assets.items() if old in files}
-    given = {value for value in wanted.pin.values() if isinstance(value, str)}
+    given = {value for value in options.pin.values() if isinstance(value, str)}
     pinned = {node: find_file(path, ()) for node, path in constant_paths(frozen).items() if path in given}
     carried |= {f"{node.name}:0": file for node, file in pinned.items() if file}
     source = source_of(frozen)  # The original's folder still bounds the files that packing may take.
@@ -66,18 +66,18 @@ def freeze_graph(module: Module, wanted: Wanted) -> tuple[Module, list[PassRepor
     return frozen, reports
 
 
-def freeze_model(module: Module, wanted: Wanted) -> tuple[Module, list[PassReport]]:
+def freeze_model(module: Module, options: FreezeOptions) -> tuple[Module, list[PassReport]]:
     """A model as a SavedModel with constants for the variables that are only read, and what was done."""
-    meta, checkpoint = serving.meta_graph_of(module), _checkpoint(module, wanted)
-    if wanted.signature:
-        serving.read_signature(module, wanted.signature, required=True)
-    names = [wanted.signature] if wanted.signature else list(serving.signatures(module))
+    meta, checkpoint = serving.meta_graph_of(module), _checkpoint(module, options)
+    if options.signature:
+        serving.read_signature(module, options.signature, required=True)
+    names = [options.signature] if options.signature else list(serving.signatures(module))
     if not names:
         raise NotFoundError("the model has no signatures, and a frozen SavedModel keeps nothing else")
-    names += [_TRAIN_SIGNATURE] if _TRAIN_SIGNATURE in meta.signature_def and not wanted.signature else []
-    pin = {name: value for key, value in wanted.pin.items() for name in _pinned(module, names, key)}
-    plan = _model_plan(module, names, wanted)
-    frozen, (setup, saver), reports = _freeze(module, plan, replace(wanted, pin=pin), freeze_whole)
+    names += [_TRAIN_SIGNATURE] if _TRAIN_SIGNATURE in meta.signature_def and not options.signature else []
+    pin = {name: value for key, value in options.pin.items() for name in _pinned(module, names, key)}
+    plan = _model_plan(module, names, options)
+    frozen, (setup, saver), reports = _freeze(module, plan, replace(options, pin=pin), freeze_whole)
     excerpt = Checkpoint(checkpoint).excerpt(saver.keys) if saver.keys else {}
     files: dict[Path, Path | bytes] = {Path(f"variables/variables{end}"): data for end, data in excerpt.items()}
     if (folder := serving.asset_folder(module)) and not source_of(module).beside:
@@ -134,15 +134,15 @@ def _unambiguous(found: Mapping[str, Path | None]) -> dict[str, Path]:
 
 
 def _freeze(
-    module: Module, plan: Plan, wanted: Wanted, step: Callable[[Module, Plan, Restoring, Context], _Result]
+    module: Module, plan: Plan, options: FreezeOptions, step: Callable[[Module, Plan, Restoring, Context], _Result]
 ) -> tuple[Module, _Result, list[PassReport]]:
     """Pin the inputs of a bare copy, and freeze it with `step`."""
     beside, objects, done = source_of(module).beside, ObjectGraph(module), PassReport("freeze")
-    frozen = serving.strip(module) if wanted.in_place else serving.bare_copy(module)
-    restoring = find_restoring(frozen, plan.restore_op, wanted.restore_op, objects)  # before pinning prunes the savers
-    plan, pinning = pin_inputs(frozen, plan, wanted.pin) if wanted.pin else (plan, [])
+    frozen = serving.strip(module) if options.in_place else serving.bare_copy(module)
+    restoring = find_restoring(frozen, plan.restore_op, options.restore_op, objects)  # before pinning prunes the savers
+    plan, pinning = pin_inputs(frozen, plan, options.pin) if options.pin else (plan, [])
     result = step(frozen, plan, restoring, Context(frozen, report=done))
-    if wanted.checkpoint is None and beside:
+    if options.checkpoint is None and beside:
         beside.weights.verify()
     if faults := new_faults(frozen):
         raise PassError(f"freezing would break the graph: {describe_faults(faults)}")
@@ -162,35 +162,35 @@ def _cut_inside(frozen: Module, outputs: list[str], inner: list[str], keep: list
     return [*inlining, *run("prune remove-unused-functions", keep)]
 
 
-def _graph_plan(module: Module, wanted: Wanted) -> Plan:
-    outputs = wanted.outputs or ([] if wanted.signature or module.exports.has_signatures else module.outputs)
-    fed, offered = serving.read_signature(module, wanted.signature, required=not outputs)
+def _graph_plan(module: Module, options: FreezeOptions) -> Plan:
+    outputs = options.outputs or ([] if options.signature or module.exports.has_signatures else module.outputs)
+    fed, offered = serving.read_signature(module, options.signature, required=not outputs)
     keys = {name: key for key in (*fed, *offered) for name in (key, f"{key}:0") if not module.graph.get(key)}
-    kept_keys = [keys[name] for name in wanted.keep if name in keys]
+    kept_keys = [keys[name] for name in options.keep if name in keys]
     outputs = [keys[name] if name not in offered and keys.get(name) in offered else name for name in outputs]
     fetched = [name for name in outputs if name not in offered]
     return replace(
-        _loading_plan(module, wanted),
+        _loading_plan(module, options),
         inputs=fed,
         outputs={key: tensor for key, tensor in offered.items() if key in (*outputs, *kept_keys) or not outputs},
         fetched=fetched,
-        keep=[name for name in wanted.keep if name not in keys],
+        keep=[name for name in options.keep if name not in keys],
         every_input=not fetched or not fed.keys().isdisjoint(kept_keys),
     )
 
 
-def _model_plan(module: Module, names: Sequence[str], wanted: Wanted) -> Plan:
+def _model_plan(module: Module, names: Sequence[str], options: FreezeOptions) -> Plan:
     """Signatures may share a key, so each tensor goes by its own name."""
     sides = [serving.tensors_of(module, name) for name in names]
     fed, offered = ({tensor[0]: tensor for side in sides for tensor in side[index].values()} for index in (0, 1))
-    if inner := inner_names(module, wanted.outputs):
+    if inner := inner_names(module, options.outputs):
         raise NotFoundError(f"{inner[0]!r} is inside a function; to cut the model there, freeze it into a graph")
-    fetched = [*without_keys(module, list(wanted.outputs)), *enclosing.collected_constants(module)]
-    keep = without_keys(module, list(wanted.keep))
-    return replace(_loading_plan(module, wanted), inputs=fed, outputs=offered, fetched=fetched, keep=keep)
+    fetched = [*without_keys(module, list(options.outputs)), *enclosing.collected_constants(module)]
+    keep = without_keys(module, list(options.keep))
+    return replace(_loading_plan(module, options), inputs=fed, outputs=offered, fetched=fetched, keep=keep)
 
 
-def _loading_plan(module: Module, wanted: Wanted) -> Plan:
+def _loading_plan(module: Module, options: FreezeOptions) -> Plan:
     """A plan that keeps nothing yet."""
     return Plan(
         inputs={},
@@ -202,12 +202,12 @@ def _loading_plan(module: Module, wanted: Wanted) -> Plan:
         init_ops=serving.init_ops(module),
         local_initializers=serving.local_initializers(module),
         assets=serving.assets(module),
-        weights=Checkpoint(_checkpoint(module, wanted)),
+        weights=Checkpoint(_checkpoint(module, options)),
     )
 
 
-def _checkpoint(module: Module, wanted: Wanted) -> Path | None:
-    return serving.default_checkpoint(module) if wanted.checkpoint is None else Path(wanted.checkpoint)
+def _checkpoint(module: Module, options: FreezeOptions) -> Path | None:
+    return serving.default_checkpoint(module) if options.checkpoint is None else Path(options.checkpoint)
 
 
 def _pinned(module: Module, signatures: Sequence[str], name: str) -> list[str]:

@@ -10,7 +10,7 @@ from graphxform.dialect.sources import REQUIRED_FEEDS, VARIABLES
 from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import listing
 from graphxform.freezing.naming import split_key
-from graphxform.pipeline.interface import Names, as_list, default_outputs
+from graphxform.pipeline.preserved_names import Names, as_list, default_outputs
 
 Keyed = Names | Mapping[str, str]
 _Tensors = dict[str, tuple[str, TensorType]]

@@ -6,8 +6,8 @@ from dataclasses import replace
 from graphxform import Module
 from graphxform.freezing.freeze import Plan
 from graphxform.passes.editing.pin_input import PinInput
-from graphxform.pipeline.interface import resolve_interface
 from graphxform.pipeline.parser import resolve_pipeline
+from graphxform.pipeline.preserved_names import resolve_interface
 from graphxform.pipeline.report import PassReport
 from graphxform.pipeline.runner import run_passes
 

@@ -1,4 +1,4 @@
-"""The best that can be said of each value's type, without touching the module."""
+"""Each value's type, from its hints and from shape inference, without changing the module."""
 
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.dtypes import DType

@@ -10,7 +10,7 @@ from graphxform.errors import NotFoundError
 from graphxform.formats.detect import identify
 from graphxform.formats.source import open_message, open_path
 from graphxform.ir.module import Module
-from graphxform.pipeline.interface import as_list
+from graphxform.pipeline.preserved_names import as_list
 
 Tags = str | Collection[str] | None
 

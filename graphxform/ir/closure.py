@@ -1,4 +1,4 @@
-"""Following a relation to its end, without recursion."""
+"""The transitive closure of a relation, without recursion."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar

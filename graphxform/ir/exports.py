@@ -1,4 +1,4 @@
-"""What a MetaGraph around a graph relies on."""
+"""The nodes and functions that a MetaGraph refers to, and that must therefore keep their names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""How a file says what is an island. Saved graphs carry these markers, so they never change meaning."""
+"""The markers of islands. Saved graphs carry them, so they never change meaning."""
 
 from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
 from graphxform.ir.function import Function

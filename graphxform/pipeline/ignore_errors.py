@@ -37,9 +37,9 @@ class IgnoreErrors(Pass):
         return IgnoreErrors(self.info.name, list(map(change, self.steps)))
 
     def run(self, module: Module, context: Context) -> None:
-        before = Snapshot(module, *vars(context._interface).values())
+        before = Snapshot(module, *vars(context._preserved).values())
         try:
-            report = run_passes(module, self.steps, context._interface, allow_invalid=False)
+            report = run_passes(module, self.steps, context._preserved, allow_invalid=False)
         except PassError as error:
             before.restore()
             context.note(f"{UNDONE}: {error}")

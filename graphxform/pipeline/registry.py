@@ -14,15 +14,17 @@ _SUBJECTS = {
     "attributes": "consolidate-attrs prepare-for-export strip-default-attrs add-default-attrs",
     "islands": "wrap-islands unwrap-islands",
     "shapes": "infer-shapes set-batch-size set-input-shape tie-dynamic-shapes untie-dynamic-shapes",
-    "quantized": "legalize-types lower-quantized quantize-weights round-weights convert-precision",
+    "quantized": "legalize-types lower-quantized",
+    "precision": "quantize-weights round-weights convert-precision",
     "cleanup": "prune remove-unused-functions remove-identities merge-duplicate-nodes strip-unused-nodes",
-    "folding": "fold-constants fold-batch-norms simplify",
-    "control_flow": """inline-calls raise-control-flow lower-control-flow lower-tensor-arrays simplify-loops
-        unroll-loops""",
-    "lowering": "legalize-ops downgrade-ops flatten-atrous-conv",
-    "state": "expose-state",
-    "old_recipes": """fuse-pad-and-conv fuse-resize-and-conv fuse-resize-pad-and-conv insert-logging backport-concatv2
-        backport-tensor-array-v3""",
+    "folding": "fold-constants fold-batch-norms",
+    "canonicalize": "simplify",
+    "control_flow": "inline-calls raise-control-flow lower-control-flow simplify-loops unroll-loops",
+    "tensor_arrays": "lower-tensor-arrays",
+    "legalize": "legalize-ops downgrade-ops flatten-atrous-conv",
+    "variables": "expose-state",
+    "graph_transform_tool": """fuse-pad-and-conv fuse-resize-and-conv fuse-resize-pad-and-conv insert-logging
+        backport-concatv2 backport-tensor-array-v3""",
     "layout": "convert-layout",
     "repair": "lower-ref-ops remove-stale-attrs remove-device report-retired-ops",
     "editing": """pin-input legalize-names obfuscate-names remove-attribute remove-control-dependencies remove-nodes

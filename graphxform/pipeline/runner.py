@@ -1,4 +1,4 @@
-"""Running passes, and holding each to account for the graph that it leaves."""
+"""The pass manager: it runs each pass, and verifies the graph after it."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -8,16 +8,21 @@ from graphxform.ir.node import Node
 from graphxform.ir.verifier import Fault, new_faults
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
-from graphxform.pipeline.interface import Interface
+from graphxform.pipeline.preserved_names import PreservedNames
 from graphxform.pipeline.registry import BUILT_IN
 from graphxform.pipeline.report import PassReport, Report
 from graphxform.progress import doing
 
-Watcher = Callable[[Pass, Module, Interface, PassReport], object]
+Watcher = Callable[[Pass, Module, PreservedNames, PassReport], object]
 
 
 def run_passes(
-    module: Module, passes: Iterable[Pass], interface: Interface, *, allow_invalid: bool, watch: Watcher | None = None
+    module: Module,
+    passes: Iterable[Pass],
+    preserved: PreservedNames,
+    *,
+    allow_invalid: bool,
+    watch: Watcher | None = None,
 ) -> Report:
     """Run each pass in turn. One that raises, breaks the graph or loses a preserved name is named.
 
@@ -30,12 +35,12 @@ def run_passes(
         name = step.info.name
         report.passes.append(PassReport(name))
         earlier_analyses = context._analyses  # which hold on if the last pass changed nothing
-        context = Context(module, interface, report.passes[-1])
+        context = Context(module, preserved, report.passes[-1])
         context._analyses = earlier_analyses
-        ports = {kept: len(module.graph[kept].outputs) for kept in (*interface.inputs, *interface.outputs)}
+        ports = {kept: len(module.graph[kept].outputs) for kept in (*preserved.inputs, *preserved.outputs)}
         inputs, outputs = list(module.inputs), list(module.outputs)
-        earlier = len(interface.changes)  # which the names above already show
-        already_added = len(interface.added)
+        earlier = len(preserved.changes)  # which the names above already show
+        already_added = len(preserved.added)
         try:
             _run_unless_idle(step, context, idle)
         except Error as error:
@@ -43,12 +48,12 @@ def run_passes(
         except Exception as error:
             raise PassError(f"{name}: {type(error).__name__}: {error}") from error
         finally:  # a pass that renames an output hands the name to another node
-            module.inputs = interface.current(inputs, earlier, fed=True)
-            module.outputs = interface.current(outputs, earlier, fed=False)
-        _add_ends(module, interface.added[already_added:])
-        given_up = {name for name, new in interface.changes[earlier:] if isinstance(new, dict)}
-        ports = {name: count for name, count in ports.items() if name not in given_up or name in interface.outputs}
-        current = zip(interface.current(ports, earlier, fed=False), ports.values(), strict=True)
+            module.inputs = preserved.current(inputs, earlier, fed=True)
+            module.outputs = preserved.current(outputs, earlier, fed=False)
+        _add_ends(module, preserved.added[already_added:])
+        given_up = {name for name, new in preserved.changes[earlier:] if isinstance(new, dict)}
+        ports = {name: count for name, count in ports.items() if name not in given_up or name in preserved.outputs}
+        current = zip(preserved.current(ports, earlier, fed=False), ports.values(), strict=True)
         if lost := [kept for kept, count in current if not _has_outputs(module.graph.get(kept), count)]:
             raise PassError(f"{name} lost {listing(lost)}, which must be preserved")
         faults = [fault for fault in new_faults(module) if fault._key not in known]
@@ -58,7 +63,7 @@ def run_passes(
             context.note("TensorFlow will refuse these nodes", *dict.fromkeys(fault.node for fault in faults))
         known.update(fault._key for fault in faults)
         if watch:
-            watch(step, module, interface, report.passes[-1])
+            watch(step, module, preserved, report.passes[-1])
     return report
 
 

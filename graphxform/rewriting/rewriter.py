@@ -1,4 +1,4 @@
-"""What a rule works with: it matches nodes, reads constants and builds a result, which the rewriter puts in place."""
+"""The Rewriter, through which a rule matches nodes, reads constants and builds its result."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from graphxform import api
 from graphxform.errors import Error, OtherKindError, RunError, printable
 from graphxform.formats.checkpoint import find_prefix
 from graphxform.formats.kinds import runtime_of
-from graphxform.pipeline.interface import Names
+from graphxform.pipeline.preserved_names import Names
 from graphxform.running.judging import judge, plan_all
 from graphxform.running.model import Model
 from graphxform.running.process import Engine, running_engine

@@ -17,7 +17,7 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 from graphxform.ir.node import Node
-from graphxform.pipeline.interface import as_list
+from graphxform.pipeline.preserved_names import as_list
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from graphxform import api
 from graphxform.dialect.operation import Array
 from graphxform.errors import Error, RefusedError
 from graphxform.formats.form import Container
-from graphxform.formats.target import serialize
+from graphxform.formats.output import serialize
 from graphxform.ir.module import Module
 from graphxform.running.engine import decode, encode
 from graphxform.running.process import Engine

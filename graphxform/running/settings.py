@@ -18,7 +18,7 @@ from graphxform.dialect.npz import read_arrays
 from graphxform.dialect.operation import Array
 from graphxform.dialect.types import Shape, TensorType, show_type
 from graphxform.errors import PipelineError, RunError
-from graphxform.pipeline.interface import Names, as_list
+from graphxform.pipeline.preserved_names import Names, as_list
 from graphxform.running.process import TIMEOUT
 
 Feeds = Mapping[str, Any] | str | os.PathLike[str] | None

@@ -21,7 +21,7 @@ from graphxform.ir.hints import hinted
 from graphxform.ir.names import legal_name, split_port
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.pipeline.interface import default_outputs
+from graphxform.pipeline.preserved_names import default_outputs
 from graphxform.running.model import Model
 from graphxform.running.program import Program, make_program
 

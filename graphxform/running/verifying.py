@@ -12,7 +12,7 @@ from graphxform.ir.names import split_port
 from graphxform.passes.editing.pin_input import PinInput
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.ignore_errors import IgnoreErrors
-from graphxform.pipeline.interface import Interface
+from graphxform.pipeline.preserved_names import PreservedNames
 from graphxform.pipeline.report import NoteKind, PassReport
 from graphxform.running.judging import judge, plan_all
 from graphxform.running.model import Model
@@ -32,7 +32,7 @@ class _Stage:
     model: Model
     is_lossy: bool = False
     reshapes: bool = False
-    interface: Interface | None = None
+    preserved: PreservedNames | None = None
     changes: int = 0  # how many of the interface's changes had been made
 
 
@@ -50,7 +50,11 @@ class Verifier:
         self._pins = dict(pins)
 
     def after(
-        self, step: Pass | str, module: Module, interface: Interface | None = None, report: PassReport | None = None
+        self,
+        step: Pass | str,
+        module: Module,
+        preserved: PreservedNames | None = None,
+        report: PassReport | None = None,
     ) -> None:
         """Note the model after a pass, or after freezing or packing."""
         passes = step.steps if isinstance(step, IgnoreErrors) else [step] if isinstance(step, Pass) else []
@@ -62,7 +66,7 @@ class Verifier:
         is_lossy = any(p.info.lossy for p in passes) or (report is not None and bool(report._notes_of(NoteKind.LOSSY)))
         reshapes = any(p.info.name in ("set-input-shape", "set-batch-size") for p in passes)
         self._stages.append(
-            _Stage(name, model, is_lossy, reshapes, interface, len(interface.changes) if interface else 0)
+            _Stage(name, model, is_lossy, reshapes, preserved, len(preserved.changes) if preserved else 0)
         )
 
     def check(self) -> Comparison:
@@ -153,7 +157,7 @@ class Verifier:
 def _renamed(old: _Stage, new: _Stage) -> dict[str, str]:
     """What the nodes and the fed tensors that passes have renamed in between are called now."""
     names: dict[str, str] = {}
-    for name, successors in new.interface.changes[old.changes : new.changes] if new.interface else ():
+    for name, successors in new.preserved.changes[old.changes : new.changes] if new.preserved else ():
         steps = {name: successors} if isinstance(successors, str) else {f"{name}:{p}": n for p, n in successors.items()}
         names = steps | {first: steps.get(split_port(current)[0], current) for first, current in names.items()}
     return names

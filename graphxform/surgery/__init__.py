@@ -1,1 +1,1 @@
-"""Jobs on whole models that are no pass: joining two, and reading out the weights."""
+"""Operations on whole models that are not passes: joining two models, and reading out the weights."""

@@ -1,4 +1,4 @@
-"""Telling apart what two graphs call by the same name, so that they can share one."""
+"""Renaming the nodes, functions and resources whose names clash when two graphs are joined."""
 
 from collections.abc import Collection, Iterator
 

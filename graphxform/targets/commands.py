@@ -1,4 +1,4 @@
-"""The command that takes a converted graph into its runtime."""
+"""The arguments of the shell command that takes a converted graph into its runtime."""
 
 import shlex
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.pipeline.interface import default_outputs
+from graphxform.pipeline.preserved_names import default_outputs
 from graphxform.targets.target import Target
 
 
 @dataclass(frozen=True)
-class Handover:
+class ConverterArgs:
     """A graph's file, the tensors to feed with their shapes, and those to fetch."""
 
     path: Path
@@ -40,7 +40,7 @@ def next_command(target: Target, module: Module, path: Path, *, is_legal: bool =
     if target.command is None or not outputs:
         return None
     shapes = {value.name: value.shape for value in _feeds(module, outputs)}
-    return shlex.join(target.command(Handover(path, shapes, [value.name for value in outputs], is_legal)))
+    return shlex.join(target.command(ConverterArgs(path, shapes, [value.name for value in outputs], is_legal)))
 
 
 def has_input_pipeline(node: Node) -> bool:
@@ -66,42 +66,11 @@ def _gathers_placeholders(node: Node) -> bool:
     return node.op == "IdentityN" and all(source.op in REQUIRED_FEEDS for source in node.producers)
 
 
-def tf2onnx(graph: Handover) -> list[str]:
-    """To ONNX. A text file, which tf2onnx does not read, is first made binary."""
-    if graph.path.suffix == ".pbtxt":
-        ends = {"--inputs": list(graph.inputs), "--outputs": graph.outputs}
-        options = [word for flag, names in ends.items() if names for word in (flag, ",".join(names))]
-        return ["graphxform", "convert", graph.file(), graph.file(".onnx.pb"), "--target=onnx", "-p", "none", *options]
-    names = ["--inputs", _with_shapes(graph.inputs, "-1"), "--outputs", ",".join(graph.outputs)]
-    files = ["--graphdef", graph.file(), "--output", graph.file(".onnx")]
-    return ["python", "-m", "tf2onnx.convert", *files, *names, "--opset", "17"]
+def with_shapes(inputs: dict[str, Shape | None], unknown: str) -> str:
+    """Inputs as `x[1,?],y`, where `unknown` stands for a dynamic size."""
+    return ",".join(name + (f"[{sizes(shape, unknown)}]" if shape else "") for name, shape in inputs.items())
 
 
-def tflite_convert(graph: Handover) -> list[str]:
-    """To TensorFlow Lite. Its converter takes nodes rather than tensors, and reads the shapes from the graph."""
-    arrays = {"input": graph.inputs, "output": graph.outputs}
-    names = [f"--{key}_arrays={','.join(name.removesuffix(':0') for name in arrays[key])}" for key in arrays]
-    shapes = [shape for shape in graph.inputs.values() if shape and None not in shape]
-    names += [f"--input_shapes={':'.join(_sizes(s, '') for s in shapes)}"] if len(shapes) == len(graph.inputs) else []
-    files = [f"--graph_def_file={graph.file()}", f"--output_file={graph.file('.tflite')}"]
-    flex = [] if graph.is_legal else ["--target_ops=TFLITE_BUILTINS,SELECT_TF_OPS"]
-    return ["tflite_convert", "--enable_v1_converter", *files, *names, *flex]
-
-
-def ovc(graph: Handover) -> list[str]:
-    """To OpenVINO's own format, without its default of rounding the weights."""
-    names = ["--input", _with_shapes(graph.inputs, "?"), "--output", ",".join(graph.outputs)]
-    return ["ovc", graph.file(), "--output_model", graph.file(".xml"), *names, "--compress_to_fp16", "False"]
-
-
-def run(graph: Handover) -> list[str]:
-    """TensorFlow needs no converter."""
-    return ["graphxform", "run", graph.file(), "--outputs", ",".join(graph.outputs)]
-
-
-def _with_shapes(inputs: dict[str, Shape | None], unknown: str) -> str:
-    return ",".join(name + (f"[{_sizes(shape, unknown)}]" if shape else "") for name, shape in inputs.items())
-
-
-def _sizes(shape: Shape, unknown: str) -> str:
+def sizes(shape: Shape, unknown: str) -> str:
+    """A shape as `1,?,3`, where `unknown` stands for a dynamic size."""
     return ",".join(str(size) if isinstance(size, int) else unknown for size in shape)

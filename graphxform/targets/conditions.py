@@ -3,18 +3,19 @@
 from collections.abc import Callable
 
 from graphxform.analysis.convolutions import group_count
+from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.ir.node import Node
 from graphxform.targets.legality import Legality
-from graphxform.targets.target import Condition, Objection
+from graphxform.targets.target import Condition, Violation
 
 
 def refuse(reason: str, applies: Callable[[Node, Legality], object] = lambda *_: True, attr: str = "") -> Condition:
     """Refuses the nodes to which a test applies. The reason may name the `{target}` and the `{op}`."""
 
-    def condition(node: Node, legality: Legality) -> Objection | None:
+    def condition(node: Node, legality: Legality) -> Violation | None:
         if not applies(node, legality):
             return None
-        return Objection(reason.format(target=legality.target.name, op=node.op), legality.target.fallback, attr)
+        return Violation(reason.format(target=legality.target.name, op=node.op), legality.target.fallback, attr)
 
     return condition
 
@@ -22,12 +23,12 @@ def refuse(reason: str, applies: Callable[[Node, Legality], object] = lambda *_:
 def constant(*slots: int) -> Condition:
     """These inputs must be known ahead of a run."""
 
-    def condition(node: Node, legality: Legality) -> Objection | None:
+    def condition(node: Node, legality: Legality) -> Violation | None:
         slot = next((slot for slot in slots if not legality.is_known_ahead(node.inputs[slot])), None)
         if slot is None:
             return None
         reason = f"{legality.target.name} needs input {slot % len(node.inputs)} of {node.op} to be a constant"
-        return Objection(reason, legality.shape_advice)
+        return Violation(reason, legality.shape_advice)
 
     return condition
 
@@ -44,10 +45,23 @@ def max_rank(limit: int) -> Condition:
 ungrouped = refuse("{target} has no {op} in groups", lambda node, legality: group_count(node, legality.shape) > 1)
 
 
-def static_list(node: Node, legality: Legality) -> Objection | None:
+def static_list(node: Node, legality: Legality) -> Violation | None:
     """A new list must state the whole shape of its elements."""
     stated = legality.analyses.fact(node.inputs[0])
     sizes = stated.array() if stated.is_constant else None
     if sizes is not None and (sizes >= 0).all():
         return None
-    return Objection(f"{legality.target.name} needs the shape of a list's elements", legality.shape_advice)
+    return Violation(f"{legality.target.name} needs the shape of a list's elements", legality.shape_advice)
+
+
+def _pools_channels(pool: Node, _: Legality) -> bool:
+    """The converters would pool the wrong axes, or refuse."""
+    return bool(pool.attrs["ksize"][channel_axis(pool.attrs["data_format"])] != 1)
+
+
+OF_ALL_CONVERTERS = [
+    (["Concat"], constant(0)),
+    (["ConcatV2"], constant(-1)),
+    (["GatherV2"], constant(2)),
+    (["MaxPool"], refuse("{target} has no {op} across channels", _pools_channels)),
+]

@@ -1,4 +1,4 @@
-"""Holding the nodes of a module against a target."""
+"""Checking the nodes of a module against a target."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -18,9 +18,9 @@ from graphxform.ir.node import Node
 from graphxform.ir.order import in_order
 from graphxform.ir.value import Value
 from graphxform.pipeline.context import Context
-from graphxform.targets.target import EVERY_OP, Condition, Objection, Target
+from graphxform.targets.target import EVERY_OP, Condition, Target, Violation
 
-FAULTY = Objection("TensorFlow itself refuses it", "`graphxform check` says why")
+FAULTY = Violation("TensorFlow itself refuses it", "`graphxform check` says why")
 _NO_STATE = "freeze it with its checkpoint, or if it changes, add -p 'expose-state deploy'"
 
 
@@ -36,19 +36,19 @@ class Legality:
         self._folded: dict[Node, bool] = {}
         self.is_natural: dict[Node, bool] = {}  # what conditions have found out: whether a result is never negative
 
-    def survey(self) -> dict[Node, Objection]:
+    def survey(self) -> dict[Node, Violation]:
         """Every node that the runtime would see and refuse."""
-        return {node: objection for node in self.seen() if (objection := self.why_illegal(node))}
+        return {node: violation for node in self.seen() if (violation := self.why_illegal(node))}
 
-    def why_illegal(self, node: Node) -> Objection | None:
+    def why_illegal(self, node: Node) -> Violation | None:
         """Why the runtime would refuse a node, if so."""
         if node in self.analyses.faulty:
             return FAULTY
-        objection = next(filter(None, self._objections(node)), None)
+        violation = next(filter(None, self._objections(node)), None)
         target = self.target
-        if objection and target.is_converter and ((target.folds and self._is_folded(node)) or target.fuses(node, self)):
+        if violation and target.is_converter and ((target.folds and self._is_folded(node)) or target.fuses(node, self)):
             return None
-        return objection
+        return violation
 
     def seen(self) -> list[Node]:
         """The nodes that matter: all of the main graph, or for a converter what the outputs need; and their callees."""
@@ -95,20 +95,20 @@ class Legality:
         names = [value.node.name for value in self.open_inputs]
         return f"fix the shape of {listing(names)} with --input-shape" if names else self.target.fallback
 
-    def _objections(self, node: Node) -> Iterator[Objection | None]:
+    def _objections(self, node: Node) -> Iterator[Violation | None]:
         target, op = self.target, node.op
         if op not in self.context.module.functions:
             if op not in target.ops:
                 is_state = op in VARIABLES or op.endswith("VariableOp")
-                yield Objection(f"{target.name} has no {op}", _NO_STATE if is_state else target.fallback)
+                yield Violation(f"{target.name} has no {op}", _NO_STATE if is_state else target.fallback)
                 return
             for name, allowed in target.ops[op].items():
                 for value in _values(node.attrs.get(name)):
                     if value not in allowed:
-                        yield Objection(f"{target.name} has no {op} with {name}={value}", target.fallback, name)
+                        yield Violation(f"{target.name} has no {op} with {name}={value}", target.fallback, name)
             for name in target.unknown_attrs.get(op, ()):
                 if name in node.attrs:
-                    yield Objection(f"{target.name} does not know the attribute {name} of {op}", "", name)
+                    yield Violation(f"{target.name} does not know the attribute {name} of {op}", "", name)
         for key in (op, EVERY_OP):
             yield from (condition(node, self) for condition in self._conditions.get(key, ()))
 

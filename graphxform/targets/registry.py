@@ -13,19 +13,14 @@ from graphxform.dialect.plugins import load_plugins
 from graphxform.errors import PipelineError, listing, suggestion
 from graphxform.ir.node import Node
 from graphxform.pipeline.base import Pass
-from graphxform.targets.runtimes import BUILT_IN
-from graphxform.targets.target import EVERY_OP, Objection, OpTable, Target
+from graphxform.targets import onnx, openvino, tensorflow, tflite
+from graphxform.targets.target import EVERY_OP, OpTable, Target, Violation
 
-_OTHER_NAMES = {
-    "onnxruntime": "onnx",
-    "tf2onnx": "onnx",
-    "litert": "tflite",
-    "tensorflow-lite": "tflite",
-    "tf-lite": "tflite",
-    "tensorflow1.15": "tensorflow-1.15",
-    "tf-1.15": "tensorflow-1.15",
-    "tf1.15": "tensorflow-1.15",
+BUILT_IN = {
+    target.name: target
+    for target in (onnx.ONNX, tflite.TFLITE, openvino.OPENVINO, tensorflow.CPU, tensorflow.VERSION_1_15)
 }
+_ALIASES = {alias: target.name for target in BUILT_IN.values() for alias in target.aliases}
 
 _registered: dict[str, Target] = {}
 
@@ -43,7 +38,7 @@ def register_target(
 
     It takes `ops`, which may map each op to the values that some of its attributes must have; and those of the
     target that it is `like`, `without` some. `check` returns why it refuses a node all the same, or None.
-    `rules` are ways out, tried before the built-in ones: rules, which are offered only refused nodes, or passes.
+    `rules` are tried before the built-in legalization patterns. A rule sees only refused nodes; a pass runs whole.
     """
     if (key := _canonical(name)) in BUILT_IN:
         raise PipelineError(f"the name {name!r} is taken by a built-in target")
@@ -56,7 +51,7 @@ def register_target(
     table = {op: attrs for op, attrs in {**base.ops, **own}.items() if op not in dropped}
     conditions = list(base.conditions)
     if check:
-        conditions.append(([EVERY_OP], lambda node, _: Objection(why) if (why := check(node)) else None))
+        conditions.append(([EVERY_OP], lambda node, _: Violation(why) if (why := check(node)) else None))
     _registered[key] = replace(base, name=key, ops=table, conditions=conditions, rules=(*rules, *base.rules))
 
 
@@ -75,7 +70,7 @@ def find_target(name: str) -> Target:
 
 def _canonical(name: str) -> str:
     key = name.strip().lower().replace("_", "-").replace(" ", "-")
-    return _OTHER_NAMES.get(key, key)
+    return _ALIASES.get(key, key)
 
 
 def _spelt(values: Collection[object]) -> list[object]:

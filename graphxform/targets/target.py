@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from graphxform.ir.node import Node
     from graphxform.pipeline.base import Pass
-    from graphxform.targets.commands import Handover
+    from graphxform.targets.commands import ConverterArgs
     from graphxform.targets.legality import Legality
 
 EVERY_OP = "*"
 
 
-class Objection(NamedTuple):
+class Violation(NamedTuple):
     """Why a runtime does not take a node, and what would help. Nodes with equal ones are reported together."""
 
     reason: str
@@ -26,7 +26,7 @@ class Objection(NamedTuple):
         return f"{self.reason}; {self.advice}" if self.advice else self.reason
 
 
-Condition = Callable[["Node", "Legality"], Objection | None]
+Condition = Callable[["Node", "Legality"], Violation | None]
 # For each op that is accepted, the values that some of its attributes must have. Dtypes are given by name.
 OpTable = Mapping[str, Mapping[str, Collection[object]]]
 
@@ -36,6 +36,7 @@ class Target:
     """What one runtime accepts."""
 
     name: str
+    aliases: Collection[str] = ()
     runtime: str = ""  # the programs and versions that the table describes
     ops: OpTable = field(default_factory=dict)
     unknown_attrs: Mapping[str, Collection[str]] = field(default_factory=dict)  # by op; newer than the runtime
@@ -44,5 +45,5 @@ class Target:
     folds: bool = True  # whether a converter also computes ahead the constants of ops that it lacks
     fuses: Callable[[Node, Legality], bool] = lambda *_: False  # whether a refused node becomes part of a legal op
     fallback: str = ""  # what helps with any op that the runtime lacks
-    command: Callable[[Handover], list[str]] | None = None
-    rules: Sequence[Pass] = ()  # a user's ways out, which are tried before the built-in ones
+    command: Callable[[ConverterArgs], list[str]] | None = None
+    rules: Sequence[Pass] = ()  # a user's legalization patterns, which are tried before the built-in ones

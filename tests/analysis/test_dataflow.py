@@ -1,6 +1,6 @@
 import graphxform as gx
 from graphxform.analysis.frames import FrameAnalysis
-from graphxform.pipeline.interface import default_outputs
+from graphxform.pipeline.preserved_names import default_outputs
 from tests.support import BOOL, TESTDATA, load, op, placeholder
 
 INPUTS = [placeholder("x"), placeholder("p", BOOL), placeholder("q", BOOL)]

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from graphxform.passes.quantized.halving import LAYERS, PRECISION_NEUTRAL
+from graphxform.passes.precision.to_half import LAYERS, PRECISION_NEUTRAL
 from tests.oracle.support import building, convert, placeholder, run, v1, with_and_without_grappler
 
 

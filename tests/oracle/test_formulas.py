@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from graphxform.passes.lowering.ways_out import elementwise, normalizations
+from graphxform.passes.legalize.patterns import elementwise, normalizations
 from graphxform.rewriting.rules import Rule
 from graphxform.targets.registry import _registered, find_target
 from tests.oracle.formula_cases import FORMULAS, HALVES, limits

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import graphxform as gx
 from graphxform.dialect.fused_convolutions import shifts_windows
-from graphxform.passes.lowering.ways_out import RULES
+from graphxform.passes.legalize.patterns import RULES
 from graphxform.targets.registry import _registered
 from tests.oracle.formula_cases import FORMULAS
 from tests.oracle.support import building, normal, placeholder, raw_op, run, v1

@@ -1,4 +1,4 @@
-"""check: every rule on every graph, and a trial of each remedy."""
+"""`gx.check`: running every check on every graph, and trying each remedy on a copy."""
 
 from __future__ import annotations
 
@@ -15,19 +15,19 @@ from graphxform import api
 from graphxform.batch.discovery import Selection, discover, is_bystander, is_saved_model
 from graphxform.errors import Error, LoadError, NotFoundError, as_argument, printable
 from graphxform.formats.form import Container, Form
+from graphxform.formats.output import serialize
 from graphxform.formats.source import open_message, open_path, source_of
-from graphxform.formats.target import serialize
 from graphxform.inspection.checks.findings import Judge
+from graphxform.inspection.checks.metadata import check_side_files, check_surroundings, check_variables
 from graphxform.inspection.checks.nodes import check_nodes
-from graphxform.inspection.checks.report import Checkup, Problem, Verdict
+from graphxform.inspection.checks.report import CheckReport, Problem, Verdict
 from graphxform.inspection.checks.shapes import check_shapes
-from graphxform.inspection.checks.surroundings import check_side_files, check_surroundings, check_variables
 from graphxform.inspection.opening import Tags
 from graphxform.ir.module import Module
-from graphxform.pipeline.interface import Names, as_list
+from graphxform.pipeline.preserved_names import Names, as_list
 
 if TYPE_CHECKING:
-    from graphxform.inspection.checks.trial import Trial
+    from graphxform.inspection.checks.target_check import TargetCheck
 
 _RENAMING_CHARACTERS = 500  # of a command; cmd.exe takes 8,191 in all
 _RENAME = "rename-node"
@@ -43,7 +43,7 @@ def check(
     outputs: Names = None,
     input_shapes: Mapping[str, Any] | None = None,
     pin: Mapping[str, object] | None = None,
-) -> Checkup:
+) -> CheckReport:
     """Say whether TensorFlow would load a model, and list all its problems. The result is true if none is an error.
 
     `model` is a Module, anything that `load` takes, or a tree of models. Without `tags`, every MetaGraph of a
@@ -52,24 +52,24 @@ def check(
     """
     trial, handover = None, (signature, as_list(inputs), as_list(outputs), input_shapes or {}, pin or {})
     if runtime is not None or any(handover):
-        from graphxform.inspection.checks.trial import Trial  # which loads the targets
+        from graphxform.inspection.checks.target_check import TargetCheck  # which loads the targets
 
-        trial = Trial.of(runtime, *handover)
+        trial = TargetCheck.of(runtime, *handover)
     with api.bulk_work():
         if not isinstance(model, str | os.PathLike):
-            return Checkup([_verdict(api.as_module(model, tags), None, trial)])
+            return CheckReport([_verdict(api.as_module(model, tags), None, trial)])
         path, tag_set = Path(model), as_list(tags) or None
         if os.path.isdir(path) and not is_saved_model(path):
             return _check_tree(path, tag_set, trial and replace(trial, is_one_of_many=True))
         try:
-            return Checkup([_verdict(module, path, trial) for module in open_path(path, tag_set, every=True)])
+            return CheckReport([_verdict(module, path, trial) for module in open_path(path, tag_set, every=True)])
         except LoadError as error:
             if not os.path.exists(path):
                 raise
-            return Checkup([_unreadable(path, error)])
+            return CheckReport([_unreadable(path, error)])
 
 
-def _check_tree(root: Path, tags: list[str] | None, trial: Trial | None) -> Checkup:
+def _check_tree(root: Path, tags: list[str] | None, trial: TargetCheck | None) -> CheckReport:
     verdicts, skipped = [], 0
     for relative, obstacle in discover(root, root, Selection()):
         path = root / relative
@@ -85,7 +85,7 @@ def _check_tree(root: Path, tags: list[str] | None, trial: Trial | None) -> Chec
         gc.collect(1)  # each graph is full of cycles, and the collector is paused
     if not verdicts:
         raise LoadError(f"{printable(str(root))}: there is no model in this folder")
-    return Checkup(verdicts, skipped)
+    return CheckReport(verdicts, skipped)
 
 
 def _unreadable(path: Path, error: Error) -> Verdict:
@@ -93,7 +93,7 @@ def _unreadable(path: Path, error: Error) -> Verdict:
     return Verdict(str(path), (), [Problem("unreadable", cause, "load")])
 
 
-def _verdict(module: Module, path: Path | None, trial: Trial | None) -> Verdict:
+def _verdict(module: Module, path: Path | None, trial: TargetCheck | None) -> Verdict:
     copy = _copier(module)
     problems = _tried(_problems(module if path else copy()), copy)  # a caller's module must stay as it is
     problems += map(Judge(module).problem, chain(check_side_files(module), check_variables(module)))

@@ -1,4 +1,4 @@
-"""What a rule says of a vertex, and what that comes to where the vertex stands."""
+"""Findings of checks, and their severity."""
 
 from typing import NamedTuple
 

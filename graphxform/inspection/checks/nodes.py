@@ -1,4 +1,4 @@
-"""The rules for nodes: the verifier's, and those that only an import or a run would apply."""
+"""The checks of nodes: the verifier's, and those that only an import or a run would apply."""
 
 import re
 from collections.abc import Iterator

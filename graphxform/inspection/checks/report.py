@@ -36,7 +36,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Prospect:
+class TargetForecast:
     """What stands between a model and a target.
 
     `command` is the next to run: the runtime's own, or the conversion that it needs first. If no conversion is
@@ -62,7 +62,7 @@ class Verdict:
     tags: tuple[str, ...]
     problems: list[Problem]
     command: str | None = None
-    target: Prospect | None = None
+    target: TargetForecast | None = None
 
     @property
     def ok(self) -> bool:
@@ -113,7 +113,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Checkup:
+class CheckReport:
     """A verdict on each graph that was checked. `skipped` counts the other files of a tree. True if all is `ok`."""
 
     models: list[Verdict] = field(default_factory=list)

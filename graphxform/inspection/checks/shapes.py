@@ -1,4 +1,4 @@
-"""The rules for shapes and their hints."""
+"""The checks of shapes and shape hints."""
 
 from collections.abc import Iterator
 

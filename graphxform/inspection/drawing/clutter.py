@@ -1,4 +1,4 @@
-"""Telling a model from the machinery that trains, saves and watches it."""
+"""Hiding the nodes that train, save and log a model, so that a picture shows the model alone."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""`draw`: choosing what a picture is of."""
+"""`gx.draw`: choosing what a picture shows."""
 
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from graphxform.ir.boundary import Result
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.pipeline.interface import resolve_key
+from graphxform.pipeline.preserved_names import resolve_key
 
 _MAX_INFERRED = 30_000  # nodes; inference takes seconds beyond this
 

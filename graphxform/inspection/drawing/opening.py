@@ -1,4 +1,4 @@
-"""Opening groups, the weightiest first, for as long as their contents fit in a number of boxes."""
+"""Expanding groups, the largest first, for as long as the picture stays within a number of boxes."""
 
 from heapq import heappop, heappush
 from itertools import accumulate, count

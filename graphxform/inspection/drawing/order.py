@@ -1,4 +1,4 @@
-"""An order for things that may form cycles."""
+"""A topological order that tolerates cycles."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar

@@ -12,7 +12,7 @@ from graphxform.errors import counted
 from graphxform.formats.source import source_of
 from graphxform.inspection.inference import Types
 from graphxform.inspection.summary import training
-from graphxform.inspection.summary.ends import End
+from graphxform.inspection.summary.model_io import End
 from graphxform.inspection.summary.remedies import Remedies, spelt
 from graphxform.inspection.summary.screen import first_few
 from graphxform.inspection.summary.values import full_name

@@ -6,7 +6,7 @@ from typing import Any
 from graphxform.dialect.attributes import Attr
 from graphxform.errors import NotFoundError, listing, suggestion
 from graphxform.inspection.inference import Types
-from graphxform.inspection.summary.roles import behind_proxy
+from graphxform.inspection.summary.output_ranking import behind_proxy
 from graphxform.inspection.summary.screen import WIDTH, Row, table
 from graphxform.inspection.summary.search import CallPaths, path_text
 from graphxform.inspection.summary.values import Typed, as_words, full_name, plain, type_fields, value_name
@@ -17,7 +17,7 @@ from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 from graphxform.ir.node import Node
 from graphxform.lines import Line, as_text
-from graphxform.pipeline.interface import resolve_key
+from graphxform.pipeline.preserved_names import resolve_key
 
 _ROWS = 25
 

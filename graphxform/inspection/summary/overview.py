@@ -8,7 +8,7 @@ from typing import Any
 from graphxform.errors import counted
 from graphxform.formats.source import source_of
 from graphxform.inspection.inference import Types
-from graphxform.inspection.summary import container, ends
+from graphxform.inspection.summary import container, model_io
 from graphxform.inspection.summary.concerns import Concern, concerns
 from graphxform.inspection.summary.screen import HEIGHT, WIDTH, Row, Section, first_few, fit, shorten
 from graphxform.inspection.summary.weights import Total, Weight, totals, weights
@@ -33,8 +33,8 @@ class Summary:
     nodes: int
     functions: dict[str, int]
     signatures: dict[str, container.Signature]
-    inputs: list[ends.End]
-    outputs: list[ends.End]
+    inputs: list[model_io.End]
+    outputs: list[model_io.End]
     ops: dict[str, int]
     parameters: dict[str, Total]
     largest: list[Weight]
@@ -122,7 +122,7 @@ def summarize(module: Module) -> Summary:
     """Look at all of a module."""
     form, types, found = source_of(module).form, Types(module), weights(module)
     signatures = container.signatures(module, types)
-    outputs = ends.outputs(module, signatures, types)
+    outputs = model_io.outputs(module, signatures, types)
     ops = Counter(node.op for node in module.nodes())
     return Summary(
         kind=form.container.value,
@@ -133,7 +133,7 @@ def summarize(module: Module) -> Summary:
         nodes=len(module.graph),
         functions={name: len(function.graph) for name, function in module.functions.items()},
         signatures=signatures,
-        inputs=ends.inputs(module, types),
+        inputs=model_io.inputs(module, types),
         outputs=outputs,
         ops=dict(sorted(ops.items(), key=lambda item: (-item[1], item[0]))),
         parameters=totals(found),

@@ -11,8 +11,8 @@ from graphxform.errors import Error
 from graphxform.formats import serving
 from graphxform.formats.source import source_of
 from graphxform.inspection.summary import container
-from graphxform.inspection.summary.ends import End
-from graphxform.inspection.summary.roles import JUDGE
+from graphxform.inspection.summary.model_io import End
+from graphxform.inspection.summary.output_ranking import LOSS_OR_METRIC
 from graphxform.inspection.summary.values import value_name
 from graphxform.ir.islands import island_of
 from graphxform.ir.module import Module
@@ -28,7 +28,7 @@ class Remedies:
     def __init__(self, module: Module, outputs: list[End], *, is_training: bool) -> None:
         self._module, graph = module, module.graph
         self._signatures = serving.signatures(module)
-        results = [end for end in outputs if end.reason != JUDGE] or outputs
+        results = [end for end in outputs if end.reason != LOSS_OR_METRIC] or outputs
         if "/" not in "".join(end.name for end in results[:1]):  # named by the author, unlike what lies about in scopes
             results = [
                 end for end in results if "/" not in end.name or end.op == "Identity" or end.reason == "declared"
@@ -72,7 +72,7 @@ class Remedies:
 
     def updated_variables(self) -> list[str]:
         """The variables that a call of the model changes."""
-        from graphxform.passes.state.variables import Survey
+        from graphxform.passes.variables.survey import Survey
 
         survey = Survey(self._module, [self._module.graph[name] for name in self._fetched])
         return [variable.name for variable in survey.found if survey.is_updated(variable)]

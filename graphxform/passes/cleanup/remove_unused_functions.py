@@ -25,14 +25,14 @@ class RemoveUnusedFunctions(Pass):
         if not len(module.graph):
             context.skipped(module.graph, "it is empty, so the library is all that there is")
             return
-        interfaces = {name: f.attrs.raw[_INTERFACE].value for name, f in functions.items() if _INTERFACE in f.attrs}
+        calls = {name: f.attrs.raw[_INTERFACE].value for name, f in functions.items() if _INTERFACE in f.attrs}
         implementations: dict[object, list[str]] = {}
-        for name, interface in interfaces.items():
+        for name, interface in calls.items():
             implementations.setdefault(interface, []).append(name)
 
         def kept_by(name: str) -> list[str]:
             kept = _callees(functions[name].graph) if name in functions else []
-            kept += implementations.pop(interfaces.get(name), [])
+            kept += implementations.pop(calls.get(name), [])
             return [*kept, gradients[name]] if name in gradients else kept
 
         roots = [*_callees(module.graph), *module.exports.functions, *(gradients.keys() - functions.keys())]

@@ -1,4 +1,4 @@
-"""strip-unused-nodes: `prune`, with a say in the new placeholders."""
+"""strip-unused-nodes: `prune`, with options for the dtypes and shapes of the new placeholders."""
 
 from graphxform import (
     Context,

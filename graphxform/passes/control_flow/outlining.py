@@ -1,4 +1,4 @@
-"""What raising a loop and raising a conditional share: judging nodes, and making functions of them."""
+"""Outlining: checking that the nodes of a loop or branch can move, and copying them into a function."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""From Switches and Merges to If."""
+"""Raising the Switches and Merges of a TensorFlow 1 conditional to an If."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby

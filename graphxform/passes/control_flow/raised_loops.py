@@ -1,4 +1,4 @@
-"""From a frame to While."""
+"""Raising the frame of a TensorFlow 1 loop to a While."""
 
 from collections.abc import Sequence
 from functools import partial

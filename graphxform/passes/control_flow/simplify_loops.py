@@ -5,8 +5,8 @@ from graphxform.analysis.growth import Growth
 from graphxform.dialect.control_flow import FUNCTIONAL
 from graphxform.passes.control_flow.stated_shapes import state_shapes
 from graphxform.passes.control_flow.trimming import Trimmer
+from graphxform.rewriting.calls import CallEditor
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.interfaces import Interfaces
 
 _MAX_ROUNDS = 20  # each is linear, and goes down and up all levels of nesting
 
@@ -43,9 +43,9 @@ class SimplifyLoops(Pass):
         for node, reason in trimmer.declined.items():
             context.skipped(node, reason)
         editor = Editor(context)
-        interfaces = Interfaces(editor)
+        calls = CallEditor(editor)
         nodes = [node for graph in editor.guard.graphs() for node in graph.with_ops(FUNCTIONAL)]
-        state_shapes(editor, [node for node in nodes if not interfaces.why_not_edit(node)])
+        state_shapes(editor, [node for node in nodes if not calls.why_not_edit(node)])
 
 
 def _callers_first(editor: Editor) -> list[Graph]:
@@ -58,7 +58,7 @@ def _sweep(graphs: list[Graph], trimmer: Trimmer) -> bool:
     """Constants and unread results pass from callers to callees, and unread arguments the other way."""
 
     def trim(node: Node) -> bool:
-        if reason := trimmer.interfaces.why_not_edit(node):
+        if reason := trimmer.calls.why_not_edit(node):
             trimmer.declined[node] = reason
         return not reason and trimmer.trim(node)
 

@@ -1,4 +1,4 @@
-"""Dropping what a While, an If or a Case passes or returns in vain, and moving constants into its functions."""
+"""Removing unused arguments and results of While, If and Case, and moving constants into their functions."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,8 +11,8 @@ from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
 from graphxform.ir.closure import closure
 from graphxform.ir.derived import INPUT_SHAPES
 from graphxform.passes.control_flow.loop_variables import condition_and_body, invariants
+from graphxform.rewriting.calls import CallEditor
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.interfaces import Interfaces
 
 _SMALL = 256  # bytes of a constant that may be stored more than once
 _ORIGINAL_OUTPUTS = "_num_original_outputs"
@@ -31,7 +31,7 @@ class Trimmer:
 
     def __init__(self, editor: Editor) -> None:
         self._editor, self._analyses, self._context = editor, editor.analyses, editor.context
-        self.interfaces = Interfaces(editor)
+        self.calls = CallEditor(editor)
         self._sharing: dict[Node, None] = {}
         self.declined: dict[Node, str] = {}
 
@@ -61,7 +61,7 @@ class Trimmer:
         """Give functions of their own to the nodes that wait for them. The analyses know nothing of those."""
         for node in self._sharing:
             if not node.is_removed:
-                self.interfaces.own(node)
+                self.calls.own(node)
         return bool(self._sharing)
 
     def _is_shared(self, function: Function) -> bool:
@@ -135,7 +135,7 @@ class Trimmer:
             editor.wait_for(node, [wait for index in dropped for wait in editor.waits_behind(passed[index])])
         if isinstance(original := node.attrs.get(_ORIGINAL_OUTPUTS), int):
             node.attrs[_ORIGINAL_OUTPUTS] = sum(port < original for port in plan.results)
-        new = self.interfaces.rebuild(node, [*own, *(passed[index] for index in plan.arguments)], plan.results)
+        new = self.calls.rebuild(node, [*own, *(passed[index] for index in plan.arguments)], plan.results)
         for function, shapes in hints.items():
             if len(shapes) == len(passed):
                 function.attrs[INPUT_SHAPES] = [shapes[index] for index in plan.arguments]

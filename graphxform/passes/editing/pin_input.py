@@ -7,7 +7,7 @@ import numpy as np
 from graphxform import Context, Error, Module, Pass, PassError, Tensor, TensorType, option, register_pass
 from graphxform.dialect.literals import parse_elements
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.pipeline.interface import resolve_key
+from graphxform.pipeline.preserved_names import resolve_key
 from graphxform.rewriting.editor import Editor
 
 

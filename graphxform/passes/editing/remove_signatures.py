@@ -1,4 +1,4 @@
-"""remove-signatures: fewer ways to call a model."""
+"""remove-signatures: delete signatures from a model."""
 
 from graphxform import Context, Module, Pass, PassError, option, register_pass
 from graphxform.passes.editing.signatures import Signatures

@@ -1,4 +1,4 @@
-"""What one round of folding knows of the values, and which nodes it may fold."""
+"""The state of one round of constant folding: the known values, and which nodes may be folded."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""Resolving the conditionals of TensorFlow 1 whose predicates are facts."""
+"""Removing the dead branch of a TensorFlow 1 conditional whose predicate is constant."""
 
 from graphxform import Argument, Graph, Node, Value
 from graphxform.analysis.ancestry import ancestry

@@ -1,4 +1,4 @@
-"""What would behave differently inside an island, and why."""
+"""Why a node must stay outside an island: what would behave differently inside."""
 
 from collections.abc import Iterator
 from functools import cached_property

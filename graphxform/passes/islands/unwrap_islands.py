@@ -1,4 +1,4 @@
-"""unwrap-islands: flat bodies again."""
+"""unwrap-islands: put the nodes of each island back in the place of its call."""
 
 from collections.abc import Iterable
 

@@ -4,12 +4,12 @@ from typing import Literal
 
 from graphxform import Context, Graph, Module, Node, Pass, option, register_pass
 from graphxform.ir.value import Use
-from graphxform.passes.layout.ends import convert_ends
-from graphxform.passes.layout.flipping import Flipper
-from graphxform.passes.layout.formats import bias_of_unknown_rank, format_recipe, is_in_other_layout
-from graphxform.passes.layout.orders import Recipe
+from graphxform.passes.layout.conversion import LayoutConverter
+from graphxform.passes.layout.data_format_ops import bias_of_unknown_rank, data_format_rewrite, is_in_other_layout
+from graphxform.passes.layout.model_io import convert_ends
+from graphxform.passes.layout.orders import LayoutRewrite
 from graphxform.passes.layout.planning import Plan
-from graphxform.pipeline.interface import without_keys
+from graphxform.pipeline.preserved_names import without_keys
 from graphxform.pipeline.report import NoteKind, kind_of
 from graphxform.rewriting.editor import Editor
 
@@ -71,29 +71,29 @@ class ConvertLayout(Pass):
         left.clear()
         if not found:
             return False
-        editor, forced = Editor(context), dict[Graph, dict[Node, Recipe]]()
+        editor, forced = Editor(context), dict[Graph, dict[Node, LayoutRewrite]]()
         for graph, nodes in found.items():
             if reason := editor.guard.why_not_edit(graph):
                 left[graph] = reason
                 continue
-            recipes = {
-                node: editor.guard.why_not_replace(node) or format_recipe(node, self.to, editor.analyses)
+            rewrites = {
+                node: editor.guard.why_not_replace(node) or data_format_rewrite(node, self.to, editor.analyses)
                 for node in nodes
             }
-            left |= {node: reason for node, reason in recipes.items() if isinstance(reason, str)}
-            forced[graph] = {node: recipe for node, recipe in recipes.items() if isinstance(recipe, Recipe)}
-        if sum(_isolate(node, recipe, editor) for recipes in forced.values() for node, recipe in recipes.items()):
+            left |= {node: reason for node, reason in rewrites.items() if isinstance(reason, str)}
+            forced[graph] = {node: rewrite for node, rewrite in rewrites.items() if isinstance(rewrite, LayoutRewrite)}
+        if sum(_isolate(node, rewrite, editor) for rewrites in forced.values() for node, rewrite in rewrites.items()):
             return True
-        plans = [Plan(graph, self.to, recipes, editor.guard) for graph, recipes in forced.items()]
+        plans = [Plan(graph, self.to, rewrites, editor.guard) for graph, rewrites in forced.items()]
         context.changed("ops converted", sum(map(len, forced.values())))
-        for plan in (plan for plan in plans if plan.flipped):
-            Flipper(plan, self.to, editor).run()
-        return any(plan.flipped for plan in plans)
+        for plan in (plan for plan in plans if plan.converted):
+            LayoutConverter(plan, self.to, editor).run()
+        return any(plan.converted for plan in plans)
 
 
-def _isolate(node: Node, recipe: Recipe, editor: Editor) -> bool:
-    """Leave to Identity nodes what a flipped node cannot do: to be fed, and to read a variable as late as it runs."""
-    refs = [slot for slot in (*recipe.reads, *recipe.rows) if node.inputs[slot].dtype.is_ref]
+def _isolate(node: Node, rewrite: LayoutRewrite, editor: Editor) -> bool:
+    """Leave to Identity nodes what a converted node cannot do: to be fed, and to read a variable as late as it runs."""
+    refs = [slot for slot in (*rewrite.reads, *rewrite.rows) if node.inputs[slot].dtype.is_ref]
     if refs:
         waits = [*node.control_inputs, *(editor.anchor(value) for value in node.inputs if not value.dtype.is_ref)]
         for slot in refs:

@@ -14,8 +14,8 @@ _Item = TypeVar("_Item")
 
 
 @dataclass
-class Recipe:
-    """How to *flip* a node: to have it compute the same elements, but read and give them in other orders."""
+class LayoutRewrite:
+    """How to convert a node: it computes the same elements, but reads and gives their axes in other orders."""
 
     reads: dict[int, Order] = field(default_factory=dict)  # by slot
     gives: dict[int, Order] = field(default_factory=dict)  # by port

@@ -1,7 +1,7 @@
-"""Choosing the nodes to flip, so that few Transposes are needed.
+"""Choosing the nodes to convert, so that few Transposes are needed.
 
-Nodes that hand each other tensors in the new layout form a region. A region is flipped whole, and then sheds the nodes
-at its edge that only make more Transposes. The best choice would be a minimum cut, which takes more than linear time.
+Nodes that pass each other tensors in the new layout form a region. A region is converted whole, and then loses the
+nodes at its edge that only add Transposes. The best choice would be a minimum cut, which takes more than linear time.
 """
 
 from collections import Counter
@@ -14,37 +14,37 @@ from graphxform.dialect.tensors import elements_of
 from graphxform.dialect.traits import RETURNS_INPUT
 from graphxform.ir.closure import closure
 from graphxform.ir.value import Use
-from graphxform.passes.layout.orders import ORIGINAL, Order, Recipe, arranged, as_order, as_reshape, between
-from graphxform.passes.layout.recipes import EITHER_LAYOUT, free_recipe
+from graphxform.passes.layout.neutral_ops import EITHER_LAYOUT, neutral_rewrite
+from graphxform.passes.layout.orders import ORIGINAL, LayoutRewrite, Order, arranged, as_order, as_reshape, between
 from graphxform.rewriting.guard import Guard
 
 _TRANSPOSE, _RESHAPE = 16, 1  # their costs
 _IDLE = V1_CONTROL_FLOW | {"Identity", "IdentityN", "Reshape", "Transpose"}  # which gain nothing beside a convolution
 
-_Unit = tuple[Node, ...]  # nodes that flip together: the parts of a loop variable, or else one node
+_Unit = tuple[Node, ...]  # nodes that are converted together: the parts of a loop variable, or else one node
 
 
 class Plan:
-    """The nodes of one graph to flip, among which are all that are `forced`. It edits nothing."""
+    """The nodes of one graph to convert, among which are all that are `forced`. It edits nothing."""
 
-    def __init__(self, graph: Graph, layout: str, forced: dict[Node, Recipe], guard: Guard) -> None:
-        self.flipped: dict[Node, Recipe] = {}
+    def __init__(self, graph: Graph, layout: str, forced: dict[Node, LayoutRewrite], guard: Guard) -> None:
+        self.converted: dict[Node, LayoutRewrite] = {}
         self.permutations: dict[Node, Order] = {}  # of the Transposes that are there, and that may change
         self._guard, self._forced = guard, forced
-        self._recipes: dict[Node, Recipe] = {}
+        self._rewrites: dict[Node, LayoutRewrite] = {}
         self._demands: dict[Value, Counter[Order]] = {}  # how many readers want a value in each order
         self._cost = 0  # beyond that of the graph as it is
         for node in graph.execution_order():
-            if recipe := forced.get(node) or self._free_recipe(node, layout):
-                self._recipes[node] = recipe
+            if rewrite := forced.get(node) or self._neutral_rewrite(node, layout):
+                self._rewrites[node] = rewrite
                 if node.op == "Transpose":
-                    self.permutations[node] = recipe.rows.pop(1)
+                    self.permutations[node] = rewrite.rows.pop(1)
         self._choose(self._regions(self._units()))
 
     def given(self, value: Value) -> Order:
         """The order in which a value will be computed."""
-        recipe = self.flipped.get(value.node)
-        return recipe.gives.get(value.port, ORIGINAL) if recipe else ORIGINAL
+        rewrite = self.converted.get(value.node)
+        return rewrite.gives.get(value.port, ORIGINAL) if rewrite else ORIGINAL
 
     def permutation(self, transpose: Node) -> Order:
         """What is left to do for one of the graph's own Transposes."""
@@ -57,13 +57,13 @@ class Plan:
         if use.slot != 0 or node.op != "Reshape":
             return use.slot == 0 and node in self.permutations
         value = node.inputs[0]
-        order = self._recipes[value.node].gives.get(value.port) if value.node in self._recipes else None
+        order = self._rewrites[value.node].gives.get(value.port) if value.node in self._rewrites else None
         shape = self._guard.analyses.fact(value).type.shape
         return bool(order and as_reshape(shape, order, ORIGINAL)) and self._guard.may_look_through(node)
 
-    # What may flip
+    # What may be converted
 
-    def _free_recipe(self, node: Node, layout: str) -> Recipe | None:
+    def _neutral_rewrite(self, node: Node, layout: str) -> LayoutRewrite | None:
         guard = self._guard
         if node.op not in EITHER_LAYOUT:
             return None
@@ -74,24 +74,24 @@ class Plan:
             is_free = guard.may_replace(node) and not node.inputs[0].dtype.is_ref
         else:
             is_free = guard.may_look_through(node) and guard.analyses.constant(node.outputs[0]) is None
-        return free_recipe(node, layout, guard.analyses) if is_free else None
+        return neutral_rewrite(node, layout, guard.analyses) if is_free else None
 
     def _units(self) -> dict[Node, _Unit]:
-        """No Transpose may stand between the parts of a loop variable, so they flip together or not at all."""
+        """No Transpose may stand between the parts of a loop variable, so they are converted together or not at all."""
         units: dict[Node, _Unit] = {}
-        for node in self._recipes:
+        for node in self._rewrites:
             if node not in units:
                 parts = tuple(closure([node], _loop_partners)) if node.op in V1_CONTROL_FLOW else (node,)
-                units |= dict.fromkeys(parts, parts if all(part in self._recipes for part in parts) else ())
-        return {node: units[node] for node in self._recipes if units[node]}
+                units |= dict.fromkeys(parts, parts if all(part in self._rewrites for part in parts) else ())
+        return {node: units[node] for node in self._rewrites if units[node]}
 
     def _regions(self, units: dict[Node, _Unit]) -> list[list[_Unit]]:
         """Each lists its units in the order of execution."""
         neighbours = {node: list(unit) for node, unit in units.items()}
         for node in units:
-            for slot, order in self._recipes[node].reads.items():
+            for slot, order in self._rewrites[node].reads.items():
                 value = node.inputs[slot]
-                if order and value.node in units and self._recipes[value.node].gives.get(value.port) == order:
+                if order and value.node in units and self._rewrites[value.node].gives.get(value.port) == order:
                     neighbours[node].append(value.node)
                     neighbours[value.node].append(node)
         firsts: dict[Node, Node] = {}
@@ -114,15 +114,15 @@ class Plan:
             self._toggle(nodes)
             self._trim(region)
             if self._cost >= before:
-                self._toggle([node for node in nodes if node in self.flipped])
+                self._toggle([node for node in nodes if node in self.converted])
 
     def _trim(self, units: Sequence[_Unit]) -> None:
         """Shed from both ends all that costs nothing to shed, which may lead to a gain, and take back what did not."""
         for unit in (*reversed(units), *units):
-            if unit[0] in self.flipped:
+            if unit[0] in self.converted:
                 self._try(unit, slack=0)
         for unit in units:
-            if unit[0] not in self.flipped:
+            if unit[0] not in self.converted:
                 self._try(unit, slack=-1 if unit[0].op in _IDLE else 0)
 
     def _try(self, unit: _Unit, slack: int) -> None:
@@ -133,18 +133,18 @@ class Plan:
 
     def _toggle(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
-            recipe = self._recipes[node]
-            reads = [(node.inputs[slot], order) for slot, order in recipe.reads.items()]
-            values = {*(value for value, _ in reads), *(node.outputs[port] for port in recipe.gives)}
+            rewrite = self._rewrites[node]
+            reads = [(node.inputs[slot], order) for slot, order in rewrite.reads.items()]
+            values = {*(value for value, _ in reads), *(node.outputs[port] for port in rewrite.gives)}
             transposes = [near for near in (node, *node.consumers) if near in self.permutations]
             self._cost -= self._cost_around(values, transposes)
-            if self.flipped.pop(node, None) is None:
-                self.flipped[node] = recipe
-            step = 1 if node in self.flipped else -1
+            if self.converted.pop(node, None) is None:
+                self.converted[node] = rewrite
+            step = 1 if node in self.converted else -1
             for value, order in reads:
                 self._demands[value][order] += step
                 self._demands[value][ORIGINAL] -= step
-            lined_up = sum(not self._is_constant(node.inputs[slot]) for slot in recipe.broadcast)
+            lined_up = sum(not self._is_constant(node.inputs[slot]) for slot in rewrite.broadcast)
             self._cost += self._cost_around(values, transposes) + step * lined_up * _RESHAPE
 
     def _cost_around(self, values: Collection[Value], transposes: list[Node]) -> int:

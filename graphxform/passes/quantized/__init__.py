@@ -1,1 +1,1 @@
-"""Passes on quantized types and weights."""
+"""Passes that replace quantized types and ops by ordinary ones."""

@@ -5,7 +5,7 @@ from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.control_flow import CALL_FORMS, IF
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.ir.closure import closure
-from graphxform.passes.shapes.served import call_instead
+from graphxform.passes.shapes.signature_shapes import call_instead
 from graphxform.rewriting.hints import absorb_hints
 
 _MAX_COPIED_NODES = 200_000  # nested calls multiply; beyond this, callers share a function

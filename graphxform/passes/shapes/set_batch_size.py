@@ -8,13 +8,13 @@ from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.attributes import Attr
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.ir.hints import forget_own_shapes, forget_shapes_after, keeping_later_shapes
-from graphxform.passes.shapes.batch.editing import Rebatcher
-from graphxform.passes.shapes.batch.roles import Batched, Grow
-from graphxform.passes.shapes.batch.trace import Trace
-from graphxform.passes.shapes.batch.verdicts import Verdicts, failure
+from graphxform.passes.shapes.batch_size.batch_info import Batched, Grow
+from graphxform.passes.shapes.batch_size.editing import Rebatcher
+from graphxform.passes.shapes.batch_size.trace import Trace
+from graphxform.passes.shapes.batch_size.verdicts import Verdicts, failure
 from graphxform.passes.shapes.infer_shapes import refine_types
-from graphxform.passes.shapes.served import following, set_apart
-from graphxform.pipeline.interface import without_keys
+from graphxform.passes.shapes.signature_shapes import following, set_apart
+from graphxform.pipeline.preserved_names import without_keys
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.hints import absorb_hints
 
@@ -157,11 +157,11 @@ def _infer(context: Context) -> Shapes:
 
 def _state_size(trace: Trace, verdicts: Verdicts, size: int) -> None:
     """Put the batch size into the types where inference lost it, as it does in a tensor list."""
-    for value, role in trace.roles.items():
+    for value, info in trace.infos.items():
         dims = list(value.shape or ()) if not (value.dtype.is_handle or value.node.is_removed) else []
-        is_open = isinstance(role, Batched) and role.axis < len(dims) and not isinstance(dims[role.axis], int)
-        if is_open and isinstance(role, Batched) and role.multiple and verdicts.matters(value.node, trace):
-            dims[role.axis] = role.multiple * size
+        is_open = isinstance(info, Batched) and info.axis < len(dims) and not isinstance(dims[info.axis], int)
+        if is_open and isinstance(info, Batched) and info.multiple and verdicts.matters(value.node, trace):
+            dims[info.axis] = info.multiple * size
             value.type = value.type.with_shape(dims)
 
 

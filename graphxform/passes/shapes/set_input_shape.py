@@ -23,9 +23,9 @@ from graphxform.ir.hints import check_shapes_on_saving, forget_own_shapes, forge
 from graphxform.ir.value import Use
 from graphxform.passes.cleanup.prune import Prune
 from graphxform.passes.shapes.infer_shapes import refine_types
-from graphxform.passes.shapes.served import following, set_apart
+from graphxform.passes.shapes.signature_shapes import following, set_apart
 from graphxform.passes.shapes.ties import QUERY, add_part, role_of
-from graphxform.pipeline.interface import without_keys
+from graphxform.pipeline.preserved_names import without_keys
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.hints import absorb_hints
 

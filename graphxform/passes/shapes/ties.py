@@ -1,4 +1,4 @@
-"""How a file says what is a tie. Saved graphs carry this attribute, so its values never change meaning."""
+"""The attribute that marks a shape tie. Saved graphs carry it, so its values never change meaning."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""untie-dynamic-shapes: values without their ties again."""
+"""untie-dynamic-shapes: remove the ties that tie-dynamic-shapes added."""
 
 from graphxform import Context, Module, Node, Pass, register_pass
 from graphxform.ir.boundary import Boundary

@@ -1,0 +1,1 @@
+"""The pass `simplify`, and its rules by family of ops."""

@@ -1,0 +1,128 @@
+"""legalize-ops: rewrite what a runtime refuses, and nothing else."""
+
+from collections.abc import Callable
+from functools import wraps
+
+from graphxform import Context, Module, Node, Pass, Rewriter, option, register_pass
+from graphxform.passes.legalize.patterns import RULES, attributes
+from graphxform.passes.legalize.steps import AFTER_RULES, BEFORE_RULES, CLEANUP, LegalizationStep
+from graphxform.pipeline.context import label
+from graphxform.pipeline.parser import resolve_pipeline
+from graphxform.pipeline.report import NoteKind, kind_of
+from graphxform.rewriting.rewriter import Replacement
+from graphxform.rewriting.rules import Rule, apply_rules
+from graphxform.targets.commands import has_input_pipeline
+from graphxform.targets.cuts import cut_advice
+from graphxform.targets.legality import Legality
+from graphxform.targets.registry import find_target
+from graphxform.targets.target import Target, Violation
+
+_MAX_ROUNDS = 4  # each is linear, and a further one is needed only for refused nodes that a step has added
+
+
+@register_pass
+class LegalizeOps(Pass):
+    """Rewrite the nodes that a runtime refuses, until it takes them all or no rewrite applies.
+
+        before   y = Inv(x)        after   y = RealDiv(1, x)        with target=onnx
+
+    A graph that the runtime takes stays as it is. Otherwise, as far as the refused nodes call for it, the pass
+    repairs and prunes the graph, inlines calls, folds constants, lowers quantized ops, converts the layout, changes the
+    form of loops and lists, replaces ops by others that compute the same, and strips devices and attributes that the
+    runtime does not know. Floats may differ in rounding, and an assertion may go. Only quantized ops need a lossy pass,
+    and then the report says so.
+
+    The report names each node that is still refused, with the reason and what would help.
+    """
+
+    target: str = option(help="A built-in target, such as onnx or tflite, or one that you registered.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "target", find_target(self.target).name)
+
+    def run(self, module: Module, context: Context) -> None:
+        work = _Legalization(find_target(self.target), context)
+        for _ in range(_MAX_ROUNDS):
+            changes = [*map(work.try_passes, BEFORE_RULES), work.try_rules(), *map(work.try_passes, AFTER_RULES)]
+            if not any(changes):
+                break
+        work.report()
+
+
+class _Legalization:
+    """One run of the pass. `refused` is the verdict on the module as it is."""
+
+    def __init__(self, target: Target, context: Context) -> None:
+        self._target, self._context = target, context
+        self._declined: dict[str, str] = {}  # by a node's label, why the last step left it
+        self._judge()
+
+    def try_passes(self, step: LegalizationStep) -> bool:
+        """Run some passes if a refused node calls for them. Return whether they changed anything."""
+        if not any(step.helps(node, violation, self._legality) for node, violation in self.refused.items()):
+            return False
+        return self._run(resolve_pipeline(step.pipeline), clean_up=step.needs_cleanup)
+
+    def try_rules(self) -> bool:
+        """Offer the refused nodes to the rules. Return whether any applied."""
+        if not self.refused:
+            return False
+        whole = [step for step in self._target.rules if not isinstance(step, Rule)]
+        return self._run([*whole, _RulesWhereRefused(target=self._target.name)], clean_up=True)
+
+    def report(self) -> None:
+        """Name what is still refused."""
+        for node, violation in self.refused.items():
+            why = self._declined.get(label(node))
+            reason = f"{violation.reason}, and it could not be replaced: {why}" if why else violation.reason
+            advice = self._legality.shape_advice if kind_of(why) is NoteKind.NEEDS_SHAPE else violation.advice
+            self._context.skipped(node, str(Violation(reason, advice)))
+        seen = self._legality.seen() if self._target.is_converter else []
+        defaults = [node for node in seen if node.op == "PlaceholderWithDefault"]
+        defaults = [node for node in defaults if not (self._context.fed_ports(node) or has_input_pipeline(node))]
+        if defaults:
+            self._context.note("the converter takes the default for a constant; --pin gives another value", *defaults)
+        if self.refused and (cut := cut_advice(self.refused, self._legality)):
+            self._context.note(cut)
+
+    def _run(self, steps: list[Pass], *, clean_up: bool) -> bool:
+        reports = [self._context.delegate(step) for step in steps]
+        self._declined |= {name: why for part in reports for why, names in part.skipped.items() for name in names}
+        if not any(part.changed for part in reports):
+            return False
+        for step in resolve_pipeline(CLEANUP) if clean_up else ():
+            self._context.delegate(step)
+        self._judge()
+        return True
+
+    def _judge(self) -> None:
+        self._legality = Legality(self._target, self._context)
+        self.refused: dict[Node, Violation] = self._legality.survey()
+
+
+class _RulesWhereRefused(Pass):
+    """Applies rules to refused nodes, and keeps a result if each of its nodes is legal or has a rule of its own."""
+
+    target: str
+
+    def run(self, module: Module, context: Context) -> None:
+        target = find_target(self.target)
+        rules = [*(step for step in target.rules if isinstance(step, Rule)), *RULES]
+        legality, with_rules = Legality(target, context), {op for item in rules for op in item.ops}
+
+        def guarded(function: Callable[..., Replacement | None]) -> Callable[..., Replacement | None]:
+            @wraps(function)
+            def apply(node: Node, rw: Rewriter) -> Replacement | None:
+                violation = legality.why_illegal(node)
+                result = function(node, rw) if violation else None
+                for new in rw.needed_for(result) if result is not None else ():
+                    left = legality.why_illegal(new)
+                    if left and (left == violation or not (new.op in with_rules or left.attr)):
+                        rw.decline()
+                return result
+
+            return apply
+
+        general = attributes.rules_for(legality, frozenset(target.ops))
+        apply_rules(context, [Rule(guarded(item.function), item.ops, item.counts) for item in (*rules, *general)])

@@ -1,0 +1,1 @@
+"""Lossy passes that store or compute floats in fewer bits."""

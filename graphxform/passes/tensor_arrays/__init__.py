@@ -1,0 +1,1 @@
+"""The pass `lower-tensor-arrays`, which turns TensorFlow 1's tensor arrays into tensor lists."""
