@@ -15,7 +15,7 @@ _Conversion = Callable[..., Value | tuple[Node, list[Value]] | None]
 
 
 @register_pass
-class ConvertPrecision(Pass, lossy=True):
+class ConvertPrecision(Pass, lossy=True, only_loses_precision=True):
     """Store weights in float16 or bfloat16, which halves them, and compute so if asked; or go back to float32.
 
         before   w = Const(float32)          after   w_float16 = Const(float16)

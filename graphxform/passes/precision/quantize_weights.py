@@ -11,7 +11,7 @@ _BLOCK = 1 << 20  # elements at a time, since the arithmetic is in double precis
 
 
 @register_pass
-class QuantizeWeights(RulePass, lossy=True):
+class QuantizeWeights(RulePass, lossy=True, only_loses_precision=True):
     """Store large float32 constants in eight bits, which makes them a quarter of the size.
 
         before   w = Const(float32)          after   w_quantized_const = Const(quint8)

@@ -13,7 +13,7 @@ _ROUNDING = 8 * float(np.finfo(np.float32).eps)  # the relative error in computi
 
 
 @register_pass
-class RoundWeights(Pass, lossy=True):
+class RoundWeights(Pass, lossy=True, only_loses_precision=True):
     """Round float32 constants to a few levels, so that the file keeps its size but compresses well.
 
         before   w = Const(0, 0.3, 3.1, 4, ...)        after   w = Const(0.5, 0.5, 3.5, 3.5, ...)   with num_steps=4

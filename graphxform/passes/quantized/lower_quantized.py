@@ -8,7 +8,7 @@ from graphxform.rewriting.editor import Editor
 
 
 @register_pass
-class LowerQuantized(Pass, lossy=True):
+class LowerQuantized(Pass, lossy=True, only_loses_precision=True):
     """Replace quantized ops by ordinary ones, for converters and runtimes that know no quantized types.
 
         before   w = Const() {quint8}        after   w = Const() {uint8}

@@ -23,7 +23,7 @@ _PROBE = 7  # stands for a free batch while shapes are inferred; few other dimen
 
 
 @register_pass
-class SetBatchSize(Pass):
+class SetBatchSize(Pass, changes_batch_size=True):
     """Make a graph take another number of examples, or any number, and give for each what it gave before.
 
         set-batch-size(size="?")
