@@ -76,7 +76,11 @@ class RunError(Error):
 
 
 class RefusedError(RunError):
-    """The runtime in the engine refused a model, or failed on some inputs."""
+    """The runtime in the engine refused a model, or failed on some inputs. `model` is that model's label."""
+
+    def __init__(self, message: str, model: str = "") -> None:
+        super().__init__(message)
+        self.model = model
 
 
 class Declined(Exception):

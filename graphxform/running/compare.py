@@ -11,8 +11,9 @@ from graphxform.errors import Error, OtherKindError, RunError, printable
 from graphxform.formats.checkpoint import find_prefix
 from graphxform.formats.kinds import runtime_of
 from graphxform.pipeline.preserved_names import Names
-from graphxform.running.judging import judge, plan_all
+from graphxform.running.judging import judge
 from graphxform.running.model import Model
+from graphxform.running.planning import plan_all
 from graphxform.running.process import Engine, running_engine
 from graphxform.running.program import Program
 from graphxform.running.report import Comparison
@@ -20,6 +21,7 @@ from graphxform.running.safety import refuse_flex_ops
 from graphxform.running.session import loaded
 from graphxform.running.settings import Feeds, Settings, Shapes
 from graphxform.running.sides import FileSide
+from graphxform.running.verdicts import Criterion
 
 Tags = str | Collection[str] | None
 
@@ -52,7 +54,7 @@ def compare(
     with running_engine(settings.python, settings.timeout) as engine:
         first = open_side(old, "OLD", tags, checkpoint, engine, settings)
         second = open_side(new, "NEW", tags, None, engine, settings)
-        return judge(engine, plan_all(_as_a_pair(first, second), settings), tolerance, locate=True)
+        return judge(engine, plan_all(_as_a_pair(first, second), settings), Criterion(tolerance), locate=True)
 
 
 def _as_a_pair(first: Model | FileSide, second: Model | FileSide) -> list[Model | FileSide]:

@@ -32,20 +32,20 @@ def distance(old: Array, new: Array) -> Distance:
     but for rounding counts for at most 100 times the others, whose errors it would otherwise hide.
     """
     if old.shape != new.shape:
-        return _mismatch(f"the shape is {show_shape(new.shape)}, not {show_shape(old.shape)}")
+        return mismatch(f"the shape is {show_shape(new.shape)}, not {show_shape(old.shape)}")
     if old.dtype != new.dtype:
-        return _mismatch(f"the dtype is {_name(new)}, not {_name(old)}")
+        return mismatch(f"the dtype is {_name(new)}, not {_name(old)}")
     differs = np.asarray(old != new)
     if old.dtype.kind in "fc":
         differs = differs & ~(np.isnan(old) & np.isnan(new))
     if not differs.any():
         return Distance()
     if old.dtype == object:
-        return _mismatch(f"{differs.sum():,} of {old.size:,} strings differ")
+        return mismatch(f"{differs.sum():,} of {old.size:,} strings differ")
     wide = np.complex128 if old.dtype.kind == "c" else np.float64
     ours, theirs = old[differs].astype(wide), new[differs].astype(wide)
     if not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
-        return _mismatch("NaN or infinity stands against another value")
+        return mismatch("NaN or infinity stands against another value")
     is_whole = old.dtype.kind in "iub"
     errors, sizes = np.abs(ours - theirs), np.abs(ours)
     absolute = max(float(errors.max()), float(is_whole))  # a float64 cannot tell all int64s apart
@@ -67,7 +67,8 @@ def top_choices(old: Array, new: Array) -> tuple[int, int] | None:
     return int((old.argmax(-1) == new.argmax(-1)).sum()), old.size // old.shape[-1]
 
 
-def _mismatch(text: str) -> Distance:
+def mismatch(text: str) -> Distance:
+    """Return the distance of two results that cannot be measured against each other."""
     return Distance(math.inf, math.inf, text)
 
 

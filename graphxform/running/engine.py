@@ -49,7 +49,7 @@ class TensorFlow:
         import tensorflow
 
         self.v1, self.name = tensorflow.compat.v1, "TensorFlow " + tensorflow.__version__
-        self.graph, self.session = self.v1.Graph(), None
+        self.graph, self.session, self.seconds = self.v1.Graph(), None, 0.0
         with self.graph.as_default():
             self.v1.import_graph_def(self.v1.GraphDef.FromString(model), name="")
 
@@ -63,7 +63,7 @@ class TensorFlow:
 
     def run(self, feeds: dict[str, Any], fetches: list[str]) -> Any:
         assert self.session
-        return self.session.run(fetches, feeds)
+        return self.session.run(fetches, feeds, self.v1.RunOptions(timeout_in_ms=int(1000 * self.seconds)))
 
 
 class Onnx:
@@ -166,6 +166,9 @@ class Server:
 
     def reset(self, index: int) -> None:
         self._models[index].reset()
+
+    def limit(self, index: int, seconds: float) -> None:
+        self._models[index].seconds = seconds
 
     def run(self, index: int, feeds: dict[str, Any], fetches: list[str]) -> list[Any]:
         results = self._models[index].run({name: decode(*value) for name, value in feeds.items()}, fetches)

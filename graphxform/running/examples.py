@@ -41,7 +41,7 @@ def example(features: list[Feature], draw: Callable[[DType, int], Array]) -> byt
         if dtype == DType.string:
             listed = b"".join(_field(1, item) for item in values)
         elif dtype == DType.int64:
-            listed = _field(1, b"".join(map(wire.varint, values.tolist())))
+            listed = _field(1, b"".join(wire.varint(value % 2**64) for value in values.tolist()))
         else:
             listed = _field(1, values.astype(np.dtype("<f4")).tobytes())
         entries.append(_field(1, _field(1, key) + _field(2, _field(_LIST_FIELDS[dtype], listed))))

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from graphxform.dialect.types import TensorType, show_type
 from graphxform.errors import NotFoundError, RunError, listing, suggestion
 from graphxform.formats.serving import DEFAULT_SIGNATURE
@@ -12,7 +14,7 @@ from graphxform.running.sides import FileSide, GraphSide, Side, short
 
 
 class ClashError(RunError):
-    """The two sides of an input have shapes that no value fits."""
+    """No value fits both sides of an input, or the given one does not."""
 
 
 @dataclass
@@ -26,6 +28,9 @@ class Input:
     is_only_new: bool = False
     given: object = None
     pinned: object = None  # the constant that the other side has under its name
+    can_be_unfed: bool = False  # the first side has a default, and the other must do without a feed too
+    has_same_default: bool = False
+    holds_examples: bool = False  # so it is split if the first side takes another batch size
 
 
 @dataclass
@@ -37,6 +42,8 @@ class Pairing:
     inputs: list[Input] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     used: set[str] = field(default_factory=set)  # the names of feeds and shapes that were found
+    missing: list[str] = field(default_factory=list)  # the outputs of the first side that the second lacks
+    old_batch_size: int | None = None  # of the first side, if it is fixed and the second side has another
 
 
 def choose_sides(models: Sequence[Model | FileSide], settings: Settings) -> Iterator[tuple[str | None, list[Side]]]:
@@ -56,6 +63,18 @@ def choose_sides(models: Sequence[Model | FileSide], settings: Settings) -> Iter
         names = [_signature(model, chosen, models, settings) if isinstance(model, Model) else None for model in models]
         sides = (GraphSide(m, name) if isinstance(m, Model) else m for m, name in zip(models, names, strict=True))
         yield next(filter(None, names), None), list(sides)
+
+
+def missing_signatures(old: Model, new: Model | FileSide, settings: Settings) -> list[str]:
+    """The signatures of `old` that `new` lacks, unless the user chose what to compare.
+
+    A bare graph cannot have any, and an only signature may have been given another name.
+    """
+    if settings.signature or settings.outputs or not new.signatures:
+        return []
+    if len(old.signatures) == len(new.signatures) == 1:
+        return []
+    return [name for name in old.signatures if name not in new.signatures]
 
 
 def _signature(model: Model, wanted: str | None, models: Sequence[Model | FileSide], settings: Settings) -> str | None:
@@ -87,7 +106,7 @@ def pair(sides: Sequence[Side], settings: Settings) -> Pairing:
     for names in wanted:
         pairing.outputs[short(names[0])] = _named_output(pairing.sides, names)
     if not wanted:
-        _match_outputs(pairing)
+        _match_outputs(pairing, settings)
     _match_inputs(pairing, settings)
     return pairing
 
@@ -114,20 +133,32 @@ def _named_output(sides: Sequence[Side], names: list[str]) -> list[str]:
     return tensors
 
 
-def _match_outputs(pairing: Pairing) -> None:
+def _match_outputs(pairing: Pairing, settings: Settings) -> None:
     sides = pairing.sides
-    for side in [side for side in sides if side.is_declared][:1] or sides:
+    if sides[0].is_declared:
+        listed = sides[:1]
+    elif sides[-1].is_declared and not settings.needs_all_outputs:
+        listed = sides[-1:]
+    else:
+        listed = sides
+    for side in listed:
         missing = []
         for label, tensor in side.results().items():
             found = [tensor if other is side else other.output(label, tensor) for other in sides]
             if not all(found):
-                missing += [label] if all(tensor != known[-1] for known in pairing.outputs.values()) else []
+                if all(tensor != known[sides.index(side)] for known in pairing.outputs.values()):
+                    missing.append(label)
             elif side is sides[0] or found not in pairing.outputs.values():
                 pairing.outputs.setdefault(label, list(filter(None, found)))
-        if missing:
+        if side is sides[0] and (side.is_declared or settings.needs_all_outputs):
+            pairing.missing = missing
+        elif missing:
             pairing.notes.append(f"not compared, since only {side.label} has them: {listing(missing)}")
     if pairing.outputs:
+        compared, offered = {tensors[0] for tensors in pairing.outputs.values()}, sides[0].results()
+        pairing.missing = [label for label in pairing.missing if offered[label] not in compared]
         return
+    pairing.missing = []
     results = [side.results() for side in sides]
     if not isinstance(sides[-1], FileSide) or [len(some) for some in results] != [1, 1]:  # converters rename freely
         have = ", and ".join(f"{s.label} has {listing(list(r)) or 'none'}" for s, r in zip(sides, results, strict=True))
@@ -150,7 +181,9 @@ def _match_inputs(pairing: Pairing, settings: Settings) -> None:
                 _link(linked, _with_counterparts(sides, {side: tensor}))
     needed = [{side: tensor for side, tensor in tensors.items() if tensor in needs[side]} for tensors in linked]
     joined = _joined(list(filter(None, needed)), sides, settings)
-    pairing.inputs = [_input(tensors, sides, adopts=settings.pins is None) for tensors in joined]
+    if settings.batch_size_changed:
+        pairing.old_batch_size = next(filter(None, map(_old_batch_size, joined)), None)
+    pairing.inputs = [_input(tensors, pairing, settings) for tensors in joined]
     for name, shape in settings.shapes.items():
         for item in _inputs_named(pairing, name):
             if not (merged := item.type.merge(TensorType(item.type.dtype, shape))):
@@ -175,8 +208,7 @@ def _outputs_of(pairing: Pairing, side: Side) -> list[str]:
 
 
 def _fed(linked: list[dict[Side, str]], side: Side) -> list[str]:
-    """The tensors at which a side is cut. Those that merely have a default may keep it."""
-    return [tensors[side] for tensors in linked if side in tensors and not side.is_optional(tensors[side])]
+    return [tensors[side] for tensors in linked if side in tensors]
 
 
 def _link(linked: list[dict[Side, str]], tensors: dict[Side, str]) -> None:
@@ -227,17 +259,46 @@ def _joined(inputs: list[dict[Side, str]], sides: Sequence[Side], settings: Sett
     raise RunError(f"the inputs do not match: {have}; pair them as in --inputs {old[0]}={new[0]}")
 
 
-def _input(tensors: dict[Side, str], sides: Sequence[Side], *, adopts: bool) -> Input:
+def _old_batch_size(tensors: dict[Side, str]) -> int | None:
+    """The first dimension of an input on the first side, if it is fixed and the other side has another."""
+    old, new = (side.type_of(tensors[side]).shape for side in (next(iter(tensors)), next(reversed(tensors))))
+    return old[0] if old and new and isinstance(old[0], int) and old[0] != new[0] else None
+
+
+def _input(tensors: dict[Side, str], pairing: Pairing, settings: Settings) -> Input:
     (first, tensor), *_ = tensors.items()
+    sides = pairing.sides
     names, types = first.aliases(tensor), [side.type_of(name) for side, name in tensors.items()]
+    holds_examples = False
+    if pairing.old_batch_size and (shape := types[0].shape):
+        holds_examples = bool(_old_batch_size(tensors)) or not isinstance(shape[0], int)
+        if holds_examples:
+            types[0] = types[0].with_shape([None, *shape[1:]])
     dtype = types[0].dtype or types[-1].dtype
     type = types[0].with_dtype(dtype).merge(types[-1].with_dtype(dtype))
     if type is None:
         shapes = " and ".join(f"{show_type(t)} in {side.label}" for side, t in zip(tensors, types, strict=True))
         raise ClashError(f"no value fits both sides of the input {short(names[0])!r}: it is {shapes}")
     item = Input(short(names[0]), tensors, type, all(side.is_optional(name) for side, name in tensors.items()))
-    item.is_only_new = sides[0] not in tensors
-    for other in sides if adopts and not type.shape else ():
-        if other not in tensors and isinstance(other, GraphSide) and (twin := other.input(*names)):
-            item.pinned = other.graph[twin].attrs["value"] if _is_constant(other, twin) else None
+    item.is_only_new, item.holds_examples = sides[0] not in tensors, holds_examples
+    if settings.pins is None and not type.shape:
+        for other in sides:
+            if other not in tensors and isinstance(other, GraphSide) and (twin := other.input(*names)):
+                item.pinned = other.graph[twin].attrs["value"] if _is_constant(other, twin) else None
+    if len(tensors) == 2:
+        _note_defaults(item, settings)
     return item
+
+
+def _note_defaults(item: Input, settings: Settings) -> None:
+    """Work out whether an input of both sides is to be tried without a feed."""
+    (old, ours), (new, theirs) = item.tensors.items()
+    if not (isinstance(old, GraphSide) and isinstance(new, GraphSide) and old.has_pure_default(ours)):
+        return
+    if new.is_optional(theirs):
+        item.can_be_unfed = new.has_pure_default(theirs)
+        first, second = old.default_of(ours), new.default_of(theirs)
+        item.has_same_default = first is not None and second is not None and np.array_equal(first, second)
+    else:  # The default is lost. That is right if callers must feed the input anyway.
+        is_named = ours in {old.input(name.partition("=")[0]) for name in settings.inputs}
+        item.can_be_unfed = not (is_named or len(old.aliases(ours)) > 1)

@@ -1,7 +1,7 @@
 """What the engine is sent: as much of a graph as some outputs need, and the steps that set it up."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from os.path import realpath
@@ -19,7 +19,6 @@ from graphxform.freezing.naming import cut_at
 from graphxform.freezing.restoring import Saved, find_restoring
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.value import Value
 from graphxform.running.model import Model
 
 _PATH = TensorType(DType.string, ())
@@ -40,13 +39,18 @@ class Program:
     signature: str | None = None  # to run, if a TensorFlow Lite file has it
 
 
-def make_program(model: Model, inputs: Mapping[str, tuple[str, TensorType]], outputs: Mapping[str, str]) -> Program:
-    """Cut a copy of a model at its inputs, and remove all that neither the outputs nor their state need."""
+def make_program(
+    model: Model, inputs: Mapping[str, tuple[str, TensorType]], outputs: Mapping[str, str], optional: Collection[str]
+) -> Program:
+    """Cut a copy of a model at its inputs, and remove all that neither the outputs nor their state need.
+
+    The `optional` tensors are inputs that keep their defaults.
+    """
     module = model.copy()
     graph = module.graph
     fetched = {label: graph.value(name) for label, name in outputs.items()}
     program = Program(model.label, "tensorflow", module, {}, {})
-    cuts: dict[Value, Value] = {}
+    cuts = {value: value for value in map(graph.value, optional)}
 
     def cut(name: str, type: TensorType) -> str:
         if (value := graph.value(name)) not in cuts:

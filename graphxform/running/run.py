@@ -5,11 +5,12 @@ from typing import Any
 from graphxform import api
 from graphxform.dialect.operation import Array
 from graphxform.running.compare import Tags, open_side
-from graphxform.running.judging import plan_all
+from graphxform.running.planning import plan_all
 from graphxform.running.process import running_engine
+from graphxform.running.runner import Runner
 from graphxform.running.session import loaded
 from graphxform.running.settings import Settings
-from graphxform.running.trials import run_trials
+from graphxform.running.trials import run_typical
 
 
 def run(
@@ -20,5 +21,5 @@ def run(
     with running_engine(settings.python, settings.timeout) as engine:
         [(_, plan)] = plan_all([open_side(model, "MODEL", tags, checkpoint, engine, settings)], settings)
         with loaded(engine, plan.programs[0]) as session:
-            _, [results] = run_trials(plan, session, 1)
-        return dict(results), plan.samples.drawn
+            [first] = run_typical(Runner(plan, 0, session), 1)
+        return dict(first.results), plan.samples.drawn

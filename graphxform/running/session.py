@@ -40,6 +40,10 @@ class Session:
         """Have the next run start from the state in which the model is loaded."""
         self._is_ready = False
 
+    def limit(self, seconds: float) -> None:
+        """Have TensorFlow refuse a run that takes longer than this. Unlike a timeout, that leaves the engine alive."""
+        self._ask("setting up", "limit", self._index, seconds)
+
     def run(self, feeds: Values) -> dict[str, Array]:
         """The outputs by label."""
         outputs = self.program.outputs
@@ -71,7 +75,7 @@ class Session:
         try:
             return self._engine.ask(f"{doing} {self.program.label}", *request)
         except RefusedError as error:
-            raise RefusedError(f"{doing} {self.program.label} failed: {error}") from None
+            raise RefusedError(f"{doing} {self.program.label} failed: {error}", self.program.label) from None
 
     @staticmethod
     def _strip_defaults(module: Module) -> bool:

@@ -39,6 +39,8 @@ class Settings:
     trust: bool = False
     timeout: float = TIMEOUT
     pins: Mapping[str, object] | None = None  # all that a conversion has pinned, if we saw it
+    needs_all_outputs: bool = True  # False for a conversion, which chooses among the outputs that nobody declared
+    batch_size_changed: bool = False  # so that the first model takes the second one's batch in several runs
 
     @classmethod
     def of(

@@ -6,10 +6,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from graphxform.analysis.reach import downstream
+from graphxform.analysis.effects import can_have_side_effects
+from graphxform.analysis.reach import downstream, upstream
 from graphxform.analysis.resources import needed_steps, nodes_running, table_setup
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.dtypes import DType
+from graphxform.dialect.operation import Array
 from graphxform.dialect.registry import op_names
 from graphxform.dialect.sources import PLACEHOLDERS, REQUIRED_FEEDS, VARIABLES
 from graphxform.dialect.state import ASSIGNMENTS, CHECKPOINT, INPUT_PIPELINE, OPTIMIZER
@@ -92,15 +94,19 @@ class GraphSide:
         return side
 
     def needs(self, outputs: Collection[str], fed: Collection[str]) -> list[str]:
-        """The placeholders and the ends of input pipelines that some outputs read, their initializers included."""
-        graph, module, stops = self.graph, self.model.module, {*fed, *self._inputs.values()}
+        """The placeholders and the ends of input pipelines that some outputs read, their initializers included.
+
+        The graph is cut at the `fed` tensors, but for those that have a default, which they may keep.
+        """
+        graph, module = self.graph, self.model.module
+        stops = {*(tensor for tensor in fed if not self.is_optional(tensor)), *self._inputs.values()}
         found: set[Value] = set()
 
         def behind(item: Node | Value) -> list[Node | Value]:
             if isinstance(item, Node):
                 return [*item.inputs, *item.control_inputs, *(item.outputs if item.op in REQUIRED_FEEDS else ())]
             is_cut = item.name in stops or (bool(INPUT_PIPELINE.match(item.node.op)) and not item.dtype.is_handle)
-            if is_cut or item.node.op in (REQUIRED_FEEDS if self.signature else PLACEHOLDERS):
+            if is_cut or item.name in fed or item.node.op in (REQUIRED_FEEDS if self.signature else PLACEHOLDERS):
                 found.add(item)
             return [] if is_cut else [item.node]
 
@@ -116,6 +122,21 @@ class GraphSide:
         """Whether an input has a default."""
         return self.graph[tensor].op == "PlaceholderWithDefault"
 
+    def has_pure_default(self, tensor: str) -> bool:
+        """Whether an input has a default that is computed without any state, such as a queue."""
+        return self.is_optional(tensor) and not any(map(can_have_side_effects, upstream([self.graph[tensor]])))
+
+    def default_of(self, tensor: str) -> Array | None:
+        """The default of an input, if it has a constant one."""
+        if not self.is_optional(tensor):
+            return None
+        fact = self._shapes[self.graph[tensor].inputs[0]]
+        return fact.array() if fact.is_constant else None
+
+    def is_empty(self, tensor: str) -> bool:
+        """Whether a tensor's shape proves that it never has an element."""
+        return 0 in (self.type_of(tensor).shape or ())
+
     def type_of(self, tensor: str) -> TensorType:
         """What is known of the values that a tensor can be fed."""
         value = self.graph.value(tensor)
@@ -126,7 +147,7 @@ class GraphSide:
     def program(self, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> Program:
         """What to run for some outputs."""
         typed = {label: (tensor, self.type_of(tensor)) for label, tensor in inputs.items()}
-        return make_program(self.model, typed, outputs)
+        return make_program(self.model, typed, outputs, list(filter(self.has_pure_default, inputs.values())))
 
     @cached_property
     def _shapes(self) -> Shapes:

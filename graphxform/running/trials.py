@@ -1,119 +1,201 @@
-"""Getting from paired inputs and outputs to programs that are safe to run, and to inputs on which they do run."""
+"""Find inputs on which the first model runs: typical ones, and then those at the edges where faults hide."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from os.path import isfile
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
-from graphxform.dialect.arrays import numpy_dtype
-from graphxform.dialect.operation import Array
+from graphxform.analysis.effects import can_have_side_effects
 from graphxform.dialect.types import show_shape
-from graphxform.errors import Error, RefusedError, RunError, printable
+from graphxform.errors import RefusedError, RunError, printable
 from graphxform.ir.module import Module
-from graphxform.ir.value import Value
-from graphxform.running.pairing import Input, Pairing
-from graphxform.running.program import Program, is_own_file
-from graphxform.running.roles import Roles
-from graphxform.running.safety import refuse_dangers
-from graphxform.running.samples import SIZES, TRIALS, Samples, Trial
-from graphxform.running.session import Session, Values
-from graphxform.running.settings import Settings
-from graphxform.running.sides import GraphSide, Side
+from graphxform.running.runner import Runner
+from graphxform.running.samples import Samples, Trial
+from graphxform.running.session import Values
+from graphxform.running.values import EDGES, TYPICAL, Dims, Style
+
+# Sizes for open dimensions, the first and the others, in the order in which they are tried.
+_SIZES: list[Dims] = [
+    (2, 32), (3, 64), (1, 32), (1, 64), (64, 64), (96, 96), (2, 2), (3, 3), (1, 224), (1, 256), (1, 1)
+]  # fmt: skip
+_MOST_ELEMENTS = 1 << 25
+_MANY_ELEMENTS = 1 << 15  # an input of this size holds enough values in one example
+# A model with fewer elements in an input, and fewer nodes, is cheap to run. It gets a larger batch and more trials.
+_FEW_ELEMENTS, _FEW_NODES = 1 << 12, 500
+_ROUNDS = 3
+_TINY_SIZES: list[Dims] = [(4, 7, 5), (2, 2, 3), (3, 1), (1, 4, 3), (1, 1)]
+_LARGE_BATCH = 17
+_LEAST_SECONDS, _SLOWDOWN = 1, 20  # an edge value may keep a loop from ending
 
 
-@dataclass
-class Plan:
-    """A program for each side, and the values to feed them."""
+class Run(NamedTuple):
+    """One trial, with the first model's results."""
 
-    pairing: Pairing
-    programs: list[Program]
-    samples: Samples
-
-    def feeds_for(self, side: Side, feeds: Values) -> dict[str, Array]:
-        """Some feeds in the dtypes that one side takes, which a converter may have changed."""
-        taken = {item.label: item.tensors[side] for item in self.pairing.inputs if side in item.tensors}
-        dtypes = {label: side.type_of(tensor).dtype for label, tensor in taken.items() if label in feeds}
-        return {
-            label: feeds[label].astype(numpy_dtype(dtype)) if dtype else feeds[label] for label, dtype in dtypes.items()
-        }
+    trial: Trial
+    feeds: Values
+    results: Values
 
 
-def make_plan(pairing: Pairing, settings: Settings) -> Plan:
-    """Raise if a side is not safe to run, or if the user must say more about an input."""
-    programs = [_program(pairing, side, pairing.inputs, settings) for side in pairing.sides]
-    places: dict[str, tuple[Roles, Value]] = {}
-    for side, program in reversed(list(zip(pairing.sides, programs, strict=True))):
-        if isinstance(side, GraphSide) and isinstance(module := program.content, Module):
-            roles = Roles(module, [p for p in program.files.values() if is_own_file(side.model, p) and isfile(p)])
-            places |= {label: (roles, module.graph.value(tensor)) for label, tensor in program.inputs.items()}
-    samples = Samples(pairing.inputs, places, len(programs))
-    fed = [item for item in pairing.inputs if item.label in samples.labels]
-    if len(fed) < len(pairing.inputs):  # the others must get their defaults back
-        programs = [_program(pairing, side, fed, settings) for side in pairing.sides]
-        pairing.inputs = fed
-    return Plan(pairing, programs, samples)
+def run_trials(runner: Runner, *, edges: bool) -> tuple[list[Run], float]:
+    """Return the trials that the first model takes, run in turn from its first state, and a generous time limit."""
+    search = _Search(runner)
+    search.run_typical(len(TYPICAL))
+    if edges:
+        search.run_edges()
+    return search.finish(), _SLOWDOWN * max(_LEAST_SECONDS, search.slowest)
 
 
-def _program(pairing: Pairing, side: Side, inputs: Sequence[Input], settings: Settings) -> Program:
-    outputs = {label: tensors[pairing.sides.index(side)] for label, tensors in pairing.outputs.items()}
-    try:
-        program = side.program({item.label: item.tensors[side] for item in inputs if side in item.tensors}, outputs)
-        if isinstance(side, GraphSide) and isinstance(module := program.content, Module) and not settings.trust:
-            own = [name for name, path in program.files.items() if is_own_file(side.model, path)]
-            given = [program.inputs[i.label] for i in inputs if i.given is not None and i.label in program.inputs]
-            refuse_dangers(module, *([module.graph.value(name) for name in names] for names in (own, given)))
-    except Error as error:
-        raise error.reworded(f"{side.label}: {error}") from None
-    return program
+def run_typical(runner: Runner, count: int) -> list[Run]:
+    """Return up to `count` trials of typical inputs."""
+    search = _Search(runner)
+    search.run_typical(count)
+    return search.finish()
 
 
-def run_trials(plan: Plan, session: Session, count: int = TRIALS) -> tuple[list[Values], list[Values]]:
-    """Feeds on which the first side runs, and its results for them in turn, from its first state.
+class _Search:
+    """Runs trials, and keeps those that the model takes."""
 
-    Open dimensions get the first two sizes that it takes. A trial is dropped if only its range of values fails.
-    """
-    samples, side = plan.samples, plan.pairing.sides[0]
-    count = count if samples.drawn else 1
-    distinct = {tuple(samples.shapes(sizes).values()): sizes for sizes in reversed(SIZES)}.values()
-    candidates = [sizes for sizes in SIZES if sizes in distinct and not samples.is_too_large(sizes)] or SIZES[-1:]
-    done: list[tuple[Trial, Values, Values]] = []
-    failures, runs = [], 0
-    for number in range(count):
-        used = [trial.sizes for trial, _, results in done if _has_elements(results)]
-        later = candidates[candidates.index(used[0]) + 1 :] if used else candidates
-        found = []
-        for sizes in [*(later if len(used) < 2 else ()), *used[:1]]:
-            feeds, runs = samples.feeds(trial := Trial(number, sizes)), runs + 1
-            try:
-                results = session.run(plan.feeds_for(side, feeds))
-            except RefusedError as error:
-                failures.append((feeds, error))
-                continue
-            found.append((trial, feeds, results))
-            if _has_elements(results):  # a detector finds nothing in a tiny image
-                del found[:-1]
-                break
-        done += found[:1]
-        if not done:
-            raise _cannot_run(samples, *failures[0])
-    trials = [feeds for _, feeds, _ in done]
-    # A run that does not count may have changed the model's state.
-    return trials, [results for _, _, results in done] if runs == len(done) else replay(plan, session, side, trials)
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._samples = runner, runner.plan.samples
+        self._runs: list[Run] = []
+        self._failures: list[tuple[Values, RefusedError]] = []
+        self._attempts, self._seeds = 0, count(len(TYPICAL))
+        self._seconds, self._has_timed_out = math.inf, False
+        self.slowest = 0.0
+
+    def run_typical(self, count: int) -> None:
+        """Run the typical styles. Open dimensions get the first two sizes that the model takes."""
+        samples = self._samples
+        least = samples.elements(_SIZES[-1])
+        candidates = [s for s in _distinct(samples, _SIZES) if samples.elements(s) <= max(_MOST_ELEMENTS, least)]
+        for seed, style in enumerate(TYPICAL[: count if samples.drawn else 1]):
+            used = [run.trial.sizes for run in self._runs if _has_elements(run)]
+            if not used:
+                choices = candidates
+            elif len(used) == 1:
+                choices = [*candidates[candidates.index(used[0]) + 1 :], used[0]]
+            else:
+                choices = used[:1]
+            self._keep_first_with_elements(Trial(seed, style, sizes) for sizes in choices)
+            if not self._runs:
+                raise _cannot_run(samples, *self._failures[0])
+
+    def run_edges(self) -> None:
+        """Run other sizes, then the edge styles, and last the defaults, which may turn on training."""
+        samples, self._seconds = self._samples, max(_LEAST_SECONDS, _SLOWDOWN * self.slowest)
+        self._runner.session.limit(self._seconds)
+        usual = max(self._runs[:2], key=lambda run: (_has_elements(run), run.trial.seed)).trial
+        usual = replace(usual, sizes=next(filter(_has_elements, self._runs), self._runs[0]).trial.sizes)
+        if samples.drawn:
+            self._run_styles(*self._run_sizes(usual))
+        if samples.usually_unfed:
+            for style in (*TYPICAL, Style.THRESHOLDS, Style.TIES):
+                self._keep(Trial(0, style, usual.sizes, defaults="replaced"))
+        if samples.sometimes_unfed:
+            for style in (usual.style, Style.WIDE, Style.SMALL, Style.LARGE):
+                self._keep(Trial(0, style, usual.sizes, defaults="kept"))
+        self._runner.session.limit(_SLOWDOWN * self._seconds)  # so that no trial that was kept is late another time
+
+    def finish(self) -> list[Run]:
+        """Return the runs. They are made again if one that does not count may have changed the model's state."""
+        module = self._runner.session.program.content
+        has_state = isinstance(module, Module) and any(map(can_have_side_effects, module.graph))
+        if self._attempts == len(self._runs) or not has_state:
+            return self._runs
+        outcomes = self._runner.replay(run.feeds for run in self._runs)
+        if isinstance(outcomes[0], RefusedError):
+            raise outcomes[0]
+        pairs = zip(self._runs, outcomes, strict=True)
+        return [run._replace(results=results) for run, results in pairs if not isinstance(results, RefusedError)]
+
+    def _run_sizes(self, usual: Trial) -> tuple[list[Dims], list[Dims]]:
+        """Try a batch of one, and odd, unequal and tiny sizes. Return the roomy and the tiny ones that give results."""
+        samples, (batch, size) = self._samples, usual.sizes
+        others: list[Dims] = [(1, size), (batch, size + 1), (1, size + 2, size + 3), (5, max(size - 1, 1), size + 2)]
+        if self._is_cheap(usual.sizes):
+            others += [(_LARGE_BATCH, size), (_LARGE_BATCH, 7)]
+        roomy, tiny = [usual.sizes], list[Dims]()
+        for sizes in _distinct(samples, [*others, *_TINY_SIZES], [run.trial.sizes for run in self._runs]):
+            if (run := self._keep(replace(usual, sizes=sizes))) and _has_elements(run):
+                (roomy if sizes in others else tiny).append(sizes)
+        roomy.sort(key=samples.elements, reverse=True)
+        tiny = [sizes for sizes in tiny if samples.elements(sizes) < samples.elements(roomy[-1])]
+        return [sizes for sizes in roomy if samples.elements(sizes) <= _MANY_ELEMENTS] or roomy[-1:], tiny
+
+    def _run_styles(self, roomy: Sequence[Dims], tiny: Sequence[Dims]) -> None:
+        """Run each edge style. A cheap model runs again those that it takes, also on tiny inputs.
+
+        A large input holds more kinds of element, but a maximum or a mean over it is always much the same.
+        """
+        rounds = [roomy[:1]]
+        if self._is_cheap(roomy[-1]):
+            rounds += [roomy] * _ROUNDS
+            if tiny:
+                rounds += [tiny[-3:]] * _ROUNDS
+        refused: set[Style] = set()
+        for number, pool in enumerate(rounds):
+            is_mixed = number % 2 == 1 and len(self._samples.drawn) > 1
+            for index, style in enumerate(EDGES):
+                if number and self._has_timed_out:
+                    return
+                if not is_mixed and (style in refused or (number and style is Style.ZEROS)):
+                    continue
+                trial = Trial(0, style, pool[(number + index) % len(pool)], is_mixed=is_mixed)
+                if not self._keep(trial) and not is_mixed:
+                    refused.add(style)
+
+    def _is_cheap(self, sizes: Dims) -> bool:
+        module = self._runner.session.program.content
+        nodes = sum(map(len, module.graphs())) if isinstance(module, Module) else 0
+        return nodes < _FEW_NODES and self._samples.elements(sizes) < _FEW_ELEMENTS
+
+    def _keep_first_with_elements(self, trials: Iterable[Trial]) -> None:
+        """Keep the first trial that gives any element, or else the first. A detector finds none in a tiny image."""
+        empty = []
+        for run in filter(None, map(self._attempt, trials)):
+            if _has_elements(run):
+                self._runs.append(run)
+                return
+            empty.append(run)
+        self._runs += empty[:1]
+
+    def _keep(self, trial: Trial) -> Run | None:
+        """Run an edge trial with a seed of its own, and keep it if the model takes it."""
+        if run := self._attempt(replace(trial, seed=next(self._seeds), is_edge=True)):
+            self._runs.append(run)
+        return run
+
+    def _attempt(self, trial: Trial) -> Run | None:
+        feeds, start = self._samples.feeds(trial), time.monotonic()
+        outcome = self._runner.run(feeds)
+        self._attempts += 1
+        if isinstance(outcome, RefusedError):
+            self._has_timed_out |= time.monotonic() - start >= self._seconds
+            self._failures = self._failures or [(feeds, outcome)]
+            return None
+        self.slowest = max(self.slowest, time.monotonic() - start)
+        return Run(trial, feeds, outcome)
 
 
-def replay(plan: Plan, session: Session, side: Side, trials: Sequence[Values]) -> list[Values]:
-    """The results of some trials in turn, from the state in which the model is loaded."""
-    session.reset()
-    return [session.run(plan.feeds_for(side, feeds)) for feeds in trials]
+def _distinct(samples: Samples, candidates: Iterable[Dims], tried: Iterable[Dims] = ()) -> Iterator[Dims]:
+    """Yield the sizes that give the inputs shapes which they have not had."""
+    seen = [samples.shapes(sizes) for sizes in tried]
+    for sizes in candidates:
+        if (shapes := samples.shapes(sizes)) not in seen:
+            seen.append(shapes)
+            yield sizes
 
 
-def _has_elements(results: Values) -> bool:
-    return any(array.size for array in results.values())
+def _has_elements(run: Run) -> bool:
+    return any(array.size for array in run.results.values())
 
 
 def _cannot_run(samples: Samples, feeds: Values, error: RefusedError) -> RunError:
-    shaped = list(samples.shapes(SIZES[0]))
+    shaped = [label for label in samples.shapes(_SIZES[0]) if label in feeds]
     if not shaped or not str(error).startswith("running"):
         return error
     drawn = ", ".join(f"{label}={show_shape(np.shape(feeds[label]))}" for label in shaped[:4])

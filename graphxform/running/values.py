@@ -20,18 +20,20 @@ class Style(Enum):
     WIDE = auto()  # both signs, past the usual clips and into the flat parts of activations
     LARGE = auto()  # both signs, from 10 to 10,000
     SMALL = auto()  # both signs, at one scale from 1e-6 to 0.1, where an epsilon matters
-    NEGATIVE = auto()  # below 0, so that padding with zeros shows in a maximum
+    NEGATIVE = auto()  # below 0 and past a threshold, so that a lost `abs` or padding shows in a maximum
     ZEROS = auto()
     PADDED = auto()  # rows that end in zeros, one of them from its start
     TIES = auto()  # a few multiples of a half, each many times
     THRESHOLDS = auto()  # at, beside and well past the given thresholds, or the ends of the range
+    WHOLE = auto()  # the whole numbers at and beside the thresholds, on which arithmetic is often exact
+    CAPPED = auto()  # up to one threshold and no further, so that a maximum meets it exactly
     OUT_OF_RANGE = auto()  # with the integers just outside their range
 
 
 TYPICAL = (Style.UNIT, Style.SIGNED, Style.PIXELS)  # the ranges that models are trained on
 EDGES = tuple(style for style in Style if style not in TYPICAL)
 
-_FLOAT_RANGES = {Style.UNIT: (0, 1), Style.SIGNED: (-1, 1), Style.PIXELS: (0, 255), Style.NEGATIVE: (-4, 0)}
+_FLOAT_RANGES = {Style.UNIT: (0, 1), Style.SIGNED: (-1, 1), Style.PIXELS: (0, 255)}
 _SCALAR_RANGES = {Style.UNIT: (0.25, 1), Style.SIGNED: (0.25, 1), Style.PIXELS: (-1, -0.25)}  # often a rate or a scale
 _INTEGER_RANGES = {
     Style.UNIT: (0, 2),
@@ -90,6 +92,12 @@ def _floats(shape: Dims, style: Style, rng: np.random.Generator, thresholds: Seq
         return np.asarray(rng.choice([-1, 1], shape) * 10 ** rng.uniform(1, rng.uniform(2, 4), shape))
     if style is Style.SMALL:
         return np.asarray(rng.uniform(-1, 1, shape) * 10 ** rng.uniform(-6, -1))
+    if style is Style.NEGATIVE:
+        return rng.uniform(-max(10 ** rng.uniform(0, 3.5), 3 * abs(_cap(rng, thresholds))), 0, shape)
+    if style is Style.WHOLE:
+        return _integers(shape, style, rng, thresholds)
+    if style is Style.CAPPED:
+        return np.asarray(np.minimum(rng.uniform(-0.5, 1.5, shape), 1) * _cap(rng, thresholds))
     if style is Style.TIES:
         return np.asarray(rng.integers(-5, 6, shape) / 2)
     if style is Style.THRESHOLDS:
@@ -102,15 +110,17 @@ def _floats(shape: Dims, style: Style, rng: np.random.Generator, thresholds: Seq
 
 
 def _integers(shape: Dims, style: Style, rng: np.random.Generator, thresholds: Sequence[float]) -> Array:
-    if style is Style.THRESHOLDS:
+    if style in (Style.THRESHOLDS, Style.WHOLE):
         return np.asarray(np.rint(rng.choice([0.0, *thresholds], shape)) + rng.choice([-1, 0, 0, 1], shape))
+    if style is Style.CAPPED:
+        return np.asarray(np.rint(_floats(shape, style, rng, thresholds)))
     return rng.integers(*_INTEGER_RANGES.get(style, (-2, 4)), shape)
 
 
 def _indices(shape: Dims, style: Style, rng: np.random.Generator, thresholds: Sequence[float], within: range) -> Array:
     first, last = within[0], within[-1]
     values = rng.integers(first, last + 1, shape)
-    if style is Style.THRESHOLDS:
+    if style in (Style.THRESHOLDS, Style.WHOLE):
         return np.asarray(np.clip(_integers(shape, style, rng, [first, last, *thresholds]), first, last))
     if style is Style.OUT_OF_RANGE:
         return np.where(rng.random(shape) < 0.5, rng.choice([first - 1, last + 1], shape), values)
@@ -121,6 +131,10 @@ def _indices(shape: Dims, style: Style, rng: np.random.Generator, thresholds: Se
     if style is Style.SMALL:
         return rng.integers(first, min(last, first + 3) + 1, shape)
     return values
+
+
+def _cap(rng: np.random.Generator, thresholds: Sequence[float]) -> float:
+    return float(rng.choice([point for point in thresholds if point] or [1]))
 
 
 def _bools(shape: Dims, style: Style, rng: np.random.Generator) -> Array:

@@ -3,37 +3,52 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from graphxform.errors import Error, RefusedError, RunError
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
-from graphxform.passes.editing.pin_input import PinInput
-from graphxform.pipeline.base import Pass
-from graphxform.pipeline.ignore_errors import IgnoreErrors
+from graphxform.pipeline.base import Pass, PassInfo, option_of
 from graphxform.pipeline.preserved_names import PreservedNames
+from graphxform.pipeline.registry import find_pass
 from graphxform.pipeline.report import NoteKind, PassReport
-from graphxform.running.judging import judge, plan_all
+from graphxform.running.judging import judge
 from graphxform.running.model import Model
 from graphxform.running.pairing import ClashError
+from graphxform.running.planning import plan_all
 from graphxform.running.process import Engine, running_engine
 from graphxform.running.report import Comparison
 from graphxform.running.settings import Settings
+from graphxform.running.verdicts import Criterion
 
-_SIGNATURE_EDITS = frozenset({"remove-signatures", "rename-signature"})
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Stage:
     """The model after a step, with what that step declared."""
 
     name: str
     model: Model
-    is_lossy: bool = False
-    reshapes: bool = False
+    passes: Sequence[PassInfo] = ()  # those of the step, and the lossy ones that they ran
     preserved: PreservedNames | None = None
-    changes: int = 0  # how many of the interface's changes had been made
+    changes: int = 0  # how many of the renamings had been made
+
+    @property
+    def lossy_passes(self) -> list[PassInfo]:
+        return [info for info in self.passes if info.lossy]
+
+    @property
+    def only_loses_precision(self) -> bool:
+        return all(info.only_loses_precision for info in self.lossy_passes)
+
+    @property
+    def reshapes_inputs(self) -> bool:
+        return any(info.reshapes_inputs for info in self.passes)
+
+    @property
+    def changes_batch_size(self) -> bool:
+        return any(info.changes_batch_size for info in self.passes)
 
 
 @dataclass
@@ -57,17 +72,15 @@ class Verifier:
         report: PassReport | None = None,
     ) -> None:
         """Note the model after a pass, or after freezing or packing."""
-        passes = step.steps if isinstance(step, IgnoreErrors) else [step] if isinstance(step, Pass) else []
-        self._pins |= {part.name: part.value for part in passes if isinstance(part, PinInput)}
+        passes = step._parts() if isinstance(step, Pass) else []
+        self._pins |= {option_of(part, "name"): option_of(part, "value") for part in passes if part.info.pins_input}
         name = step if isinstance(step, str) else step.info.name
         model = Model.of(module, f"the result of {name}")
-        if any(part.info.name in _SIGNATURE_EDITS for part in passes):  # which rename no tensor
+        if any(part.info.edits_signatures for part in passes):
             self._stages = [replace(s, model=replace(s.model, signatures=model.signatures)) for s in self._stages]
-        is_lossy = any(p.info.lossy for p in passes) or (report is not None and bool(report._notes_of(NoteKind.LOSSY)))
-        reshapes = any(p.info.name in ("set-input-shape", "set-batch-size") for p in passes)
-        self._stages.append(
-            _Stage(name, model, is_lossy, reshapes, preserved, len(preserved.changes) if preserved else 0)
-        )
+        delegated = report._notes_of(NoteKind.LOSSY) if report else []
+        infos = [part.info for part in passes] + [find_pass(inner).info for inner in delegated]
+        self._stages.append(_Stage(name, model, infos, preserved, len(preserved.changes) if preserved else 0))
 
     def check(self) -> Comparison:
         """How the result compares with the original. Raise if it must not be written."""
@@ -76,39 +89,61 @@ class Verifier:
             stages.append(replace(stages[0], name="none", model=replace(stages[0].model, label="the result")))
         try:
             with running_engine(self.settings.python, self.settings.timeout) as engine:
-                try:
-                    return self._check(engine, stages, tolerance)
-                except ClashError:
-                    return self._check_apart(engine, stages, tolerance)
+                # Beside a new batch size, another new first dimension would be taken for the batch.
+                if not (any(s.reshapes_inputs for s in stages) and any(s.changes_batch_size for s in stages)):
+                    with suppress(ClashError):
+                        return self._check(engine, stages, tolerance)
+                return self._check_apart(engine, stages, tolerance)
         except Error as error:
             raise error.reworded(f"not written: {error}") from None
 
     def _check_apart(self, engine: Engine, stages: list[_Stage], tolerance: float | None) -> Comparison:
-        """Check the steps before and after those that gave an input a shape which the original cannot be fed."""
-        starts = [0, *(index for index, stage in enumerate(stages) if stage.reshapes)]
-        for start, end in pairwise(starts):
-            if end - start > 1:
-                self._check(engine, stages[start:end], tolerance)
-        rest = stages[starts[-1] :]
-        result = self._check(engine, rest if len(rest) > 1 else rest * 2, tolerance)
-        result.notes.append(
-            f"{stages[starts[-1]].name} itself was not verified, since the original takes no input of the new shape"
-        )
+        """Check each step that reshapes an input apart from those around it, unless no input fits both its sides."""
+        reshaping = [index for index, stage in enumerate(stages) if stage.reshapes_inputs and index]
+        bounds = sorted({0, *reshaping, *(index - 1 for index in reshaping), len(stages) - 1})
+        results, notes = [], []
+        for start, end in pairwise(bounds):
+            try:
+                results.append(self._check(engine, stages[start : end + 1], tolerance))
+            except ClashError:
+                if end not in reshaping:
+                    raise
+                why = "since the original takes no input of the new shape"
+                notes.append(f"{stages[end].name} itself was not verified, {why}")
+                if end == bounds[-1]:  # the result must still run
+                    results.append(self._require_same(engine, [stages[end]] * 2, tolerance))
+        result = next((found for found in results if found.lossy), results[-1])
+        result.notes += notes
         return result
 
     def _check(self, engine: Engine, stages: list[_Stage], tolerance: float | None) -> Comparison:
-        lossy = [index for index, stage in enumerate(stages) if stage.is_lossy and index]
+        lossy = [index for index, stage in enumerate(stages) if stage.lossy_passes and index]
         if not lossy:
             return self._require_same(engine, stages, tolerance)
         for start, end in zip([0, *lossy], [*lossy, len(stages)], strict=True):
             if end - start > 1:
                 self._require_same(engine, stages[start:end], None)
-        result = self._compare(engine, stages[0], stages[-1], tolerance or 0, locate=tolerance is not None)
-        names = " and ".join(dict.fromkeys(stages[index].name for index in lossy))
-        if result.verdict == "different" and tolerance is not None:
-            raise RunError(f"{names} cost more than the tolerance of {tolerance:g}: {_finding(result)}")
+        approximating = [index for index in lossy if stages[index].only_loses_precision]
+        if tolerance is not None or approximating == lossy:
+            return self._require_close(engine, stages, tolerance)
+        for index in approximating:
+            self._require_close(engine, stages[index - 1 : index + 1], None)
+        # The other lossy passes are meant to change the results, so their error is only reported.
+        result = self._compare(engine, stages[0], stages[-1], Criterion(0, lossy=True), locate=False)
         _require_proof(result)
-        result.lossy = names
+        result.lossy = _lossy_names(stages)
+        return result
+
+    def _require_close(self, engine: Engine, stages: Sequence[_Stage], tolerance: float | None) -> Comparison:
+        """Raise if the lossy steps among some stages cost more than the tolerance, or else the default limit."""
+        result = self._compare(engine, stages[0], stages[-1], Criterion(tolerance, lossy=True), locate=True)
+        result.lossy = _lossy_names(stages)
+        if result.verdict == "different":
+            message = f"{result.lossy} cost more than the tolerance of {result.tolerance:g}: {_finding(result)}"
+            if tolerance is None:
+                message += "; --feed measures it on your own inputs, and --tolerance sets another limit"
+            raise RunError(message)
+        _require_proof(result)
         return result
 
     def _require_same(self, engine: Engine, stages: Sequence[_Stage], tolerance: float | None) -> Comparison:
@@ -116,9 +151,9 @@ class Verifier:
 
         def outcome(index: int, *, locate: bool = False) -> Comparison | RefusedError:
             try:
-                return self._compare(engine, stages[0], stages[index], tolerance, locate=locate)
+                return self._compare(engine, stages[0], stages[index], Criterion(tolerance), locate=locate)
             except RefusedError as error:
-                if stages[index].model.label not in str(error):
+                if error.model != stages[index].model.label:
                     raise
                 return error
 
@@ -140,9 +175,7 @@ class Verifier:
         )
         raise RunError(f"{stages[wrong].name} {what}")
 
-    def _compare(
-        self, engine: Engine, old: _Stage, new: _Stage, tolerance: float | None, *, locate: bool
-    ) -> Comparison:
+    def _compare(self, engine: Engine, old: _Stage, new: _Stage, criterion: Criterion, *, locate: bool) -> Comparison:
         first = self._stages[0]
         names = _renamed(first, old), _renamed(first, new) | _renamed(old, new)
         models = [
@@ -150,8 +183,15 @@ class Verifier:
         ]
         models = [model.with_assets_of(first.model) for model in models]
         signature = self.settings.signature if self.settings.signature in old.model.signatures else None
-        settings = replace(self.settings, pins=self._pins, signature=signature)
-        return judge(engine, plan_all(models, settings, strict=old is first), tolerance, locate=locate)
+        between = self._stages[self._stages.index(old) + 1 : self._stages.index(new) + 1]
+        settings = replace(
+            self.settings,
+            pins=self._pins,
+            signature=signature,
+            needs_all_outputs=False,
+            batch_size_changed=any(stage.changes_batch_size for stage in between),
+        )
+        return judge(engine, plan_all(models, settings, strict=old is first), criterion, locate=locate)
 
 
 def _renamed(old: _Stage, new: _Stage) -> dict[str, str]:
@@ -161,6 +201,10 @@ def _renamed(old: _Stage, new: _Stage) -> dict[str, str]:
         steps = {name: successors} if isinstance(successors, str) else {f"{name}:{p}": n for p, n in successors.items()}
         names = steps | {first: steps.get(split_port(current)[0], current) for first, current in names.items()}
     return names
+
+
+def _lossy_names(stages: Sequence[_Stage]) -> str:
+    return " and ".join(dict.fromkeys(stage.name for stage in stages[1:] if stage.lossy_passes))
 
 
 def _require_proof(result: Comparison) -> None:

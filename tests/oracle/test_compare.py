@@ -116,8 +116,8 @@ def test_a_checkpoint_with_a_table_and_state_against_its_frozen_graph(resource):
             v1.train.Saver().save(session, f"./{name}")
     assert invoke("convert", "model.meta", "f.pb", "--to", "graphdef", "--outputs", "y", "--verify").exit_code == 0
     assert invoke("convert", "model.meta", "out.meta", "-p", "deploy", "--outputs", "y").exit_code == 0
-    assert gx.compare("model.meta", "f.pb").same and gx.compare("model.meta", "out.meta", outputs="y").same
-    assert gx.compare("model.meta", "f.pb", checkpoint="other").verdict == "different"
+    assert all(gx.compare("model.meta", new, outputs="y").same for new in ("f.pb", "out.meta"))
+    assert gx.compare("model.meta", "f.pb", outputs="y", checkpoint="other").verdict == "different"
     with pytest.raises(gx.Error, match="'w' has no value"):
         gx.compare(graph, "f.pb")
 
@@ -156,7 +156,12 @@ def test_a_signature_that_is_missing_is_not_passed_over():
     signatures = {name: (lambda x, k=k: x * k, tf.TensorSpec([2])) for k, name in enumerate("abc", 1)}
     save("old", tf.Module(), **signatures)
     save("new", tf.Module(), a=signatures["a"], b=signatures["b"])
-    assert gx.compare("old", "new").notes == ["signatures of old that were not run: 'c'"]
+    result = gx.compare("old", "new")
+    assert [(output.signature, output.verdict) for output in result.outputs if output.name == "*"] == [
+        ("c", "different")
+    ]
+    assert gx.compare("old", "new", signature="a").same and gx.compare("new", "old").same
+    assert invoke("convert", "old", "out", "-p", "remove-signatures(name=c)", "--verify").exit_code == 0
     with pytest.raises(gx.Error, match="new has no signature 'c'"):
         gx.compare("old", "new", signature="c")
 
@@ -247,9 +252,11 @@ def test_verify_reports_what_a_lossy_pass_costs():
     words = ["convert", CLASSIFIER, "out.pb", "-p", "deploy round-weights(num_steps=4)", "--verify"]
     refused = invoke(*words, "--tolerance", "1e-4")
     assert refused.exit_code == 1 and "round-weights cost more" in refused.stderr and not Path("out.pb").exists()
-    error = json.loads(invoke(*words, "--json").stdout)["verify"]["outputs"][0]["relative_error"]
-    assert 1e-3 < error < 10 and Path("out.pb").exists()
-    assert invoke(*words, "--tolerance", "10").exit_code == 0
+    refused = invoke(*words)
+    assert refused.exit_code == 1 and "the tolerance of 0.1" in refused.stderr and not Path("out.pb").exists()
+    error = json.loads(invoke(*words, "--tolerance", "10", "--json").stdout)["verify"]["outputs"][0]["relative_error"]
+    assert 0.1 < error < 10 and Path("out.pb").exists()
+    assert invoke("convert", CLASSIFIER, "half.pb", "-p", "convert-precision(dtype=float16)", "--verify").exit_code == 0
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ _ITERATIONS = 32  # of a loop, that are looked at
 _ACTIVATIONS = frozenset("Relu Relu6 LeakyRelu Elu Selu Tanh Sigmoid Softplus Softmax MaxPool".split())
 
 
-class Insides:
+class IntermediateDiff:
     """How far apart the tensors are that two programs both have, in one run of each."""
 
     def __init__(self, engine: Engine, programs: Sequence[Program], feeds: Sequence[Values]) -> None:

@@ -19,6 +19,7 @@ from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Use, Value
+from graphxform.running.thresholds import SMALL_CONSTANT, Affine, cross
 
 _ANY = range(1 << 20)
 _SAME_TENSOR = FORWARDING | PASS_THROUGH | {"Cast", "PlaceholderWithDefault", "EnsureShape"}
@@ -37,13 +38,16 @@ _SAME_ELEMENTS = {
 }
 _SCALING = frozenset({"Add", "AddV2", "Sub", "Mul", "RealDiv"})
 _CHANNELS = {"Conv2D": -2, "Conv3D": -2, "DepthwiseConv2dNative": -2, "MatMul": 0}  # the axis of the weights
-_COUNTING = frozenset("ReverseSequence Range Fill Less LessEqual Greater GreaterEqual TopKV2 BlockLSTM".split())
+# The names that op signatures give to an input which sets dimensions of the result, and to one that holds lengths.
+_DIMENSIONS = re.compile(r"(\w+_)?(shape|sizes?|dims|multiples|paddings|depth|fft_length)|num(_\w+)?")
+_LENGTHS = re.compile(r"(\w+_)?(lengths?|limits?)|seq_len_max|segment_ids|k")
+_ORDERING = frozenset({"Less", "LessEqual", "Greater", "GreaterEqual"})
 _FILLS = re.compile(r"(LookupTableImport|InitializeTable)(V2)?")
 _VOCABULARY_BYTES = 1 << 20
 _NEEDS_A_FORMAT = re.compile(r"Decode\w+|Parse\w+|Deserialize\w+|ReadFile|InitializeTableFromTextFile\w*|Restore\w*")
 
 
-class Roles:
+class InputUsage:
     """Follows inputs through a module, into and out of its functions."""
 
     def __init__(self, module: Module, assets: Collection[Path] = ()) -> None:
@@ -78,10 +82,48 @@ class Roles:
         limits = [self._limit(*use) for use in self._uses(value, _moves_elements)]
         return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
 
-    def is_count(self, value: Value) -> bool:
-        """Whether the elements may be lengths or sizes."""
-        uses = self._uses(value, _moves_elements)
-        return any(node.op in _COUNTING or (slot and node.op.startswith(("Res", "Tile"))) for node, slot in uses)
+    def sets_dimensions(self, value: Value) -> bool:
+        """Whether the elements decide the shape of a tensor, so that their product must stay small."""
+        return self._is_read_as(value, _DIMENSIONS)
+
+    def is_length(self, value: Value) -> bool:
+        """Whether the elements are lengths or counts, so that large ones would be refused or take long."""
+        return self._is_read_as(value, _LENGTHS) or self.ends_a_loop(value)
+
+    def is_compared(self, value: Value) -> bool:
+        """Whether the elements are compared by size, as the lengths that make a mask are."""
+        return any(node.op in _ORDERING for node, _ in self._uses(value, _moves_elements))
+
+    def is_row_splits(self, value: Value) -> bool:
+        """Whether a vector holds the offsets of a ragged tensor's rows.
+
+        Such a vector is read by a ragged op, or sliced into the rows' starts, `[:-1]`, and their ends, `[1:]`.
+        """
+        slices = set()
+        for node, slot in self._uses(value, lambda node, slot: node.op in _SAME_TENSOR):
+            if slot in _row_splits_slots(node):
+                return True
+            if node.op == "StridedSlice" and slot == 0 and not node.attrs.get("shrink_axis_mask"):
+                slices.add((*self._elements(node.inputs[1]), *self._elements(node.inputs[2])))
+        return slices >= {(0, -1), (1, 0)}
+
+    def thresholds(self, value: Value) -> set[float]:
+        """The values of an input at which an op changes its behaviour, as far as only shifts and scales lie between."""
+        found: set[float] = set()
+        maps, pending = {value: Affine()}, [value]
+        while pending:
+            current = pending.pop()
+            for use in current.uses:
+                points, after = cross(use, maps[current], self._elements)
+                found.update(points)
+                if after:
+                    onward = use.node.outputs[:1]
+                else:
+                    after, onward = maps[current], tuple(self._onward(use, _moves_elements))
+                pending += [following for following in onward if following not in maps]
+                for following in onward:
+                    maps.setdefault(following, after)
+        return found
 
     def channels(self, value: Value) -> int | None:
         """The size of the last dimension, as the weights of the first layer show it."""
@@ -136,6 +178,24 @@ class Roles:
     def _calls(self) -> CallGraph:
         return CallGraph(self.module)
 
+    def _is_read_as(self, value: Value, argument: re.Pattern[str]) -> bool:
+        """Whether the elements, perhaps scaled, reach an input of an op that has one of some names."""
+        for node, slot in self._uses(value, lambda node, slot: _moves_elements(node, slot) or node.op in _SCALING):
+            inputs = node.signature.inputs if node.signature and not node.callees else ()
+            if len(inputs) == len(node.inputs) and argument.fullmatch(inputs[slot].name):
+                return True
+        return False
+
+    def _elements(self, value: Value) -> list[float]:
+        """The elements of a small constant of real numbers; of any other tensor, none."""
+        fact = self._shapes[value]
+        if not fact.is_constant or not 0 < (fact.size or 0) <= SMALL_CONSTANT:
+            return []
+        if "int" not in fact.type.dtype.name and "float" not in fact.type.dtype.name:
+            return []
+        array = fact.array()
+        return [] if array is None else [float(element) for element in array.flat]
+
     def _limit(self, node: Node, slot: int) -> object:
         if node.op == "OneHot" and slot == 0:
             depth = self._shapes[node.inputs[1]]
@@ -176,6 +236,17 @@ class Roles:
 
 def _moves_elements(node: Node, slot: int) -> bool:
     return slot in _SAME_ELEMENTS.get(node.op, ())
+
+
+def _row_splits_slots(node: Node) -> Collection[int]:
+    """The inputs of a node that are row splits."""
+    if node.op == "RaggedTensorToTensor":
+        return [slot for slot, kind in enumerate(node.attrs["row_partition_types"], 3) if kind == "ROW_SPLITS"]
+    if node.op in ("RaggedTensorToSparse", "RaggedTensorToVariant"):
+        return range(len(node.inputs) - 1)
+    if node.op == "RaggedGather":
+        return range(len(node.inputs) - 2)
+    return {"RaggedBincount": [0], "StringNGrams": [1], "UnicodeEncode": [1]}.get(node.op, ())
 
 
 def _is_noise(value: Value) -> bool:
