@@ -76,11 +76,11 @@ class RunError(Error):
 
 
 class RefusedError(RunError):
-    """The runtime in the engine refused a model, or failed on some inputs. `model` is that model's label."""
+    """The runtime in the engine refused a model, whose label is `model`, or failed on the inputs of a run."""
 
-    def __init__(self, message: str, model: str = "") -> None:
+    def __init__(self, message: str, model: str = "", in_a_run: bool = False) -> None:
         super().__init__(message)
-        self.model = model
+        self.model, self.in_a_run = model, in_a_run
 
 
 class Declined(Exception):

@@ -2,13 +2,16 @@
 
     pip install '.[oracle]' && python protos/generate_op_table.py
 
-The table is an OpList: every registered op, sorted by name, without its prose.
+The table is an OpList: every registered op but those of TensorFlow's own tests, sorted by name, without its prose.
 """
 
+import inspect
+import re
 from pathlib import Path
 
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.client import pywrap_tf_session as c_api
+from tensorflow.python.framework import test_ops
 
 TABLE = Path(__file__).parents[1] / "graphxform" / "dialect" / "ops.pb"
 
@@ -22,7 +25,8 @@ def op_table() -> op_def_pb2.OpList:
             part.description = ""
         if op.HasField("deprecation"):
             op.deprecation.explanation = ""
-    return op_def_pb2.OpList(op=sorted(registry.op, key=lambda op: op.name))
+    for_tests = set(re.findall(r'_apply_op_helper\(\s*"([^"]+)"', inspect.getsource(test_ops)))
+    return op_def_pb2.OpList(op=sorted((op for op in registry.op if op.name not in for_tests), key=lambda op: op.name))
 
 
 if __name__ == "__main__":

@@ -45,6 +45,16 @@ def forwarded_to(use: Use) -> list[Value]:
     return list(node.outputs) if node.op in FORWARDING and slot == 0 else []
 
 
+def forwarded_from(value: Value) -> list[Value]:
+    """The inputs that this output of a forwarding op or a Merge may be."""
+    node, port = value.node, value.port
+    if node.op in MERGE:
+        return [] if port else list(node.inputs)
+    if node.op == "IdentityN":
+        return list(node.inputs[port : port + 1])
+    return list(node.inputs[:1]) if node.op in FORWARDING else []
+
+
 def copies(node: Node) -> Iterator[tuple[Value, Value]]:
     """Each (source, target) pair of values between which a node copies, into and out of its functions too."""
     for slot, value in enumerate(node.inputs):
@@ -92,15 +102,9 @@ class ValueFlow:
         if isinstance(node, Argument) and (function := node.graph.function):
             position = self._position(node, function)
             return [source for site in self._callers(function) for source in _passed(site, position)]
-        if node.op in MERGE:
-            return [] if port else list(node.inputs)
-        if node.op == "IdentityN":
-            return list(node.inputs[port : port + 1])
-        if node.op in FORWARDING:
-            return list(node.inputs[:1])
         if is_loop(node):
             return _passed(node, port + _index_arguments(node))
-        return _returned(node, port) if is_call(node) else []
+        return _returned(node, port) if is_call(node) else forwarded_from(value)
 
     def _callers(self, function: Function) -> list[Node]:
         return [site for site in self._sites(function.name) if not site.is_removed and is_call(site)]

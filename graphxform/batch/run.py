@@ -11,9 +11,9 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from graphxform.api import StrPath
-from graphxform.batch.discovery import Selection, discover, is_bystander, is_saved_model
 from graphxform.batch.state import STATE_FILE, Record, State
 from graphxform.batch.task import Task, run_task
+from graphxform.conversion.discovery import Selection, discover, is_bystander, is_saved_model
 from graphxform.conversion.footprint import Files, model_files, outputs_of
 from graphxform.conversion.naming import options_for, output_name
 from graphxform.conversion.options import ConvertOptions, Dims

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import graphxform
-from graphxform.batch.discovery import is_bystander
 from graphxform.batch.state import Record, append_record, digest
 from graphxform.conversion.convert import Placement, convert_model
+from graphxform.conversion.discovery import is_bystander
 from graphxform.conversion.options import ConvertOptions
 from graphxform.conversion.outcome import Outcome, Status
 from graphxform.errors import OUT_OF_MEMORY, Error, printable

@@ -129,8 +129,8 @@ def _to_stdout(src: str, options: ConvertOptions, flags: dict[str, Any]) -> None
 def _convert(
     src: str, dst: str | None, options: ConvertOptions, flags: dict[str, Any], shown: str | None = None
 ) -> None:
-    from graphxform.batch.discovery import Selection
     from graphxform.batch.run import plan
+    from graphxform.conversion.discovery import Selection
 
     selection = Selection(flags["include"], flags["exclude"])
     batch = plan(src, dst, options, selection, **{name: flags[name] for name in ("resume", "dry_run", "in_place")})

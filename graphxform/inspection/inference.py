@@ -2,7 +2,7 @@
 
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.types import TensorType
+from graphxform.dialect.types import Shape, TensorType
 from graphxform.ir.hints import hinted
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
@@ -18,6 +18,10 @@ class Types:
 
     def __getitem__(self, value: Value) -> TensorType:
         return hinted(value, self._shapes[value].type if self._shapes and value in self._shapes else value.type)
+
+    def shape(self, value: Value) -> Shape | None:
+        """The shape of a value."""
+        return self[value].shape
 
     def named(self, name: str, stated: TensorType | None = None) -> TensorType:
         """The type of a tensor of the main graph, which may be missing. What is `stated` wins a contradiction."""

@@ -13,6 +13,7 @@ from graphxform.formats.kinds import runtime_of
 from graphxform.pipeline.preserved_names import Names
 from graphxform.running.judging import judge
 from graphxform.running.model import Model
+from graphxform.running.model_io import ForeignModelIO
 from graphxform.running.planning import plan_all
 from graphxform.running.process import Engine, running_engine
 from graphxform.running.program import Program
@@ -20,7 +21,6 @@ from graphxform.running.report import Comparison
 from graphxform.running.safety import refuse_flex_ops
 from graphxform.running.session import loaded
 from graphxform.running.settings import Feeds, Settings, Shapes
-from graphxform.running.sides import FileSide
 from graphxform.running.verdicts import Criterion
 
 Tags = str | Collection[str] | None
@@ -57,13 +57,13 @@ def compare(
         return judge(engine, plan_all(_as_a_pair(first, second), settings), Criterion(tolerance), locate=True)
 
 
-def _as_a_pair(first: Model | FileSide, second: Model | FileSide) -> list[Model | FileSide]:
+def _as_a_pair(first: Model | ForeignModelIO, second: Model | ForeignModelIO) -> list[Model | ForeignModelIO]:
     """The two models under labels that differ, each with the files that only the other has."""
-    if isinstance(first, FileSide):
+    if isinstance(first, ForeignModelIO):
         raise RunError(
             f"{first.label} is not a TensorFlow model, and so can only be NEW; give the models the other way round"
         )
-    if isinstance(second, FileSide):
+    if isinstance(second, ForeignModelIO):
         return [first, second]
     if first.label == second.label:
         first, second = replace(first, label="OLD"), replace(second, label="NEW")
@@ -75,7 +75,7 @@ def _as_a_pair(first: Model | FileSide, second: Model | FileSide) -> list[Model 
 
 def open_side(
     source: Any, role: str, tags: Tags, checkpoint: api.StrPath | None, engine: Engine, settings: Settings
-) -> Model | FileSide:
+) -> Model | ForeignModelIO:
     """A model of any kind. One that has no path is called by its `role`."""
     label = printable(str(source)) if isinstance(source, str | os.PathLike) else role
     if checkpoint is not None:
@@ -95,4 +95,4 @@ def open_side(
     except Error as error:
         raise RunError(f"{label}: {error}") from None
     with loaded(engine, Program(label, kind, path, {}, {}, signature=settings.signature)) as session:
-        return FileSide(session.program, session.ends, session.signatures)
+        return ForeignModelIO(session.program, session.ends, session.signatures)

@@ -1,13 +1,13 @@
-"""Choose the shape and the values that suit one input, from its name, its type and what the graph does with it."""
+"""Choosing the shape and the values that suit one input, from its name, its type and what the graph does with it."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
+from graphxform.analysis.training import flag_for_inference
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Array
@@ -19,8 +19,6 @@ from graphxform.running.values import TYPICAL, Dims, Style, draw
 
 Place = tuple[InputUsage, Value]  # the tensor that takes an input in one graph
 
-_FOR_TRAINING = re.compile(r"train|learning_phase|dropout", re.IGNORECASE)
-_FOR_INFERENCE = re.compile(r"(^|[^a-z])(test|infer|eval|predict|deterministic)", re.IGNORECASE)
 _WHOLE_IN_FLOAT16 = 2048
 _MOST_LENGTH, _MOST_PRODUCT = 32, 1 << 16
 _ODD_TEXTS = [b"", b" ", b"0", b"-1", b"A", b" a  b ", "\N{LATIN CAPITAL LETTER E WITH ACUTE}t\N{EURO SIGN}".encode()]
@@ -75,13 +73,13 @@ class InputSpec:
 
     def for_inference(self, *, is_shared: bool) -> float | None:
         """The value of a flag or a dropout setting, if the input is one."""
-        dtype, name = self._type.dtype, self._label.rpartition("/")[2]
+        dtype = self._type.dtype
         if not self._is_single or dtype == DType.string:
             return None
         if is_float(dtype):
             return InputUsage.without_dropout(*self._place) if self._place else None
-        if _FOR_TRAINING.search(name) or (dtype == DType.bool_ and _FOR_INFERENCE.search(name)):
-            return not _FOR_TRAINING.search(name)
+        if (flag := flag_for_inference(self._label, dtype)) is not None:
+            return flag
         is_mere_choice = is_shared and self._place and not self._place[0].can_train
         return False if dtype == DType.bool_ and not is_mere_choice else None
 

@@ -1,15 +1,15 @@
-"""Judge two models as a whole, from the verdicts on the outputs of each signature."""
+"""Judging two models as a whole, from the verdicts on the outputs of each signature."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from graphxform.errors import listing
+from graphxform.running.model_io import GraphIO
 from graphxform.running.planning import Plan
 from graphxform.running.process import Engine
 from graphxform.running.report import Comparison, OutputError
 from graphxform.running.session import Values, loaded
-from graphxform.running.sides import GraphSide
 from graphxform.running.verdicts import MOST_ROUNDING, TOLERANCE, Criterion, Results, Uninformative
 
 _ADVICE = "give --feed with inputs that the model is meant for"
@@ -67,7 +67,7 @@ def _missing(plan: Plan, signature: str | None) -> list[OutputError]:
 
 def _is_always_empty(plan: Plan, label: str) -> bool:
     side = plan.pairing.sides[0]
-    return isinstance(side, GraphSide) and side.is_empty(plan.pairing.outputs[label][0])
+    return isinstance(side, GraphIO) and side.is_empty(plan.pairing.outputs[label][0])
 
 
 def _doubt_uninformative(result: Comparison, reasons: Mapping[Uninformative | None, Results]) -> None:

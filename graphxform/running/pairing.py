@@ -9,8 +9,8 @@ from graphxform.dialect.types import TensorType, show_type
 from graphxform.errors import NotFoundError, RunError, listing, suggestion
 from graphxform.formats.serving import DEFAULT_SIGNATURE
 from graphxform.running.model import Model
+from graphxform.running.model_io import ForeignModelIO, GraphIO, Side, short
 from graphxform.running.settings import Settings
-from graphxform.running.sides import FileSide, GraphSide, Side, short
 
 
 class ClashError(RunError):
@@ -46,7 +46,9 @@ class Pairing:
     old_batch_size: int | None = None  # of the first side, if it is fixed and the second side has another
 
 
-def choose_sides(models: Sequence[Model | FileSide], settings: Settings) -> Iterator[tuple[str | None, list[Side]]]:
+def choose_sides(
+    models: Sequence[Model | ForeignModelIO], settings: Settings
+) -> Iterator[tuple[str | None, list[Side]]]:
     """The signatures to run, each with its sides. Two models that share signatures are compared on all of those."""
     offered = [list(model.signatures) for model in models]
     wanted = settings.signature
@@ -57,15 +59,15 @@ def choose_sides(models: Sequence[Model | FileSide], settings: Settings) -> Iter
         if wanted and wanted not in known and len(known) > 1:  # an only signature may have been given another name
             raise NotFoundError(f"{model.label} has no signature {wanted!r}, only {listing(known, 10)}")
     shared = [name for name in offered[0] if len(models) > 1 and name in offered[-1]]
-    if isinstance(models[-1], FileSide):  # which was opened for one signature
+    if isinstance(models[-1], ForeignModelIO):  # which was opened for one signature
         shared = [DEFAULT_SIGNATURE] if DEFAULT_SIGNATURE in shared else [n for n in offered[-1][:1] if n in shared]
     for chosen in [wanted] if wanted or settings.outputs or not shared else shared:
         names = [_signature(model, chosen, models, settings) if isinstance(model, Model) else None for model in models]
-        sides = (GraphSide(m, name) if isinstance(m, Model) else m for m, name in zip(models, names, strict=True))
+        sides = (GraphIO(m, name) if isinstance(m, Model) else m for m, name in zip(models, names, strict=True))
         yield next(filter(None, names), None), list(sides)
 
 
-def missing_signatures(old: Model, new: Model | FileSide, settings: Settings) -> list[str]:
+def missing_signatures(old: Model, new: Model | ForeignModelIO, settings: Settings) -> list[str]:
     """The signatures of `old` that `new` lacks, unless the user chose what to compare.
 
     A bare graph cannot have any, and an only signature may have been given another name.
@@ -77,12 +79,14 @@ def missing_signatures(old: Model, new: Model | FileSide, settings: Settings) ->
     return [name for name in old.signatures if name not in new.signatures]
 
 
-def _signature(model: Model, wanted: str | None, models: Sequence[Model | FileSide], settings: Settings) -> str | None:
+def _signature(
+    model: Model, wanted: str | None, models: Sequence[Model | ForeignModelIO], settings: Settings
+) -> str | None:
     """The wanted signature; or else the one whose keys the user or the other model has, and best the default."""
     if wanted in model.signatures or len(model.signatures) < 2:
         return wanted if wanted in model.signatures else next(iter(model.signatures), None)
     others = [
-        GraphSide(m, next(iter(m.signatures), None)) if isinstance(m, Model) else m for m in models if m is not model
+        GraphIO(m, next(iter(m.signatures), None)) if isinstance(m, Model) else m for m in models if m is not model
     ]
     named = {short(name.partition("=")[0]) for name in settings.outputs}
 
@@ -160,7 +164,10 @@ def _match_outputs(pairing: Pairing, settings: Settings) -> None:
         return
     pairing.missing = []
     results = [side.results() for side in sides]
-    if not isinstance(sides[-1], FileSide) or [len(some) for some in results] != [1, 1]:  # converters rename freely
+    if not isinstance(sides[-1], ForeignModelIO) or [len(some) for some in results] != [
+        1,
+        1,
+    ]:  # converters rename freely
         have = ", and ".join(f"{s.label} has {listing(list(r)) or 'none'}" for s, r in zip(sides, results, strict=True))
         advice = "name them with --outputs" + (
             ", as OLD=NEW if they were renamed" if len(sides) > 1 and all(results) else ""
@@ -234,7 +241,7 @@ def _with_counterparts(sides: Sequence[Side], found: dict[Side, str]) -> dict[Si
 
 
 def _is_constant(side: Side, tensor: str) -> bool:
-    return isinstance(side, GraphSide) and side.graph[tensor].op == "Const"
+    return isinstance(side, GraphIO) and side.graph[tensor].op == "Const"
 
 
 def _joined(inputs: list[dict[Side, str]], sides: Sequence[Side], settings: Settings) -> list[dict[Side, str]]:
@@ -251,7 +258,7 @@ def _joined(inputs: list[dict[Side, str]], sides: Sequence[Side], settings: Sett
     ]
     if len(sides) == 1 or not all(alone):
         return inputs
-    if isinstance(sides[1], FileSide) and len(alone[0]) == len(alone[1]) == 1:
+    if isinstance(sides[1], ForeignModelIO) and len(alone[0]) == len(alone[1]) == 1:
         alone[0][0].update(alone[1][0])
         return [tensors for tensors in inputs if tensors is not alone[1][0]]
     old, new = ([short(t[side]) for t in some] for side, some in zip(sides, alone, strict=True))
@@ -283,7 +290,7 @@ def _input(tensors: dict[Side, str], pairing: Pairing, settings: Settings) -> In
     item.is_only_new, item.holds_examples = sides[0] not in tensors, holds_examples
     if settings.pins is None and not type.shape:
         for other in sides:
-            if other not in tensors and isinstance(other, GraphSide) and (twin := other.input(*names)):
+            if other not in tensors and isinstance(other, GraphIO) and (twin := other.input(*names)):
                 item.pinned = other.graph[twin].attrs["value"] if _is_constant(other, twin) else None
     if len(tensors) == 2:
         _note_defaults(item, settings)
@@ -293,7 +300,7 @@ def _input(tensors: dict[Side, str], pairing: Pairing, settings: Settings) -> In
 def _note_defaults(item: Input, settings: Settings) -> None:
     """Work out whether an input of both sides is to be tried without a feed."""
     (old, ours), (new, theirs) = item.tensors.items()
-    if not (isinstance(old, GraphSide) and isinstance(new, GraphSide) and old.has_pure_default(ours)):
+    if not (isinstance(old, GraphIO) and isinstance(new, GraphIO) and old.has_pure_default(ours)):
         return
     if new.is_optional(theirs):
         item.can_be_unfed = new.has_pure_default(theirs)

@@ -1,4 +1,4 @@
-"""Get from two models to programs that are safe to run, and to the inputs to draw for them."""
+"""Planning a comparison: the two programs, checked to be safe, and the inputs to draw for them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,12 +8,12 @@ from graphxform.errors import Error, NotFoundError, listing, suggestion
 from graphxform.ir.module import Module
 from graphxform.running.input_spec import Place
 from graphxform.running.model import Model
+from graphxform.running.model_io import ForeignModelIO, GraphIO, Side, short
 from graphxform.running.pairing import Input, Pairing, choose_sides, missing_signatures, pair
 from graphxform.running.program import Program, is_own_file
 from graphxform.running.safety import refuse_dangers
 from graphxform.running.samples import Samples
 from graphxform.running.settings import Settings
-from graphxform.running.sides import FileSide, GraphSide, Side, short
 from graphxform.running.usage import InputUsage
 
 
@@ -28,7 +28,7 @@ class Plan:
 
 
 def plan_all(
-    models: Sequence[Model | FileSide], settings: Settings, *, strict: bool = True
+    models: Sequence[Model | ForeignModelIO], settings: Settings, *, strict: bool = True
 ) -> list[tuple[str | None, Plan]]:
     """Return a plan for each signature that is to be run. With `strict`, each feed and shape must name something."""
     pairings = [(signature, pair(sides, settings)) for signature, sides in choose_sides(models, settings)]
@@ -40,7 +40,7 @@ def plan_all(
     missing = missing_signatures(models[0], models[-1], settings) if isinstance(models[0], Model) else []
     for index, model in enumerate(models):
         if isinstance(model, Model) and not settings.signature:
-            run = {side.signature for _, pairing in pairings if isinstance(side := pairing.sides[index], GraphSide)}
+            run = {side.signature for _, pairing in pairings if isinstance(side := pairing.sides[index], GraphIO)}
             if rest := [name for name in model.signatures if name not in run and name not in missing]:
                 pairings[0][1].notes.append(f"signatures of {model.label} that were not run: {listing(rest)}")
     plans = [(signature, _plan(pairing, settings)) for signature, pairing in pairings]
@@ -53,7 +53,7 @@ def _plan(pairing: Pairing, settings: Settings) -> Plan:
     programs = [_program(pairing, side, pairing.inputs, settings) for side in pairing.sides]
     places: dict[str, list[Place]] = {}
     for side, program in zip(pairing.sides, programs, strict=True):
-        if isinstance(side, GraphSide) and isinstance(module := program.content, Module):
+        if isinstance(side, GraphIO) and isinstance(module := program.content, Module):
             usage = InputUsage(module, [p for p in program.files.values() if is_own_file(side.model, p) and isfile(p)])
             for label, tensor in program.inputs.items():
                 places.setdefault(label, []).append((usage, module.graph.value(tensor)))
@@ -69,7 +69,7 @@ def _program(pairing: Pairing, side: Side, inputs: Sequence[Input], settings: Se
     outputs = {label: tensors[pairing.sides.index(side)] for label, tensors in pairing.outputs.items()}
     try:
         program = side.program({item.label: item.tensors[side] for item in inputs if side in item.tensors}, outputs)
-        if isinstance(side, GraphSide) and isinstance(module := program.content, Module) and not settings.trust:
+        if isinstance(side, GraphIO) and isinstance(module := program.content, Module) and not settings.trust:
             own = [name for name, path in program.files.items() if is_own_file(side.model, path)]
             given = [program.inputs[i.label] for i in inputs if i.given is not None and i.label in program.inputs]
             refuse_dangers(module, *([module.graph.value(name) for name in names] for names in (own, given)))

@@ -1,4 +1,4 @@
-"""Our side of the engine: starting it, asking it, and saying what happened if it does not answer."""
+"""The client of the engine's process: starting it, sending requests, and reporting a crash or a timeout."""
 
 import os
 import pickle

@@ -1,4 +1,4 @@
-"""Measure what rounding does to a model's results, by running a copy whose arithmetic is slightly noisy.
+"""Measuring what rounding does to a model's results, by running a copy whose arithmetic is slightly noisy.
 
 Only the ops that the other model does not compute in the same way get noise, since only they can round differently.
 An input that meets a threshold directly gets none, so `>` is still told from `>=`.
@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.families import BROADCASTING, UNARY
-from graphxform.dialect.forwarding import PASS_THROUGH
 from graphxform.dialect.operation import Array
+from graphxform.dialect.traits import BIASES, BINARY, PASS_THROUGH, UNARY
 from graphxform.formats.serving import bare_copy
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -28,7 +27,7 @@ SLACK = 4  # times what noise does to a model, since one run with noise is only 
 # The standard deviation of the relative noise. For float32 it is a few units in the last place, as after a long sum.
 _NOISE = {DType.float64: 2.0**-21, DType.float32: 2.0**-21, DType.float16: 2.0**-11, DType.bfloat16: 2.0**-8}
 _EXACT = frozenset("Abs Neg Sign Ceil Floor Rint Round Relu Relu6 Maximum Minimum Cast ZerosLike OnesLike".split())
-_ELEMENTWISE = (UNARY | BROADCASTING | {"BiasAdd", "BiasAddV1"}) - _EXACT
+_ELEMENTWISE = (UNARY | BINARY | BIASES) - _EXACT
 # These add up terms that may cancel, so their error is relative to their operand as well as to their result.
 _SUMMING = re.compile(
     r".*(Conv[23]D|Conv2d|MatMul|BatchNorm|Softmax|AvgPool|FFT|LSTM|GRU|Segment(Sum|Mean|Prod)).*|Conv|Einsum|LRN"

@@ -1,4 +1,4 @@
-"""Run one side of a plan on the feeds that both sides share."""
+"""Running one model of a plan on the feeds that both sides share."""
 
 from __future__ import annotations
 

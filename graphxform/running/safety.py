@@ -1,4 +1,4 @@
-"""Refusing a graph that could do more than compute: it comes from a stranger."""
+"""Refusing to run ops that use files, Python or the network."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -6,12 +6,11 @@ from functools import cached_property
 
 from graphxform.analysis.reach import CallGraph
 from graphxform.analysis.resources import state_of
-from graphxform.analysis.value_flow import passed_as
-from graphxform.dialect.control_flow import MERGE, WHILES
+from graphxform.analysis.value_flow import forwarded_from, passed_as
+from graphxform.dialect.control_flow import WHILES
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.registry import op_names
-from graphxform.dialect.state import IN_PLACE, RESTORES
-from graphxform.dialect.traits import FORWARDING, IDENTITIES
+from graphxform.dialect.state import IN_PLACE, RESTORES, VARIABLE_HINTS
 from graphxform.errors import RunError
 from graphxform.ir.boundary import Argument
 from graphxform.ir.closure import closure
@@ -38,7 +37,7 @@ _DANGERS = {
 _PATTERNS = {danger: re.compile(ops, re.VERBOSE) for danger, ops in _DANGERS.items()}
 _PATH_SLOTS = {"ReadFile": 0, "InitializeTableFromTextFile": 1, "InitializeTableFromTextFileV2": 1}
 _PATH_SLOTS |= dict.fromkeys(RESTORES, 0)
-_HARMLESS_TO_A_VARIABLE = frozenset({"ReadVariableOp", "VarIsInitializedOp", "DisableCopyOnRead"})
+_HARMLESS_TO_A_VARIABLE = VARIABLE_HINTS | {"ReadVariableOp", "VarIsInitializedOp"}
 _FORGING = frozenset({"Const", "ParseTensor", "_VarHandlesOp", "GetSessionTensor"})
 _ADVICE = "if you trust the model, give --trust"
 
@@ -121,11 +120,9 @@ class _Paths:
             return [source for passed in by_site for source in passed] if all(by_site) and not is_carried else None
         if node.op == "VarHandleOp":
             return self._assigned(node)
-        if node.op in IDENTITIES:
-            return list(node.inputs[value.port : value.port + 1])
-        if node.op in FORWARDING or node.op in MERGE or node.op in ("ReadVariableOp", "ShardedFilespec"):
-            return list(node.inputs if node.op in MERGE else node.inputs[:1])
-        return None
+        if node.op in ("ReadVariableOp", "ShardedFilespec"):
+            return list(node.inputs[:1])
+        return forwarded_from(value) or None
 
     def _assigned(self, variable: Node) -> list[Value] | None:
         """The values that a variable is given, or None if anything else may change it."""

@@ -20,6 +20,8 @@ from graphxform.running.program import Program
 
 Values = Mapping[str, Array]
 
+_RUNNING = "running"
+
 
 class Session:
     """Runs one program. What the runtime refuses is raised as a `RefusedError` that names the model."""
@@ -59,7 +61,7 @@ class Session:
             for nodes in program.setup:
                 self._ask("setting up", "run", self._index, fed, nodes)
             self._is_ready = True
-        return [decode(*value) for value in self._ask("running", "run", self._index, fed, list(names))]
+        return [decode(*value) for value in self._ask(_RUNNING, "run", self._index, fed, list(names))]
 
     def close(self) -> None:
         """Free the engine's memory."""
@@ -75,7 +77,8 @@ class Session:
         try:
             return self._engine.ask(f"{doing} {self.program.label}", *request)
         except RefusedError as error:
-            raise RefusedError(f"{doing} {self.program.label} failed: {error}", self.program.label) from None
+            label = self.program.label
+            raise RefusedError(f"{doing} {label} failed: {error}", label, doing == _RUNNING) from None
 
     @staticmethod
     def _strip_defaults(module: Module) -> bool:

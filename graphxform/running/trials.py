@@ -1,4 +1,4 @@
-"""Find inputs on which the first model runs: typical ones, and then those at the edges where faults hide."""
+"""Finding inputs on which the first model runs: typical ones, and then those at the edges where faults hide."""
 
 import math
 import time
@@ -196,7 +196,7 @@ def _has_elements(run: Run) -> bool:
 
 def _cannot_run(samples: Samples, feeds: Values, error: RefusedError) -> RunError:
     shaped = [label for label in samples.shapes(_SIZES[0]) if label in feeds]
-    if not shaped or not str(error).startswith("running"):
+    if not shaped or not error.in_a_run:
         return error
     drawn = ", ".join(f"{label}={show_shape(np.shape(feeds[label]))}" for label in shaped[:4])
     return RunError(

@@ -1,7 +1,7 @@
 """What a graph does with an input, which decides the values that suit it."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property
 from itertools import product
@@ -9,11 +9,21 @@ from pathlib import Path
 
 from graphxform.analysis.reach import CallGraph, bodies_of
 from graphxform.analysis.shapes import Shapes
-from graphxform.analysis.value_flow import passed_as
+from graphxform.analysis.training import rate_for_inference
+from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.control_flow import MERGE, WHILES
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.state import ASSIGNMENTS, RANDOM
-from graphxform.dialect.traits import FORWARDING, PASS_THROUGH, SHAPE_QUERIES
+from graphxform.dialect.traits import (
+    EXTREMA,
+    FORWARDING,
+    MOVED_INPUTS,
+    ORDERINGS,
+    PASS_THROUGH,
+    SELECTS,
+    SHAPE_QUERIES,
+    WEIGHTS,
+)
 from graphxform.ir.boundary import Result
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
@@ -21,27 +31,20 @@ from graphxform.ir.node import Node
 from graphxform.ir.value import Use, Value
 from graphxform.running.thresholds import SMALL_CONSTANT, Affine, cross
 
-_ANY = range(1 << 20)
 _SAME_TENSOR = FORWARDING | PASS_THROUGH | {"Cast", "PlaceholderWithDefault", "EnsureShape"}
 # The ops whose outputs hold elements of an input, with the slots of such inputs.
 _SAME_ELEMENTS = {
-    **dict.fromkeys(_SAME_TENSOR, range(1)),
-    **dict.fromkeys(
-        """Reshape Squeeze ExpandDims StridedSlice Slice Transpose Unique Gather GatherV2 GatherNd Tile Unpack SplitV
-        ReverseV2 ReverseSequence Pad PadV2 BroadcastTo DynamicPartition Max Min Floor Round TensorListFromTensor
-        TensorListGetItem""".split(),
-        range(1),
-    ),
-    **dict.fromkeys((*MERGE, "IdentityN", "Pack", "ConcatV2", "Maximum", "Minimum"), _ANY),
-    **dict.fromkeys(("Select", "SelectV2", "Split", "SparseFillEmptyRows"), range(1, 3)),
-    **dict.fromkeys(("TensorArrayScatterV3", "TensorArrayReadV3"), range(2, 3)),
+    **MOVED_INPUTS,
+    **dict.fromkeys(_SAME_TENSOR, slice(1)),
+    **dict.fromkeys("Unique Max Min Floor Round TensorListFromTensor TensorListGetItem".split(), slice(1)),
+    **dict.fromkeys((*MERGE, *EXTREMA, "IdentityN"), slice(None)),
+    **dict.fromkeys((*SELECTS, "SparseFillEmptyRows"), slice(1, 3)),
+    **dict.fromkeys(("TensorArrayScatterV3", "TensorArrayReadV3"), slice(2, 3)),
 }
 _SCALING = frozenset({"Add", "AddV2", "Sub", "Mul", "RealDiv"})
-_CHANNELS = {"Conv2D": -2, "Conv3D": -2, "DepthwiseConv2dNative": -2, "MatMul": 0}  # the axis of the weights
 # The names that op signatures give to an input which sets dimensions of the result, and to one that holds lengths.
 _DIMENSIONS = re.compile(r"(\w+_)?(shape|sizes?|dims|multiples|paddings|depth|fft_length)|num(_\w+)?")
 _LENGTHS = re.compile(r"(\w+_)?(lengths?|limits?)|seq_len_max|segment_ids|k")
-_ORDERING = frozenset({"Less", "LessEqual", "Greater", "GreaterEqual"})
 _FILLS = re.compile(r"(LookupTableImport|InitializeTable)(V2)?")
 _VOCABULARY_BYTES = 1 << 20
 _NEEDS_A_FORMAT = re.compile(r"Decode\w+|Parse\w+|Deserialize\w+|ReadFile|InitializeTableFromTextFile\w*|Restore\w*")
@@ -92,7 +95,7 @@ class InputUsage:
 
     def is_compared(self, value: Value) -> bool:
         """Whether the elements are compared by size, as the lengths that make a mask are."""
-        return any(node.op in _ORDERING for node, _ in self._uses(value, _moves_elements))
+        return any(node.op in ORDERINGS for node, _ in self._uses(value, _moves_elements))
 
     def is_row_splits(self, value: Value) -> bool:
         """Whether a vector holds the offsets of a ragged tensor's rows.
@@ -129,8 +132,13 @@ class InputUsage:
         """The size of the last dimension, as the weights of the first layer show it."""
         for node, slot in self._uses(value, lambda node, slot: node.op in _SAME_TENSOR or node.op in _SCALING):
             is_last = "NC" not in node.attrs.get("data_format", "") and not node.attrs.get("transpose_a")
-            if node.op in _CHANNELS and slot == 0 and is_last and (shape := self._shapes[node.inputs[1]].type.shape):
-                size = shape[_CHANNELS[node.op] + bool(node.attrs.get("transpose_b"))] if len(shape) > 1 else None
+            weights = WEIGHTS.get(node.op)
+            if weights and slot == 0 and is_last and (shape := self._shapes[node.inputs[1]].type.shape):
+                size = (
+                    shape[weights.input_axis + bool(node.attrs.get("transpose_b"))]
+                    if len(shape) == weights.rank
+                    else None
+                )
                 return size if isinstance(size, int) else None
         return None
 
@@ -141,21 +149,7 @@ class InputUsage:
 
     def without_dropout(self, value: Value) -> float | None:
         """If a number is dropout's keep probability or its rate, the value that turns it off."""
-
-        def step(state: tuple[Value, bool]) -> Iterator[tuple[Value, bool]]:
-            for use in state[0].uses:
-                is_complement = use.node.op == "Sub" and use.slot == 1
-                onward = use.node.outputs if is_complement else self._onward(use, _moves_elements)
-                yield from ((following, state[1] ^ is_complement) for following in onward)
-
-        for carrier, is_complement in closure([(value, False)], step):
-            for node, slot in carrier.uses:
-                if len(node.inputs) == 2 and _is_noise(node.inputs[1 - slot]):
-                    if node.op in ("Add", "AddV2") and any(user.op == "Floor" for user in node.consumers):
-                        return float(not is_complement)
-                    if node.op.startswith(("Less", "Greater")):  # what is kept is `noise >= rate` or `noise < keep`
-                        return float((node.op.startswith("Less") == bool(slot)) ^ is_complement)
-        return None
+        return rate_for_inference(value, self._flow)
 
     def ends_a_loop(self, value: Value) -> bool:
         """Whether a number has a say in how long a loop runs."""
@@ -177,6 +171,10 @@ class InputUsage:
     @cached_property
     def _calls(self) -> CallGraph:
         return CallGraph(self.module)
+
+    @cached_property
+    def _flow(self) -> ValueFlow:
+        return ValueFlow(self._calls.sites)
 
     def _is_read_as(self, value: Value, argument: re.Pattern[str]) -> bool:
         """Whether the elements, perhaps scaled, reach an input of an op that has one of some names."""
@@ -221,21 +219,17 @@ class InputUsage:
 
     def _onward(self, use: Use, carries: Callable[[Node, int], bool]) -> list[Value]:
         node, slot = use
-        if arguments := passed_as(node, slot):
-            return arguments
-        if isinstance(node, Result) and (function := node.graph.function):
-            port = function.results.index(node)
-            sites = (site for site in self._calls.sites(function.name) if function in bodies_of(site))
-            return [value for site in sites for value in site.outputs[port : port + 1]]
+        if successors := self._flow.successors(use):
+            return successors
         if not carries(node, slot):
             return []
-        if node.op in ("IdentityN", "SparseFillEmptyRows"):
+        if node.op == "SparseFillEmptyRows":
             return list(node.outputs[slot : slot + 1])
-        return list(node.outputs[: 1 if node.op in MERGE or node.op == "Unique" else None])
+        return list(node.outputs[:1] if node.op == "Unique" else node.outputs)
 
 
 def _moves_elements(node: Node, slot: int) -> bool:
-    return slot in _SAME_ELEMENTS.get(node.op, ())
+    return slot in range(len(node.inputs))[_SAME_ELEMENTS.get(node.op, slice(0))]
 
 
 def _row_splits_slots(node: Node) -> Collection[int]:
@@ -247,12 +241,3 @@ def _row_splits_slots(node: Node) -> Collection[int]:
     if node.op == "RaggedGather":
         return range(len(node.inputs) - 2)
     return {"RaggedBincount": [0], "StringNGrams": [1], "UnicodeEncode": [1]}.get(node.op, ())
-
-
-def _is_noise(value: Value) -> bool:
-    """Whether a value is a uniform draw, perhaps scaled."""
-
-    def behind(node: Node) -> list[Node]:
-        return [node.inputs[0].node] if node.inputs and (node.op in _SCALING or node.op in _SAME_TENSOR) else []
-
-    return any("RandomUniform" in node.op for node in closure([value.node], behind))

@@ -1,4 +1,4 @@
-"""Draw the elements of one array in a style that is good at finding one kind of fault. This knows no graph."""
+"""Drawing the elements of one array in a style that is good at finding one kind of fault. This knows no graph."""
 
 from collections.abc import Sequence
 from enum import Enum, auto

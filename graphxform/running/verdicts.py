@@ -1,4 +1,4 @@
-"""Run two models on the same trials, and reach a verdict on each output."""
+"""Running two models on the same trials, and reaching a verdict on each output."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,13 +13,13 @@ from graphxform.dialect.operation import Array
 from graphxform.errors import RefusedError, RunError
 from graphxform.running.distance import Distance, distance, mismatch, top_choices
 from graphxform.running.divergence import IntermediateDiff
+from graphxform.running.model_io import ForeignModelIO
 from graphxform.running.planning import Plan
 from graphxform.running.process import Engine
 from graphxform.running.report import FirstDifference, OutputError, Verdict
 from graphxform.running.rounding import ROUNDS, SLACK, discount, inexact_nodes, with_noise
 from graphxform.running.runner import Outcome, Runner
 from graphxform.running.session import Session, loaded
-from graphxform.running.sides import FileSide
 from graphxform.running.trials import run_trials
 
 TOLERANCE = 1e-4
@@ -66,7 +66,7 @@ class Results:
         self._new = self._second.replay(run.feeds for run in self.runs)
         if len(refusals := [outcome for outcome in self._new if isinstance(outcome, RefusedError)]) == len(self.runs):
             raise refusals[0]  # which may be the engine's fault, as for a kernel that it lacks
-        is_foreign = isinstance(plan.pairing.sides[1], FileSide)
+        is_foreign = isinstance(plan.pairing.sides[1], ForeignModelIO)
         self.can_look_inside = not is_foreign and not plan.pairing.old_batch_size
         if is_foreign:
             self._new = [_like(run.results, outcome) for run, outcome in zip(self.runs, self._new, strict=True)]

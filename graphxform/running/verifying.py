@@ -1,4 +1,4 @@
-"""Holding a conversion to the original's results, and naming the pass that does not keep them."""
+"""--verify: comparing a conversion's result with the original, and finding the pass that changed it."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphxform import api
-from graphxform.batch.discovery import Selection, discover, is_bystander, is_saved_model
+from graphxform.conversion.discovery import Selection, discover, is_bystander, is_saved_model
 from graphxform.errors import Error, LoadError, NotFoundError, as_argument, printable
 from graphxform.formats.form import Container, Form
 from graphxform.formats.output import serialize

@@ -1,22 +1,13 @@
 """Hiding the nodes that train, save and log a model, so that a picture shows the model alone."""
 
-import re
 from collections import Counter
 
-from graphxform.dialect.state import ASSIGNMENTS, OPTIMIZER
+from graphxform.analysis.training import infrastructure_op, infrastructure_scope
+from graphxform.dialect.state import ASSIGNMENTS
 from graphxform.inspection.drawing.items import Item, producers, users_of, without
 from graphxform.ir.boundary import Boundary, Result
 from graphxform.ir.closure import closure
 
-_BY_OP = re.compile(
-    r"(?P<saver>Save(V2|Slices)?|Restore(V2|Slice)?|MergeV2Checkpoints|ShardedFile(name|spec))"
-    rf"|(?P<optimizer>{OPTIMIZER.pattern}\w*)"
-    r"|(?P<summary>\w+Summary(V2)?)"
-    r"|(?P<initializer>VarIsInitializedOp|IsVariableInitialized)"
-)
-_BY_NAME = re.compile(
-    r"(?:^|/)(?:(?P<gradient>gradients(_\d+)?/|gradient_tape/)|(?P<initializer>Initializer/)|(?P<saver>saver_filename$))"
-)
 # What marks a model that has no placeholders.
 _SUBSTANCE = ("Iterator", "QueueDequeue", "Reader", "MatMul", "BatchMatMul", "Conv")
 
@@ -25,7 +16,7 @@ def without_clutter(items: list[Item]) -> tuple[list[Item], Counter[str]]:
     """The items of the model, and how many of each other kind there were. Known outputs keep what they need."""
     readers = users_of(items, control=False)
     needed = closure((item for item in items if item.is_output), lambda item: item.sources)
-    op_kinds = {op: match.lastgroup for op in {item.node.op for item in items} if (match := _BY_OP.fullmatch(op))}
+    op_kinds = {op: infrastructure_op(op) for op in {item.node.op for item in items}}
     kinds = {
         item: kind
         for item in items
@@ -60,8 +51,7 @@ def _kind_by_name(item: Item) -> str | None:
         return "initializer"
     if node.op == "Const":  # equal constants may have been merged under any one of their names
         return None
-    match = _BY_NAME.search(node.name)
-    return match.lastgroup if match else None
+    return infrastructure_scope(node.name)
 
 
 def _is_substance(item: Item) -> bool:

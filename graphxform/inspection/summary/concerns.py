@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from graphxform import validation
+from graphxform.analysis import training
 from graphxform.analysis.resources import outermost, table_initializers
 from graphxform.dialect.registry import op_def_bytes
 from graphxform.dialect.state import OPTIMIZER
 from graphxform.errors import counted
 from graphxform.formats.source import source_of
 from graphxform.inspection.inference import Types
-from graphxform.inspection.summary import training
+from graphxform.inspection.summary.certainty import needed_by
 from graphxform.inspection.summary.model_io import End
 from graphxform.inspection.summary.remedies import Remedies, spelt
 from graphxform.inspection.summary.screen import first_few
@@ -137,8 +138,8 @@ def _pinning(flags: dict[Node, str], remedies: Remedies) -> str:
 def _training_mode(
     module: Module, nodes: list[Node], types: Types, flags: dict[Node, str], remedies: Remedies
 ) -> Iterator[Concern]:
-    norms, masks = training.batch_norms(nodes, types), training.dropouts(nodes)
-    needed, certain = training.needed_by(module, remedies.ends) if norms or masks else (set(), set())
+    norms, masks = training.batch_norms(nodes, types.shape), training.dropouts(nodes)
+    needed, certain = needed_by(module, remedies.ends) if norms or masks else (set(), set())
     if norms := [node for node in norms if node in needed]:
         finding = f"{counted(len(norms), 'batch norm')} in training mode"
         if not certain.isdisjoint(norms):
@@ -154,7 +155,9 @@ def _training_mode(
 
 def _layout(nodes: list[Node], types: Types) -> Iterator[Concern]:
     formats = {node: attr.value for node in nodes if (attr := node.attrs.raw.get("data_format"))}
-    found = [n for n, name in formats.items() if name in ("NCHW", "NCDHW") and not training.is_layer_norm(n, types)]
+    found = [
+        n for n, name in formats.items() if name in ("NCHW", "NCDHW") and not training.is_layer_norm(n, types.shape)
+    ]
     if found:
         finding = f"{counted(len(found), 'node')} in {_commonest(formats[n] for n in found)}, which a CPU may refuse"
         yield Concern("layout", finding, "-p 'convert-layout(to=NHWC)'", _names(found))

@@ -6,12 +6,14 @@ saver, and the prediction is the last of what depends on the inputs and the weig
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 
 from graphxform.analysis.frames import FrameAnalysis
+from graphxform.analysis.training import infrastructure_op, infrastructure_scope
 from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE
 from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
-from graphxform.dialect.state import CHECKPOINT, INPUT_PIPELINE, OPTIMIZER
+from graphxform.dialect.state import INPUT_PIPELINE, OPTIMIZER
 from graphxform.dialect.traits import READS_ONLY_SHAPE, REDUCTIONS, RESHAPING
 from graphxform.inspection.inference import Types
 from graphxform.ir.boundary import Boundary
@@ -22,9 +24,8 @@ from graphxform.ir.node import Node
 from graphxform.ir.value import Use, Value
 from graphxform.pipeline.preserved_names import default_outputs
 
-_GRADIENT_SCOPE = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/")
-_INFRASTRUCTURE_OP = re.compile(r"Assign|Assert$|.*Summary(V\d)?$|QueueEnqueue|QueueClose|QueueSize|.*Is\w*Initialized")
-_INFRASTRUCTURE_SCOPE = re.compile(r"(^|/)(save|Initializer|report_uninitialized_\w+?)(_\d+)?/")
+_SIDE_EFFECT_OP = re.compile(r"Assign|Assert$|QueueEnqueue|QueueClose|QueueSize")
+_SAVER_SCOPE = re.compile(r"(^|/)save(_\d+)?/")
 _LOSS_OP = re.compile(r".*CrossEntropyWithLogits|CTCLoss|InTopK")
 _LOSS_SCOPE = re.compile(r"(^|[/_])(loss|losses|metrics|accuracy|cost|xent|cross_?entropy)(_\d+)?(/|$)", re.IGNORECASE)
 _LAYER = re.compile(r".*(MatMul|Conv[23]D|Conv2dNative|Einsum|LSTM|GRU|RNN)")
@@ -52,10 +53,12 @@ class OutputRanker:
     def __init__(self, graph: Graph, types: Types) -> None:
         self._graph, self._types, self._flow = graph, types, FrameAnalysis(graph)
         ops = {node: behind_proxy(node).op for node in graph}
-        training = {node for node, op in ops.items() if OPTIMIZER.match(op) or _GRADIENT_SCOPE.search(node.name)}
+        scopes = {node: infrastructure_scope(node.name) for node in ops}
+        training = {node for node, op in ops.items() if OPTIMIZER.match(op) or scopes[node] == "gradient"}
         self._is_training = bool(training)
-        self._infrastructure = {node for node, op in ops.items() if op in CHECKPOINT or _INFRASTRUCTURE_OP.match(op)}
-        self._infrastructure |= _after(training) | {node for node in ops if _INFRASTRUCTURE_SCOPE.search(node.name)}
+        self._infrastructure = _after(training) | {
+            node for node, op in ops.items() if _is_infrastructure(op) or scopes[node] or _SAVER_SCOPE.search(node.name)
+        }
         sources = [n for n, op in ops.items() if (is_fed(n) or INPUT_PIPELINE.match(op)) and not is_for_saver(n)]
         self._live = _after(sources) if sources else set(ops)
         self._data_dependent = _computed_from(sources) if sources else self._live
@@ -136,7 +139,7 @@ class OutputRanker:
                 yield from ((value, _RETURNED) for value in node.inputs if not isinstance(value.node, Boundary))
             elif node.signature is None and not node.outputs:
                 yield node, _UNCONSUMED
-            elif not (is_fed(node) or op in CHECKPOINT or OPTIMIZER.match(op) or _INFRASTRUCTURE_OP.match(op)):
+            elif not (is_fed(node) or _is_infrastructure(op)):
                 values = node.outputs[:1] if op in MERGE or op.startswith("FusedBatchNorm") else node.outputs
                 yield from ((value, _UNCONSUMED) for value in values)
 
@@ -204,7 +207,12 @@ def is_for_saver(node: Node) -> bool:
     places = [exported[name] for name in (node.name, f"{node.name}:0") if name in exported]
     if places:
         return not any(place.startswith("signature") for place in places)
-    return bool(_INFRASTRUCTURE_SCOPE.search(node.name)) or node.name == "saver_filename"
+    return bool(_SAVER_SCOPE.search(node.name)) or infrastructure_scope(node.name) in ("saver", "initializer")
+
+
+@cache
+def _is_infrastructure(op: str) -> bool:
+    return bool(infrastructure_op(op) or _SIDE_EFFECT_OP.match(op))
 
 
 def _name_rank(node: Node) -> int:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from graphxform import Node
+from graphxform.analysis.training import is_layer_norm
 from graphxform.dialect.axis_attrs import SliceEntry, SliceKind, slice_entries, sliced_axes
 from graphxform.dialect.types import Dim
 from graphxform.passes.shapes.batch_size.arithmetic import follow_axis_map
@@ -23,12 +24,12 @@ def _reshape(site: RuleContext) -> Sequence[BatchInfo]:
     if not places:
         site.give_up("no single dimension of its result is known to hold the examples")
     stated = site.op.integers(1) or [None] * len(shape)
-    is_layer_norm = any(_normalizes_rows(use.node) for use in site.node.outputs[0].uses)
+    feeds_layer_norm = any(_normalizes_rows(use.node) for use in site.node.outputs[0].uses)
 
     def preference(place: Batched) -> tuple[bool, ...]:
         # A batch of one fits in several places, and each keeps the examples apart. This is the likeliest.
         is_alone = place.multiple == 1
-        return is_layer_norm and place.axis == 1, is_alone, is_alone and place.axis == info.axis
+        return feeds_layer_norm and place.axis == 1, is_alone, is_alone and place.axis == info.axis
 
     best = max(places, key=preference)
     others = [shape[axis] if item == -1 else item for axis, item in enumerate(stated)]
@@ -40,14 +41,8 @@ def _reshape(site: RuleContext) -> Sequence[BatchInfo]:
 
 
 def _normalizes_rows(node: Node) -> bool:
-    is_training = node.op.startswith("FusedBatchNorm") and node.attrs["is_training"]
-    return bool(is_training and node.attrs["data_format"] == "NCHW" and _has_unit_scale(node))
-
-
-def _has_unit_scale(norm: Node) -> bool:
-    """Whether a batch norm scales by ones, as that within a layer normalization does."""
-    scale = norm.inputs[1].node
-    return scale.op == "Fill" or (scale.op == "Const" and bool((scale.attrs["value"] == 1).all()))
+    """Whether a Reshape's reader is the batch norm within a layer normalization."""
+    return is_layer_norm(node, lambda _: None) and node.attrs["is_training"] and node.attrs["data_format"] == "NCHW"
 
 
 def _places(site: RuleContext, info: Batched, marked: int | None) -> Iterator[Batched]:

@@ -10,11 +10,12 @@ from graphxform.analysis.effects import can_have_side_effects
 from graphxform.analysis.reach import downstream, upstream
 from graphxform.analysis.resources import needed_steps, nodes_running, table_setup
 from graphxform.analysis.shapes import Shapes
+from graphxform.analysis.training import infrastructure_op, infrastructure_scope
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Array
 from graphxform.dialect.registry import op_names
 from graphxform.dialect.sources import PLACEHOLDERS, REQUIRED_FEEDS, VARIABLES
-from graphxform.dialect.state import ASSIGNMENTS, CHECKPOINT, INPUT_PIPELINE, OPTIMIZER
+from graphxform.dialect.state import ASSIGNMENTS, INPUT_PIPELINE
 from graphxform.dialect.types import TensorType
 from graphxform.errors import EditError
 from graphxform.freezing.inner import inlined_node, inner_names
@@ -30,7 +31,7 @@ from graphxform.running.program import Program, make_program
 End = tuple[list[str], str, list[int | None] | None]  # as the engine describes one: names, dtype and shape
 
 
-class GraphSide:
+class GraphIO:
     """One signature of a model, or a graph that has none. A tensor is known by its full name, `node:port`."""
 
     def __init__(self, model: Model, signature: str | None) -> None:
@@ -81,13 +82,13 @@ class GraphSide:
         placeholders = (tensor for tensor in tensors if self.graph[tensor].op in PLACEHOLDERS)
         return next(placeholders, self._tensor(names[-1]))
 
-    def opened_to(self, names: Collection[str]) -> GraphSide:
+    def opened_to(self, names: Collection[str]) -> GraphIO:
         """This side with the named tensors that lie inside its calls brought out, and known by those names."""
         inner = inner_names(self.model.module, [name for name in names if not self.output(name)])
         if not inner:
             return self
         known = filter(None, map(self.output, names))
-        side = GraphSide(self.model.flattened([*self.results().values(), *known]), self.signature)
+        side = GraphIO(self.model.flattened([*self.results().values(), *known]), self.signature)
         for name in inner:
             port = split_port(name.partition("@")[0])[1]
             side._outputs[short(name)] = inlined_node(side.model.module, name).output(port).name
@@ -155,12 +156,14 @@ class GraphSide:
 
     @cached_property
     def _unconsumed(self) -> dict[str, None]:
-        upkeep = {op for op in op_names() if op in CHECKPOINT or OPTIMIZER.match(op) or "Summary" in op}
-        idle = downstream(nodes_running(self.model.module, upkeep))
+        training = {op for op in op_names() if infrastructure_op(op) in ("saver", "optimizer", "summary")}
+        idle = downstream(nodes_running(self.model.module, training))
         live = downstream(self.graph.with_ops(PLACEHOLDERS))
         nodes = [node for name in default_outputs(self.graph) if (node := self.graph[name]) not in idle]
         nodes.sort(key=lambda node: node not in live)
-        values = (v for n in nodes if not _is_upkeep(n) for v in n.outputs[: 1 if _has_side_outputs(n) else None])
+        values = (
+            v for n in nodes if not _only_serves_a_variable(n) for v in n.outputs[: 1 if _has_side_outputs(n) else None]
+        )
         return {value.name: None for value in values if not (value.dtype.is_handle or value.dtype.is_ref)}
 
     def _current(self, name: str) -> str:
@@ -173,10 +176,14 @@ class GraphSide:
         return node.output(port).name if node and (port < len(node.outputs) or not node.has_known_outputs) else None
 
 
-def _is_upkeep(node: Node) -> bool:
+def _only_serves_a_variable(node: Node) -> bool:
     """Whether a node only sets, checks or reads out a variable."""
     is_read = node.op in ("Identity", "ReadVariableOp") and any(value.node.op in VARIABLES for value in node.inputs)
-    return is_read or node.op in ASSIGNMENTS or "Initialized" in node.op or "report_uninitialized" in node.name
+    return (
+        is_read
+        or node.op in ASSIGNMENTS
+        or "initializer" in (infrastructure_op(node.op), infrastructure_scope(node.name))
+    )
 
 
 def _has_side_outputs(node: Node) -> bool:
@@ -184,7 +191,7 @@ def _has_side_outputs(node: Node) -> bool:
     return node.op == "Merge" or node.op.startswith("FusedBatchNorm")
 
 
-class FileSide:
+class ForeignModelIO:
     """An ONNX or TensorFlow Lite model, of which we know only what the engine says."""
 
     is_declared = True
@@ -214,7 +221,7 @@ class FileSide:
         """The input of one of these names or keys."""
         return _find(self._inputs, names)
 
-    def opened_to(self, names: Collection[str]) -> FileSide:
+    def opened_to(self, names: Collection[str]) -> ForeignModelIO:
         """This side, whose inner tensors are out of reach."""
         return self
 
@@ -235,7 +242,7 @@ class FileSide:
         return replace(self._program, inputs=dict(inputs), outputs=dict(outputs))
 
 
-Side = GraphSide | FileSide
+Side = GraphIO | ForeignModelIO
 
 
 def short(tensor: str) -> str:
