@@ -9,10 +9,10 @@ from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 from graphxform.passes.editing.rename_node import RenameNode
 from graphxform.pipeline.base import Pass
-from graphxform.pipeline.ignore_errors import UNDONE, IgnoreErrors
+from graphxform.pipeline.ignore_errors import IgnoreErrors
 from graphxform.pipeline.parser import resolve_pipeline
 from graphxform.pipeline.preserved_names import Names, as_list
-from graphxform.pipeline.report import Report
+from graphxform.pipeline.report import NoteKind, Report, kind_of
 
 __all__ = ["TransformGraph"]
 
@@ -25,7 +25,7 @@ def TransformGraph(graph_def: Any, inputs: Names, outputs: Names, transforms: st
     passes = parse_transforms(transforms)
     module = api.load(graph_def)
     report = run_transforms(module, passes, inputs, outputs)
-    for note in (note for part in report.passes for note in part.notes if note.startswith(UNDONE)):
+    for note in (note for part in report.passes for note in part.notes if kind_of(note) is NoteKind.UNDONE):
         logging.getLogger(__name__).warning("a transform %s", note)
     return api.to_graph_def(module)
 
@@ -41,10 +41,11 @@ def run_transforms(module: Module, passes: list[Pass], inputs: Names, outputs: N
     renames = [step for step in reversed(steps) if isinstance(step, RenameNode)]
 
     def first_name(name: str) -> str:
-        for rename in renames if name not in module.graph else ():
-            node, port = split_port(name)
-            if node == split_port(rename.new_node_name)[0]:
-                name = split_port(rename.old_node_name)[0] + (f":{port}" if port else "")
+        if name not in module.graph:
+            for rename in renames:
+                node, port = split_port(name)
+                if node == split_port(rename.new_node_name)[0]:
+                    name = split_port(rename.old_node_name)[0] + (f":{port}" if port else "")
         return name
 
     fed, fetched = ([*map(first_name, as_list(names))] for names in (inputs, outputs))

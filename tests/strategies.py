@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from tests.specimens.parts import X_SHAPE
+from tests.pass_examples.parts import X_SHAPE
 from tests.support import F32, QUINT8, const, graph_def, node, op, placeholder, shapes
 
 
@@ -37,12 +37,12 @@ def graph_defs(draw, sources=()):
 
 
 @st.composite
-def graph_defs_around(draw, specimen):
-    """A graph of a specimen and random nodes that use its `x` and `y`, and the outputs, none of them the specimen's."""
+def graph_defs_around(draw, example):
+    """A graph of an example and random nodes that use its `x` and `y`, and the outputs, none of them the example's."""
     around = draw(graph_defs([placeholder("x", sizes=X_SHAPE), op("read", "Atan", "y")]))
     nodes = list(around.node)
     place = draw(st.integers(0, len(nodes)))
-    nodes[place:place] = [*specimen.outer, *specimen.nodes]
+    nodes[place:place] = [*example.outer, *example.nodes]
     used = {name.lstrip("^").partition(":")[0] for n in nodes for name in n.input}
     outputs = [n.name for n in around.node if n.name not in used or n.name == "read"]
-    return graph_def(*nodes, functions=specimen.functions, producer=specimen.producer), outputs
+    return graph_def(*nodes, functions=example.functions, producer=example.producer), outputs

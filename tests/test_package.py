@@ -26,7 +26,7 @@ LAYERS = {
     "running": "api freezing passes pipeline formats analysis ir dialect",
     "surgery": "api freezing pipeline formats analysis ir dialect",
     "conversion": "running api freezing passes targets rewriting pipeline formats ir dialect",
-    "batch": "conversion running api pipeline formats",
+    "batch": "conversion api pipeline formats",
     "compat": "api passes pipeline ir",
     "inspection": "conversion api validation freezing passes targets pipeline formats analysis ir dialect",
     "cli": "inspection batch conversion surgery running compat api pipeline formats ir dialect",

@@ -139,7 +139,8 @@ class Scopes:
         waits = [self._scopes.get(control, self.tangled) for control in merge.control_inputs]
         owner = scopes[0].owner if scopes else None
         if len(scopes) == 1 and self.join([*scopes, *waits]) is scopes[0]:
-            self.idle |= {merge: 0} if len(merge.inputs) == 1 else {}
+            if len(merge.inputs) == 1:
+                self.idle |= {merge: 0}
             return scopes[0]
         is_pair = isinstance(owner, Conditional) and len(merge.inputs) == 2 and set(scopes) == set(owner.scopes)
         if not isinstance(owner, Conditional) or not is_pair:

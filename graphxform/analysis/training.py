@@ -244,8 +244,9 @@ def _elements(value: Value) -> list[Any] | None:
     """The elements of a small constant."""
     path = constant_path(value, lambda _: False)
     stated = path[-1].attrs.raw.get("value") if path else None
-    for tensor in stated.items("tensor") if stated else ():
-        if (element_count(tensor.shape) or 0) <= _MAX_ELEMENTS:
-            with suppress(TensorError):
-                return list(tensor.numpy().ravel().tolist())
+    if stated:
+        for tensor in stated.items("tensor"):
+            if (element_count(tensor.shape) or 0) <= _MAX_ELEMENTS:
+                with suppress(TensorError):
+                    return list(tensor.numpy().ravel().tolist())
     return None

@@ -199,7 +199,8 @@ def _show_tree(batch: Batch, coming: Iterable[Outcome], as_json: bool) -> None:
     else:
         reports = {batch.name_of(o): o.report for o in outcomes if o.report}
         done = f"{counts['converted']} {'would be converted' if batch.dry_run else 'converted'}"
-        done += f", {counts['up-to-date']} up to date" if counts["up-to-date"] else ""
+        if counts["up-to-date"]:
+            done += f", {counts['up-to-date']} up to date"
         summary = f"{done}, {counts['failed']} failed, {counted(counts['skipped'], 'other file')} skipped"
         click.echo("\n".join(filter(None, [str(summarize_reports(reports)), _verified(batch, outcomes), summary])))
     if counts["failed"] or counts["skipped"] == len(outcomes):

@@ -30,7 +30,8 @@ def model_files(model: Path, checkpoint: str | None = None) -> list[Path]:
         with suppress(OSError, ValueError):
             prefix = find_prefix(Path(checkpoint))
             files += [*checkpoint_files(prefix), Path(f"{prefix}.meta"), prefix.with_name("checkpoint")]
-            files += model_files(prefix.parent.parent) if prefix.parent.name == "variables" else ()
+            if prefix.parent.name == "variables":
+                files += model_files(prefix.parent.parent)
     return [file for file in files if isfile(file)]
 
 

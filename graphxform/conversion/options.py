@@ -177,8 +177,13 @@ def _input_passes(pins: Mapping[str, object], shapes: Mapping[str, Dims]) -> lis
     from graphxform.passes.editing.pin_input import PinInput  # which needs numpy
     from graphxform.passes.shapes.set_input_shape import SetInputShape
 
-    passes: list[Pass] = [PinInput(name=name, value=str(value)) for name, value in pins.items()]
+    passes: list[Pass] = [PinInput(name=name, value=_spell_value(value)) for name, value in pins.items()]
     return passes + [SetInputShape(name=name, shape=spell_dims(dims)) for name, dims in shapes.items()]
+
+
+def _spell_value(value: Any) -> str:
+    """A value as `--pin` takes it. An array's own text would round and abridge it."""
+    return str(value.tolist() if hasattr(value, "tolist") else value)
 
 
 def spell_dims(dims: Dims) -> str:

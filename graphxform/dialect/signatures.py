@@ -147,7 +147,7 @@ class Signature:
         fixed = sum(len(dtypes) for dtypes in known if dtypes is not None)
         share = max(total - fixed, 0) // max(len(free), 1)
         if fixed + share * len(free) != total:
-            names = ", ".join(arg.name + "..." * bool(arg.length_attr) for arg in self.inputs)
+            names = ", ".join(f"{arg.name}..." if arg.length_attr else arg.name for arg in self.inputs)
             raise EditError(f"{self.name} takes the inputs ({names}), but got {total}")
         return [share if dtypes is None else len(dtypes) for dtypes in known]
 

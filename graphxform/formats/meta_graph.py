@@ -61,9 +61,10 @@ def write_meta_graph(module: Module) -> list[wire.Buffer]:
         update_contexts(rest, module.graph, meta.context_members, meta.nodes)
     restate_shapes(rest, module.exports)
     listed = rest.meta_info_def.stripped_op_list.op
-    for op in sorted({node.op for node in module.nodes()} - meta.ops - {op.name for op in listed}) if listed else ():
-        if op_def := op_def_bytes(op):
-            listed.add().MergeFromString(op_def)
+    if listed:
+        for op in sorted({node.op for node in module.nodes()} - meta.ops - {op.name for op in listed}):
+            if op_def := op_def_bytes(op):
+                listed.add().MergeFromString(op_def)
     graph = write_module(module)
     graph = wire.nest(_GRAPH_TAG, graph) if meta.had_graph or any(map(len, graph)) else []
     # In the order of the fields' numbers, as protobuf writes them.

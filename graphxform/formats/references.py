@@ -106,10 +106,11 @@ def _collections(meta: Any, graph: Graph) -> Iterator[_Reference]:
         place = f"collection {key!r}"
         yield from (("inputs" if key in _FED_COLLECTIONS else "outputs", n, place) for n in collection.node_list.value)
         # TensorFlow knows the collections of variables by a registry; others, such as an optimizer's, can be too.
-        for variable in parsed_entries(meta, key, "VariableDef") if key not in CONTEXT_COLLECTIONS else ():
-            is_plausible = key.endswith("variables") or resolves(graph, variable.variable_name)
-            if variable.variable_name and variable.initializer_name and is_plausible:
-                yield from (("looked_up", name, place) for name in _variable_names(variable, graph))
+        if key not in CONTEXT_COLLECTIONS:
+            for variable in parsed_entries(meta, key, "VariableDef"):
+                is_plausible = key.endswith("variables") or resolves(graph, variable.variable_name)
+                if variable.variable_name and variable.initializer_name and is_plausible:
+                    yield from (("looked_up", name, place) for name in _variable_names(variable, graph))
 
 
 def _variable_names(variable: Any, graph: Graph) -> Iterator[str]:

@@ -152,7 +152,8 @@ def _components(key: str, info: Any) -> Iterator[tuple[str, tuple[str, TensorTyp
     if info.name:
         shape = shape_from_proto(info.tensor_shape) if info.HasField("tensor_shape") else None
         yield key, (info.name, TensorType(info.dtype, shape))
-    for part in ("indices", "values", "dense_shape") if info.HasField("coo_sparse") else ():
-        yield f"{key}/{part}", (getattr(info.coo_sparse, f"{part}_tensor_name"), TensorType(0))
+    if info.HasField("coo_sparse"):
+        for part in ("indices", "values", "dense_shape"):
+            yield f"{key}/{part}", (getattr(info.coo_sparse, f"{part}_tensor_name"), TensorType(0))
     for index, component in enumerate(info.composite_tensor.components):
         yield from _components(f"{key}/{index}", component)

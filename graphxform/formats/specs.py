@@ -9,10 +9,11 @@ from graphxform.ir.exports import Exports
 
 def restate_shapes(meta: Any, exports: Exports) -> None:
     """Give a MetaGraphDef the shapes that passes have changed."""
-    for signature in meta.signature_def.values() if exports.shapes else ():
-        for info in (*signature.inputs.values(), *signature.outputs.values()):
-            if info.name in exports.shapes:
-                _write(info.tensor_shape, exports.shapes[info.name])
+    if exports.shapes:
+        for signature in meta.signature_def.values():
+            for info in (*signature.inputs.values(), *signature.outputs.values()):
+                if info.name in exports.shapes:
+                    _write(info.tensor_shape, exports.shapes[info.name])
     if exports.ports:
         _restate_objects(meta.object_graph_def, exports)
 

@@ -21,8 +21,10 @@ def constant_paths(module: Module) -> dict[Node, str]:
             passed = [call.inputs[function.arguments.index(node)] for call in calls]
             paths += [value for value in passed if value not in seen]
             seen.update(passed)
-        elif not function and node.op == "Const" and (tensor := node.attrs.raw["value"].value).dtype == DType.string:
-            found |= {node: tensor.numpy().item().decode(errors="surrogateescape")} if tensor.shape == () else {}
+        elif not function and node.op == "Const":
+            tensor = node.attrs.raw["value"].value
+            if tensor.dtype == DType.string and tensor.shape == ():
+                found[node] = tensor.numpy().item().decode(errors="surrogateescape")
     return found
 
 

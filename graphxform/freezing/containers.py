@@ -74,7 +74,8 @@ def freeze_model(module: Module, options: FreezeOptions) -> tuple[Module, list[P
     names = [options.signature] if options.signature else list(serving.signatures(module))
     if not names:
         raise NotFoundError("the model has no signatures, and a frozen SavedModel keeps nothing else")
-    names += [_TRAIN_SIGNATURE] if _TRAIN_SIGNATURE in meta.signature_def and not options.signature else []
+    if _TRAIN_SIGNATURE in meta.signature_def and not options.signature:
+        names.append(_TRAIN_SIGNATURE)
     pin = {name: value for key, value in options.pin.items() for name in _pinned(module, names, key)}
     plan = _model_plan(module, names, options)
     frozen, (setup, saver), reports = _freeze(module, plan, replace(options, pin=pin), freeze_whole)

@@ -186,8 +186,9 @@ class Graph:
         self._set_name(node, name)
         self._colocations.retarget(old, name)
         self._adopt_dangling(node)
-        for names in (self.module.inputs, self.module.outputs) if self.function is None else ():
-            names[:] = [name + known[len(old) :] if split_port(known)[0] == old else known for known in names]
+        if self.function is None:
+            for names in (self.module.inputs, self.module.outputs):
+                names[:] = [name + known[len(old) :] if split_port(known)[0] == old else known for known in names]
 
     def replace(self, old: Node, new: Node) -> None:
         """Put `new` in the place of `old`, which is removed.

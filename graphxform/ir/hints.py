@@ -32,17 +32,18 @@ def hinted(value: Value, type: TensorType) -> TensorType:
 def may_change_shapes(node: Node, old: Mapping[str, Attr], new: Mapping[str, Attr]) -> bool:
     """Whether an edit of a node's attributes can change a shape, its own or one downstream."""
     signature = node.signature
-    for name in old.keys() | new.keys() if signature else ():
-        spec = signature.attrs.get(name) if signature else None
-        if spec is None or name in _SHAPE_NEUTRAL_ATTRS or spec.kind in ("type", "list(type)"):
-            continue
-        before, after = old.get(name, spec.default), new.get(name, spec.default)
-        if before is None or after is None or before.value == after.value:
-            continue
-        if before.kind != "tensor" or after.kind != "tensor" or before.value.shape != after.value.shape:
-            return True
-        if before.value.dtype in (DType.int32, DType.int64):  # which may be a shape, an axis or a size
-            return True
+    if signature:
+        for name in old.keys() | new.keys():
+            spec = signature.attrs.get(name) if signature else None
+            if spec is None or name in _SHAPE_NEUTRAL_ATTRS or spec.kind in ("type", "list(type)"):
+                continue
+            before, after = old.get(name, spec.default), new.get(name, spec.default)
+            if before is None or after is None or before.value == after.value:
+                continue
+            if before.kind != "tensor" or after.kind != "tensor" or before.value.shape != after.value.shape:
+                return True
+            if before.value.dtype in (DType.int32, DType.int64):  # which may be a shape, an axis or a size
+                return True
     return False
 
 

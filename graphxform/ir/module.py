@@ -105,9 +105,10 @@ class Module:
     def callers(self) -> dict[str, list[Node]]:
         """For each function name, the nodes that refer to it. This scans the module: ask once."""
         callers: dict[str, list[Node]] = {}
-        for node in self.nodes() if self._functions or self._changed_interfaces else ():
-            for name in dict.fromkeys(node.callees):
-                callers.setdefault(name, []).append(node)
+        if self._functions or self._changed_interfaces:
+            for node in self.nodes():
+                for name in dict.fromkeys(node.callees):
+                    callers.setdefault(name, []).append(node)
         return callers
 
     def is_exported(self, function: Function) -> bool:
@@ -151,9 +152,10 @@ class Module:
         """Remove functions, with their gradient entries. Refused while anything else refers to one."""
         doomed = {self._own_function(function).name for function in functions}
         for name, callers in self.callers().items():
-            for node in callers if name in doomed else ():
-                if node.graph.function is None or node.graph.function.name not in doomed:
-                    raise EditError(f"cannot remove function {name!r}: {node.name!r} in {node.graph} calls it")
+            if name in doomed:
+                for node in callers:
+                    if node.graph.function is None or node.graph.function.name not in doomed:
+                        raise EditError(f"cannot remove function {name!r}: {node.name!r} in {node.graph} calls it")
         library = self._rest.library
         for entry in (*library.gradient, *library.registered_gradients):
             if entry.gradient_func in doomed and getattr(entry, "function_name", None) not in doomed:

@@ -125,9 +125,10 @@ def _check_vertex(node: Node) -> Iterator[_Finding]:
     if graph.function is None:
         if not is_legal_name(node._name):
             yield "name", "TensorFlow does not allow this name"
-        for name in colocated_names(node._attrs) if CLASS in node._attrs else ():
-            if name not in graph._named:
-                yield "colocation", f"it is colocated with {name!r}, which does not exist"
+        if CLASS in node._attrs:
+            for name in colocated_names(node._attrs):
+                if name not in graph._named:
+                    yield "colocation", f"it is colocated with {name!r}, which does not exist"
     signature, binding = node.signature, node.binding
     if signature:
         yield from _check_attrs(node, signature)
@@ -145,9 +146,10 @@ def _check_boundary(vertex: Boundary) -> Iterator[_Finding]:
             yield "result", "it must have exactly one source"
     elif vertex.producers:
         yield "input-count", "it cannot have inputs"
-    for value in (*vertex.inputs, *vertex.outputs) if isinstance(vertex, Port) else ():
-        if isinstance(vertex, Port) and not _accepts(vertex.dtype, value.dtype):
-            yield "signature-type", f"the signature says {vertex.dtype}, but {value.name!r} is {value.dtype}"
+    if isinstance(vertex, Port):
+        for value in (*vertex.inputs, *vertex.outputs):
+            if isinstance(vertex, Port) and not _accepts(vertex.dtype, value.dtype):
+                yield "signature-type", f"the signature says {vertex.dtype}, but {value.name!r} is {value.dtype}"
 
 
 def _check_attrs(node: Node, signature: Signature) -> Iterator[_Finding]:
@@ -211,14 +213,15 @@ def _check_call(node: Node, form: CallForm, binding: Binding) -> Iterator[_Findi
         yield "attr-value", f"its attribute {RESULT_SHAPES!r} must have a shape for each output"
     passed = binding.inputs[form.own_inputs :]
     for name in (*form.bodies, "cond") if form is WHILE else form.bodies:
-        for reference in node._attrs[name].items("func") if name in node._attrs else ():
-            function = node.graph.module.functions.get(reference.name)
-            if function is None or any(port.is_polymorphic for port in (*function.arguments, *function.results)):
-                continue
-            if not _agree(function.arguments, (DType.int32, *passed) if form is FOR else passed):
-                yield "call", f"its inputs do not match the arguments of {reference.name!r}"
-            if name != "cond" and not _agree(function.results, [value.dtype for value in node._outputs]):
-                yield "call", f"its outputs do not match the results of {reference.name!r}"
+        if name in node._attrs:
+            for reference in node._attrs[name].items("func"):
+                function = node.graph.module.functions.get(reference.name)
+                if function is None or any(port.is_polymorphic for port in (*function.arguments, *function.results)):
+                    continue
+                if not _agree(function.arguments, (DType.int32, *passed) if form is FOR else passed):
+                    yield "call", f"its inputs do not match the arguments of {reference.name!r}"
+                if name != "cond" and not _agree(function.results, [value.dtype for value in node._outputs]):
+                    yield "call", f"its outputs do not match the results of {reference.name!r}"
 
 
 def _accepts(wanted: DType, given: DType) -> bool:

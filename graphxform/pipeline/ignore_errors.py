@@ -8,9 +8,8 @@ from graphxform.ir.module import Module
 from graphxform.ir.snapshot import Snapshot
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
+from graphxform.pipeline.report import Note, NoteKind
 from graphxform.pipeline.runner import run_passes
-
-UNDONE = "failed and was undone"
 
 
 class IgnoreErrors(Pass):
@@ -42,7 +41,7 @@ class IgnoreErrors(Pass):
             report = run_passes(module, self.steps, context._preserved, allow_invalid=False)
         except PassError as error:
             before.restore()
-            context.note(f"{UNDONE}: {error}")
+            context.note(Note.of(NoteKind.UNDONE, f"failed and was undone: {error}"))
             return
         context.expect_faults()  # any that are there now, the inner run has allowed
         for part in report.passes:

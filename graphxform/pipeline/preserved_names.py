@@ -38,16 +38,17 @@ class PreservedNames:
         for place, name in names.items():
             places.setdefault(split_port(name)[0], []).append(place)
         for old, new in self.changes[since:]:
-            for place in places.pop(old, ()) if fed or isinstance(new, str) else ():
-                name = names[place]
-                if isinstance(new, str):
-                    names[place] = new + name[len(old) :]
-                elif (port := split_port(name)[1]) in new:
-                    names[place] = f"{new[port]}:0"
-                else:
-                    del names[place]
-                    continue
-                places.setdefault(split_port(names[place])[0], []).append(place)
+            if fed or isinstance(new, str):
+                for place in places.pop(old, ()):
+                    name = names[place]
+                    if isinstance(new, str):
+                        names[place] = new + name[len(old) :]
+                    elif (port := split_port(name)[1]) in new:
+                        names[place] = f"{new[port]}:0"
+                    else:
+                        del names[place]
+                        continue
+                    places.setdefault(split_port(names[place])[0], []).append(place)
         return list(names.values())
 
 

@@ -15,6 +15,7 @@ class NoteKind(Enum):
     """What a note or a reason is about, for the code that acts on it."""
 
     LOSSY = auto()  # a pass ran a lossy one as a part of itself
+    UNDONE = auto()  # a pass with `ignore_errors` failed
     CUT = auto()  # where to cut a graph, so that a runtime takes the rest
     NEEDS_SHAPE = auto()  # a node stays because a rank or a size is not known
 

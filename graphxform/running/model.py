@@ -90,7 +90,8 @@ class Model:
             # One that was cut in where a constant held the path has that constant's name, with a number.
             name = first_names.get(node.name, node.name)
             stem = name if name in owner.module.graph else name.rpartition("_")[0]
-            assets |= {f"{node.name}:0": files[stem]} if stem in files else {}
+            if stem in files:
+                assets |= {f"{node.name}:0": files[stem]}
         return replace(self, assets=assets, folder=owner.folder) if assets else self
 
     def flattened(self, outputs: Collection[str]) -> Model:

@@ -206,7 +206,8 @@ def _inputs_named(pairing: Pairing, name: str) -> list[Input]:
     found = _named_input(pairing.sides, [name] * len(pairing.sides), required=False)
     required = [item for item in pairing.inputs if not item.is_optional]
     is_unnamed = name == "arr_0" and not found and len(required) == 1
-    pairing.used |= {name} if found or is_unnamed else set()
+    if found or is_unnamed:
+        pairing.used |= {name}
     return required if is_unnamed else [item for item in pairing.inputs if item.tensors.items() & found.items()]
 
 

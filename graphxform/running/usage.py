@@ -63,7 +63,8 @@ class InputUsage:
         for node in nodes:
             if node.op == "Const" and node.attrs["dtype"] == DType.string and node.attrs["value"].ndim:
                 uses = self._uses(node.outputs[0], _moves_elements)
-                words += node.attrs["value"].flat if any(_FILLS.fullmatch(n.op) and at == 1 for n, at in uses) else ()
+                if any(_FILLS.fullmatch(n.op) and at == 1 for n, at in uses):
+                    words += node.attrs["value"].flat
         readers = (node.attrs for node in nodes if node.op.startswith("InitializeTableFromTextFile"))
         columns = {(attrs["key_index"], str(attrs.get("delimiter", "\t"))) for attrs in readers}
         for path, (column, delimiter) in product(self._assets, sorted(columns)):

@@ -197,9 +197,12 @@ class Verifier:
 def _renamed(old: _Stage, new: _Stage) -> dict[str, str]:
     """What the nodes and the fed tensors that passes have renamed in between are called now."""
     names: dict[str, str] = {}
-    for name, successors in new.preserved.changes[old.changes : new.changes] if new.preserved else ():
-        steps = {name: successors} if isinstance(successors, str) else {f"{name}:{p}": n for p, n in successors.items()}
-        names = steps | {first: steps.get(split_port(current)[0], current) for first, current in names.items()}
+    if new.preserved:
+        for name, successors in new.preserved.changes[old.changes : new.changes]:
+            steps = (
+                {name: successors} if isinstance(successors, str) else {f"{name}:{p}": n for p, n in successors.items()}
+            )
+            names = steps | {first: steps.get(split_port(current)[0], current) for first, current in names.items()}
     return names
 
 

@@ -18,7 +18,8 @@ def _tflite_convert(args: ConverterArgs) -> list[str]:
     arrays = {"input": args.inputs, "output": args.outputs}
     names = [f"--{key}_arrays={','.join(name.removesuffix(':0') for name in arrays[key])}" for key in arrays]
     shapes = [shape for shape in args.inputs.values() if shape and None not in shape]
-    names += [f"--input_shapes={':'.join(sizes(s, '') for s in shapes)}"] if len(shapes) == len(args.inputs) else []
+    if len(shapes) == len(args.inputs):
+        names.append(f"--input_shapes={':'.join(sizes(s, '') for s in shapes)}")
     files = [f"--graph_def_file={args.file()}", f"--output_file={args.file('.tflite')}"]
     flex = [] if args.is_legal else ["--target_ops=TFLITE_BUILTINS,SELECT_TF_OPS"]
     return ["tflite_convert", "--enable_v1_converter", *files, *names, *flex]

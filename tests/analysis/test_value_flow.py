@@ -3,7 +3,7 @@ import pytest
 import graphxform as gx
 from graphxform.analysis.reach import CallGraph
 from graphxform.analysis.sensitivity import discretized
-from graphxform.analysis.value_flow import ValueFlow
+from graphxform.analysis.value_flow import ValueFlow, alias_classes, copies
 
 
 def function(module, name, count, results):
@@ -66,3 +66,11 @@ def test_a_step_makes_only_what_reaches_it_sensitive(module):
     graph.add("Cast", [graph["a"]], attrs={"DstT": "float64"})
     found = discretized(module, ValueFlow(CallGraph(module).sites))
     assert {value.name for value in found} == {"scaled:0", "product:0", "both:1", "b:0"}
+
+
+def test_aliases_are_all_that_a_call_joins(module):
+    graph = module.graph
+    a, b = graph.value("a"), graph.value("b")
+    classes = alias_classes(copies(graph["call"]), [a, b])
+    assert classes[a] == {a, module.functions["keep"].arguments[0].value, graph.value("call:0")}
+    assert classes[a].isdisjoint(classes[b])

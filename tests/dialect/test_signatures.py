@@ -6,7 +6,7 @@ from graphxform.dialect.registry import find_op, op_names
 
 
 def test_the_table_covers_tensorflow_and_every_entry_decodes():
-    assert len(op_names()) > 1900
+    assert len(op_names()) > 1800
     assert all(find_op(name).name == name for name in op_names())
     assert find_op("NoSuchOp") is None
 

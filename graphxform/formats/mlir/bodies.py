@@ -82,7 +82,8 @@ class BodyPrinter:
         layout = self._layout
         awaited = ", ".join(layout.awaited(node))
         head = _definition(layout.results[node], layout.tokens[node]) + "tf_executor.island"
-        head += f"({awaited})" if awaited else ""
+        if awaited:
+            head += f"({awaited})"
         if (island := layout.islands.get(node)) is None:
             yield f"{head} wraps {self._tf_op(node)}"
             return

@@ -49,5 +49,6 @@ class Judge:
         function = node.graph.function
         if function and fails and function.name not in self._imported:
             fails = "run" if function.name in self._called else None
-            message += "" if fails else ", but nothing calls this function"
+            if not fails:
+                message += ", but nothing calls this function"
         return Problem(rule, message, fails, label(node), None if isinstance(node, Boundary) else node.op, remedy)

@@ -67,7 +67,8 @@ class Difference:
         lines = [line for kinds in groups.values() for changes in kinds.values() for line in _group_lines(changes)]
         for subject, kinds in groups.items():
             counts = ", ".join(f"{len(changes):,} {kind}" for kind, changes in kinds.items() if changes)
-            lines += [] if subject == "model" else [Line(f"{subject[0].upper()}{subject[1:]}s: {counts}", "heading")]
+            if subject != "model":
+                lines.append(Line(f"{subject[0].upper()}{subject[1:]}s: {counts}", "heading"))
         if gap := _gap(worst := max(self.changes, key=_gap)):
             lines.append(Line(f"Largest difference: {gap:.6g}, in {worst.name}", "heading"))
         if any(change.subject == "island" and change.kind != "changed" for change in self.changes):

@@ -56,7 +56,8 @@ def _contents(root: Frame) -> list[str]:
             stack.append(iter(part.contents))
         else:
             stack.pop()
-            lines += [indent[2:] + "}"] if stack else []
+            if stack:
+                lines.append(indent[2:] + "}")
     return lines
 
 

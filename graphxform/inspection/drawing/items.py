@@ -97,8 +97,9 @@ def producers(item: Item) -> list[Item]:
 def without(items: list[Item], gone: Collection[Item]) -> list[Item]:
     """The other items, which lose their links to those that are gone."""
     kept = [item for item in items if item not in gone]
-    for item in kept if gone else ():
-        item.links = [link for link in item.links if link.source not in gone]
+    if gone:
+        for item in kept:
+            item.links = [link for link in item.links if link.source not in gone]
     return kept
 
 
@@ -184,12 +185,13 @@ def _unchanged_by_loop(loop: Node, skipped: int) -> dict[int, Result]:
     """The results, by position, in which a loop's body hands back an argument as it came."""
     attr = loop.attrs.raw.get("body")
     fixed = {}
-    for reference in attr.items("func")[:1] if attr else ():
-        if body := loop.graph.module.functions.get(reference.name):
-            for index, (argument, result) in enumerate(zip(body.arguments[skipped:], body.results, strict=False)):
-                source = result.value.node if result.value else result
-                if source is argument or (source.op == "Identity" and source.inputs == (argument.value,)):
-                    fixed[index] = result
+    if attr:
+        for reference in attr.items("func")[:1]:
+            if body := loop.graph.module.functions.get(reference.name):
+                for index, (argument, result) in enumerate(zip(body.arguments[skipped:], body.results, strict=False)):
+                    source = result.value.node if result.value else result
+                    if source is argument or (source.op == "Identity" and source.inputs == (argument.value,)):
+                        fixed[index] = result
     return fixed
 
 
@@ -198,19 +200,21 @@ def _without_plumbing(items: list[Item], results: dict[Item, list[Item]]) -> lis
     plumbing = {item for item in items if item.body and item.body.call and not item.is_focus and _is_plumbing(item)}
     needed: set[Item] = set()  # as the ends of control edges
     read: set[Item] = set()
-    for item in items if results else ():
-        for link in item.links:
-            if link.value:
-                read.add(link.source)
-            elif item not in plumbing:
-                needed.update((link.source, item))
+    if results:
+        for item in items:
+            for link in item.links:
+                if link.value:
+                    read.add(link.source)
+                elif item not in plumbing:
+                    needed.update((link.source, item))
     through = {call: ends for call, ends in results.items() if call in read and not (call.is_focus or call.is_output)}
     gone = plumbing | (through.keys() - needed)
     for call in through:
         call.links = [link for link in call.links if not link.value]
-    for item in items if gone or through else ():
-        if item not in gone:
-            item.links = [_origin(link, plumbing, through) for link in item.links]
+    if gone or through:
+        for item in items:
+            if item not in gone:
+                item.links = [_origin(link, plumbing, through) for link in item.links]
     return without(items, gone)
 
 

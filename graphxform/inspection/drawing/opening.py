@@ -21,9 +21,10 @@ def open_groups(root: Group, boxes: int) -> None:
     least = 0  # detail in a corner, next to a large part that stays shut, would only mislead
     opened: Group | None = root
     while opened or queue:
-        for child in opened.children if opened else ():
-            if isinstance(child, Group):
-                heappush(queue, (-child.worth, next(ticket), child))
+        if opened:
+            for child in opened.children:
+                if isinstance(child, Group):
+                    heappush(queue, (-child.worth, next(ticket), child))
         opened = None
         if not queue:
             break

@@ -91,7 +91,7 @@ class Summary:
         first: list[str] = []
         while items and (not first or shorten(line := f"  {', '.join([*first, items[0]])},") == line):
             first.append(items.pop(0))
-        rows = [", ".join(first) + "," * bool(items), first_few(items, WIDTH - 2)]
+        rows = [", ".join(first) + ("," if items else ""), first_few(items, WIDTH - 2)]
         return [(row,) for row in rows if row]
 
     def _parameters(self) -> Section:

@@ -68,7 +68,7 @@ class Remedies:
         """The options that leave only what inference needs, with a space after them if there are any."""
         if self._module.exports.is_meta_graph:  # whose signatures, saver and collections would keep the rest
             return f"{self.freezing} "
-        return f"{self.outputs} " * self.is_guess
+        return f"{self.outputs} " if self.is_guess else ""
 
     def updated_variables(self) -> list[str]:
         """The variables that a call of the model changes."""

@@ -9,9 +9,10 @@ from graphxform.ir.derived import is_derived
 
 def defaults_of(node: Node) -> Iterator[tuple[str, Attr]]:
     """Each with its default. A Placeholder's `shape` is left out: what its absence means has changed over time."""
-    for name, spec in node.signature.attrs.items() if node.signature else ():
-        if spec.default and not is_derived(node, name) and (node.op, name) != ("Placeholder", "shape"):
-            yield name, spec.default
+    if node.signature:
+        for name, spec in node.signature.attrs.items():
+            if spec.default and not is_derived(node, name) and (node.op, name) != ("Placeholder", "shape"):
+                yield name, spec.default
 
 
 def is_default(attr: Attr, default: Attr) -> bool:

@@ -60,9 +60,10 @@ class LowerControlFlow(Pass):
 def _hide_loops_from_the_importer(module: Module) -> None:
     """TensorFlow infers shapes inside a called function, in an order that can fail on a loop."""
     looping = {name for name, function in module.functions.items() if function.graph.with_ops(ENTER)}
-    for node in module.nodes() if looping else ():
-        if (callee := direct_callee(node)) and callee.name in looping:
-            node.attrs["_disable_call_shape_inference"] = True
+    if looping:
+        for node in module.nodes():
+            if (callee := direct_callee(node)) and callee.name in looping:
+                node.attrs["_disable_call_shape_inference"] = True
 
 
 class _Frames:
@@ -101,7 +102,8 @@ class _Lowering:
         made = {new for new in self._made if not new.is_removed}
         ends = [new for new in made if new is stand_in or not made.issuperset(new.consumers)]
         # In a function, an effect may run although nothing needs it.
-        ends += filter(editor.analyses.effects.is_observable, made) if graph.function else ()
+        if graph.function:
+            ends += filter(editor.analyses.effects.is_observable, made)
         needed = closure(ends, lambda new: made.intersection(new.producers))
         loose = [producer for new in made - needed for producer in new.producers if producer not in made]
         editor.remove(made - needed)  # among them whole variables of a loop, which are cycles

@@ -53,8 +53,9 @@ def _raise_graph(outliner: Outliner, context: Context) -> None:
             is_whole &= _raise_parts([frame], "loops", reasons.get(construct), context)
         elif construct not in reasons:  # or else the loop around it is reported
             is_whole &= _raise_parts(groups_of(outliner, construct), "conditionals", None, context)
-    for node in outliner.graph.with_ops(V1_CONTROL_FLOW)[:1] if is_whole else ():
-        context.skipped(node, TANGLED)
+    if is_whole:
+        for node in outliner.graph.with_ops(V1_CONTROL_FLOW)[:1]:
+            context.skipped(node, TANGLED)
 
 
 def _raise_parts(parts: Sequence[Frame | Group], kind: str, reason: str | None, context: Context) -> bool:

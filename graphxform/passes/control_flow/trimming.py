@@ -74,7 +74,8 @@ class Trimmer:
         bodies = [condition_and_body(node)[1]] if is_loop else functions
         constants = self._constants(node, functions, passed)
         results = {value.port for value, _ in node.output_uses()}
-        results.update(range(len(node.outputs)) if is_preserved else ())
+        if is_preserved:
+            results.update(range(len(node.outputs)))
         results.update(port for body in bodies for port in self._with_effects(body))
         # What waits for a lowered node may wait for an input through it, which no output would do in its place.
         is_awaited = is_lowered(node) and (is_preserved or bool(node.control_users))

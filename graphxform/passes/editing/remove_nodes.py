@@ -37,8 +37,9 @@ class RemoveNodes(Pass, lossy=True):
             # Producers go first, so that each use moves once. Those that stayed may then have lost what held them.
             for node in (*nodes, *reversed(nodes)):
                 if node in graph and not self._obstacle(node, editor):
-                    for _, use in node.output_uses() if node.op not in (*PASS_THROUGH, "Print") else ():
-                        use.node.doubt_shapes()
+                    if node.op not in (*PASS_THROUGH, "Print"):
+                        for _, use in node.output_uses():
+                            use.node.doubt_shapes()
                     editor.bypass(node, _passed_on(node))
                     context.changed("nodes removed")
             for node in filter(graph.__contains__, nodes):

@@ -26,9 +26,10 @@ class RenameAttribute(Pass, lossy=True):
     def run(self, module: Module, context: Context) -> None:
         context.expect_faults()
         old, new = self.old_attribute_name, self.new_attribute_name
-        for node in module.nodes() if old != new else ():
-            if self.op_name in ("*", node.op) and old in (attrs := written_attrs(node)):
-                if new not in attrs:
-                    node.attrs[new] = attrs[old]
-                del node.attrs[old]
-                context.changed("attributes renamed")
+        if old != new:
+            for node in module.nodes():
+                if self.op_name in ("*", node.op) and old in (attrs := written_attrs(node)):
+                    if new not in attrs:
+                        node.attrs[new] = attrs[old]
+                    del node.attrs[old]
+                    context.changed("attributes renamed")

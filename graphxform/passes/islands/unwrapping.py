@@ -106,7 +106,8 @@ def _settle_names(nodes: list[Node], inherited: dict[Node, str], graph: Graph) -
 def _gate(nodes: list[Node], controls: list[Node]) -> None:
     """Make the nodes that start the body wait."""
     members = set(nodes) if controls else set()
-    for node in nodes if controls else ():
-        if members.isdisjoint(node.producers):
-            for control in controls:
-                node.add_control_input(control)
+    if controls:
+        for node in nodes:
+            if members.isdisjoint(node.producers):
+                for control in controls:
+                    node.add_control_input(control)

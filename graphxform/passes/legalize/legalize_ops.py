@@ -91,8 +91,9 @@ class _Legalization:
         self._declined |= {name: why for part in reports for why, names in part.skipped.items() for name in names}
         if not any(part.changed for part in reports):
             return False
-        for step in resolve_pipeline(CLEANUP) if clean_up else ():
-            self._context.delegate(step)
+        if clean_up:
+            for step in resolve_pipeline(CLEANUP):
+                self._context.delegate(step)
         self._judge()
         return True
 
@@ -116,10 +117,11 @@ class _RulesWhereRefused(Pass):
             def apply(node: Node, rw: Rewriter) -> Replacement | None:
                 violation = legality.why_illegal(node)
                 result = function(node, rw) if violation else None
-                for new in rw.needed_for(result) if result is not None else ():
-                    left = legality.why_illegal(new)
-                    if left and (left == violation or not (new.op in with_rules or left.attr)):
-                        rw.decline()
+                if result is not None:
+                    for new in rw.needed_for(result):
+                        left = legality.why_illegal(new)
+                        if left and (left == violation or not (new.op in with_rules or left.attr)):
+                            rw.decline()
                 return result
 
             return apply

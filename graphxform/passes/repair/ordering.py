@@ -39,8 +39,9 @@ class Ordering:
             order, self._writes, lambda n: () if n.op in V1_CONTROL_FLOW - BRANCHING else n.producers
         )
         self._certain = sum(1 << index for write, index in self._index.items() if not flow.is_confined(write))
-        for node in order if self._writes else ():
-            self._visit(node, node in lowered)
+        if self._writes:
+            for node in order:
+                self._visit(node, node in lowered)
 
     def _group(self, order: list[Node], lowered: set[Node], variables: set[Value]) -> dict[Value, int]:
         variable_of = {value: value for value in variables}

@@ -33,11 +33,12 @@ class InferShapes(Pass, keeps_arithmetic=True):
         if self.strict:
             for node, message in shapes.contradictions.items():
                 raise PassError(f"contradiction at {label(node)!r} ({node.op}): {message}")
-        for node in module.nodes() if self.annotate else ():
-            typed = node.binding.outputs is not None and all(value in shapes for value in node.outputs)
-            if typed and not is_derived(node, OUTPUT_SHAPES):
-                derive(node, OUTPUT_SHAPES)
-                context.changed("nodes annotated")
+        if self.annotate:
+            for node in module.nodes():
+                typed = node.binding.outputs is not None and all(value in shapes for value in node.outputs)
+                if typed and not is_derived(node, OUTPUT_SHAPES):
+                    derive(node, OUTPUT_SHAPES)
+                    context.changed("nodes annotated")
 
 
 def refine_types(module: Module, context: Context, *, trust_hints: bool) -> Shapes:

@@ -95,8 +95,10 @@ class Order:
             if site := array.sites.get(graph):
                 if part.writes and graph.function not in bodies_of(site):
                     raise Declined("the condition of a loop writes to it")
-                parts[site.graph].reads += [site] * bool(part.reads)
-                parts[site.graph].writes += [site] * bool(part.writes)
+                if part.reads:
+                    parts[site.graph].reads.append(site)
+                if part.writes:
+                    parts[site.graph].writes.append(site)
         for graph, part in parts.items():
             if any(part.given_to(read) != part.all_writes for read in part.reads):
                 self._doubtful.setdefault(graph, []).append(part)
@@ -140,9 +142,10 @@ class Order:
         inside = part.in_loop.get(part.layout.frame[node], 0)
         if inside and node.op in ENTER and node.attrs["is_constant"]:
             raise Declined(_MISSED)
-        for source in node.inputs if node.op in MERGE and not value.port else ():
-            if source.node.op in NEXT_ITERATION and (inside | part.carried[value]) & ~part.carried[source]:
-                raise Declined(_MISSED)
+        if node.op in MERGE and not value.port:
+            for source in node.inputs:
+                if source.node.op in NEXT_ITERATION and (inside | part.carried[value]) & ~part.carried[source]:
+                    raise Declined(_MISSED)
 
     def settle(self) -> dict[Node, str]:
         """Note the repairs that the reads need. Return the arrays that cannot be repaired, each with the reason."""

@@ -54,7 +54,8 @@ class VariableTracer:
         """Note one use, and return the outputs that stand for the variable too."""
         node, is_handle = use.node, value.dtype == DType.resource
         if isinstance(node, Result):
-            usage.returned.update([node] if is_handle else ())
+            if is_handle:
+                usage.returned.add(node)
             return ()
         # The Identity of a ref shares its buffer, so its consumers see the writes that come before them.
         if node.op in IDENTITIES and (is_handle or node.op != "IdentityN"):
