@@ -3,7 +3,7 @@
 from graphxform import Context, Graph, Module, Node, Pass, register_pass
 from graphxform.analysis.effects import is_lowered
 from graphxform.dialect.control_flow import BRANCHING, MERGE
-from graphxform.dialect.traits import PASS_THROUGH
+from graphxform.dialect.traits import CHECKS, PASS_THROUGH
 from graphxform.rewriting.editor import Editor
 
 _IDLE = PASS_THROUGH - {"RefIdentity"} | {"NoOp"}
@@ -28,12 +28,19 @@ class RemoveIdentities(Pass):
     """
 
     def run(self, module: Module, context: Context) -> None:
-        editor = Editor(context)
-        for graph in editor.guard.graphs():
-            for _ in range(_MAX_SWEEPS):
-                if not _sweep(graph, editor):
-                    break
-        context.changed("nodes removed", editor.removed)
+        checks = [node for graph in module.graphs() for node in graph.with_ops(CHECKS)]
+        _remove_all(context)
+        if any(check.is_removed for check in checks):  # what came after a check may now follow no effect
+            _remove_all(context)
+
+
+def _remove_all(context: Context) -> None:
+    editor = Editor(context)
+    for graph in editor.guard.graphs():
+        for _ in range(_MAX_SWEEPS):
+            if not _sweep(graph, editor):
+                break
+    context.changed("nodes removed", editor.removed)
 
 
 def _sweep(graph: Graph, editor: Editor) -> bool:
