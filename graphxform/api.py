@@ -13,21 +13,23 @@ from google.protobuf.message import DecodeError
 
 from graphxform import validation
 from graphxform.dialect.state import INITIALIZER
-from graphxform.errors import LoadError, SaveError, printable
+from graphxform.errors import LoadError, SaveError
 from graphxform.formats.detect import identify
-from graphxform.formats.files import Delivery
 from graphxform.formats.form import Container, Form
 from graphxform.formats.meta_graph import lost_exports, stale_collections
 from graphxform.formats.output import (
+    delivery_of,
     form_for,
     modules_written_with,
     serialize,
     warm_up_obstacle,
-    write_file,
     write_target,
 )
-from graphxform.formats.source import open_message, open_path, source_of
+from graphxform.formats.source import add_inputs, open_message, open_path, source_of
 from graphxform.formats.warm_up import WARM_UP
+from graphxform.gate.delivery import Delivery
+from graphxform.gate.files import naming, write_file
+from graphxform.gate.inputs import recording
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
 from graphxform.pipeline.base import Pass
@@ -96,7 +98,7 @@ def run_pipeline(
     watch: Watcher | None = None,
 ) -> Report:
     """`transform`, for passes that are resolved, with the inputs, the outputs and the nodes to keep."""
-    with bulk_work():
+    with bulk_work(), _made_from_what_is_read(module):
         preserved = resolve_interface(module, *names)
         stale = stale_collections(module)
         report = _run_guarded(module, list(passes), preserved, allow_invalid, watch)
@@ -149,8 +151,9 @@ def freeze(
 
     _check_module(module)
     wanted = containers.FreezeOptions(signature, checkpoint, restore_op, as_list(outputs), as_list(keep), pin or {})
-    with bulk_work():
+    with bulk_work(), recording() as record:
         frozen, reports = (containers.freeze_model if saved_model else containers.freeze_graph)(module, wanted)
+    add_inputs(frozen, [*source_of(module).inputs, *record.inputs])
     if report is not None:
         report.passes += reports
     frozen._has_new_input_shapes = module._has_new_input_shapes
@@ -187,7 +190,7 @@ def save(module: Module, path: StrPath, *, text: bool | None = None, allow_inval
     the module was read from. A fault that the source did not have needs `allow_invalid`.
     """
     _check_module(module)
-    write(module, Path(path), None, text=text, allow_invalid=allow_invalid)
+    write(module, Path(path), None, text=text, allow_invalid=allow_invalid, delivery=Delivery(replaces_source=True))
     if reason := warm_up_obstacle(module):
         warnings.warn(f"{WARM_UP.as_posix()} is left out: {reason}", stacklevel=2)
 
@@ -210,12 +213,15 @@ def write(
     with _saving(target), bulk_work(), doing(f"writing {target.name}"):
         for written in modules_written_with(module):
             _verify(written, allow_invalid, exports=True)
+        delivery = delivery_of(module, delivery or Delivery())
         if serializer:
-            write_file(module, target, serializer(module), delivery or Delivery(), dry_run=dry_run)
+            content = serializer(module)
+            if not dry_run:
+                write_file(target, content, delivery)
             return
         keep_file, form = form is not None, form or form_for(module, target)
         form = form if text is None else replace(form, text=text)
-        write_target(module, target, form, delivery or Delivery(), keep_file=keep_file, dry_run=dry_run)
+        write_target(module, target, form, delivery, keep_file=keep_file, dry_run=dry_run)
 
 
 def to_graph_def(module: Module, *, allow_invalid: bool = False) -> Any:
@@ -290,12 +296,20 @@ def _verify(module: Module, allow_invalid: bool, *, exports: bool) -> None:
 
 @contextmanager
 def _saving(target: Path) -> Iterator[None]:
-    try:
-        yield
-    except (SaveError, DecodeError) as error:
-        raise SaveError(f"{printable(str(target))}: not written: {error}") from None
-    except OSError as error:
-        raise SaveError(f"{printable(str(target))}: cannot write: {error.strerror or error}") from None
+    with naming(target):
+        try:
+            yield
+        except DecodeError as error:
+            raise SaveError(str(error)) from None
+
+
+@contextmanager
+def _made_from_what_is_read(module: Module) -> Iterator[None]:
+    with recording() as record:
+        try:
+            yield
+        finally:
+            add_inputs(module, record.inputs)
 
 
 def _check_module(module: object) -> None:

@@ -1,5 +1,6 @@
 """The exceptions that graphxform raises, and the phrases that their messages share."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import Self
@@ -120,5 +121,5 @@ def counted(count: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """`text` with its control characters written as escapes."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    """`text` with its control characters written as escapes. Spaces of every width stay."""
+    return "".join(c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text)

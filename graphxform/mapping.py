@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import cast
 
 from graphxform.errors import LoadError
+from graphxform.gate.inputs import open_input, read_input
 from graphxform.wire import Buffer
 
 LARGE_BYTES = 32 << 20
@@ -19,8 +20,8 @@ _PIECE_BYTES = 8 << 20
 def borrow(file: Path) -> bytes:
     """The content of a file, which follows any later change to it. It can be indexed and sliced, and no more."""
     if file.stat().st_size < LARGE_BYTES or not hasattr(mmap, "MADV_DONTNEED"):  # Windows cannot replace a mapped file
-        return file.read_bytes()
-    with file.open("rb") as stream:
+        return read_input(file)
+    with open_input(file) as stream:
         return cast(bytes, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 
 

@@ -14,8 +14,12 @@ Span = tuple[int, int]
 
 MAX_MESSAGE_BYTES = 2**31 - 1
 MAX_HEADER_BYTES = 15  # a tag, and a number or a length
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_VARINT, _FIXED64, _DELIMITED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
 _ONE_BYTE = [bytes([n]) for n in range(0x80)]
+
+
+class CutShortError(DecodeError):
+    """A message ends in the middle of a field."""
 
 
 def tag(field_number: int) -> int:
@@ -32,20 +36,38 @@ def read_varint(data: Buffer, position: int) -> tuple[int, int]:
         number |= (byte & 0x7F) << 7 * index
         if byte < 0x80:
             return number, position + index + 1
-    state = "cut short" if position + 10 > len(data) else "malformed"
-    raise DecodeError(f"the number at byte {position} is {state}")
+    if position + 10 > len(data):
+        raise CutShortError(f"the number at byte {position} is cut short")
+    raise DecodeError(f"the number at byte {position} is malformed")
 
 
 def field_at(data: Buffer, start: int) -> tuple[int, int, int]:
     """The tag of one field, and the offsets of its payload and its end, which may lie beyond the data."""
     field_tag, body = read_varint(data, start)
     wire_type = field_tag & 7
+    if wire_type == _GROUP_START and field_tag >= 8:
+        return field_tag, body, _end_of_group(data, field_tag, body)
     if not 8 <= field_tag < 1 << 32 or wire_type not in (_VARINT, _FIXED64, _DELIMITED, _FIXED32):
         raise DecodeError(f"malformed field at byte {start}")
     if wire_type in (_FIXED64, _FIXED32):
         return field_tag, body, body + (8 if wire_type == _FIXED64 else 4)
     number, after = read_varint(data, body)
     return (field_tag, body, after) if wire_type == _VARINT else (field_tag, after, after + number)
+
+
+def _end_of_group(data: Buffer, opening: int, position: int) -> int:
+    """Where a group ends. None of our messages has one, but an unknown field may be one."""
+    open_groups = [opening >> 3]
+    while open_groups:
+        field_tag, after = read_varint(data, position)
+        if field_tag & 7 == _GROUP_START:
+            open_groups.append(field_tag >> 3)
+        elif field_tag & 7 != _GROUP_END:
+            after = field_at(data, position)[2]
+        elif open_groups.pop() != field_tag >> 3:
+            raise DecodeError(f"malformed field at byte {position}")
+        position = after
+    return position
 
 
 def fields(data: Buffer, start: int = 0, end: int | None = None) -> Iterator[tuple[int, int, int, int]]:
@@ -64,7 +86,7 @@ def fields(data: Buffer, start: int = 0, end: int | None = None) -> Iterator[tup
         else:
             field_tag, body, stop = field_at(data, start)
         if stop > end:
-            raise DecodeError(f"the field at byte {start} is cut short")
+            raise CutShortError(f"the field at byte {start} is cut short")
         yield field_tag, start, body, stop
         start = stop
 

@@ -23,19 +23,20 @@ from graphxform.ir.value import Value
 from graphxform.ir.verifier import faulty_nodes
 
 if TYPE_CHECKING:
-    from graphxform.analysis.fact_memory import FactMemory
+    from graphxform.analysis.fact_cache import FactCache
     from graphxform.analysis.shapes import Shapes
     from graphxform.dialect.operation import Fact
 
 
 class Analyses:
-    """What is known of a module. `is_fed` tells the nodes whose outputs callers may replace.
+    """The cached analyses of a module. `is_fed` says whether callers may feed a node.
 
-    The facts outlast the rewriter's edits, which change no value, frame or effect, and cover the nodes that it adds.
+    The results stay valid across the rewriter's edits, which change no value, frame or effect.
+    They are extended to the nodes that it adds.
     """
 
     def __init__(self, module: Module, is_fed: Callable[[Node], bool], earlier: Analyses | None = None) -> None:
-        self._memory: FactMemory | None = earlier._memory if earlier else None
+        self._memory: FactCache | None = earlier._memory if earlier else None
         self._module, self._is_fed = module, is_fed
         self._flows: dict[Graph, FrameAnalysis] = {}
         self._after_effects: dict[Graph, set[Node]] = {}
@@ -58,12 +59,12 @@ class Analyses:
 
     @cached_property
     def overwritten(self) -> set[Node]:
-        """The vertices from which comes a tensor that an in-place op changes."""
+        """The vertices whose output an in-place op may overwrite."""
         return overwritten(self._module, self.calls)
 
     @cached_property
     def variable_views(self) -> set[Node]:
-        """The vertices that may give the very buffer of a ref variable."""
+        """The vertices whose output may alias a ref variable's buffer."""
         return variable_views(self._module)
 
     @cached_property
@@ -73,7 +74,7 @@ class Analyses:
 
     @cached_property
     def sensitive(self) -> set[Value]:
-        """The floats whose last bit an op downstream may magnify to a whole step, an infinity or NaN."""
+        """The floats whose rounding error a downstream op may magnify into a jump, an infinity or NaN."""
         module, flow = self._module, self.value_flow
         return discretized(module, flow) | near_singularities(module, flow, self.constant)
 
@@ -98,7 +99,7 @@ class Analyses:
             self._flows[graph] = FrameAnalysis(graph, self.returning_dead)
             self._seen.update(graph.vertices)
         elif isinstance(node, Node) and node not in self._seen:
-            self._add(self._new_behind(node, self._seen.__contains__), graph)
+            self._add(self._unseen_ancestors(node, self._seen.__contains__), graph)
         return self._flows[graph]
 
     def is_confined(self, item: Node | Value) -> bool:
@@ -106,25 +107,25 @@ class Analyses:
         return self.flow(item.node if isinstance(item, Value) else item).is_confined(item)
 
     def follows_effects(self, node: Node) -> bool:
-        """Whether a node touches state, or cannot run without one that does."""
+        """Whether a node touches state, or depends on a node that does."""
         graph = node.graph
         self.flow(node)
         if graph not in self._after_effects:
-            # Once a function is inlined, what is behind an argument runs only if the body needs that argument.
+            # Once a function is inlined, an argument's producers run only if the body needs that argument.
             is_exposed = graph.function and graph.function.name in self._called_after_effects
             arguments = graph.function.arguments if graph.function and is_exposed else ()
-            self._after_effects[graph] = downstream([*self._sources_of_order(graph), *arguments])
+            self._after_effects[graph] = downstream([*self._effect_roots(graph), *arguments])
         return node in self._after_effects[graph]
 
     def is_free(self, item: Node | Value) -> bool:
-        """Whether a value, or a node's completion, always comes once, with no effect behind it."""
+        """Whether a node or a value is outside TensorFlow 1 loops and branches, and depends on no effect."""
         node = item.node if isinstance(item, Value) else item
         return not (self.follows_effects(node) or self._flows[node.graph].is_confined(item))
 
-    def _sources_of_order(self, graph: Graph) -> list[Node]:
-        suspects = [node for node in self.faulty if node in graph]
-        ghosts = [producer for node in suspects for producer in node.producers if isinstance(producer, Dangling)]
-        return [*self.effects.find(graph, self.effects.touches_state), *suspects, *ghosts]
+    def _effect_roots(self, graph: Graph) -> list[Node]:
+        faulty = [node for node in self.faulty if node in graph]
+        dangling = [producer for node in faulty for producer in node.producers if isinstance(producer, Dangling)]
+        return [*self.effects.find(graph, self.effects.touches_state), *faulty, *dangling]
 
     @cached_property
     def _called_after_effects(self) -> set[str]:
@@ -147,13 +148,13 @@ class Analyses:
             after |= closure(seeds, lambda node: new.intersection(node.consumers))
 
     @staticmethod
-    def _new_behind(node: Node, is_known: Callable[[Node], bool]) -> Sequence[Node]:
+    def _unseen_ancestors(node: Node, is_known: Callable[[Node], bool]) -> Sequence[Node]:
         return in_order(closure([node], lambda new: [p for p in new.producers if not is_known(p)]))
 
     # Constants and shapes
 
     def is_opaque(self, node: Node) -> bool:
-        """Whether a node's outputs may be other than its op and its inputs say."""
+        """Whether a node is faulty, overwritten or fed, so that its op and inputs do not determine its outputs."""
         return node in self.faulty or node in self.overwritten or self._is_fed(node)
 
     def constant(self, value: Value) -> Tensor | None:
@@ -163,10 +164,10 @@ class Analyses:
 
     def infer(self, *, trust_hints: bool, wanted: Iterable[Node] | None = None) -> Shapes:
         """Infer shapes and constants afresh."""
-        from graphxform.analysis.fact_memory import FactMemory  # which needs numpy
+        from graphxform.analysis.fact_cache import FactCache  # which needs numpy
         from graphxform.analysis.shapes import Shapes
 
-        fed, self._memory = set(filter(self._is_fed, self._module.graph)), self._memory or FactMemory()
+        fed, self._memory = set(filter(self._is_fed, self._module.graph)), self._memory or FactCache()
         shapes = Shapes(
             self._module, trust_hints=trust_hints, fed=fed, wanted=wanted, memory=self._memory, flow_of=self.flow
         )
@@ -189,6 +190,6 @@ class Analyses:
     def fact(self, value: Value) -> Fact:
         """What is proved of a value."""
         if value not in self.proved:
-            for node in self._new_behind(value.node, lambda old: all(v in self.proved for v in old.outputs)):
+            for node in self._unseen_ancestors(value.node, lambda old: all(v in self.proved for v in old.outputs)):
                 self.proved.extend(node, is_fed=self._is_fed(node))
         return self.proved[value]

@@ -9,7 +9,7 @@ from graphxform.ir.node import Node
 
 
 def may_be_computed(graph: Graph) -> list[Node]:
-    """The nodes, constants aside, of whose outputs inference might know the elements. It knows no others'."""
+    """The non-Const nodes whose output values inference might compute. It can compute no others."""
     always = {"Const", *SHAPE_QUERIES, *CALL_FORMS, *MERGE, *graph.module.functions}
     known: set[Node] = set()
     for node in graph.execution_order():

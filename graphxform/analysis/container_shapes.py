@@ -77,7 +77,7 @@ class ArrayContents:
         self.reads.update(dict.fromkeys(readers, array))
 
     def record(self, write: Node, facts: Mapping[Value, Fact]) -> list[Node]:
-        """Take account of what a write stores. Return the reads of which less is known for it."""
+        """Join a write's shape into its array's element shape. Return the reads to revisit if that changed."""
         array, fact = self.writes[write], facts.get(write.inputs[1 if write.op == "TensorArraySplitV3" else 2])
         if fact is None:
             return []

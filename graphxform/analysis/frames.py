@@ -27,8 +27,8 @@ class _Choice(NamedTuple):
     branches: int
 
 
-_Guard = int  # a bit for each choice that must hold; sets would make deep nesting quadratic
-_ALWAYS: _Guard = 0
+_Condition = int  # a bit for each choice that must hold; sets would make deep nesting quadratic
+_ALWAYS: _Condition = 0
 
 
 class FrameAnalysis:
@@ -36,7 +36,7 @@ class FrameAnalysis:
 
     def __init__(self, graph: Graph, returning_dead: Collection[str] = ()) -> None:
         self._depth: dict[Node, int] = {}  # the loops around a node's outputs
-        self._guard: dict[Node, _Guard] = {}  # when a node runs
+        self._guard: dict[Node, _Condition] = {}  # when a node runs
         self._origin: dict[Node, Value] = {}  # what a node merely forwards
         self._selector: dict[Node, Value] = {}
         self._selectors: set[Value] = set()
@@ -111,7 +111,7 @@ class FrameAnalysis:
     def _source(self, value: Value) -> Value:
         return self._origin.get(value.node, value)
 
-    def _guard_of_node(self, node: Node, inputs: tuple[Value, ...]) -> _Guard:
+    def _guard_of_node(self, node: Node, inputs: tuple[Value, ...]) -> _Condition:
         if node.op == "ControlTrigger":
             return _ALWAYS
         if node.op in MERGE:
@@ -124,26 +124,29 @@ class FrameAnalysis:
             guards.add(self._only_if(_Choice(node, 0, 0)))
         return reduce(or_, guards, _ALWAYS)
 
-    def _guard_of_value(self, value: Value) -> _Guard:
+    def _guard_of_value(self, value: Value) -> _Condition:
         node = value.node
         guard = self._guard.get(node, _ALWAYS)
         if node in self._selector:
             return guard | self._only_if(_Choice(self._selector[node], value.port, len(node.outputs)))
         return guard
 
-    def _only_if(self, choice: _Choice) -> _Guard:
+    def _only_if(self, choice: _Choice) -> _Condition:
         if choice not in self._bits:
             self._bits[choice] = len(self._choices)
             self._choices.append(choice)
         return 1 << self._bits[choice]
 
-    def _choices_in(self, guard: _Guard) -> Iterator[_Choice]:
+    def _choices_in(self, guard: _Condition) -> Iterator[_Choice]:
         while guard:
             yield self._choices[bit := guard.bit_length() - 1]
             guard ^= 1 << bit
 
-    def _any_of(self, guards: set[_Guard], merge: Node) -> _Guard:
-        """When a Merge runs. Guards that differ only in covering all branches of one selector cancel it."""
+    def _any_of(self, guards: set[_Condition], merge: Node) -> _Condition:
+        """The condition under which a Merge runs: the OR of `guards`.
+
+        Guards that differ only in one selector, and cover all its branches, simplify to one without that selector.
+        """
         if not guards:
             return _ALWAYS
         common = reduce(and_, guards)

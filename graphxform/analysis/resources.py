@@ -20,7 +20,7 @@ def state_of(node: Node) -> Hashable | None:
 
 
 def holders(module: Module, nodes: Iterable[Node]) -> dict[Node, Hashable]:
-    """Those of some nodes, and of the functions that they call, that stand for state."""
+    """Map each variable, table or queue node to its state, among `nodes` and the functions that they call."""
     outer = list(nodes)
     called = with_callees(module, (name for node in outer for name in node.callees))
     inner = [node for name, function in module.functions.items() if name in called for node in function.graph]
@@ -48,7 +48,7 @@ def nodes_running(module: Module, ops: Collection[str]) -> list[Node]:
 
 
 def with_groups(steps: Collection[Node]) -> set[Node]:
-    """The steps, the NoOps that wait for one, and the NoOps that only group those."""
+    """The `steps`, the NoOps that directly depend on one, and the NoOps that only group those."""
 
     def groups(node: Node) -> list[Node]:
         # A NoOp may wait for an island through the Identity that stands for a node in it.
@@ -61,7 +61,7 @@ def with_groups(steps: Collection[Node]) -> set[Node]:
 
 
 def outermost(module: Module, steps: Collection[Node]) -> list[Node]:
-    """The nodes that a caller runs for these steps: their last groups, and the steps that have none."""
+    """The nodes to run to execute all `steps`: the outermost grouping NoOps, and any ungrouped steps."""
     grouped = with_groups(steps)
     inner = upstream(producer for node in grouped for producer in node.producers)
     return [node for node in module.graph if node in grouped and node not in inner]

@@ -77,7 +77,7 @@ class Scopes:
         return self._sources.get(value.node, value)
 
     def before(self, node: Node) -> Scope:
-        """The scope in which all that a node reads and waits for is there."""
+        """The scope in which all of a node's data and control inputs are available."""
         return self.join([*map(self.__getitem__, node.inputs), *map(self.__getitem__, node.control_inputs)])
 
     def join(self, scopes: Iterable[Scope]) -> Scope:

@@ -18,7 +18,7 @@ import numpy as np
 from graphxform.analysis.constants import overwritten
 from graphxform.analysis.container_shapes import ArrayContents, ListContents
 from graphxform.analysis.effects import is_call
-from graphxform.analysis.fact_memory import FactMemory
+from graphxform.analysis.fact_cache import FactCache
 from graphxform.analysis.frames import FrameAnalysis
 from graphxform.analysis.lattice import are_equal, join
 from graphxform.analysis.reach import CallGraph, bodies_of, upstream
@@ -66,12 +66,12 @@ class Shapes:
         trust_hints: bool,
         fed: Collection[Node] = (),
         wanted: Iterable[Node] | None = None,
-        memory: FactMemory | None = None,
+        memory: FactCache | None = None,
         flow_of: Callable[[Node], FrameAnalysis] | None = None,
         fetched: Callable[[Node], bool] | None = None,
     ) -> None:
         self.is_whole = True
-        self._memory = memory or FactMemory()
+        self._memory = memory or FactCache()
         self.contradictions: dict[Node, str] = {}
         self._module, self._trust_hints, self._fed = module, trust_hints, set(fed)
         self._faulty = faulty_nodes(module)
@@ -278,7 +278,7 @@ class Shapes:
         )
 
     def _sees_all_of(self, vertex: Node) -> bool:
-        """Whether a vertex is analysed, and so are all the callers or the functions on its other side."""
+        """Whether inference covers a vertex fully: for an argument or result, all callers; for a call, its callees."""
         if vertex in self._faulty or vertex not in self._position or vertex in self._circular:
             return False
         if isinstance(vertex, Argument | Result) and (function := vertex.graph.function):

@@ -123,7 +123,7 @@ def flags(module: Module) -> dict[Node, str]:
 
 
 def is_certain(flag: Node) -> bool:
-    """Whether more speaks for a flag than that it picks a branch."""
+    """Whether a suspected training flag has evidence besides picking a branch: its name, or a non-bool dtype."""
     return flag.outputs[0].dtype != DType.bool_ or bool(_PHASE.search(flag.name))
 
 
@@ -142,7 +142,7 @@ def batch_norms(nodes: Iterable[Node], shape_of: ShapeOf) -> list[Node]:
 
 
 def is_layer_norm(node: Node, shape_of: ShapeOf) -> bool:
-    """Whether a node is a batch norm only as Keras normalizes layers: each row is a channel, and nothing is scaled."""
+    """Whether a batch norm is Keras's form of layer normalization: one channel per row, and a scale of 1."""
     if node.op not in BATCH_NORMS or len(node.inputs) < 2:
         return False
     source, scale = node.inputs[:2]

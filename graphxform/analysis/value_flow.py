@@ -67,7 +67,7 @@ def copies(node: Node) -> Iterator[tuple[Value, Value]]:
 
 
 def alias_classes(pairs: Iterable[tuple[Value, Value]], values: Iterable[Value]) -> dict[Value, frozenset[Value]]:
-    """For some values and all their aliases, the class of each: all that the pairs join it to, in either direction."""
+    """Map `values` and their aliases to their connected components, taking `pairs` as undirected edges."""
     neighbours: dict[Value, list[Value]] = {}
     for one, other in pairs:
         neighbours.setdefault(one, []).append(other)

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-_DEFAULT_MEMORY = 8 << 30
+from graphxform.batch.memory import available_memory
 
 
 class WorkerDiedError(Exception):
@@ -27,7 +27,7 @@ class WorkerPool(Executor):
     """An executor in which a dead worker fails only its own call. In a ProcessPoolExecutor it fails them all.
 
     Each of `workers` threads drives one process, and starts another if it dies. `cost` estimates a call's memory
-    from its arguments. A call waits while it would take the running ones past half of the machine's.
+    from its arguments. A call waits while it would take the running ones past half of what is available.
     """
 
     def __init__(self, workers: int, cost: Callable[..., int]) -> None:
@@ -35,7 +35,7 @@ class WorkerPool(Executor):
         self._local = threading.local()
         self._processes: list[BaseProcess] = []
         self._closed = False
-        self._cost, self._budget, self._in_use = cost, _physical_memory() // 2, 0
+        self._cost, self._budget, self._in_use = cost, available_memory() // 2, 0
         self._changed = threading.Condition()
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
@@ -112,10 +112,3 @@ def _die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def _physical_memory() -> int:
-    try:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError, OSError):
-        return _DEFAULT_MEMORY

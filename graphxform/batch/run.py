@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from os.path import abspath, isdir, lexists, realpath
+from os.path import abspath, isdir, isfile, lexists, realpath
 from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
@@ -14,17 +14,19 @@ from graphxform.api import StrPath
 from graphxform.batch.state import STATE_FILE, Record, State
 from graphxform.batch.task import Task, run_task
 from graphxform.conversion.discovery import Selection, discover, is_bystander, is_saved_model
-from graphxform.conversion.footprint import Files, model_files, outputs_of
+from graphxform.conversion.footprint import model_files, outputs_of
 from graphxform.conversion.naming import options_for, output_name
 from graphxform.conversion.options import ConvertOptions, Dims
 from graphxform.conversion.outcome import Outcome
 from graphxform.conversion.writers import GRAPHDEF
 from graphxform.errors import Error, LoadError, PipelineError, SaveError, listing, printable
 from graphxform.formats.archives import Unpacked, unpack
-from graphxform.formats.files import identity, location, remove_partials
 from graphxform.formats.form import SAVED_MODEL_FILES, saved_model_file
 from graphxform.formats.output import names_a_graph_file
-from graphxform.formats.transaction import remove_leftovers
+from graphxform.gate.files import insist, remove_partials
+from graphxform.gate.inputs import Input, Role, current_job, note, recording, separate_job
+from graphxform.gate.paths import Files, identity, is_stream, location
+from graphxform.gate.transaction import remove_leftovers
 from graphxform.pipeline.parser import Pipeline
 from graphxform.pipeline.preserved_names import Names
 
@@ -77,38 +79,39 @@ def convert(
     The models run on `executor`, or one after another in this process. One that fails costs only itself:
     its outcome has the error. `on_outcome` is told of each as it comes; the list is in the order of the paths.
     """
-    options = ConvertOptions.of(
-        pipeline,
-        destination=target,
-        inputs=inputs,
-        outputs=outputs,
-        keep=keep,
-        tags=tags,
-        op_defs=op_defs,
-        allow_invalid=allow_invalid,
-        input_shapes=input_shapes,
-        pin=pin,
-        to=to,
-        freeze=freeze,
-        signature=signature,
-        checkpoint=checkpoint,
-        restore_op=restore_op,
-        runtime=runtime,
-        allow_unsupported=allow_unsupported,
-        verify=verify,
-        tolerance=tolerance,
-        feeds=feeds,
-        python=python,
-        trust=trust,
-        timeout=timeout,
-    )
-    selection = Selection(*([globs] if isinstance(globs, str) else globs for globs in (include, exclude)))
-    batch = plan(source, target, options, selection, resume=resume, dry_run=dry_run, in_place=in_place)
-    outcomes = []
-    for outcome in batch.run(executor):
-        outcomes.append(outcome)
-        if on_outcome:
-            on_outcome(outcome)
+    with separate_job():
+        options = ConvertOptions.of(
+            pipeline,
+            destination=target,
+            inputs=inputs,
+            outputs=outputs,
+            keep=keep,
+            tags=tags,
+            op_defs=op_defs,
+            allow_invalid=allow_invalid,
+            input_shapes=input_shapes,
+            pin=pin,
+            to=to,
+            freeze=freeze,
+            signature=signature,
+            checkpoint=checkpoint,
+            restore_op=restore_op,
+            runtime=runtime,
+            allow_unsupported=allow_unsupported,
+            verify=verify,
+            tolerance=tolerance,
+            feeds=feeds,
+            python=python,
+            trust=trust,
+            timeout=timeout,
+        )
+        selection = Selection(*([globs] if isinstance(globs, str) else globs for globs in (include, exclude)))
+        batch = plan(source, target, options, selection, resume=resume, dry_run=dry_run, in_place=in_place)
+        outcomes = []
+        for outcome in batch.run(executor):
+            outcomes.append(outcome)
+            if on_outcome:
+                on_outcome(outcome)
     return sorted(outcomes, key=lambda outcome: outcome.source)
 
 
@@ -136,7 +139,14 @@ class Batch:
                     state.add(outcome.source.relative_to(self.source).as_posix(), record)
                 yield self._shown(outcome)
         finally:
-            self.tidy()
+            insist(self.tidy)
+
+    def sources(self) -> list[Input]:
+        """What a log of the whole batch is made from."""
+        with recording() as record:
+            for task in self.tasks:
+                note(saved_model_file(task.source) or task.source)
+        return [*current_job().inputs, *record.inputs]
 
     def name_of(self, outcome: Outcome) -> str:
         """A model's path within the tree."""
@@ -162,7 +172,7 @@ class Batch:
     def refuse_as_report(self, report: Path, options: ConvertOptions) -> None:
         """Raise if a report there would take the place of an input or an output."""
         inputs = Files(
-            [*options.op_files, *(file for model in self.models for file in model_files(model, options.checkpoint))]
+            [*_read_so_far(), *(file for model in self.models for file in model_files(model, options.checkpoint))]
         )
         is_in_source = isdir(self.source) and Path(realpath(report)).is_relative_to(realpath(self.source))
         if report in inputs or (is_in_source and report.is_file() and _holds_other_than_a_report(report)):
@@ -172,7 +182,7 @@ class Batch:
             self.destination / STATE_FILE,
             *(file for task in self.tasks for file in _written_by(task)),
         ]
-        if report in Files(written) and not (report.is_fifo() or report.is_char_device()):
+        if report in Files(written) and not is_stream(report):
             raise SaveError(f"{printable(str(report))}: this is an output, so the report needs another name")
 
 
@@ -192,6 +202,8 @@ def plan(
     root, out = Path(source), Path(source if destination is None else destination)
     if in_place and not _is_same(root, out):
         raise SaveError(f"{printable(str(out))}: to convert in place, leave out the destination")
+    if in_place and is_stream(root):
+        raise PipelineError(f"{printable(str(root))}: only a regular file or a folder can be converted in place")
     if in_place and (options.writer or options.freeze or options.checkpoint is not None):
         raise PipelineError("a model cannot be frozen or packed in place; give a destination")
     try:
@@ -235,6 +247,13 @@ def _plan(
         _plan_tree(batch, options, selection, resume=resume, in_place=in_place)
     else:
         _plan_model(batch, options, into_folder=has_slash, in_place=in_place)
+    # Each model is a job of its own. The user's name for the source is no input of those: it may be replaced in place.
+    shared = tuple(
+        item for item in current_job().inputs if item.role is not Role.NAMED or not _is_same(item.path, root)
+    )
+    batch.tasks = [replace(task, inputs=shared) for task in batch.tasks]
+    if batch.state and not in_place:
+        batch.state.inputs = batch.sources()
     return batch
 
 
@@ -273,13 +292,18 @@ def _plan_model(batch: Batch, options: ConvertOptions, *, into_folder: bool, in_
     if not isdir(source):  # the folder of a message that is named may hold anything else
         is_inside &= any(file.is_relative_to(ends[0] / destination.name) for file in model_files(source))
     is_message = options.gives_folder and source.name in SAVED_MODEL_FILES and _is_same(source.parent, destination)
-    inputs = Files([*options.op_files, *model_files(source, options.checkpoint)])
+    inputs = Files([*_read_so_far(), *model_files(source, options.checkpoint)])
     if not in_place and (
         _is_same(*ends) or is_inside or is_message or destination in inputs or _replaces(task, inputs)
     ):
         batch.settled.append(task.failure(_would_replace(destination)))
     else:
         batch.tasks.append(task)
+
+
+def _read_so_far() -> list[Path]:
+    """The files that the options name, such as plugins."""
+    return [item.path for item in current_job().inputs if isfile(item.path)]
 
 
 def _written_by(task: Task) -> list[Path]:
@@ -312,7 +336,9 @@ def _plan_tree(batch: Batch, options: ConvertOptions, selection: Selection, *, r
     batch.idle_globs = selection.idle_globs(root, [relative for relative, _ in everything])
     batch.models = [root / path for path, error in everything if not (error and is_bystander(path, error))]
     inputs = {realpath(root / relative) for relative, _ in everything}
-    files = Files(() if in_place else (file for model in batch.models for file in model_files(model)))
+    files = Files(
+        () if in_place else [*_read_so_far(), *(file for model in batch.models for file in model_files(model))]
+    )
     originals = {location(root / relative) for relative, _ in found} if in_place else set()
     claimed: dict[Path, Path] = {}
     for relative, error in found:

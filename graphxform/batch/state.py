@@ -13,9 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import graphxform
-from graphxform.formats.files import OUR_PREFIX, Staged, location, write_atomically
+from graphxform.errors import SaveError
 from graphxform.formats.folders import checkpoint_beside, side_files
 from graphxform.formats.form import saved_model_file
+from graphxform.gate.delivery import Delivery, Staged
+from graphxform.gate.files import append_line, write_file
+from graphxform.gate.inputs import Input, separate_job
+from graphxform.gate.paths import OUR_PREFIX, location
 
 STATE_FILE = f"{OUR_PREFIX}state.jsonl"
 _FORMAT = 1
@@ -53,10 +57,10 @@ def _digest_files(folder: Path, paths: Iterable[Path], staged: Staged) -> str:
     return whole.hexdigest()
 
 
-def append_record(folder: Path, model: str, record: Record) -> None:
-    """Note a conversion at once, in case the batch is killed."""
-    with suppress(OSError), (folder / STATE_FILE).open("ab") as stream:
-        stream.write(b"\n" + _line(model, record))  # the last line may have been cut short
+def append_record(folder: Path, model: str, record: Record, inputs: Iterable[Input]) -> None:
+    """Note a conversion at once, in case the batch is killed. A new file is as private as the `inputs`."""
+    with suppress(OSError), separate_job(inputs):
+        append_line(folder / STATE_FILE, b"\n" + _line(model, record))  # the last line may have been cut short
 
 
 class State:
@@ -64,25 +68,29 @@ class State:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / STATE_FILE
+        self.inputs: list[Input] = []  # the file names models, and so is as private as these
         self.records: dict[str, Record] = {}
         with suppress(OSError):
-            for line in self._path.read_bytes().splitlines():
+            for line in self._lines():
                 with suppress(ValueError, KeyError, TypeError):
                     entry = json.loads(line)
                     if entry["format"] == _FORMAT:
                         digests = entry["source"], entry["recipe"], entry["output"]
                         self.records[str(entry["model"])] = Record(*digests, entry.get("version", "0.1.0"))
 
+    def _lines(self) -> list[bytes]:
+        return self._path.read_bytes().splitlines() if self._path.is_file() else []
+
     def add(self, model: str, record: Record) -> None:
         """Note a conversion."""
         self.records[model] = record
-        append_record(self._path.parent, model, record)
+        append_record(self._path.parent, model, record, self.inputs)
 
     def tidy(self) -> None:
         """Write each model once and in order, so that the file does not depend on how the batch went."""
-        with suppress(OSError):
+        with suppress(OSError, SaveError), separate_job(self.inputs):
             if records := self.records | State(self._path.parent).records:  # workers add to the file too
-                write_atomically(self._path, [_line(*item) for item in sorted(records.items())])
+                write_file(self._path, [_line(*item) for item in sorted(records.items())], Delivery(replace_link=True))
 
 
 def _line(model: str, record: Record) -> bytes:

@@ -12,8 +12,9 @@ from graphxform.conversion.discovery import is_bystander
 from graphxform.conversion.options import ConvertOptions
 from graphxform.conversion.outcome import Outcome, Status
 from graphxform.errors import OUT_OF_MEMORY, Error, printable
-from graphxform.formats.files import Staged
 from graphxform.formats.form import SAVED_MODEL_FILES
+from graphxform.gate.delivery import Staged
+from graphxform.gate.inputs import Input, separate_job
 
 _COLLECT_ABOVE_BYTES = 1 << 20
 
@@ -30,6 +31,7 @@ class Task:
     tree: Path | None = None  # the root, if it is in one: then give a record, and carry over a MetaGraph's checkpoint
     earlier: Record | None = None  # what an earlier batch recorded, if this one resumes it
     dry_run: bool = False
+    inputs: tuple[Input, ...] = ()  # what the batch has read for all its models, such as plugins
 
     @property
     def size(self) -> int:
@@ -81,8 +83,10 @@ def _convert(task: Task, source: Path, destination: Path, source_digest: str) ->
     def record_first(staged: Staged) -> None:
         """Otherwise resuming after a kill would convert the result again."""
         if task.tree and source == destination:
-            append_record(root, within.as_posix(), Record(source_digest, task.options.digest, digest(source, staged)))
+            record = Record(source_digest, task.options.digest, digest(source, staged))
+            append_record(root, within.as_posix(), record, ())
 
-    placement = Placement(task.mirror, [root / folder for folder in within.parents], task.dry_run, record_first)
-    outcome = convert_model(source, destination, task.options, placement)
+    placement = Placement(task.mirror, bool(task.tree), task.dry_run, record_first)
+    with separate_job(task.inputs):
+        outcome = convert_model(source, destination, task.options, placement)
     return replace(outcome, source=task.source, target=task.destination)

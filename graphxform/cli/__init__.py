@@ -4,6 +4,7 @@ import gc
 import io
 import signal
 import sys
+from typing import Any
 
 import click
 
@@ -21,8 +22,21 @@ from graphxform.cli.run_model import run_model
 from graphxform.cli.transform_graph import transform_graph
 from graphxform.cli.weights import weights
 
+_ENDING: list[int] = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+class _Job(click.Group):
+    """Runs a subcommand as one job of the output gate, from the parsing of its options on."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from graphxform.gate.inputs import separate_job
+
+        with separate_job():
+            return super().invoke(ctx)
+
 
 @click.group(
+    cls=_Job,
     commands=[check, compare, compose, convert, diff, draw, inspect, mlir, passes, run_model, transform_graph, weights],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -48,7 +62,9 @@ def run() -> None:
     One model lives until the process ends, so the cyclic collector could only waste time on it, even at exit.
     """
     gc.disable()
-    signal.signal(signal.SIGTERM, _terminate)
+    for number in _ENDING:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as SIGHUP is under nohup
+            signal.signal(number, _terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr is, for a name that the terminal cannot spell
     if sys.stderr and sys.stderr.isatty():
@@ -58,9 +74,16 @@ def run() -> None:
     try:
         main(prog_name="graphxform")
     finally:
+        _ignore([*_ENDING, signal.SIGINT])  # all that is left is to remove temporary folders
         gc.freeze()
 
 
 def _terminate(number: int, _frame: object) -> None:
     """Leave as an interrupt does, so that what is half written is undone."""
+    _ignore(_ENDING)
     raise SystemExit(128 + number)
+
+
+def _ignore(numbers: list[int]) -> None:
+    for number in numbers:
+        signal.signal(number, signal.SIG_IGN)

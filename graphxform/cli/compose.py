@@ -1,12 +1,15 @@
 """`graphxform compose`."""
 
 import json
-from pathlib import Path
 
 import click
 
 from graphxform.cli.engine_options import split_pair
-from graphxform.cli.options import as_typed, extension_options, json_option, model_argument
+from graphxform.cli.options import extension_options, json_option, model_argument
+from graphxform.cli.paths import (
+    OutputPath,
+    one_file,
+)
 from graphxform.errors import listing, printable
 
 _FORM = "A_OUT=B_IN"
@@ -15,7 +18,7 @@ _FORM = "A_OUT=B_IN"
 @click.command()
 @model_argument("a")
 @model_argument("b")
-@click.argument("out", callback=as_typed)
+@click.argument("out", type=OutputPath())
 @click.option("--connect", multiple=True, metavar=_FORM, help="Feed an input of B with a tensor of A. May be repeated.")
 @json_option
 @extension_options
@@ -35,10 +38,11 @@ def compose(a: str, b: str, out: str, connect: tuple[str, ...], as_json: bool) -
     if not (a and b and out):
         raise click.UsageError("A, B and OUT must not be empty")
     pairs = [split_pair(text, _FORM) for texts in connect for text in texts.split(",")]
-    module, report = compose_files(a, b, Path(out), [(given, fed.strip()) for given, fed in pairs])
-    ends = {"inputs": module.inputs, "outputs": module.outputs}
-    if as_json:
-        click.echo(json.dumps({"target": out, **ends, **report.to_dict()}))
-        return
-    lines = [f"{side}: {listing(names, 10) or 'none'}" for side, names in ends.items()]
-    click.echo("\n".join([str(report), *lines, f"wrote {printable(out)}"]))
+    with one_file(out, ".pb") as file:
+        module, report = compose_files(a, b, file, [(given, fed.strip()) for given, fed in pairs])
+        ends = {"inputs": module.inputs, "outputs": module.outputs}
+        if as_json:
+            click.echo(json.dumps({"target": out, **ends, **report.to_dict()}))
+            return
+        lines = [f"{side}: {listing(names, 10) or 'none'}" for side, names in ends.items()]
+        click.echo("\n".join([str(report), *lines, f"wrote {printable(out)}"]))

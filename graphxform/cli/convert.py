@@ -6,8 +6,8 @@ import gc
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,22 +17,25 @@ import click
 from graphxform.cli.engine_options import engine_options, input_options, tolerance_option
 from graphxform.cli.executors import open_executor
 from graphxform.cli.failures import INPUT_FAILED, show_error
-from graphxform.cli.options import (
+from graphxform.cli.options import json_option, model_argument, pipeline_options, target_option
+from graphxform.cli.paths import (
+    STANDARD_INPUT,
     STANDARD_STREAM,
-    as_typed,
-    json_option,
-    model_argument,
-    pipeline_options,
-    target_option,
+    InputPath,
+    OutputPath,
+    one_file,
+    printing_aside,
 )
 from graphxform.cli.sections import SectionedCommand
 from graphxform.conversion.writers import WRITERS
-from graphxform.errors import SaveError, counted, printable
+from graphxform.errors import counted, printable
 
 if TYPE_CHECKING:
     from graphxform.batch.run import Batch
     from graphxform.conversion.options import ConvertOptions
     from graphxform.conversion.outcome import Outcome
+
+_Log = Callable[[str], object]
 
 
 @click.command(
@@ -48,7 +51,7 @@ if TYPE_CHECKING:
     },
 )
 @model_argument("src")
-@click.argument("dst", required=False, callback=as_typed)
+@click.argument("dst", required=False, type=OutputPath())
 @pipeline_options(default="standard")
 @target_option
 @click.option("--allow-unsupported", is_flag=True, help="Write the result even if the target refuses some nodes.")
@@ -57,14 +60,14 @@ if TYPE_CHECKING:
 )
 @click.option("--freeze", is_flag=True, help="Make constants of the variables. A SavedModel stays a SavedModel.")
 @click.option("--signature", metavar="NAME", help="The signature to freeze, or to pack under: 'serving_default'.")
-@click.option("--checkpoint", metavar="PREFIX", callback=as_typed, help="Freeze with this checkpoint instead.")
+@click.option("--checkpoint", metavar="PREFIX", type=InputPath(), help="Freeze with this checkpoint instead.")
 @click.option("--restore-op", metavar="NAME", help="Freeze what this node restores, if the graph has several savers.")
 @input_options
 @click.option("--verify", is_flag=True, help="Run the original and the result, and write it only if they agree.")
 @tolerance_option
 @engine_options
 @json_option
-@click.option("--report", metavar="FILE", callback=as_typed, help="Also write a line of JSON for each file.")
+@click.option("--report", metavar="FILE", type=OutputPath(), help="Also write a line of JSON for each file.")
 @click.option("--dry-run", is_flag=True, help="Do everything but write the models.")
 @click.option("--in-place", is_flag=True, help="Replace the models of SRC. Leave out DST.")
 @click.option("--include", multiple=True, metavar="GLOB", help="In a tree, take only these paths. May be repeated.")
@@ -99,31 +102,25 @@ def convert(src: str, dst: str | None, settings: dict[str, Any], **flags: Any) -
         raise click.UsageError("give SRC and DST, or SRC and --in-place")
     if flags["jobs"] and flags["scheduler"]:
         raise click.UsageError("--jobs is for local workers, and cannot go with --scheduler")
+    if src == STANDARD_INPUT and flags["in_place"]:
+        raise click.UsageError("standard input cannot be converted in place; give DST")
+    if dst == flags["report"] == STANDARD_STREAM:
+        raise click.UsageError("the model and the report cannot both go to standard output")
     from graphxform.conversion.options import ConvertOptions
 
     same = ("to", "freeze", "signature", "checkpoint", "restore_op", "pin", "allow_unsupported", "verify", "tolerance")
     settings |= {name: flags[name] for name in same} | flags["engine"]
     options = ConvertOptions.of(destination=dst, runtime=flags["target"], input_shapes=flags["input_shape"], **settings)
-    if dst == STANDARD_STREAM:
-        _to_stdout(src, options, flags)
-    else:
-        _convert(src, dst, options, flags)
-
-
-def _to_stdout(src: str, options: ConvertOptions, flags: dict[str, Any]) -> None:
-    """Convert into a file first, so that nothing is printed unless all is."""
-    import shutil
-    import tempfile
-
-    if options.gives_folder or flags["in_place"]:
+    if dst == STANDARD_STREAM and (options.gives_folder or flags["in_place"]):
         raise click.UsageError("only a single file can go to standard output")
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "stdout.pbtxt" if src.endswith(".pbtxt") else "stdout.pb")
-        with redirect_stdout(sys.stderr):
+    if dst is None:
+        _convert(src, None, options, flags)
+        return
+    with one_file(dst, ".pbtxt" if src.endswith(".pbtxt") else ".pb") as file:
+        if dst == STANDARD_STREAM:
             _convert(src, str(file), options, flags, shown=STANDARD_STREAM)
-        if not flags["dry_run"]:
-            with file.open("rb") as stream:
-                shutil.copyfileobj(stream, sys.stdout.buffer)
+        else:
+            _convert(src, dst, options, flags)  # as it was typed, since a slash at its end asks for a folder
 
 
 def _convert(
@@ -131,20 +128,20 @@ def _convert(
 ) -> None:
     from graphxform.batch.run import plan
     from graphxform.conversion.discovery import Selection
+    from graphxform.gate.files import insist
 
     selection = Selection(flags["include"], flags["exclude"])
     batch = plan(src, dst, options, selection, **{name: flags[name] for name in ("resume", "dry_run", "in_place")})
-    if flags["report"] is not None:
+    if flags["report"] not in (None, STANDARD_STREAM):
         batch.refuse_as_report(Path(flags["report"]), options)
     for glob in batch.idle_globs:
         click.echo(f"Warning: nothing in {printable(src)} matches {glob!r}", err=True)
     with ExitStack() as stack:
-        stack.callback(batch.tidy)  # once the workers have ended
+        stack.callback(insist, batch.tidy)  # once the workers have ended
+        log = _open_report(flags["report"], batch, stack)
         executor = stack.enter_context(open_executor(flags["jobs"], flags["scheduler"])) if batch.state else None
         coming = stack.enter_context(closing(batch.run(executor)))
-        outcomes = _logged(
-            (replace(o, target=Path(shown), next_command=None) if shown else o for o in coming), flags["report"]
-        )
+        outcomes = _logged((replace(o, target=Path(shown), next_command=None) if shown else o for o in coming), log)
         if batch.state:
             gc.enable()  # a tree may take hours
             _show_tree(batch, outcomes, flags["as_json"])
@@ -153,20 +150,26 @@ def _convert(
             _show_model(outcome, batch.dry_run, flags["as_json"])
 
 
-def _logged(outcomes: Iterable[Outcome], report: str | None) -> Iterator[Outcome]:
-    """The outcomes, each written to the report as it passes."""
+def _open_report(report: str | None, batch: Batch, stack: ExitStack) -> _Log | None:
+    """The function that adds a line to the report, if there is one."""
+    from graphxform.gate.files import new_log
+    from graphxform.gate.inputs import separate_job
+
     if report is None:
-        yield from outcomes
-        return
-    path = Path(report)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("w", encoding="utf-8", buffering=1) as stream:
-            for outcome in outcomes:
-                stream.write(json.dumps(outcome.to_dict()) + "\n")
-                yield outcome
-    except OSError as error:
-        raise SaveError(f"{printable(report)}: cannot write: {error.strerror}") from None
+        return None
+    stdout = sys.stdout
+    stack.enter_context(printing_aside(report))
+    if report == STANDARD_STREAM:
+        return lambda line: print(line, file=stdout, flush=True)
+    with separate_job(batch.sources()):
+        return stack.enter_context(new_log(Path(report)))
+
+
+def _logged(outcomes: Iterable[Outcome], log: _Log | None) -> Iterator[Outcome]:
+    for outcome in outcomes:
+        if log:
+            log(json.dumps(outcome.to_dict()))
+        yield outcome
 
 
 def _show_model(outcome: Outcome, dry_run: bool, as_json: bool) -> None:
@@ -178,10 +181,9 @@ def _show_model(outcome: Outcome, dry_run: bool, as_json: bool) -> None:
         raise outcome.error
     if not as_json:
         closing_line = f"{'would write' if dry_run else 'wrote'} {printable(str(outcome.target))}"
-        is_stream = outcome.target.is_fifo() or outcome.target.is_char_device()  # which may be our own stdout
         verified = "" if outcome.comparison is None else outcome.comparison._summary()
         next_step = outcome.next_command and f"next: {printable(outcome.next_command)}"
-        click.echo("\n".join(filter(None, [str(outcome.report), verified, closing_line, next_step])), err=is_stream)
+        click.echo("\n".join(filter(None, [str(outcome.report), verified, closing_line, next_step])))
 
 
 def _show_tree(batch: Batch, coming: Iterable[Outcome], as_json: bool) -> None:

@@ -6,12 +6,16 @@ from typing import Any
 
 import click
 
-from graphxform.cli.options import as_typed, load_transformed, model_argument, pipeline_options
+from graphxform.cli.options import load_transformed, model_argument, pipeline_options
+from graphxform.cli.paths import (
+    STANDARD_STREAM,
+    OutputPath,
+)
 
 
 @click.command()
 @model_argument("model")
-@click.argument("out", required=False, callback=as_typed)
+@click.argument("out", required=False, type=OutputPath())
 @click.option("--around", metavar="NODE", help="Draw the neighbourhood of a node, a node@function or a name scope.")
 @click.option("--depth", type=click.IntRange(0), metavar="N", help="How many edges --around reaches. The default is 2.")
 @click.option("--function", metavar="NAME", help="Draw one function.")
@@ -22,7 +26,7 @@ def draw(model: str, out: str | None, settings: dict[str, Any], **view: Any) -> 
     """Draw a graph.
 
     MODEL is a GraphDef, a MetaGraph or a SavedModel. OUT ends in .svg or .png, which need Graphviz, or in .dot
-    or .gv. Without OUT, the DOT text is printed.
+    or .gv. Without OUT, or with -, the DOT text is printed.
 
     \b
     Examples:
@@ -37,6 +41,7 @@ def draw(model: str, out: str | None, settings: dict[str, Any], **view: Any) -> 
         raise click.UsageError("MODEL and OUT must not be empty")
     if view["depth"] is not None and view["around"] is None:
         raise click.UsageError("--depth needs --around")
+    out = None if out == STANDARD_STREAM else out
     module = load_transformed(model, settings)
     dot = drawing.draw(module, out, **{name: value for name, value in view.items() if value is not None})
     if out is None:

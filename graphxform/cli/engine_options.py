@@ -9,7 +9,10 @@ from typing import Any
 import click
 
 from graphxform.cli.failures import exit_on_error
-from graphxform.cli.options import as_typed, names_option
+from graphxform.cli.options import names_option
+from graphxform.cli.paths import (
+    InputPath,
+)
 from graphxform.errors import RunError, printable
 
 _Command = Callable[..., None]
@@ -39,7 +42,12 @@ def engine_options(command: _Command) -> _Command:
         metavar="FILE.npz|NAME=VALUE",
         help="Values of inputs, instead of drawn ones. NAME=@FILE takes an .npy file, or any file's bytes.",
     )
-    @click.option("--python", metavar="PATH", help="The Python that has TensorFlow: $GRAPHXFORM_PYTHON, or this one.")
+    @click.option(
+        "--python",
+        metavar="PATH",
+        type=InputPath(),
+        help="The Python that has TensorFlow: $GRAPHXFORM_PYTHON, or this one.",
+    )
     @click.option("--trust", is_flag=True, help="Run ops that use files, Python or the network.")
     @click.option("--timeout", type=float, metavar="SECONDS", help="How long loading or one run may take: 120.")
     @functools.wraps(command)
@@ -59,7 +67,7 @@ def call_options(command: _Command) -> _Command:
         names_option("--inputs", "A,B", "Tensors to feed, besides placeholders."),
         pairs_option("--input-shape", "NAME=DIMS", "The shape in which to draw an input."),
         click.option("--signature", metavar="NAME", help="The signature to run."),
-        click.option("--checkpoint", metavar="PREFIX", callback=as_typed, help="Take the variables from here."),
+        click.option("--checkpoint", metavar="PREFIX", type=InputPath(), help="Take the variables from here."),
     ]
     return functools.reduce(lambda decorated, option: option(decorated), reversed(options), engine_options(command))
 
@@ -86,17 +94,18 @@ def _as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _feeds(text: str) -> list[tuple[str, Any]]:
     from graphxform.dialect.npz import read_arrays  # which needs numpy
+    from graphxform.gate.inputs import Role, read_input
 
     if "=" not in text or os.path.isfile(text):
-        return list(read_arrays(Path(text).expanduser()).items())
+        return list(read_arrays(Path(text).expanduser(), Role.FEED).items())
     name, value = split_pair(text, "NAME=VALUE")
     if not value.startswith("@") or value.startswith("@@"):
         return [(name, value.removeprefix("@"))]
     path = Path(value[1:]).expanduser()
     if path.suffix == ".npy":
-        return [(name, array) for array in read_arrays(path).values()]
+        return [(name, array) for array in read_arrays(path, Role.FEED).values()]
     try:
-        return [(name, path.read_bytes())]
+        return [(name, read_input(path, Role.FEED))]
     except OSError as error:
         raise RunError(
             f"{printable(str(path))}: cannot read: {error.strerror}; for a text that starts with @, type @@"

@@ -8,14 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from graphxform.errors import Error, printable
-
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from graphxform.batch.task import Task
-
-_CONNECT_SECONDS = 10
 
 
 @contextmanager
@@ -28,15 +24,11 @@ def open_executor(jobs: int | None, scheduler: str | None) -> Iterator[Executor]
             yield pool
         return
     try:
-        from distributed import Client
+        from graphxform.batch.cluster import Cluster
     except ImportError:
         raise click.UsageError("--scheduler needs Dask: install graphxform with its 'dask' extra") from None
-    try:
-        client = Client(scheduler, timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot reach the scheduler {printable(scheduler)}: {error}") from None
-    with client, client.get_executor(pure=False) as executor:
-        yield executor
+    with Cluster(scheduler) as cluster:
+        yield cluster
 
 
 def _memory_for(task: Task) -> int:

@@ -2,19 +2,20 @@
 
 import functools
 from collections.abc import Callable
-from os.path import expanduser, lexists
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from graphxform.cli.failures import exit_on_error
+from graphxform.cli.paths import (
+    InputPath,
+    ModelPath,
+)
 
 if TYPE_CHECKING:
     from graphxform.conversion.plugins import Plugin
     from graphxform.ir.module import Module
-
-STANDARD_STREAM = "-"
 
 _Command = Callable[..., None]
 
@@ -26,18 +27,9 @@ def split_at_commas(_context: click.Context, _option: click.Parameter, given: tu
     return [name.strip() for names in given for name in names.split(",") if name.strip()]
 
 
-def as_typed(_context: click.Context, _parameter: click.Parameter, path: str | None) -> str | None:
-    """The callback of a path, which may start with a `~` that the shell has not expanded."""
-    return expanduser(path) if path and not lexists(path) else path
-
-
 def model_argument(name: str) -> Callable[[_Command], _Command]:
     """An argument that names a model to read, or standard input as `-`."""
-
-    def resolve(context: click.Context, parameter: click.Parameter, path: str) -> str | None:
-        return "/dev/stdin" if path == STANDARD_STREAM else as_typed(context, parameter, path)
-
-    return click.argument(name, callback=resolve)
+    return click.argument(name, type=ModelPath())
 
 
 def names_option(flag: str, metavar: str, help: str) -> Callable[[_Command], _Command]:
@@ -51,10 +43,10 @@ target_option = click.option(
 )
 _tags_option = names_option("--tags", "A,B", "In a SavedModel, take only the MetaGraph with these tags.")
 _op_defs_option = click.option(
-    "--op-defs", multiple=True, metavar="FILE", type=expanduser, help="An OpList of custom ops. May be repeated."
+    "--op-defs", multiple=True, metavar="FILE", type=InputPath(), help="An OpList of custom ops. May be repeated."
 )
 _plugin_option = click.option(
-    "--plugin", multiple=True, metavar="FILE.py", type=expanduser, help="Load your own passes. May be repeated."
+    "--plugin", multiple=True, metavar="FILE.py", type=InputPath(), help="Load your own passes. May be repeated."
 )
 
 

@@ -7,7 +7,10 @@ import click
 
 
 class SectionedCommand(click.Command):
-    """A command whose `sections` give the flags under each heading. Any other option is listed under the last."""
+    """A command with grouped help. `sections` maps each heading to its flags, separated by spaces.
+
+    Options that it does not list go under the last heading.
+    """
 
     def __init__(self, *arguments: Any, sections: Mapping[str, str], **settings: Any) -> None:
         super().__init__(*arguments, **settings)

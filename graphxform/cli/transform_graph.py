@@ -1,16 +1,15 @@
 """`graphxform transform_graph`."""
 
-from os.path import expanduser
-
 import click
 
 from graphxform.cli.failures import exit_on_error
+from graphxform.cli.paths import ModelPath, OutputPath, one_file
 from graphxform.errors import printable
 
 
 @click.command("transform_graph")
-@click.option("--in_graph", required=True, metavar="FILE", help="The graph to read, binary or text.")
-@click.option("--out_graph", required=True, metavar="FILE", help="The graph to write.")
+@click.option("--in_graph", required=True, type=ModelPath(), metavar="FILE", help="The graph to read, binary or text.")
+@click.option("--out_graph", required=True, type=OutputPath(), metavar="FILE", help="The graph to write.")
 @click.option("--inputs", default="", metavar="A,B", help="Tensors that you feed.")
 @click.option("--outputs", default="", metavar="C,D", help="Tensors that you fetch.")
 @click.option("--transforms", required=True, metavar="PIPELINE", help="Transforms, separated by spaces.")
@@ -38,9 +37,9 @@ def transform_graph(
 
     if not (in_graph and out_graph and transforms.strip()):
         raise click.UsageError("--in_graph, --out_graph and --transforms cannot be empty")
-    with exit_on_error():
+    with exit_on_error(), one_file(out_graph, ".pb") as file:
         passes = compat.parse_transforms(transforms)
-        module = api.load(expanduser(in_graph))
+        module = api.load(in_graph)
         report = compat.run_transforms(module, passes, inputs, outputs)
-        api.save(module, expanduser(out_graph), text=output_as_text)
+        api.save(module, file, text=output_as_text)
         click.echo("\n".join(filter(None, [str(report), f"wrote {printable(out_graph)}"])))

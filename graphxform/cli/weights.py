@@ -1,17 +1,16 @@
 """`graphxform weights`."""
 
-from pathlib import Path
-
 import click
 
-from graphxform.cli.options import as_typed, model_argument, reading_options
+from graphxform.cli.options import model_argument, reading_options
+from graphxform.cli.paths import InputPath, OutputPath, one_file
 from graphxform.errors import counted, printable
 
 
 @click.command()
 @model_argument("model")
-@click.argument("out", metavar="OUT.npz", callback=as_typed)
-@click.option("--checkpoint", metavar="PREFIX", callback=as_typed, help="Take the variables from here.")
+@click.argument("out", metavar="OUT.npz", type=OutputPath())
+@click.option("--checkpoint", metavar="PREFIX", type=InputPath(), help="Take the variables from here.")
 @reading_options
 def weights(model: str, out: str, checkpoint: str | None, tags: list[str] | None) -> None:
     """Save the constants and variables of a model as an .npz file.
@@ -27,7 +26,8 @@ def weights(model: str, out: str, checkpoint: str | None, tags: list[str] | None
 
     if not model or not out:
         raise click.UsageError("MODEL and OUT.npz must not be empty")
-    count, lacks_variables = save_weights(model, Path(out), checkpoint, tags)
-    if lacks_variables:
-        click.echo("Note: the model holds no values for its variables; give --checkpoint to save them", err=True)
-    click.echo(f"wrote {counted(count, 'array')} to {printable(out)}")
+    with one_file(out, ".npz") as file:
+        count, lacks_variables = save_weights(model, file, checkpoint, tags)
+        if lacks_variables:
+            click.echo("Note: the model holds no values for its variables; give --checkpoint to save them", err=True)
+        click.echo(f"wrote {counted(count, 'array')} to {printable(out)}")

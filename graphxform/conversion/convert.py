@@ -1,20 +1,19 @@
 """Converting one model, from its source to its destination."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from graphxform import api
-from graphxform.conversion.footprint import model_files
 from graphxform.conversion.options import ConvertOptions
 from graphxform.conversion.outcome import Outcome
 from graphxform.conversion.steps import legalization, load_and_apply
 from graphxform.errors import Error, PassError, counted, listing, printable
-from graphxform.formats.files import Delivery, Snapshot, Staged, openness
 from graphxform.formats.folders import checkpoint_beside
 from graphxform.formats.output import warm_up_obstacle
 from graphxform.formats.source import source_of
 from graphxform.formats.warm_up import SET_ASIDE, WARM_UP
+from graphxform.gate.delivery import Delivery, Staged
 from graphxform.ir.module import Module
 from graphxform.pipeline.report import NoteKind, PassReport
 
@@ -28,32 +27,23 @@ class Placement:
     """How a result is put at its destination."""
 
     mirror: bool = False  # keep the source's form, whatever the destination's name
-    tree_folders: Sequence[Path] = ()  # those from a tree's root down to the model; empty for a model on its own
+    in_tree: bool = False
     dry_run: bool = False
     before_commit: Callable[[Staged], object] = lambda _: None
 
 
 def convert_model(source: Path, destination: Path, options: ConvertOptions, placement: Placement) -> Outcome:
     """Load, transform and write one model. What a target refuses is an outcome; any other failure is raised."""
-    in_place, in_tree = source == destination, bool(placement.tree_folders)
-    files = model_files(source, options.checkpoint)
-    snapshot = Snapshot(files)
+    in_place, in_tree = source == destination, placement.in_tree
     module, report, comparison = load_and_apply(options, source, every=True)
     legalized = legalization(options, report)
     if legalized.skipped and not options.allow_unsupported:
         return Outcome(source, destination, "failed", report, _refusal(source, legalized, with_cuts=in_tree))
-
-    def before_commit(staged: Staged) -> None:
-        snapshot.verify()
-        placement.before_commit(staged)
-
-    may_freeze = options.writer or options.freeze
-    frozen = [path for file in files if may_freeze and file != source for path in (file, file.parent)]
     delivery = Delivery(
-        mode=openness([*placement.tree_folders, *frozen]),  # frozen weights are as private as their checkpoint
+        replaces_source=in_place,
         companions=checkpoint_beside(source) if in_tree and not in_place and not options.writer else (),
         replace_link=placement.mirror,
-        before_commit=before_commit,
+        before_commit=placement.before_commit,
     )
     serializer = options.writer.serializer if options.writer else None
     form = source_of(module).form if placement.mirror else None

@@ -17,12 +17,12 @@ from pathlib import Path, PurePosixPath
 
 from graphxform.errors import Error, LoadError, NotAGraphError, OtherKindError, printable
 from graphxform.formats.detect import peek
-from graphxform.formats.files import OUR_PREFIX, location
 from graphxform.formats.form import SAVED_MODEL_FILES, Container
+from graphxform.gate.paths import OUR_PREFIX, location
 from graphxform.pipeline.preserved_names import as_list
 
 # Content decides what a file is. These only decide whether one that is nothing we know is worth an error.
-_MODEL_SUFFIXES = frozenset({".pb", ".pbtxt", ".graphdef", ".meta"})
+_MODEL_SUFFIXES = frozenset({".pb", ".cpb", ".pbtxt", ".graphdef", ".meta"})
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,8 @@ def discover(root: Path, destination: Path, selection: Selection) -> Iterator[tu
         for relative in (folder / name for name in names if not selection.bars(folder / name)):
             path = root / relative
             if not isdir(path):
-                yield from [(relative, _screen(path))] if selection.admits(relative) else ()
+                if selection.admits(relative):
+                    yield relative, _screen(path)
             elif realpath(path) in above:
                 continue
             elif not is_saved_model(path):
@@ -127,8 +128,13 @@ def discover(root: Path, destination: Path, selection: Selection) -> Iterator[tu
 
 def _screen(path: Path) -> Error | None:
     if not isfile(path):
-        what = "not a regular file" if exists(path) else "a broken link"
-        return NotAGraphError(f"{printable(str(path))}: this is {what}")
+        try:
+            path.stat()
+        except PermissionError as error:
+            return LoadError(f"{printable(str(path))}: cannot read: {error.strerror}")
+        except OSError:
+            return NotAGraphError(f"{printable(str(path))}: this is a broken link")
+        return NotAGraphError(f"{printable(str(path))}: this is not a regular file")
     try:
         peek(path)
     except Error as error:

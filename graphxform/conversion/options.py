@@ -39,8 +39,7 @@ class ConvertOptions:
     output_keys: tuple[tuple[str, str], ...]
     keep: tuple[str, ...]
     tags: tuple[str, ...] | None
-    op_files: tuple[Path, ...]
-    op_lists: tuple[bytes, ...]  # as they were read from those files
+    op_lists: tuple[bytes, ...]  # the custom ops, as they were read
     plugins: tuple[Plugin, ...]  # which are loaded already
     allow_invalid: bool
     writer: Writer | None  # by default a model keeps its container
@@ -101,7 +100,6 @@ class ConvertOptions:
         if not verify and (engine.get("tolerance") is not None or any(engine.values())):
             raise PipelineError(_ONLY_FOR_VERIFY)
         (fed, input_keys), (fetched, output_keys) = _without_keys(inputs), _without_keys(outputs)
-        op_files = tuple(map(Path, op_defs))
         return cls(
             passes=tuple(passes),
             inputs=fed,
@@ -110,8 +108,7 @@ class ConvertOptions:
             output_keys=output_keys,
             keep=tuple(as_list(keep)),
             tags=tuple(as_list(tags)) or None,
-            op_files=op_files,
-            op_lists=tuple(read_op_list(path).SerializeToString(deterministic=True) for path in op_files),
+            op_lists=tuple(read_op_list(Path(path)).SerializeToString(deterministic=True) for path in op_defs),
             plugins=tuple(plugins),
             allow_invalid=allow_invalid,
             writer=writer,
@@ -132,7 +129,6 @@ class ConvertOptions:
         """A hash of all that decides the output, besides the source."""
         stated = {each.name: getattr(self, each.name) for each in fields(self)}
         stated |= {
-            "op_files": None,  # their contents count, wherever they lie
             "plugins": [plugin.name for plugin in self.plugins],
             "verify": self.verify and [self.verify.tolerance],
         }

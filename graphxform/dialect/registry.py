@@ -14,6 +14,7 @@ from graphxform.dialect.plugins import claim, load_plugins
 from graphxform.dialect.semantics import ShapeRule, register_shape_rule
 from graphxform.dialect.signatures import Signature
 from graphxform.errors import EditError, LoadError, printable
+from graphxform.gate.inputs import read_input
 
 _added: dict[str, Signature] = {}
 
@@ -96,7 +97,7 @@ def read_op_list(path: Path) -> Any:
     from google.protobuf import text_format
 
     try:
-        data = path.read_bytes()
+        data = read_input(path)
         try:
             op_list = text_format.Parse(data.decode("utf-8-sig"), OpList())
         except (UnicodeDecodeError, text_format.ParseError):

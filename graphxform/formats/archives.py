@@ -8,8 +8,9 @@ from typing import TypeVar
 from graphxform.errors import Error, LoadError, NotAGraphError, OtherKindError, listing, printable
 from graphxform.formats import kinds, limits
 from graphxform.formats.detect import peek
-from graphxform.formats.files import openness
 from graphxform.formats.form import saved_model_file
+from graphxform.gate.files import Scratch
+from graphxform.gate.inputs import note
 
 _Member = TypeVar("_Member")
 
@@ -18,18 +19,13 @@ class Unpacked:
     """What an archive holds, under `root`. The files last as long as this object."""
 
     def __init__(self, archive: Path, kind: str) -> None:
-        from tempfile import TemporaryDirectory
-
-        self.archive, self._scratch = archive, TemporaryDirectory(prefix="graphxform-")
-        self._top = self.root = Path(
-            self._scratch.name, Path(archive.name.removesuffix(".gz")).stem.strip(".") or "model"
+        self.archive, self._scratch = archive, Scratch()
+        self._top = self.root = self._scratch.folder / (
+            Path(archive.name.removesuffix(".gz")).stem.strip(".") or "model"
         )
         self.root.mkdir()
+        note(archive, unpacked_in=self._scratch.folder)
         _extract(archive, kind, self.root)
-        mode = openness([archive]) | 0o700
-        for path in (self.root, *self.root.rglob("*")):
-            if not path.is_symlink():
-                path.chmod(mode if path.is_dir() else mode & 0o666)
         if len(entries := list(self.root.iterdir())) == 1 and entries[0].is_dir():
             self.root = entries[0]
         self._models = list(_models_in(self.root))
@@ -67,8 +63,9 @@ def _extract(archive: Path, kind: str, folder: Path) -> None:
     try:
         if kind == "zip":
             with zipfile.ZipFile(archive) as zipped:
+                # Its directory tells whether it is too large, before anything is unpacked.
                 zipped.extractall(
-                    folder, _admitted((each, each.filename, each.file_size) for each in zipped.infolist())
+                    folder, list(_admitted((each, each.filename, each.file_size) for each in zipped.infolist()))
                 )
         elif not hasattr(tarfile, "data_filter"):
             raise LoadError("reading a tar archive safely takes Python 3.11.4 or later; unpack it yourself")

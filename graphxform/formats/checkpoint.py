@@ -4,12 +4,13 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
+from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
@@ -18,12 +19,13 @@ from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.tensors import Tensor
 from graphxform.errors import LoadError, TensorError, listing, printable, suggestion
+from graphxform.formats.folders import files_around_checkpoint
 from graphxform.formats.messages import message_class
 from graphxform.formats.sorted_table import checksum, read_table, write_table
+from graphxform.gate.inputs import Role, note, open_input, read_input
 
 _VERSION = 1
 _FILE_SUFFIX = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
-_LATEST = re.compile(r'^model_checkpoint_path: *"(.*)"', re.MULTILINE)
 
 _Region = list[range]  # the indices along each dimension
 
@@ -56,8 +58,7 @@ class Checkpoint:
                     ends[self._shard(entry)] = max(ends.get(self._shard(entry), 0), entry.offset + entry.size)
         for shard, end in ends.items():
             with _blaming(shard):
-                if shard.stat().st_size < end:
-                    raise ValueError("the file is cut short")
+                _require_size(shard.stat().st_size, end)
 
     def size(self, key: str, part: str = "") -> int:
         """About how many bytes a tensor takes, without reading it."""
@@ -118,7 +119,7 @@ class Checkpoint:
     @cached_property
     def _table(self) -> dict[bytes, bytes]:
         with _blaming(self._index_path):
-            return read_table(self._index_path.read_bytes())
+            return read_table(read_input(self._index_path))
 
     @cached_property
     def _header(self) -> Any:
@@ -144,9 +145,10 @@ class Checkpoint:
     def _bytes(self, key: str, entry: Any) -> bytes:
         """What is stored for an entry that has data of its own."""
         shard = self._shard(entry)
-        with _blaming(shard, key), shard.open("rb") as stream:
-            if min(entry.offset, entry.size) < 0 or entry.offset + entry.size > os.fstat(stream.fileno()).st_size:
-                raise ValueError("the file is cut short")
+        with _blaming(shard, key), open_input(shard) as stream:
+            if min(entry.offset, entry.size) < 0:
+                raise ValueError("its place in the file is damaged")
+            _require_size(os.fstat(stream.fileno()).st_size, entry.offset + entry.size)
             stream.seek(entry.offset)
             data = stream.read(entry.size)
             if entry.dtype in (DType.string, DType.variant):  # whose checksums cover more than these bytes
@@ -162,7 +164,9 @@ class Checkpoint:
         dims, element, data = _dims(entry), _element(entry), self._bytes(key, entry)
         with _blaming(self._shard(entry), key):
             if entry.dtype == DType.string:
-                return _strings(data, math.prod(dims), entry.crc32c).reshape(dims)
+                return _strings(data, math.prod(dims), entry.crc32c, ">" if self._header.endianness else "<").reshape(
+                    dims
+                )
             array = np.frombuffer(data, element).reshape(dims)
             return array.byteswap() if self._header.endianness else array
 
@@ -196,20 +200,39 @@ def _blaming(file: Path, key: str | None = None) -> Iterator[None]:
         raise LoadError(f"{printable(str(file))}: cannot read {what}: {cause}") from None
 
 
+def _require_size(size: int, needed: int) -> None:
+    if size < needed:
+        raise ValueError(f"the file is cut short: it has {size:,} bytes, and needs at least {needed:,}")
+
+
+def _latest(state: Path) -> str:
+    """The path of the latest checkpoint, from the text-format CheckpointState that a Saver keeps."""
+    tokens = text_format.Tokenizer(read_input(state, Role.NAMED).decode("utf-8-sig", "replace").splitlines())
+    with suppress(text_format.ParseError):
+        while not tokens.AtEnd():
+            if tokens.TryConsume("model_checkpoint_path") and tokens.TryConsume(":"):
+                return os.fsdecode(tokens.ConsumeByteString())
+            tokens.NextToken()
+    return ""
+
+
 def find_prefix(location: Path) -> Path:
     """The prefix that is meant by itself, by one of its files, or by a folder."""
     candidates = [location, Path(_FILE_SUFFIX.sub("", str(location)))]
     if location.is_dir():
         candidates += [location / "variables" / "variables", location / "variables"]
         state = location / "checkpoint"
-        if state.is_file() and (latest := _LATEST.search(state.read_text(errors="replace"))):
-            candidates += [location / Path(latest[1]).name, location / latest[1]]  # the folder may have been moved
+        if state.is_file() and (latest := _latest(state)):
+            # The folder may have been moved, also from Windows.
+            candidates += [location / Path(latest).name, location / PureWindowsPath(latest).name, location / latest]
         if len(indexes := list(location.glob("*.index"))) == 1:
             candidates.append(indexes[0].with_suffix(""))
         elif indexes and not state.is_file():
             raise ValueError(f"it holds several checkpoints; name one of {listing(sorted(p.stem for p in indexes))}")
     for prefix in candidates:
         if Path(f"{prefix}.index").is_file():
+            for file in files_around_checkpoint(prefix):
+                note(file, Role.NAMED)
             return prefix
     if candidates[1].is_file():
         raise ValueError("it has no .index file; one from before TensorFlow 0.12 must be saved again")
@@ -274,7 +297,7 @@ def _ordered(number: int) -> bytes:
     return ((number % (1 << 8 * size)) ^ (((1 << size) - 1) << 7 * size)).to_bytes(size, "big")
 
 
-def _strings(data: bytes, count: int, expected: int) -> NDArray[Any]:
+def _strings(data: bytes, count: int, expected: int, byte_order: str) -> NDArray[Any]:
     """Strings lie as their lengths, a checksum of those, and then their bytes."""
     lengths, position = [], 0
     for _ in range(count):
@@ -282,7 +305,8 @@ def _strings(data: bytes, count: int, expected: int) -> NDArray[Any]:
         lengths.append(length)
     if position + 4 + sum(lengths) != len(data):
         raise ValueError("its strings do not have the lengths that it states")
-    if checksum(np.array(lengths, "<u4").tobytes(), data[position:]) != expected:
+    # The checksum is of the lengths as they lay in the writer's memory.
+    if checksum(np.array(lengths, f"{byte_order}u4").tobytes(), data[position:]) != expected:
         raise ValueError("it fails its checksum")
     strings = np.empty(count, object)
     position += 4

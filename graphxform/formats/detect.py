@@ -137,7 +137,7 @@ def _gunzip(data: bytes, guess: Guess) -> bytes:
     try:
         content = compression.gunzip(data)
     except compression.DAMAGE as error:
-        state = "cut short" if isinstance(error, EOFError) else "damaged"
+        state = f"cut short after {len(data):,} bytes" if isinstance(error, EOFError) else "damaged"
         raise guess.failure(f"this gzip file is {state}; copy or download it again") from None
     if content is None:
         raise guess.failure(f"once unpacked, {limits.TOO_LARGE}")

@@ -44,7 +44,7 @@ def as_saved_model(
             infos[key].name, infos[key].dtype = name, int(type.dtype.base)
             infos[key].tensor_shape.MergeFromString(shape_to_proto(type.anonymous().shape).SerializeToString())
     files = _list_assets(meta, {name: file for name, file in source.assets.items() if name in module.graph})
-    like = Source(Form(Container.SAVED_MODEL), made=Made(files), mode=source.mode, unpacked=source.unpacked)
+    like = Source(Form(Container.SAVED_MODEL), made=Made(files), inputs=source.inputs, unpacked=source.unpacked)
     return _enclose(module, meta, setup, like)
 
 

@@ -56,6 +56,7 @@ _TEXTS: list[tuple[str, type[NotAGraphError], str]] = [
     (r"(?:item|entry)\s*:?\s*\{", OtherKindError, "a label map, which only names classes; give the model it goes with"),
     (r"ir_version\s*:", OtherKindError, _ONNX),
 ]
+CHUNKED_FILE = "saved_model.cpb"
 _SHARD_NAME = re.compile(r"\.data-\d{5}-of-\d{5}$")
 
 
@@ -107,7 +108,15 @@ def reworded(error: NotAGraphError, path: Path) -> NotAGraphError:
     """The error for a file whose content is no model. A checkpoint's data has no magic, so only its name tells."""
     if _SHARD_NAME.search(path.name):
         return OtherKindError(f"this is a checkpoint's data, which holds weights and no graph; {_GIVE_META}")
-    return error
+    return chunked() if path.suffix == Path(CHUNKED_FILE).suffix else error
+
+
+def chunked() -> NotAGraphError:
+    """The error for a SavedModel whose message is split into chunks."""
+    advice = "export it again without `experimental_image_format`"
+    return NotAGraphError(
+        f"this is a chunked SavedModel ({CHUNKED_FILE}), which open-source TensorFlow cannot load; {advice}"
+    )
 
 
 def checkpoint_prefix(path: Path) -> NotAGraphError | None:

@@ -8,15 +8,17 @@ from pathlib import Path
 
 from graphxform import wire
 from graphxform.errors import SaveError
-from graphxform.formats.files import Delivery, identity, write_atomically
 from graphxform.formats.folders import write_saved_model_folder
 from graphxform.formats.form import SAVED_MODEL_FILES, Container, Form
 from graphxform.formats.meta_graph import write_meta_graph
 from graphxform.formats.source import source_of
 from graphxform.formats.text import binary_to_text
-from graphxform.formats.transaction import Transaction
 from graphxform.formats.warm_up import breaking_change, read_contracts
 from graphxform.formats.writer import write_module
+from graphxform.gate.delivery import Delivery
+from graphxform.gate.files import write_file
+from graphxform.gate.paths import identity
+from graphxform.gate.transaction import Transaction
 from graphxform.ir.module import Module
 from graphxform.mapping import streamed
 
@@ -79,7 +81,6 @@ def write_target(
     binary = serialize(module, form.container)
     chunks = [binary_to_text(b"".join(streamed(binary)), form.container)] if form.text else binary
     source = source_of(module)
-    delivery = replace(delivery, mode=delivery.mode & source.mode)
     if source.unpacked and identity(target) == identity(source.unpacked.archive):
         raise SaveError("an archive is never overwritten")
     if dry_run:
@@ -97,18 +98,24 @@ def write_target(
     content = _compressed(chunks) if form.gzip else chunks
     if delivery.companions:
         folder, copies = Path(realpath(target.parent)), {Path(file.name): file for file in delivery.companions}
-        folder.mkdir(parents=True, exist_ok=True)  # other models may go there too
-        Transaction(folder, target.name, content, copies, [target.name], delivery).commit()
+        Transaction(folder, target.name, content, copies, [target.name], delivery, shares_folder=True).commit()
     else:
-        write_atomically(target, content, delivery)
+        write_file(target, content, delivery)
 
 
-def write_file(
-    module: Module, target: Path, content: Iterable[wire.Buffer], delivery: Delivery, *, dry_run: bool = False
-) -> None:
-    """Write one file that was made from a module."""
-    if not dry_run:
-        write_atomically(target, content, replace(delivery, mode=delivery.mode & source_of(module).mode))
+def delivery_of(module: Module, delivery: Delivery) -> Delivery:
+    """The terms for an output that is made from a module."""
+    source = source_of(module)
+    inputs = {item for written in (module, *modules_written_with(module)) for item in source_of(written).inputs}
+    # A graph that was frozen from a SavedModel cannot take the place of that one's message.
+    is_frozen = (
+        source.file
+        and not source.saved_model
+        and source.file.name in SAVED_MODEL_FILES
+        and any(item.path.parent.name == "variables" for item in inputs)
+    )
+    own = source.file if delivery.replaces_source and not is_frozen else None
+    return replace(delivery, earlier_inputs=inputs, source=own)
 
 
 def _spells(chunks: Iterable[wire.Buffer], data: bytes) -> bool:

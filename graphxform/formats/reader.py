@@ -6,7 +6,6 @@ from functools import lru_cache
 from sys import intern
 from typing import Any
 
-from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.op_def_pb2 import OpDef
@@ -128,7 +127,7 @@ def _read_node(data: bytes, start: int, end: int) -> tuple[str, str, list[str], 
         else:
             tag, body, stop = wire.field_at(data, start)
         if stop > end:
-            raise DecodeError(f"the field at byte {start} is cut short")
+            raise wire.CutShortError(f"the field at byte {start} is cut short")
         if tag == fields.NODE_INPUT:
             references.append(data[body:stop].decode())
         elif tag == fields.NODE_NAME:

@@ -52,7 +52,7 @@ def strip(module: Module) -> Module:
 
 
 def _bare(source: Source) -> Source:
-    return Source(Form(), mode=source.mode, unpacked=source.unpacked, assets=source.assets)
+    return Source(Form(), inputs=source.inputs, unpacked=source.unpacked, assets=source.assets)
 
 
 def default_checkpoint(module: Module) -> Path | None:

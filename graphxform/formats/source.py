@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,15 +15,16 @@ from graphxform.errors import Error, LoadError, NotAGraphError, listing, printab
 from graphxform.formats import kinds, limits
 from graphxform.formats.archives import Unpacked, unpack
 from graphxform.formats.detect import HEAD_BYTES, identify, judge, judge_file
-from graphxform.formats.files import OPEN_TO_ALL, openness
-from graphxform.formats.folders import Beside, Made
+from graphxform.formats.folders import Beside, Made, files_of_model
 from graphxform.formats.form import SAVED_MODEL_FILES, Container, Form, saved_model_file
 from graphxform.formats.meta_graph import read_meta_graph
 from graphxform.formats.reader import read_module
 from graphxform.formats.saved_model import SavedModel
 from graphxform.formats.warm_up import WARM_UP, Contracts, read_contracts
+from graphxform.gate.inputs import Input, Role, note, open_input, read_input, recording
 from graphxform.ir.module import Module
 from graphxform.progress import doing
+from graphxform.wire import CutShortError
 
 Tags = Collection[str] | None
 
@@ -39,7 +40,7 @@ class Source:
     beside: Beside | None = None
     file: Path | None = None
     made: Made | None = None  # of a SavedModel that was packed or frozen
-    mode: int = OPEN_TO_ALL  # the permissions that its files grant, which no output exceeds
+    inputs: frozenset[Input] = frozenset()  # all that it was made from
     unpacked: Unpacked | None = None  # the archive that holds its files
     assets: Mapping[str, Path] = field(default_factory=dict)  # of a bare graph: the file that each placeholder is fed
     # If the model has warm-up requests: the signatures that they were written for, by the tags of each MetaGraph.
@@ -56,6 +57,13 @@ def source_of(module: Module) -> Source:
     return module._source or Source(Form())
 
 
+def add_inputs(module: Module, inputs: Iterable[Input]) -> None:
+    """Remember that a module was made from some more files."""
+    source = source_of(module)
+    if not source.inputs.issuperset(inputs := list(inputs)):
+        module._source = replace(source, inputs=source.inputs.union(inputs))
+
+
 @doing("reading")
 def open_path(
     path: Path, tags: Tags = None, *, every: bool = False, borrows: bool = False, only_called: bool = False
@@ -66,29 +74,33 @@ def open_path(
     With `only_called`, a SavedModel lacks the functions that only its Python objects call, and has to be frozen.
     """
     try:
-        unpacked = unpack(path)
-        model = unpacked.only_model() if unpacked else path
-        file = saved_model_file(model) if model.is_dir() else model
-        if file is None:
-            inner = sorted(child.name for child in path.iterdir() if os.path.isfile(child / SAVED_MODEL_FILES[0]))
-            hint = f"; within it, try {listing(inner)}" if inner else ""
-            raise NotAGraphError(f"this folder is not a SavedModel: it has no {SAVED_MODEL_FILES[0]}{hint}")
-        beside = Beside.of(file, whole=file != model) if file.name in SAVED_MODEL_FILES else None
-        form, data = _read(file, borrows)
-        return open_message(
-            form,
-            data,
-            tags,
-            every=every,
-            beside=beside,
-            file=file.absolute(),
-            unpacked=unpacked,
-            only_called=only_called,
-        )
+        with recording() as record:
+            unpacked = unpack(path)
+            model = unpacked.only_model() if unpacked else path
+            file = _message_of(model)
+            for each in files_of_model(model):
+                note(each, Role.NAMED)
+            note(file)
+            beside = Beside.of(file, whole=file != model) if file.name in SAVED_MODEL_FILES else None
+            form, data = _read(file, borrows)
+        source = Source(form, beside=beside, file=file.absolute(), inputs=frozenset(record.inputs), unpacked=unpacked)
+        return _open(source, data, tags, every=every, only_called=only_called)
     except Error as error:
         raise error.reworded(f"{printable(str(path))}: {error}") from None
     except OSError as error:
         raise LoadError(f"{printable(str(path))[:300]}: cannot read: {error.strerror or error}") from None
+
+
+def _message_of(model: Path) -> Path:
+    if not model.is_dir():
+        return model
+    if file := saved_model_file(model):
+        return file
+    if (model / kinds.CHUNKED_FILE).is_file():
+        raise kinds.chunked()
+    inner = sorted(child.name for child in model.iterdir() if os.path.isfile(child / SAVED_MODEL_FILES[0]))
+    hint = f"; within it, try {listing(inner)}" if inner else ""
+    raise NotAGraphError(f"this folder is not a SavedModel: it has no {SAVED_MODEL_FILES[0]}{hint}")
 
 
 def _read(file: Path, borrows: bool) -> tuple[Form, bytes]:
@@ -101,7 +113,7 @@ def _read(file: Path, borrows: bool) -> tuple[Form, bytes]:
             raise guess.failure(limits.TOO_LARGE)
         if borrows and guess.is_evident and guess.form in _BORROWED:
             return guess.form, mapping.borrow(file)
-        return identify(file.read_bytes())
+        return identify(read_input(file))
     except NotAGraphError as error:
         raise kinds.reworded(error, file) from None
     except FileNotFoundError as error:
@@ -110,7 +122,7 @@ def _read(file: Path, borrows: bool) -> tuple[Form, bytes]:
 
 def _read_stream(file: Path) -> bytes:
     """The bytes of a pipe or a device, which can be read only once and may never end."""
-    with file.open("rb") as stream:
+    with open_input(file) as stream:
         content = io.BytesIO()
         content.write(stream.read(HEAD_BYTES))
         guess = judge(content.getvalue(), b"", is_whole=content.tell() < HEAD_BYTES)
@@ -120,39 +132,37 @@ def _read_stream(file: Path) -> bytes:
         return content.getvalue()
 
 
-def open_message(
-    form: Form,
-    data: bytes,
-    tags: Tags = None,
-    *,
-    every: bool = False,
-    beside: Beside | None = None,
-    file: Path | None = None,
-    unpacked: Unpacked | None = None,
-    only_called: bool = False,
-) -> list[Module]:
+def open_message(form: Form, data: bytes, tags: Tags = None, *, every: bool = False) -> list[Module]:
     """The modules of a message in binary, whose form is known."""
-    mode = openness(filter(None, [file, beside.folder if beside else None]))
-    with _decoding(form.container):
-        if form.container is Container.SAVED_MODEL:
+    return _open(Source(form), data, tags, every=every, only_called=False)
+
+
+def all_meta_graphs(source: Source) -> list[Module]:
+    """A new module for each MetaGraph of a SavedModel, as it was read."""
+    assert source.saved_model
+    return _open(source, source.saved_model.data, None, every=True, only_called=False)
+
+
+def _open(source: Source, data: bytes, tags: Tags, *, every: bool, only_called: bool) -> list[Module]:
+    container = source.form.container
+    with _decoding(source.form, len(data)):
+        if container is Container.SAVED_MODEL:
             model = SavedModel.parse(data)
             chosen = range(len(model.spans)) if every and tags is None else [model.select(tags)]
             modules = [model.open(index, only_called=only_called) for index in chosen]
-            source = Source(form, model, beside, file, mode=mode, unpacked=unpacked)
-            if beside and os.path.isfile(beside.folder / WARM_UP):
+            source = replace(source, saved_model=model)
+            if source.beside and os.path.isfile(source.beside.folder / WARM_UP):
                 source = replace(source, warmed_up={frozenset(each.tags): read_contracts(each) for each in modules})
         else:
-            source, whole = Source(form, file=file, mode=mode, unpacked=unpacked), (0, len(data))
-            modules = [
-                read_module(data, [whole]) if form.container is Container.GRAPH else read_meta_graph(data, whole)
-            ]
+            source, whole = replace(source, beside=None), (0, len(data))
+            modules = [read_module(data, [whole]) if container is Container.GRAPH else read_meta_graph(data, whole)]
     for module in modules:
         module._source = source
     return modules
 
 
 @contextmanager
-def _decoding(container: Container) -> Iterator[None]:
+def _decoding(form: Form, size: int) -> Iterator[None]:
     try:
         yield
     except NestingError as error:
@@ -161,6 +171,9 @@ def _decoding(container: Container) -> Iterator[None]:
         cause = "a name is not valid UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
         if "depth" in cause.lower():  # protobuf has no class for it, and older versions do not even say so
             raise LoadError(limits.TOO_DEEP) from None
-        state = "truncated or damaged" if "cut short" in cause else "damaged"
+        state = "damaged"
+        if isinstance(error, CutShortError):
+            state = "truncated or damaged"
+            cause += f", where the {'unpacked ' if form.gzip else ''}file ends after {size:,} bytes"
         cause = cause.replace("tensorboard.", "").replace("tensorflow.", "")
-        raise LoadError(f"this {container.value} is {state}: {cause}; copy or download it again") from None
+        raise LoadError(f"this {form.container.value} is {state}: {cause}; copy or download it again") from None

@@ -59,7 +59,8 @@ def _paired(structure: Any, shapes: Sequence[Shape | None]) -> Iterator[tuple[An
     """Each plain tensor's spec with its shape, but for those between two composites, whose places are not known."""
     specs = list(_specs(structure))
     if None not in specs:
-        yield from zip(specs, shapes, strict=True) if len(specs) == len(shapes) else ()
+        if len(specs) == len(shapes):
+            yield from zip(specs, shapes, strict=True)
         return
     for some, their_shapes in ((specs, shapes), (specs[::-1], shapes[::-1])):
         yield from zip(some[: some.index(None)], their_shapes, strict=False)

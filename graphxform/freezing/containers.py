@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os.path import isfile, normpath, realpath
 from pathlib import Path
@@ -12,7 +13,7 @@ from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import LoadError, NotFoundError, PassError, printable
 from graphxform.formats import enclosing, serving
 from graphxform.formats.checkpoint import Checkpoint
-from graphxform.formats.folders import Made
+from graphxform.formats.folders import Made, checkpoint_files
 from graphxform.formats.objects import ObjectGraph
 from graphxform.formats.source import source_of
 from graphxform.freezing import freeze as freezing
@@ -23,6 +24,7 @@ from graphxform.freezing.packing import Keyed, resolve_signature
 from graphxform.freezing.pinning import pin_inputs
 from graphxform.freezing.restoring import Restoring, find_restoring
 from graphxform.freezing.whole import freeze_whole
+from graphxform.gate.inputs import note
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
 from graphxform.pipeline.context import Context
@@ -208,7 +210,12 @@ def _loading_plan(module: Module, options: FreezeOptions) -> Plan:
 
 
 def _checkpoint(module: Module, options: FreezeOptions) -> Path | None:
-    return serving.default_checkpoint(module) if options.checkpoint is None else Path(options.checkpoint)
+    location = serving.default_checkpoint(module) if options.checkpoint is None else Path(options.checkpoint)
+    with suppress(OSError):  # reading it will say what is wrong
+        if location:
+            for file in checkpoint_files(location):
+                note(file)
+    return location
 
 
 def _pinned(module: Module, signatures: Sequence[str], name: str) -> list[str]:

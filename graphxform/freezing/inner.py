@@ -6,6 +6,7 @@ from graphxform import Module, Node, NotFoundError
 from graphxform.analysis.reach import upstream
 from graphxform.errors import listing
 from graphxform.ir.names import split_port
+from graphxform.rewriting.inlined_names import is_call_scope, without_call_names
 
 
 def inner_names(module: Module, names: Iterable[str]) -> list[str]:
@@ -20,7 +21,7 @@ def inner_names(module: Module, names: Iterable[str]) -> list[str]:
 def _is_inner(module: Module, name: str) -> bool:
     parts = name.split("/")
     prefixes = (module.graph.get("/".join(parts[:count])) for count in range(1, len(parts)))
-    is_under_call = any(node and node.callees for node in prefixes)
+    is_under_call = any(node and node.callees for node in prefixes) or is_call_scope(parts[0])
     ends = ["/".join(parts[start:]) for start in range(len(parts) if is_under_call else 1)]
     return any(end in function.graph for function in module.functions.values() for end in ends)
 
@@ -45,6 +46,8 @@ def inlined_node(module: Module, name: str) -> Node:
     if exact := module.graph.get(wanted):
         return exact
     found = [node for node in module.graph if node.name.endswith(f"/{wanted}")]
+    if not found and (own := without_call_names(wanted)):  # inlining does not keep the names of nested calls
+        found = [node for node in module.graph if f"/{without_call_names(node.name)}".endswith(f"/{own}")]
     if not found:
         raise NotFoundError(f"{name!r} is in a loop, a branch or a function that the signature does not simply call")
     if len(found) > 1:

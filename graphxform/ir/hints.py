@@ -96,7 +96,8 @@ def forget_shapes_after(module: Module, nodes: Iterable[Node]) -> set[Node]:
     def readers(vertex: Node) -> Iterator[Node]:
         yield from (use.node for _, use in vertex.output_uses())
         for name in vertex.callees:
-            yield from module.functions[name].arguments if name in module.functions else ()
+            if name in module.functions:
+                yield from module.functions[name].arguments
         function = vertex.graph.function
         if function and function._results.get(vertex.name) is vertex:
             yield from callers.get(function.name, ())

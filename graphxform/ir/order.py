@@ -18,7 +18,7 @@ def is_back_edge(producer: Node, consumer: Node) -> bool:
 
 
 def sort_vertices(store: Store) -> tuple[Sequence[Node], Node | None]:
-    """Every vertex after its producers, back edges aside; and a node on an illegal cycle, if there is one.
+    """Return the vertices in topological order, ignoring back edges, and a node on an illegal cycle or None.
 
     A graph that is already in order keeps it.
     """
@@ -28,7 +28,7 @@ def sort_vertices(store: Store) -> tuple[Sequence[Node], Node | None]:
 
 
 def in_order(nodes: Collection[Node]) -> Sequence[Node]:
-    """Some vertices of one graph, each after those of its producers that are among them."""
+    """Sort some vertices of one graph topologically, using only the edges among them."""
     return _sort(nodes, {node: {p: None for p in node.producers if p in nodes} for node in nodes})[0]
 
 
@@ -38,7 +38,7 @@ def _sort(vertices: Iterable[Node], pred: Mapping[Node, Mapping[Node, object]]) 
     for start in vertices:
         if start in done:
             continue
-        if placed >= pred[start].keys():
+        if placed >= pred[start].keys():  # fast path: all its producers are already placed
             done[start] = None
             continue
         path = {start: iter(pred[start])}

@@ -18,7 +18,7 @@ _DESCRIPTIONS = {bool: "true or false", int: "an integer", float: "a number", st
 
 @dataclasses.dataclass(frozen=True)
 class Option:
-    """One option. Its type is bool, int, float, str, a Literal of strings, a tuple of one, or optional."""
+    """One option: a bool, int, float, str or Literal of strings, or a tuple of one of these. It may allow None."""
 
     name: str
     annotation: Any
@@ -80,7 +80,7 @@ class Option:
             raise self._refusal(text) from None
 
     def check(self, value: Any) -> Any:
-        """A value given from Python, with a list as a tuple."""
+        """Validate a value given from Python and return it, with a list converted to a tuple."""
         if value is None and NoneType in get_args(self.annotation):
             return None
         if self._is_list and isinstance(value, str):

@@ -103,7 +103,7 @@ def resolve_key(module: Module, name: str) -> str:
 
 
 def without_keys(module: Module, names: list[str]) -> list[str]:
-    """The names, with its tensors in place of each that is no node but the key of a signature."""
+    """Replace each signature key in `names` by its tensors. A node of the same name takes precedence."""
     graph, exports = module.graph, module.exports
     return [tensor for name in names for tensor in (not graph.get(name) and exports.tensors_of(name)) or [name]]
 

@@ -85,7 +85,7 @@ def _run_unless_idle(step: Pass, context: Context, idle: list[tuple[Pass, object
 
 
 def _add_ends(module: Module, added: Sequence[tuple[str, bool]]) -> None:
-    """Extend a module's own inputs and outputs. Where it lists none, the new ones are found as the old ones are."""
+    """Append to a module's declared inputs and outputs. An empty list stays empty, since those are inferred."""
     if module.inputs:
         module.inputs = [*module.inputs, *(name for name, is_fed in added if is_fed)]
     if module.outputs:

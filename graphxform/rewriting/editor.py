@@ -118,7 +118,10 @@ class Editor:
             self.wait_for(use.node, self.waits_behind(old))
 
     def reroute(self, uses: Iterable[Use], value: Value) -> None:
-        """Have some uses read a value that waits for all that they did, as one that is computed from theirs does."""
+        """Redirect `uses` to `value`, adding no control edges.
+
+        `value` must already depend on all that the old values did, as it does if it is computed from them.
+        """
         for use, old in [(use, use.node.inputs[use.slot]) for use in uses if use.node is not value.node]:
             old.redirect(use, value)
 
@@ -151,19 +154,19 @@ class Editor:
         """
         if node.op in BRANCHING or is_call(node) or (node.signature is None and not isinstance(node, Argument)):
             return False
-        return not self.is_fed_inside(node)
+        return not self.is_inner_feed(node)
 
-    def is_fed_inside(self, node: Node) -> bool:
-        """Whether a node may be fed, yet has producers that run if it is not. An argument may be passed such a one."""
+    def is_inner_feed(self, node: Node) -> bool:
+        """Whether a node is a feedable inner node, or an argument that may be passed the value of one."""
         if isinstance(node, Argument):
             return self._has_inner_feeds
         return self.context.is_input(node) and node.op not in REQUIRED_FEEDS
 
     def anchor(self, value: Value) -> Node:
-        """A node to wait for in order to run only if, where and once a value exists."""
+        """The node to take a control edge from in order to depend on just this value. It may be a new Identity."""
         if self.is_own_anchor(value.node) or not value.dtype:
             return value.node
-        is_fed = self.is_fed_inside(value.node)  # Grappler would remove a plain Identity, and overlook the feed
+        is_fed = self.is_inner_feed(value.node)  # Grappler would remove a plain Identity, and overlook the feed
         readers = [self._anchors[value]] if value in self._anchors else [use.node for use in value.uses]
         for reader in readers:
             is_plain = not reader.is_removed and reader.op == "Identity" and not reader.control_inputs

@@ -64,7 +64,7 @@ def _may_sum_nothing(product: Node, _: Node, analyses: Analyses) -> bool:
 
 
 def _has_extreme_constant(producer: Node, reader: Node, analyses: Analyses) -> bool:
-    """Whether a constant is so far from one that regrouping it could cost half the digits."""
+    """Whether a constant operand is so large or small that reassociating could lose half the precision."""
     dtype = reader.outputs[0].dtype
     if dtype not in _REGROUPED:
         return False
@@ -95,7 +95,7 @@ _BY_READER = {op: [hazard for hazard in HAZARDS if op in hazard.readers] for eac
 
 
 def _shape(value: Value, analyses: Analyses) -> Shape | None:
-    """A value's shape. One that is stated spares inferring every shape."""
+    """A value's shape. Use its hint if that has every size after the first, to avoid running shape inference."""
     stated = hinted(value, value.type).shape
     if stated and None not in stated[1:]:
         return stated

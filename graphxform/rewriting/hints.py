@@ -52,7 +52,10 @@ def _consolidate_nodes(graph: Graph, context: Context) -> None:
 
 
 def _absorb_of_unknown_op(node: Node, context: Context) -> None:
-    """Such a node has only the outputs that are read, so a hint that also describes others is kept."""
+    """Move an unknown op's shape hint into its output types.
+
+    Such a node has only the outputs that are read, so a hint that lists more outputs is also kept.
+    """
     shapes, values = node._attrs[OUTPUT_SHAPES].items("shape"), node._outputs
     if node.graph.function and len(set(shapes)) > 1:  # a body names outputs, and does not say in which order they are
         return

@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 
 from graphxform.analysis.ancestry import ancestry
 from graphxform.analysis.effects import is_lowered
-from graphxform.analysis.growth import Growth
+from graphxform.analysis.inlining_cost import InliningCost
 from graphxform.analysis.reach import direct_callee, downstream, upstream
 from graphxform.dialect.control_flow import CALL_FORMS, MUST_COMPILE, PARTITIONED_CALL
 from graphxform.dialect.sources import PLACEHOLDERS
@@ -26,6 +26,7 @@ from graphxform.ir.islands import is_island
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.rewriting.editor import Editor
+from graphxform.rewriting.inlined_names import InlinedNames
 
 MAX_NODES = 200000
 _KEEP_AS_CALL = ("_noinline", "api_implements", MUST_COMPILE)
@@ -46,14 +47,15 @@ class Inliner:
     """
 
     def __init__(self, editor: Editor, max_nodes: int = MAX_NODES, *, for_inference: bool = False) -> None:
+        self._names = InlinedNames()
         self._editor, self._analyses, self._max_nodes = editor, editor.analyses, max_nodes
         self._for_inference = for_inference
         self._bodies: dict[tuple[Function, bool, int], _Body] = {}
 
     @cached_property
-    def growth(self) -> Growth:
+    def growth(self) -> InliningCost:
         """The sizes and the order of the functions."""
-        return Growth(self._editor.module)
+        return InliningCost(self._editor.module)
 
     def remaining_graphs(self) -> Iterator[Graph]:
         """The graphs to work on, callers first. One that this work leaves unused is skipped, and then removed."""
@@ -106,7 +108,7 @@ class Inliner:
         waits += [editor.anchor(value) for value in inputs if is_gated and not is_free(value)]
         gate = [editor.add(call, "NoOp", name="start", after=waits)] if waits else []
         awaited = {} if is_gated else self._awaited(call)
-        twins = self._copy(call, body, inputs, gate, f"{call.name}/")
+        twins = self._copy(call, body, inputs, gate, f"{self._names.scope_for(call)}/")
 
         def inputs_for(port: int | None) -> list[Node]:
             """The anchors of the inputs with effects that a result, or the end, must wait for but does not read."""
@@ -235,7 +237,7 @@ class _Body:
         }
 
     def needs(self, port: int | None) -> int:
-        """A mask of the arguments that a result is sure to need; without a port, that the control results are."""
+        """A bit mask of the arguments that result `port` surely needs, or that the control results do if it is None."""
         ends = self.function.control_results if port is None else self.function.results[port : port + 1]
         return reduce(or_, map(self._arguments_behind.__getitem__, ends), 0)
 

@@ -211,7 +211,7 @@ class Rewriter:
         return closure(self._made.keys() & ends, lambda node: self._made.keys() & node.producers)
 
     def _dropped(self, read: Iterable[Value]) -> list[Node]:
-        """What to wait for in place of the matched nodes' inputs that are not among those read."""
+        """The control dependencies that replace the matched nodes' inputs which are not in `read`."""
         kept = set(read)
         inputs = (value for node in self._matched for value in node.inputs)
         dropped = [value for value in inputs if value not in kept and value.node not in self._matched]
@@ -224,7 +224,7 @@ class Rewriter:
         return editor.only_forwards(node, values) and not editor.why_not_bypass(node, values)
 
     def _waits(self, values: list[Value | None], ends: list[Node]) -> list[Node]:
-        """What each result, and each new effect, must wait for to run when, where and only if the node would have."""
+        """The control inputs that keep the replacement in the original node's order, frame and branch."""
         touches_state = self.analyses.effects.touches_state
         effects = [new for new in self._made if touches_state(new) or any(v.dtype.is_ref for v in new.inputs)]
         reads = [{value} for value in values if value and value.node not in self._made]

@@ -32,7 +32,10 @@ def _scatter(op: str) -> Formula:
 
 
 def _scale(op: str) -> Formula:
-    """A row's updates are multiplied first. That can overflow where they would not in turn, but not in a double."""
+    """The formula for a scatter that multiplies or divides: apply the product of each row's updates.
+
+    That product can overflow where applying the updates one by one would not, so some dtypes use float64.
+    """
 
     def formula(node: Node, rw: Rewriter) -> Value:
         variable, indices, updates = _rows(node, rw)

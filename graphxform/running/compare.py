@@ -10,6 +10,7 @@ from graphxform import api
 from graphxform.errors import Error, OtherKindError, RunError, printable
 from graphxform.formats.checkpoint import find_prefix
 from graphxform.formats.kinds import runtime_of
+from graphxform.gate.inputs import read_input
 from graphxform.pipeline.preserved_names import Names
 from graphxform.running.judging import judge
 from graphxform.running.model import Model
@@ -91,7 +92,7 @@ def open_side(
     path = Path(source)
     try:
         if kind == "tflite" and not settings.trust:
-            refuse_flex_ops(path.read_bytes())
+            refuse_flex_ops(read_input(path))
     except Error as error:
         raise RunError(f"{label}: {error}") from None
     with loaded(engine, Program(label, kind, path, {}, {}, signature=settings.signature)) as session:

@@ -1,4 +1,4 @@
-"""Planning a comparison: the two programs, checked to be safe, and the inputs to draw for them."""
+"""Planning a comparison: the two programs, checked to be safe, and the inputs to generate for them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,13 +24,13 @@ class Plan:
     pairing: Pairing
     programs: list[Program]
     samples: Samples
-    missing_signatures: list[str] = field(default_factory=list)  # of the first model; the first plan lists them all
+    missing_signatures: list[str] = field(default_factory=list)  # the first model's; set on the first plan only
 
 
 def plan_all(
     models: Sequence[Model | ForeignModelIO], settings: Settings, *, strict: bool = True
 ) -> list[tuple[str | None, Plan]]:
-    """Return a plan for each signature that is to be run. With `strict`, each feed and shape must name something."""
+    """Return a plan for each signature to run. With `strict`, raise if a feed or a shape matches no input."""
     pairings = [(signature, pair(sides, settings)) for signature, sides in choose_sides(models, settings)]
     unused = [name for name in (*settings.shapes, *settings.feeds) if not any(name in p.used for _, p in pairings)]
     if strict and unused:
@@ -49,7 +49,7 @@ def plan_all(
 
 
 def _plan(pairing: Pairing, settings: Settings) -> Plan:
-    """Raise if a side is not safe to run, or if the user must say more about an input."""
+    """Plan one pairing. Raise if a model is unsafe to run, or if an input needs more detail from the user."""
     programs = [_program(pairing, side, pairing.inputs, settings) for side in pairing.sides]
     places: dict[str, list[Place]] = {}
     for side, program in zip(pairing.sides, programs, strict=True):
@@ -59,7 +59,7 @@ def _plan(pairing: Pairing, settings: Settings) -> Plan:
                 places.setdefault(label, []).append((usage, module.graph.value(tensor)))
     samples = Samples(pairing.inputs, places, len(programs))
     fed = [item for item in pairing.inputs if item.label in samples.labels]
-    if len(fed) < len(pairing.inputs):  # the others must get their defaults back
+    if len(fed) < len(pairing.inputs):  # rebuild, so that the inputs that are not fed use their defaults
         programs = [_program(pairing, side, fed, settings) for side in pairing.sides]
         pairing.inputs = fed
     return Plan(pairing, programs, samples)

@@ -21,7 +21,7 @@ from graphxform.running import engine
 PYTHON_VARIABLE = "GRAPHXFORM_PYTHON"
 TIMEOUT = 120.0
 
-_IDLE_SECONDS = 5  # importing TensorFlow takes longer than most comparisons, so the next one may take over the engine
+_IDLE_SECONDS = 5  # importing TensorFlow takes longer than most comparisons, so an idle engine is kept for reuse
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "2", "NVIDIA_TF32_OVERRIDE": "0"}  # TF32 would round a GPU's products to 10 bits
 _PACKAGES = {
     "tensorflow": ("TensorFlow", "pip install '.[engine]' in graphxform's folder, or pip install tensorflow"),
@@ -51,7 +51,7 @@ class Engine:
 
     @property
     def is_alive(self) -> bool:
-        """Whether it can still be asked."""
+        """Whether the process is running and accepts requests."""
         return not self._log.closed and self._process.poll() is None
 
     def require(self, kind: str) -> None:
@@ -74,10 +74,10 @@ class Engine:
                 raise RunError(f"the engine {late}, and was stopped; if it needs longer, give --timeout") from None
             raise
         if answer is None:
-            raise RunError(f"the engine, {printable(self.python)}, {self._last_words(doing)}")
+            raise RunError(f"the engine, {printable(self.python)}, {self._exit_message(doing)}")
         failure, result = answer
         if failure:
-            raise RefusedError(_brief(*failure))
+            raise RefusedError(_one_line_error(*failure))
         return result
 
     def close(self) -> None:
@@ -88,18 +88,18 @@ class Engine:
         self._log.close()
 
     def _exchange(self) -> None:
-        """Pass requests and answers, in a thread, since a pipe cannot be waited for with a limit everywhere."""
+        """Relay requests and answers. This runs in a thread, since not every platform has timeouts on pipes."""
         requests, answers = self._process.stdin, self._process.stdout
         assert requests and answers
         with suppress(OSError, EOFError, pickle.UnpicklingError), answers, requests:
-            if engine.GREETING in answers:
+            if engine.GREETING in answers:  # consumes lines up to the greeting, skipping a wrapper's output
                 for request in iter(self._requests.get, None):
                     pickle.dump(request, requests, engine.PROTOCOL)
                     requests.flush()
                     self._answers.put(pickle.load(answers))
         self._answers.put(None)
 
-    def _last_words(self, doing: str) -> str:
+    def _exit_message(self, doing: str) -> str:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
         self._log.seek(0)
@@ -107,6 +107,7 @@ class Engine:
         self.close()
         status = self._process.returncode
         how = f"was ended by a signal ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
+        # Prefer the first FATAL log line. Otherwise quote the last line, unless a signal ended the process.
         fatal = [line.partition("] ")[2] for line in lines if re.match(r"F\d{4} |\S+ \S+ F ", line)]
         said = fatal[:1] or (lines[-1:] if status >= 0 else [])
         return printable(": ".join([f"{how} while {doing}", *(line[:300] for line in said)]))
@@ -122,27 +123,28 @@ def running_engine(python: str | None, timeout: float) -> Iterator[Engine]:
     try:
         yield current
     finally:
+        # Keep this engine for reuse, unless another is already idle under the same key.
         if current.is_alive and _idle.setdefault(key, current) is current:
-            timer = threading.Timer(_IDLE_SECONDS, _retire, [key])
+            timer = threading.Timer(_IDLE_SECONDS, _close_idle, [key])
             timer.daemon = True
             timer.start()
         else:
             current.close()
 
 
-def _retire(key: tuple[int, str]) -> None:
+def _close_idle(key: tuple[int, str]) -> None:
     if unused := _idle.pop(key, None):
         unused.close()
 
 
 def _interpreter(python: str | None) -> str:
-    """The program to start. The folder of an environment stands for its Python."""
+    """The Python executable to start. Given an environment's folder, return the Python inside it."""
     named = os.path.expanduser(python or os.environ.get(PYTHON_VARIABLE) or sys.executable)
     inside = (Path(named, name) for name in ("bin/python", "Scripts/python.exe", "python.exe"))
     return str(next(filter(Path.is_file, inside), named))
 
 
-def _brief(node: str, message: str) -> str:
+def _one_line_error(node: str, message: str) -> str:
     """A runtime's complaint as one line, without its stack traces."""
     node = [node, *_NODE.findall(message)][-1]
     text = " ".join(re.split(r"\[\[|Registered(?: devices)?:|; Op<|\n\n", message.strip())[0].split())

@@ -18,6 +18,7 @@ from graphxform.dialect.npz import read_arrays
 from graphxform.dialect.operation import Array
 from graphxform.dialect.types import Shape, TensorType, show_type
 from graphxform.errors import PipelineError, RunError
+from graphxform.gate.inputs import Role
 from graphxform.pipeline.preserved_names import Names, as_list
 from graphxform.running.process import TIMEOUT
 
@@ -62,7 +63,7 @@ class Settings:
         if timeout is not None and not 0 < timeout <= 1e6:
             raise PipelineError(f"the timeout must be a number of seconds, up to a million, not {timeout}")
         shapes = {name: parse_shape(s) if isinstance(s, str) else Shape(s) for name, s in (input_shapes or {}).items()}
-        values = read_arrays(Path(feeds)) if isinstance(feeds, str | os.PathLike) else dict(feeds or {})
+        values = read_arrays(Path(feeds), Role.FEED) if isinstance(feeds, str | os.PathLike) else dict(feeds or {})
         names, program = (tuple(as_list(inputs)), tuple(as_list(outputs))), None if python is None else str(python)
         return cls(*names, shapes, values, signature, tolerance, program, trust, timeout or TIMEOUT)
 

@@ -24,6 +24,7 @@ from graphxform.dialect.traits import (
     SHAPE_QUERIES,
     WEIGHTS,
 )
+from graphxform.gate.inputs import Role, open_input
 from graphxform.ir.boundary import Result
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
@@ -68,7 +69,7 @@ class InputUsage:
         readers = (node.attrs for node in nodes if node.op.startswith("InitializeTableFromTextFile"))
         columns = {(attrs["key_index"], str(attrs.get("delimiter", "\t"))) for attrs in readers}
         for path, (column, delimiter) in product(self._assets, sorted(columns)):
-            with suppress(OSError), path.open("rb") as file:
+            with suppress(OSError), open_input(path, Role.FEED) as file:
                 for line in file.read(_VOCABULARY_BYTES).splitlines():
                     words += [line] if column < 0 else line.split(delimiter[:1].encode() or None)[column:][:1]
         return words

@@ -13,8 +13,7 @@ from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.state import INITIALIZER
 from graphxform.dialect.types import TensorType, show_type
-from graphxform.errors import Error, NotFoundError, PassError, PipelineError, SaveError, listing, printable
-from graphxform.formats.files import identity
+from graphxform.errors import Error, NotFoundError, PassError, PipelineError, listing, printable
 from graphxform.formats.serving import DEFAULT_SIGNATURE, bare_copy, signatures
 from graphxform.formats.source import source_of
 from graphxform.freezing.assets import constant_paths, find_file
@@ -91,11 +90,9 @@ def compose(first: Any, second: Any, connect: Connections = (), *, report: Repor
 
 
 def compose_files(first: str, second: str, target: Path, connect: Connections) -> tuple[Module, Report]:
-    """Compose two models, and write the result to a file that is neither of them."""
-    if identity(target) in (identity(Path(first)), identity(Path(second))):
-        raise SaveError(f"{printable(str(target))}: this is an input, so the result needs another name")
+    """Compose two models, and write the result to a file that is no part of either."""
     module = compose(first, second, connect, report=(report := Report()))
-    api.save(module, target)
+    api.write(module, target, None, allow_invalid=False)
     return module, report
 
 
@@ -151,7 +148,7 @@ def _join_sources(module: Module, other: Module, assets: dict[str, Path]) -> Non
     """Keep what packing needs of where the two came from."""
     ours, theirs = source_of(module), source_of(other)
     file, unpacked = ours.file or theirs.file, ours.unpacked or theirs.unpacked
-    module._source = replace(ours, mode=ours.mode & theirs.mode, file=file, unpacked=unpacked, assets=assets)
+    module._source = replace(ours, inputs=ours.inputs | theirs.inputs, file=file, unpacked=unpacked, assets=assets)
 
 
 def _is_initializer(node: Node) -> bool:

@@ -14,8 +14,8 @@ from graphxform.formats import serving
 from graphxform.formats.arrays import save_arrays
 from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.objects import ObjectGraph
-from graphxform.formats.source import source_of
 from graphxform.freezing.restoring import find_restoring
+from graphxform.gate.inputs import recording
 from graphxform.ir.module import Module
 from graphxform.pipeline.context import label
 
@@ -41,9 +41,10 @@ def read_weights(
 
 def save_weights(model: str, target: Path, checkpoint: str | None, tags: Collection[str] | None) -> tuple[int, bool]:
     """Write the weights as an .npz file. Return how many it holds, and whether all the variables are left out."""
-    module = api.load(model, tags=tags)
-    arrays = read_weights(module, checkpoint=checkpoint)
-    save_arrays(arrays, target, source_of(module).mode)
+    with recording():
+        module = api.load(model, tags=tags)
+        arrays = read_weights(module, checkpoint=checkpoint)
+        save_arrays(arrays, target)
     variables = {node.name for node in module.graph.with_ops(VARIABLES)}
     return len(arrays), bool(variables) and variables.isdisjoint(arrays)
 

@@ -1,5 +1,7 @@
 """The arguments of the shell command that takes a converted graph into its runtime."""
 
+import os
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 from graphxform.analysis.reach import upstream_to
 from graphxform.dialect.sources import REQUIRED_FEEDS
 from graphxform.dialect.types import Shape
-from graphxform.errors import as_argument
+from graphxform.errors import as_argument, printable
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -40,7 +42,24 @@ def next_command(target: Target, module: Module, path: Path, *, is_legal: bool =
     if target.command is None or not outputs:
         return None
     shapes = {value.name: value.shape for value in _feeds(module, outputs)}
-    return shlex.join(target.command(ConverterArgs(path, shapes, [value.name for value in outputs], is_legal)))
+    return " ".join(
+        map(quoted, target.command(ConverterArgs(path, shapes, [value.name for value in outputs], is_legal)))
+    )
+
+
+def quoted(word: str, *, for_windows: bool = os.name == "nt") -> str:
+    """One word of a command. Double quotes serve wherever they can, since both cmd.exe and POSIX shells read them."""
+    if shlex.quote(word) == word and "%" not in word:
+        return word
+    if for_windows:  # cmd.exe expands %NAME% even in quotes, and a backslash before a quote escapes it
+        return '"' + re.sub(r'(\\*)(["%]|$)', _escape_for_windows, word) + '"'
+    if printable(word) != word:
+        return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
+    return shlex.quote(word) if re.search(r'["$`!\\]', word) else f'"{word}"'
+
+
+def _escape_for_windows(match: re.Match[str]) -> str:
+    return match[1] * 2 + {'"': '""', "%": '"^%"', "": ""}[match[2]]
 
 
 def has_input_pipeline(node: Node) -> bool:

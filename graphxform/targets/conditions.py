@@ -15,7 +15,7 @@ def refuse(reason: str, applies: Callable[[Node, Legality], object] = lambda *_:
     def condition(node: Node, legality: Legality) -> Violation | None:
         if not applies(node, legality):
             return None
-        return Violation(reason.format(target=legality.target.name, op=node.op), legality.target.fallback, attr)
+        return Violation(reason.format(target=legality.target.name, op=node.op), legality.target.default_advice, attr)
 
     return condition
 

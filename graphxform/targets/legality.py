@@ -93,19 +93,19 @@ class Legality:
     def shape_advice(self) -> str:
         """What to do about a shape that is not known, if an input leaves one open."""
         names = [value.node.name for value in self.open_inputs]
-        return f"fix the shape of {listing(names)} with --input-shape" if names else self.target.fallback
+        return f"fix the shape of {listing(names)} with --input-shape" if names else self.target.default_advice
 
     def _objections(self, node: Node) -> Iterator[Violation | None]:
         target, op = self.target, node.op
         if op not in self.context.module.functions:
             if op not in target.ops:
                 is_state = op in VARIABLES or op.endswith("VariableOp")
-                yield Violation(f"{target.name} has no {op}", _NO_STATE if is_state else target.fallback)
+                yield Violation(f"{target.name} has no {op}", _NO_STATE if is_state else target.default_advice)
                 return
             for name, allowed in target.ops[op].items():
                 for value in _values(node.attrs.get(name)):
                     if value not in allowed:
-                        yield Violation(f"{target.name} has no {op} with {name}={value}", target.fallback, name)
+                        yield Violation(f"{target.name} has no {op} with {name}={value}", target.default_advice, name)
             for name in target.unknown_attrs.get(op, ()):
                 if name in node.attrs:
                     yield Violation(f"{target.name} does not know the attribute {name} of {op}", "", name)

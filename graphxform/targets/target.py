@@ -39,11 +39,11 @@ class Target:
     aliases: Collection[str] = ()
     runtime: str = ""  # the programs and versions that the table describes
     ops: OpTable = field(default_factory=dict)
-    unknown_attrs: Mapping[str, Collection[str]] = field(default_factory=dict)  # by op; newer than the runtime
-    conditions: Sequence[tuple[Collection[str], Condition]] = ()  # what no table can say, with the ops that it is about
-    is_converter: bool = False  # which drops what the outputs do not need
-    folds: bool = True  # whether a converter also computes ahead the constants of ops that it lacks
+    unknown_attrs: Mapping[str, Collection[str]] = field(default_factory=dict)  # by op: those too new for it
+    conditions: Sequence[tuple[Collection[str], Condition]] = ()  # (ops, check) pairs for what `ops` cannot express
+    is_converter: bool = False  # a converter drops the nodes that the outputs do not need
+    folds: bool = True  # whether a converter constant-folds ops that it does not support
     fuses: Callable[[Node, Legality], bool] = lambda *_: False  # whether a refused node becomes part of a legal op
-    fallback: str = ""  # what helps with any op that the runtime lacks
+    default_advice: str = ""  # the default advice for an unsupported op
     command: Callable[[ConverterArgs], list[str]] | None = None
     rules: Sequence[Pass] = ()  # a user's legalization patterns, which are tried before the built-in ones

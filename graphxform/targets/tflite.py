@@ -93,7 +93,7 @@ TFLITE = Target(
     aliases=("litert", "tensorflow-lite", "tf-lite"),
     is_converter=True,
     command=_tflite_convert,
-    fallback="Flex ops (SELECT_TF_OPS) may run it",
+    default_advice="Flex ops (SELECT_TF_OPS) may run it",
     fuses=_is_in_gelu,
     conditions=[
         *OF_ALL_CONVERTERS,

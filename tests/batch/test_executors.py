@@ -109,3 +109,35 @@ def test_a_terminal_gets_a_progress_bar(tree, out):
         while chunk := stream.read(4096):
             shown += chunk
     assert b"8/8" in shown
+
+
+CLUSTER = """
+import time
+from distributed import LocalCluster
+options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 1, "threads_per_worker": 1}
+cluster = LocalCluster(processes=False, protocol="tcp", **options)
+print(cluster.scheduler_address, flush=True)
+time.sleep(120)
+"""
+END_THE_CLUSTER = """
+import os
+import graphxform as gx
+
+class EndTheCluster(gx.Pass):
+    def run(self, module, context):
+        os._exit(1)
+"""
+
+
+def test_losing_the_scheduler_gives_a_summary_and_no_traceback(tree, out, tmp_path):
+    (plugin := tmp_path / "plugin.py").write_text(END_THE_CLUSTER)
+    with subprocess.Popen([sys.executable, "-c", CLUSTER], stdout=subprocess.PIPE, text=True) as cluster:
+        try:
+            flags = ["--scheduler", cluster.stdout.readline().strip(), "--plugin", plugin, "-p", "end-the-cluster"]
+            command = [sys.executable, "-m", "graphxform", "convert", tree, out, *flags]
+            result = subprocess.run(command, capture_output=True, text=True, timeout=100)
+        finally:
+            cluster.kill()
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False), result.stderr
+    assert f"0 converted, {len(MODELS)} failed" in result.stdout
+    assert "the scheduler was lost" in result.stderr

@@ -58,7 +58,7 @@ def test_no_node_stays_under_the_name_of_the_other_models_call():
         ),
         ("out.pb --connect h=two --connect x=two:0", 2, "'two:0' is connected more than once"),
         ("out.pb --connect h", 2, "not of the form A_OUT=B_IN"),
-        ("b.pb", 1, "b.pb: this is an input"),
+        ("b.pb", 1, "b.pb: not written: this is an input"),
     ],
 )
 def test_what_does_not_fit_is_refused(arguments, status, message):
@@ -89,7 +89,7 @@ def test_weights_are_saved_and_overwrite_no_model():
     assert run("weights testdata/classifier.pb w.npz").exit_code == 0
     with np.load("w.npz") as saved:
         assert np.array_equal(saved["conv1/bias"], gx.load("testdata/classifier.pb").graph["conv1/bias"].attrs["value"])
-    assert "is not overwritten" in run("weights testdata/classifier.pb testdata/classifier.pb").stderr
+    assert "is not overwritten" in run("weights testdata/classifier.pb testdata/functional.pb").stderr
 
 
 PLUGIN = '''

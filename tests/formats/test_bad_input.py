@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphxform as gx
-from graphxform.formats.files import write_atomically
+from graphxform.gate.files import write_file
 from tests.support import TESTDATA, arg, function, graph_def, node, placeholder, unary
 
 BINARY = (TESTDATA / "functional.pb").read_bytes()
@@ -71,7 +71,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     target = tmp_path / "out.pb"
     target.write_bytes(b"old")
     with pytest.raises(OSError, match="disk full"):
-        write_atomically(target, chunks())
+        write_file(target, chunks())
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("out.pb", b"old")]
 
 
@@ -80,5 +80,5 @@ def test_overwriting_keeps_links_and_permissions(tmp_path):
     real, link = tmp_path / "real.pb", tmp_path / "link.pb"
     real.touch(0o600)
     link.symlink_to(real)
-    write_atomically(link, [b"new"])
+    write_file(link, [b"new"])
     assert (link.is_symlink(), real.read_bytes(), real.stat().st_mode & 0o777) == (True, b"new", 0o600)

@@ -362,7 +362,7 @@ def test_a_failure_of_graphviz_leaves_the_old_file(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("model.dot", "the model itself"), ("out.jpg", "must end in"), ("model.dot/a.dot", "not written")],
+    [("model.dot", "this is an input"), ("out.jpg", "must end in"), ("model.dot/a.dot", "cannot write")],
 )
 def test_bad_targets(tmp_path, name, reason):
     model = shutil.copy(CLASSIFIER, tmp_path / "model.dot")

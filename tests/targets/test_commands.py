@@ -1,6 +1,9 @@
 """What `--target` tells its user to do next: each command is complete, and each piece of advice helps."""
 
+import os
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +11,11 @@ import pytest
 
 import graphxform as gx
 from graphxform.analysis.analyses import Analyses
+from graphxform.targets.commands import quoted
 from tests.support import (
     F32,
     I32,
+    TESTDATA,
     arg,
     array,
     call,
@@ -186,3 +191,26 @@ def test_flex_ops_are_not_advised_for_variables():
     variable = [node("v", "VarHandleOp", dtype=F32, shape=shape([2])), node("y", "ReadVariableOp", "v", dtype=F32)]
     [outcome] = gx.convert(saved(*variable), "out.pb", runtime="tflite")
     assert "freeze it" in str(outcome.error) and "Flex" not in str(outcome.report)
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize("name", ["a\u00a0b", "a\u3000b", "a b", "it's", "$HOME`x`!", 'a"b\\', "a\tb\u200b"])
+def test_a_shell_reads_the_printed_path_as_it_is(name, scratch_folder):
+    printed = invoke("convert", TESTDATA / "classifier.pb", f"{name}.pb", "--target", "openvino").output
+    command = printed.split("\n")[-2].removeprefix("next: ")
+    read = subprocess.check_output(["bash", "-c", f'ovc() {{ printf %s "$1"; }}; {command}'])
+    assert os.fsdecode(read) == f"{name}.pb"
+
+
+@pytest.mark.parametrize(
+    ("word", "spelt"),
+    [
+        ("x:0[1,?]", '"x:0[1,?]"'),
+        ("C:\\my models\\a&b.pb", '"C:\\my models\\a&b.pb"'),
+        ("C:\\out\\", '"C:\\out\\\\"'),
+        ("%PATH%.pb", '""^%"PATH"^%".pb"'),
+        ("plain.pb", "plain.pb"),
+    ],
+)
+def test_cmd_exe_gets_double_quotes(word, spelt):
+    assert quoted(word, for_windows=True) == spelt

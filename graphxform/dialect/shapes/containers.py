@@ -1,4 +1,4 @@
-"""Lookup tables, queues, stacks, readers and datasets."""
+"""Shape rules for lookup tables, queues, stacks, readers and datasets. `notation.py` explains the strings."""
 
 import re
 
@@ -29,7 +29,7 @@ declare(
         ReaderReadV2 ReaderNumRecordsProduced ReaderNumRecordsProducedV2 ReaderNumWorkUnitsCompleted
         ReaderNumWorkUnitsCompletedV2 ReaderSerializeState ReaderSerializeStateV2""": "-> .",
         "ReaderReadUpTo ReaderReadUpToV2 SerializeIterator": "-> ?",
-        # Before resources, a handle was the names of a container and of an object in it.
+        # These ops predate resource handles. Their handle is two strings: a resource container and a name in it.
         """Barrier ConditionalAccumulator FIFOQueue FixedLengthRecordReader HashTable IdentityReader
         MutableDenseHashTable MutableHashTable MutableHashTableOfTensors PaddingFIFOQueue PriorityQueue
         RandomShuffleQueue SparseConditionalAccumulator Stack TextLineReader TFRecordReader WholeFileReader""": "-> 2",

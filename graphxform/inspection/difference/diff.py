@@ -7,7 +7,7 @@ from typing import Any
 from graphxform.api import bulk_work
 from graphxform.dialect.registry import op_def_bytes
 from graphxform.formats import serving
-from graphxform.formats.source import open_message, source_of
+from graphxform.formats.source import all_meta_graphs, source_of
 from graphxform.inspection.difference.files import file_changes
 from graphxform.inspection.difference.graphs import graph_changes
 from graphxform.inspection.difference.messages import message_details, without
@@ -45,7 +45,7 @@ def _meta_graphs(module: Module) -> dict[str, Module]:
     if source.saved_model is None or len(source.saved_model.spans) == 1:
         return {_tags(module): module}
     found: dict[str, Module] = {}
-    for each in open_message(source.form, source.saved_model.data, every=True, beside=source.beside, file=source.file):
+    for each in all_meta_graphs(source):
         key = _tags(each)
         found[f"{key} (number {len(found) + 1})" if key in found else key] = each
     return found

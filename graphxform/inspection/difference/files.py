@@ -13,6 +13,7 @@ from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.folders import FINGERPRINT, side_files
 from graphxform.formats.serving import default_checkpoint
 from graphxform.formats.source import source_of
+from graphxform.gate.inputs import open_input
 from graphxform.inspection.difference.contents import tensor_details
 from graphxform.inspection.difference.report import Change, Detail, compare_named, unequal
 from graphxform.ir.module import Module
@@ -87,5 +88,5 @@ def _size(path: Path) -> str:
 
 
 def _digest(path: Path) -> bytes:
-    with path.open("rb") as stream:
+    with open_input(path) as stream:
         return hashlib.file_digest(stream, "sha256").digest()

@@ -6,8 +6,9 @@ from typing import Any
 from graphxform.analysis.reach import upstream
 from graphxform.api import StrPath, as_module, bulk_work
 from graphxform.errors import Error, counted
+from graphxform.formats.output import delivery_of
 from graphxform.formats.serving import read_signature
-from graphxform.formats.source import source_of
+from graphxform.gate.delivery import Delivery
 from graphxform.inspection.drawing.clutter import without_clutter, without_dead_code
 from graphxform.inspection.drawing.dot import to_dot
 from graphxform.inspection.drawing.focus import find_focus, neighbourhood
@@ -48,7 +49,7 @@ def draw(
         raise Error("depth must not be negative, and boxes must be at least 1")
     module = as_module(model, tags)
     if path is not None:
-        check_target(Path(path), source_of(module).file)
+        check_target(Path(path))
     with bulk_work():
         graph = None if function is None else module.functions[function].graph
         if around is None:
@@ -58,7 +59,7 @@ def draw(
         types = Types(module, infer=sum(map(len, module.graphs())) <= _MAX_INFERRED)
         dot = to_dot(Picture(items, boxes, types), caption if items else ["The graph is empty."])
     if path is not None:
-        write_picture(dot, Path(path))
+        write_picture(dot, Path(path), delivery_of(module, Delivery()))
     return dot
 
 

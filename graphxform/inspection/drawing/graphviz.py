@@ -5,13 +5,14 @@ import subprocess
 from pathlib import Path
 
 from graphxform.errors import SaveError, printable
-from graphxform.formats.files import write_atomically
+from graphxform.gate.delivery import Delivery
+from graphxform.gate.files import naming, write_file
 
 _TEXT, _IMAGES = (".dot", ".gv"), (".svg", ".png")
 
 
-def check_target(path: Path, source: Path | None) -> None:
-    """Refuse a target that cannot or must not be written."""
+def check_target(path: Path) -> None:
+    """Refuse a target that cannot be written."""
     suffix = path.suffix.lower()
     if suffix not in _TEXT + _IMAGES:
         raise _failure(path, "the name of a picture must end in .svg, .png, .dot or .gv")
@@ -19,21 +20,14 @@ def check_target(path: Path, source: Path | None) -> None:
         raise _failure(
             path, "it takes Graphviz's `dot`, which is not on the PATH; install Graphviz, or write a .dot file"
         )
-    try:
-        if source and path.samefile(source):
-            raise _failure(path, "it is the model itself")
-    except (OSError, ValueError):
-        pass  # there is no such file yet, or writing will say what is wrong
 
 
-def write_picture(dot: str, path: Path) -> None:
+def write_picture(dot: str, path: Path, delivery: Delivery) -> None:
     """Write what the path's suffix asks for, whole or not at all."""
     suffix = path.suffix.lower()
     content = _render(dot, path) if suffix in _IMAGES else dot.encode()
-    try:
-        write_atomically(path, [content])
-    except (OSError, ValueError) as error:
-        raise _failure(path, str(getattr(error, "strerror", None) or error)) from None
+    with naming(path):
+        write_file(path, [content], delivery)
 
 
 def _render(dot: str, path: Path) -> bytes:

@@ -20,8 +20,9 @@ class InlineCalls(Pass):
                                                                  y = Identity(y/product)
 
     It inlines partitioned calls, stateful or not, functions that are called as ops, and islands, at any depth
-    and in function bodies too. The copies are named after the call. They wait for its control inputs and stay
-    in its loop or branch, and its results wait for the effects that it would run. If, Case and While stay.
+    and in function bodies too. The copies are named after the call, or where calls nest under a short scope such as
+    `call_1`. They wait for its control inputs and stay in its loop or branch, and its results wait for the effects that
+    it would run. If, Case and While stay.
 
     A call stays if its function is recursive or generic, has a gradient function of its own, is marked
     `_noinline`, `api_implements` or `_XlaMustCompile`, holds an unknown op or a resource of its own, or may

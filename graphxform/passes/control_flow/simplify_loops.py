@@ -1,7 +1,7 @@
 """simplify-loops: loops and conditionals that carry only what they need, and state their shapes."""
 
 from graphxform import Context, Graph, Module, Node, Pass, register_pass
-from graphxform.analysis.growth import Growth
+from graphxform.analysis.inlining_cost import InliningCost
 from graphxform.dialect.control_flow import FUNCTIONAL
 from graphxform.passes.control_flow.stated_shapes import state_shapes
 from graphxform.passes.control_flow.trimming import Trimmer
@@ -50,7 +50,7 @@ class SimplifyLoops(Pass):
 
 def _callers_first(editor: Editor) -> list[Graph]:
     module = editor.module
-    graphs = [module.graph, *(module.functions[name].graph for name in Growth(module).callers_first)]
+    graphs = [module.graph, *(module.functions[name].graph for name in InliningCost(module).callers_first)]
     return [graph for graph in graphs if graph.with_ops(FUNCTIONAL) and not editor.guard.why_not_edit(graph)]
 
 

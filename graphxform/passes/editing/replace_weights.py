@@ -4,14 +4,13 @@ import hashlib
 from os.path import abspath, expanduser
 from pathlib import Path
 
-import numpy as np
-
 from graphxform import Context, Module, Node, Pass, PassError, PipelineError, Tensor, TensorType, option, register_pass
-from graphxform.dialect.npz import read_arrays, storable
+from graphxform.dialect.npz import plain, read_arrays
 from graphxform.dialect.operation import Array
 from graphxform.dialect.sources import VARIABLES
 from graphxform.dialect.types import show_shape, show_type
 from graphxform.errors import listing, suggestion
+from graphxform.gate.inputs import open_input
 from graphxform.pipeline.context import label
 
 
@@ -34,7 +33,7 @@ class ReplaceWeights(Pass, lossy=True):
         super().__post_init__()
         vars(self)["file"] = abspath(expanduser(self.file))  # a worker may be in another folder
         try:
-            with open(self.file, "rb") as stream:
+            with open_input(Path(self.file)) as stream:
                 vars(self)["_digest"] = hashlib.file_digest(stream, "sha256").hexdigest()
         except OSError as error:
             raise PipelineError(f"cannot read {self.file!r}: {error.strerror}") from None
@@ -67,12 +66,17 @@ def _why_missing(module: Module, keys: list[str], constants: list[str]) -> str:
 def _new_value(constant: Node, array: Array) -> Tensor | None:
     """The array as the constant's tensor, or None if it holds that already."""
     old: Tensor = constant.attrs.raw["value"].value
-    stored = storable(old.numpy())
-    is_text = stored.dtype.kind == "S" and array.dtype.kind in "SU"
+    stored = plain(old.numpy())
+    is_text = stored.dtype.kind in "SO" and array.dtype.kind in "SUO"
     if array.shape != stored.shape or not (is_text or array.dtype.name == stored.dtype.name):
         given = f"{array.dtype.name}{show_shape(array.shape)}"
         raise PassError(
             f"{label(constant)!r} is {show_type(TensorType(old.dtype, old.shape))}, but the file has {given}"
         )
-    is_same = np.array_equal(array, stored) if is_text else array.astype(stored.dtype).tobytes() == stored.tobytes()
+    if not is_text:
+        is_same = array.astype(stored.dtype).tobytes() == stored.tobytes()
+    elif array.dtype.kind == "S":  # which cannot hold trailing NULs, and so does not take them away
+        is_same = list(array.flat) == [item.rstrip(b"\0") for item in stored.flat]
+    else:
+        is_same = list(array.flat) == list(stored.flat)
     return None if is_same else Tensor.of(array, old.dtype)

@@ -1,4 +1,4 @@
-"""The proof that a graph leaves one order for the reads and writes of each variable."""
+"""Checking that the graph's edges order each variable's writes against its other reads and writes."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -11,16 +11,16 @@ from graphxform.passes.variables.survey import Variable
 from graphxform.passes.variables.uses import VariableUses
 from graphxform.pipeline.context import label
 
-_TIMELESS = VARIABLE_QUERIES | VARIABLE_HINTS
+_ORDER_INDEPENDENT = VARIABLE_QUERIES | VARIABLE_HINTS
 
 
 def accesses(usage: VariableUses, context: Context) -> set[Node]:
-    """The nodes for which it matters what the variable holds when they run."""
+    """The nodes that write the variable, or whose result depends on its value when they run."""
 
     def matters(node: Node) -> bool:
         if node in usage.writes:
             return True
-        if isinstance(node, Result) or node.op in _TIMELESS:
+        if isinstance(node, Result) or node.op in _ORDER_INDEPENDENT:
             return False
         if context.is_guessed(node) and not node.control_inputs and _is_bare_read(node):
             return False  # TensorFlow adds such a read to every variable
@@ -54,7 +54,7 @@ def _check_variable(
     follows: Callable[[Node, Node], bool],
     context: Context,
 ) -> None:
-    last: list[Node] = []
+    last: list[Node] = []  # the latest write, if there is one
     reads: list[Node] = []
     fetched = None
     for node, readers in steps:
@@ -62,7 +62,7 @@ def _check_variable(
         for other in (*last, *(reads if is_write else ())):
             if not follows(node, other):
                 write, second = (node, other) if is_write else (other, node)
-                advice = "; name the outputs if not all are needed" * any(map(context.is_guessed, node.graph))
+                advice = "; name the outputs if not all are needed" if any(map(context.is_guessed, node.graph)) else ""
                 raise variable.refusal(second, f"may run before or after {label(write)!r} writes to it{advice}")
         if is_write and fetched:
             raise variable.refusal(fetched, f"is an output that shares the buffer which {label(node)!r} overwrites")
@@ -70,12 +70,13 @@ def _check_variable(
             last, reads = [node], []
         else:
             reads += readers
+        # An output that aliases the variable's buffer would be changed by any later write.
         if context.is_output(node) and (node in usage.forwards or any(v.dtype.is_ref for v in node.outputs)):
             fetched = node
 
 
 def _readers(node: Node, usage: VariableUses, live: set[Node]) -> list[Node]:
-    """A node, and those that read a ref variable's buffer through it, as they do through a Reshape."""
+    """A node, and the live nodes that read a ref variable's buffer through it by way of views such as Reshape."""
     if node in usage.accessors:
         return [node]
     found = closure([node], lambda n: [use.node for _, use in n.output_uses()] if n.op in VIEWS else ())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from graphxform import DType, Module, Node, Result, Value
 from graphxform.analysis.effects import is_call
-from graphxform.analysis.growth import Growth
+from graphxform.analysis.inlining_cost import InliningCost
 from graphxform.analysis.reach import bodies_of
 from graphxform.analysis.value_flow import forwarded_to, passed_as
 from graphxform.dialect.control_flow import V1_CONTROL_FLOW
@@ -33,7 +33,7 @@ class VariableTracer:
 
     def __init__(self, module: Module) -> None:
         self._inner: dict[Value, VariableUses] = {}
-        for name in reversed(Growth(module).callers_first):
+        for name in reversed(InliningCost(module).callers_first):
             for argument in module.functions[name].arguments:
                 if argument.dtype == DType.resource:
                     self._inner[argument.value] = self.follow([argument.value])

@@ -13,7 +13,7 @@ from benchmarks.programs.pipelines import exact_passes, pipelines_of
 from tests.oracle.support import wrong_result
 from tests.support import ROOT, invoke
 
-SEED = 14  # of a program that each sabotage below affects
+SEED = 23  # of a program that each sabotage below affects
 
 
 def programs(*options):

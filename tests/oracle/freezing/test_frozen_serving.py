@@ -198,7 +198,7 @@ def test_packing_copies_the_file_of_a_table(tmp_path, is_pinned):
         "outputs": "ids=out",
         "signature": "look",
         "verify": is_pinned,
-        "feeds": {"in": WORDS},
+        "feeds": {"in": WORDS} if is_pinned else None,
     }
     [outcome] = gx.convert(tmp_path / "graph.pb", tmp_path / "packed", pipeline, to="saved-model", **names)
     assert "is copied into the model" in str(outcome.error or outcome.report)

@@ -217,7 +217,7 @@ def test_a_kernel_takes_any_predicate(value):
     assert_same_behaviour(graph, after, [("y:0", {"x:0": X, "p:0": value})])
 
 
-def test_wrap_islands_says_which_loops_fit_once_raised():
+def test_a_loop_with_session_state_fits_an_island_once_raised():
     def staging(x, p, n):
         def step(i, h):
             with tf.control_dependencies([tf.raw_ops.Stage(values=[h], shared_name="area")]):
@@ -225,10 +225,8 @@ def test_wrap_islands_says_which_loops_fit_once_raised():
 
         return tf.while_loop(lambda i, _: i < n, step, [0, x])[1]
 
-    note = "can go inside an island after raise-control-flow"
-    assert note not in str(gx.transform(gx.load(model(on_a_ref)), "wrap-islands", outputs="y"))
     before = model(staging)
-    assert note in str(gx.transform(gx.load(before), "wrap-islands", outputs="y"))
+    assert not gx.transform(gx.load(before), "wrap-islands", outputs="y").changed
     after = convert(before, "raise-control-flow wrap-islands", outputs="y")
     assert "While" in ops_of(after) and all(node.op != "While" for node in after.node)
     assert_same_behaviour(before, after, STEPS)

@@ -15,8 +15,8 @@ from graphxform.dialect.types import TensorType
 from graphxform.ir.node import Node
 
 
-class FactMemory:
-    """Nothing in it depends on a graph, so no edit outdates it."""
+class FactCache:
+    """A cache for shape inference. Its entries refer to no graph, so edits never invalidate them."""
 
     def __init__(self) -> None:
         self._plain: dict[TensorType, Fact] = {}
@@ -25,7 +25,7 @@ class FactMemory:
         self._results: dict[Hashable, Sequence[Fact]] = {}
 
     def shared(self, fact: Fact) -> Fact:
-        """The one fact that says only this type. One that has elements is returned as it is."""
+        """Intern a fact by its type. A fact with known elements is returned unchanged."""
         return self._plain.setdefault(fact.type, fact) if fact.elements is None else fact
 
     def constant(self, tensor: Tensor) -> Fact:

@@ -3,13 +3,14 @@
 The new files are first written to a *stage*, a hidden folder that is locked while it is in use. Then a journal of
 the renames is written there, and they are made. The old message leaves first and the new one arrives last, so no
 mixture ever loads. Until that last rename, the journal can undo the others: at once, or in a later run after a kill.
+If any old file goes, the stage is flushed to the disk before the renames, and they are before it is deleted.
 """
 
 import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,9 +19,13 @@ from pathlib import Path
 
 from graphxform import wire
 from graphxform.errors import LoadError, SaveError, printable
-from graphxform.formats.files import OUR_PREFIX, Delivery, hidden_stem, location, openness, write_new
+from graphxform.gate.delivery import Delivery
+from graphxform.gate.files import flush_folders, hidden_stem, insist, write_new
+from graphxform.gate.locks import locked
+from graphxform.gate.paths import OUR_PREFIX, is_stream, location
+from graphxform.gate.permissions import Readers, create_folder
 
-_LEFTOVER = re.compile(rf"{re.escape(OUR_PREFIX)}[0-9a-f]{{12}}\.(partial|lock)")
+_LEFTOVER = re.compile(rf"{re.escape(OUR_PREFIX)}[0-9a-f]{{12}}\.(partial|lock|claim)")
 _WAIT_SECONDS = 3600
 _COPY_BYTES = 1 << 20
 _MAKE, _OUT, _IN = "make", "out", "in"
@@ -33,42 +38,57 @@ class Transaction:
     folder: Path
     name: str  # of the message
     message: Iterable[wire.Buffer]
-    copies: Mapping[
-        Path, Path | bytes | None
-    ]  # each other entry's source or content, or None for a folder; those first
+    # Each other entry's source or content, or None for a folder. Folders come before what they hold.
+    copies: Mapping[Path, Path | bytes | None]
     stale: Sequence[str]  # files to remove, the old messages first
     delivery: Delivery
+    shares_folder: bool = False  # whether other models may go into the folder too
 
     def commit(self) -> None:
         """Write all or nothing. A folder that is new appears in one rename."""
+        if self.shares_folder:
+            self.folder.mkdir(parents=True, exist_ok=True)
         outside = _stage_for(self.folder.parent, self.folder.name)
         if not self.folder.exists():
             self.folder.parent.mkdir(parents=True, exist_ok=True)
             with _staging(outside):
                 if not self.folder.exists():  # or another run made it while we waited
-                    self._prepare(outside / "new")
+                    self._prepare(outside / "new", flush=False)
                     (outside / "new").rename(self.folder)
                     return
         _recover(outside)
         stage = _stage_for(self.folder, Path(self.name).stem)
         with _staging(stage):
-            steps = list(self._steps())
-            self._prepare(stage / "new")
-            (stage / "journal").write_text(json.dumps(steps))
-            for index, (action, path) in enumerate(steps):
-                if action == _MAKE:
-                    (self.folder / path).mkdir((stage / "new" / path).stat().st_mode)
-                else:
-                    _move(self.folder, *_ends(stage, index, action, path))
+            self._replace(stage, list(self._steps()))
+
+    def _replace(self, stage: Path, steps: list[tuple[str, str]]) -> None:
+        leaving = [self.folder / path for action, path in steps if action != _MAKE and lexists(self.folder / path)]
+        copied = [source for source in self.copies.values() if isinstance(source, Path)]
+        self.delivery.refuse_inputs(leaving, copied=copied)
+        flush, folders = bool(leaving), {Path(path).parent for _, path in steps}
+        self._prepare(stage / "new", flush=flush)
+        write_new(stage / "journal", [json.dumps(steps).encode()], Readers(), stage / "journal", flush=flush)
+        if flush:
+            flush_folders([*(stage / "new" / folder for folder in folders), stage, self.folder])
+        for index, (action, path) in enumerate(steps):
+            if flush and index == len(steps) - 1:  # the message arrives only once all else is there for good
+                flush_folders([stage, *(self.folder / folder for folder in folders)])
+            if action == _MAKE:
+                create_folder(self.folder / path, self._readers(Path(path)), self.folder / path)
+            else:
+                _move(self.folder, *_ends(stage, index, action, path))
+        if flush:
+            flush_folders([stage / "new", self.folder])
 
     def _steps(self) -> Iterator[tuple[str, str]]:
         for name in (*self.stale, self.name):
-            self._refuse_folder(Path(name))
+            self._require_file(Path(name))
         yield from ((_OUT, name) for name in self.stale if lexists(self.folder / name))
         for path, source in self.copies.items():
             if isinstance(source, bytes) or (source and not source.is_dir()):
-                self._refuse_folder(path)
-                yield from [(_OUT, str(path))] if lexists(self.folder / path) else ()
+                self._require_file(path)
+                if lexists(self.folder / path):
+                    yield _OUT, str(path)
                 yield _IN, str(path)
             elif not lexists(self.folder / path):
                 yield _MAKE, str(path)
@@ -78,23 +98,30 @@ class Transaction:
                 raise SaveError(f"{str(path)!r} in it is a file, where the model has a folder")
         yield _IN, self.name
 
-    def _refuse_folder(self, path: Path) -> None:
+    def _require_file(self, path: Path) -> None:
         if isdir(self.folder / path):
             raise SaveError(f"{str(path)!r} in it is a folder, where the model has a file")
+        if is_stream(self.folder / path):
+            raise SaveError(f"{str(path)!r} in it is not a regular file")
 
-    def _prepare(self, new: Path) -> None:
-        mode = self.delivery.mode
-        new.mkdir(mode | 0o700)
-        write_new(new / self.name, self.message, mode, replaces=self.folder / self.name)
+    def _readers(self, path: Path) -> Readers:
+        source = self.copies[path]
+        return self.delivery.readers_of_copy(source) if isinstance(source, Path) else self.delivery.readers
+
+    def _prepare(self, new: Path, *, flush: bool) -> None:
+        create_folder(new, self.delivery.readers, self.folder)
+        write_new(new / self.name, self.message, self.delivery.readers, self.folder / self.name, flush=flush)
         for path, source in self.copies.items():
+            readers, destination = self._readers(path), self.folder / path
             if isinstance(source, bytes):
-                write_new(new / path, [source], mode, replaces=self.folder / path)
+                write_new(new / path, [source], readers, destination, flush=flush)
             elif source is None or source.is_dir():
-                (new / path).mkdir(mode & openness([source] if source else ()) | 0o700)
+                create_folder(new / path, readers, destination)
             else:
-                write_new(new / path, _read(source), mode & openness([source]), replaces=self.folder / path)
+                is_renamed = source.parent == destination.parent and not lexists(destination)  # and so keeps its owner
+                write_new(new / path, _read(source), readers, source if is_renamed else destination, flush=flush)
         staged: dict[Path, Path | None] = {self.folder / name: None for name in self.stale}
-        self.delivery.before_commit(staged | {self.folder / p: new / p for p in (Path(self.name), *self.copies)})
+        self.delivery.commit(staged | {self.folder / p: new / p for p in (Path(self.name), *self.copies)})
 
 
 def remove_leftovers(folders: Iterable[Path]) -> None:
@@ -110,7 +137,7 @@ def _read(file: Path) -> Iterator[bytes]:
         with file.open("rb") as stream:
             yield from iter(partial(stream.read, _COPY_BYTES), b"")
     except OSError as error:
-        raise LoadError(f"{printable(str(file))}: cannot copy: {error.strerror}") from None
+        raise LoadError(f"{printable(str(file))}: cannot read: {error.strerror}") from None
 
 
 def _stage_for(folder: Path, name: str) -> Path:
@@ -118,48 +145,23 @@ def _stage_for(folder: Path, name: str) -> Path:
 
 
 def _recover(stage: Path) -> None:
-    if lexists(stage) or lexists(stage.with_suffix(".lock")):
-        with suppress(SaveError, OSError), _locked(stage, 0):
+    if any(lexists(stage.with_suffix(suffix)) for suffix in (".partial", ".lock", ".claim")):
+        with suppress(SaveError, OSError), locked(stage, 0):
             _clear(stage)
 
 
 @contextmanager
 def _staging(stage: Path) -> Iterator[None]:
-    with _locked(stage, _WAIT_SECONDS):
+    with locked(stage, _WAIT_SECONDS):
         _clear(stage)
         try:
             stage.mkdir(0o700)
             yield
         finally:
-            _insist(partial(_clear, stage))
-
-
-@contextmanager
-def _locked(stage: Path, seconds: float) -> Iterator[None]:
-    import portalocker  # which takes as long to import as a small graph takes to convert
-
-    lock = portalocker.TemporaryFileLock(stage.with_suffix(".lock"), seconds, 0.02, fail_when_locked=False)
-    try:
-        lock.acquire()
-    except portalocker.AlreadyLocked:
-        raise SaveError("another run is writing it") from None
-    except portalocker.LockException as error:
-        raise SaveError(f"it cannot be locked: {error}") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def _insist(action: Callable[[], None]) -> None:
-    """Clean up, even if an interrupt arrives meanwhile."""
-    try:
-        action()
-    except OSError:
-        action()
-    except BaseException:
-        action()
-        raise
+            try:
+                insist(partial(_clear, stage))
+            except OSError:  # perhaps a full disk, on which undoing has since made room
+                insist(partial(_clear, stage))
 
 
 def _clear(stage: Path) -> None:

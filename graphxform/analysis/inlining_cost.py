@@ -6,22 +6,25 @@ from graphlib import CycleError, TopologicalSorter
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 
-_BYTES_PER_NODE = 1024  # a constant counts as one more node for each of these
+_BYTES_PER_NODE = 1024  # this many bytes of attribute data count as one extra node
 
 
-class Growth:
-    """Measures a module as it was when this was made."""
+class InliningCost:
+    """The cost of inlining each function. It is a snapshot: later edits do not update it."""
 
     def __init__(self, module: Module) -> None:
         functions = module.functions
         calls = {name: _calls(function.graph) for name, function in functions.items()}
-        groups = _groups(calls)
+        groups = _components(calls)
         self.callers_first = [name for group in groups for name in group]
         cycles = (group for group in groups if len(group) > 1)
         self.recursive = {name for name in functions if name in calls[name]}.union(*cycles)
         self._copies = _calls(module.graph)
         for name in self.callers_first:
-            self._copies[name] = max(1, self._copies[name] + (name in module.exports.functions))
+            # An exported function needs one more copy, and an uncalled one still counts once.
+            if name in module.exports.functions:
+                self._copies[name] += 1
+            self._copies[name] = max(1, self._copies[name])
             for callee, count in calls[name].items():
                 self._copies[callee] += count * self._copies[name]
         self._size: Counter[str] = Counter()
@@ -30,12 +33,12 @@ class Growth:
             self._size[name] = _weight(functions[name].graph) + inner
 
     def added_by(self, name: str) -> int:
-        """The nodes in all copies of a function but one, were every call inlined."""
+        """How many nodes the extra copies of a function would add if every call were inlined."""
         return self._size[name] * (self._copies[name] - 1)
 
 
-def _groups(calls: dict[str, Counter[str]]) -> list[list[str]]:
-    """The functions that call each other, in groups, callers first."""
+def _components(calls: dict[str, Counter[str]]) -> list[list[str]]:
+    """The strongly connected components of the call graph, callers first."""
     sorter = TopologicalSorter[str](dict.fromkeys(calls, ()))
     for name, callees in calls.items():
         for callee in callees:

@@ -14,11 +14,10 @@ from pathlib import Path
 import pytest
 
 import graphxform as gx
-from graphxform.formats.files import write_atomically
+from graphxform.gate.files import write_file
 from tests.batch.support import STATE, contents, make_saved_model, make_tree, write
 from tests.support import invoke
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs links, permissions and signals")
 WEIGHTS = "variables/variables.data-00000-of-00001"
 
 
@@ -290,7 +289,7 @@ def test_a_batch_leaves_alone_what_another_run_is_writing():
         gx.convert("tree", "o")
         yield b"file"
 
-    write_atomically(Path("o/other.pb"), chunks())
+    write_file(Path("o/other.pb"), chunks())
     assert Path("o/other.pb").read_bytes() == b"one file"
 
 
