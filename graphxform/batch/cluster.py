@@ -23,7 +23,8 @@ class Cluster(Executor):
     """An executor whose calls fail, one by one and without a traceback, once the scheduler is lost."""
 
     def __init__(self, address: str) -> None:
-        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # it logs each attempt to reconnect
+        for name in [name for name in logging.root.manager.loggerDict if name.partition(".")[0] == "distributed"]:
+            logging.getLogger(name).setLevel(logging.CRITICAL + 1)  # it logs a traceback for each attempt to reconnect
         try:
             self._client = Client(address, timeout=_CONNECT_SECONDS)
         except (OSError, ValueError) as error:

@@ -145,7 +145,8 @@ class Batch:
         """What a log of the whole batch is made from."""
         with recording() as record:
             for task in self.tasks:
-                note(saved_model_file(task.source) or task.source)
+                for file in model_files(task.source, task.options.checkpoint):
+                    note(file)
         return [*current_job().inputs, *record.inputs]
 
     def name_of(self, outcome: Outcome) -> str:
@@ -175,7 +176,8 @@ class Batch:
             [*_read_so_far(), *(file for model in self.models for file in model_files(model, options.checkpoint))]
         )
         is_in_source = isdir(self.source) and Path(realpath(report)).is_relative_to(realpath(self.source))
-        if report in inputs or (is_in_source and report.is_file() and _holds_other_than_a_report(report)):
+        may_be_read = is_in_source or options.gives_folder  # packing copies whatever file a table is filled from
+        if report in inputs or (may_be_read and report.is_file() and _holds_other_than_a_report(report)):
             raise SaveError(f"{printable(str(report))}: this is an input, which the report would overwrite")
         written = [
             self.destination,

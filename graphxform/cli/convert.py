@@ -152,11 +152,13 @@ def _convert(
 
 def _open_report(report: str | None, batch: Batch, stack: ExitStack) -> _Log | None:
     """The function that adds a line to the report, if there is one."""
-    from graphxform.gate.files import new_log
+    from graphxform.gate.files import check_stdout, new_log
     from graphxform.gate.inputs import separate_job
 
     if report is None:
         return None
+    if report == STANDARD_STREAM:
+        check_stdout()
     stdout = sys.stdout
     stack.enter_context(printing_aside(report))
     if report == STANDARD_STREAM:

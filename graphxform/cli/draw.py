@@ -35,6 +35,7 @@ def draw(model: str, out: str | None, settings: dict[str, Any], **view: Any) -> 
       graphxform draw frozen.pb conv.svg --around conv1/Conv2D --depth 3
       graphxform draw frozen.pb islands.svg -p standard
     """
+    from graphxform.gate.files import check_stdout
     from graphxform.inspection.drawing import draw as drawing
 
     if not model or out == "":
@@ -45,4 +46,5 @@ def draw(model: str, out: str | None, settings: dict[str, Any], **view: Any) -> 
     module = load_transformed(model, settings)
     dot = drawing.draw(module, out, **{name: value for name, value in view.items() if value is not None})
     if out is None:
+        check_stdout()
         click.echo(dot.encode(), nl=False)  # DOT is UTF-8, whatever the terminal is

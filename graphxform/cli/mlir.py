@@ -26,8 +26,10 @@ def mlir(model: str, settings: dict[str, Any], elide: bool) -> None:
       graphxform mlir frozen.pb -p standard > islands.mlir
     """
     from graphxform import api
+    from graphxform.gate.files import check_stdout
 
     if not model:
         raise click.UsageError("MODEL must not be empty")
     module = load_transformed(model, settings)
+    check_stdout()
     click.echo(api.to_mlir(module, elide=elide), nl=False)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graphxform.errors import PipelineError, printable
-from graphxform.gate.inputs import read_input
+from graphxform.gate.inputs import Role, read_input
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.registry import register_pass
 
@@ -24,7 +24,7 @@ class Plugin:
     def read(cls, path: str) -> "Plugin":
         """Read a file, without running it."""
         try:
-            return cls(Path(path).absolute(), read_input(Path(path)))
+            return cls(Path(path).absolute(), read_input(Path(path), Role.NAMED))
         except OSError as error:
             raise PipelineError(f"{printable(path)}: cannot read the plugin: {error.strerror}") from None
 

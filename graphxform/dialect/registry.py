@@ -14,7 +14,7 @@ from graphxform.dialect.plugins import claim, load_plugins
 from graphxform.dialect.semantics import ShapeRule, register_shape_rule
 from graphxform.dialect.signatures import Signature
 from graphxform.errors import EditError, LoadError, printable
-from graphxform.gate.inputs import read_input
+from graphxform.gate.inputs import Role, read_input
 
 _added: dict[str, Signature] = {}
 
@@ -97,7 +97,7 @@ def read_op_list(path: Path) -> Any:
     from google.protobuf import text_format
 
     try:
-        data = read_input(path)
+        data = read_input(path, Role.NAMED)
         try:
             op_list = text_format.Parse(data.decode("utf-8-sig"), OpList())
         except (UnicodeDecodeError, text_format.ParseError):

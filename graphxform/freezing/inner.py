@@ -6,7 +6,7 @@ from graphxform import Module, Node, NotFoundError
 from graphxform.analysis.reach import upstream
 from graphxform.errors import listing
 from graphxform.ir.names import split_port
-from graphxform.rewriting.inlined_names import is_call_scope, without_call_names
+from graphxform.rewriting.inlined_names import is_call_scope, nested_name
 
 
 def inner_names(module: Module, names: Iterable[str]) -> list[str]:
@@ -46,8 +46,11 @@ def inlined_node(module: Module, name: str) -> Node:
     if exact := module.graph.get(wanted):
         return exact
     found = [node for node in module.graph if node.name.endswith(f"/{wanted}")]
-    if not found and (own := without_call_names(wanted)):  # inlining does not keep the names of nested calls
-        found = [node for node in module.graph if f"/{without_call_names(node.name)}".endswith(f"/{own}")]
+    if not found:  # inlining does not keep the names of nested calls
+        last = wanted.rpartition("/")[2]
+        names = {node: nested_name(node) for node in module.graph if node.name.endswith(last)}
+        found = [node for node, full in names.items() if full == wanted]
+        found = found or [node for node, full in names.items() if full.endswith(f"/{wanted}")]
     if not found:
         raise NotFoundError(f"{name!r} is in a loop, a branch or a function that the signature does not simply call")
     if len(found) > 1:

@@ -1,5 +1,6 @@
 """The terms on which an output is put in place, and the checks that every output passes."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,6 +62,13 @@ class Delivery:
             if path in files if by_any_name else files.loses_to_rename(path):
                 what = "this" if len(replaced) == 1 and not copied else printable(str(path))
                 raise SaveError(f"{what} is an input, so the output needs another name")
+
+    def refuse_taking_away(self, path: Path) -> None:
+        """Raise if a model that is converted in place could not stay with its owner, who may not read another input."""
+        if self.source and isfile(path) and hasattr(os, "geteuid"):
+            owner = path.stat().st_uid
+            if owner != os.geteuid() and any(each.owner != owner for each in self.readers.at(path).restrictions):
+                raise SaveError("its owner may not read all that the result is made from, and would lose the model")
 
     def commit(self, staged: Staged) -> None:
         """Make the last checks, once the output is whole and before it is in place."""

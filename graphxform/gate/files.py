@@ -34,6 +34,7 @@ def write_file(path: Path, chunks: Iterable[Buffer], delivery: Delivery | None =
     if isdir(path):
         raise SaveError("this is a folder")
     delivery.refuse_inputs([path], by_any_name=not delivery.replace_link)
+    delivery.refuse_taking_away(path)
     if not path.parent.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
     new, replaces = path.with_name(f"{hidden_stem(path.name)}.{os.urandom(4).hex()}.partial"), lexists(path)
@@ -102,12 +103,17 @@ def append_line(path: Path, line: bytes) -> None:
         stream.write(line)
 
 
-def copy_to_stdout(file: Path) -> None:
-    """Write a finished output to standard output."""
+def check_stdout() -> None:
+    """Raise if standard output cannot take an output: it is closed, or it is one of the inputs."""
     with naming(Path("-")):
         if sys.stdout is None:
             raise SaveError("standard output is closed")
         Delivery().refuse_inputs([_STANDARD_OUTPUT], by_any_name=True)
+
+
+def copy_to_stdout(file: Path) -> None:
+    """Write a finished output to standard output."""
+    check_stdout()
     with file.open("rb") as stream:
         shutil.copyfileobj(stream, sys.stdout.buffer)
     sys.stdout.buffer.flush()

@@ -20,7 +20,7 @@ class Role(Enum):
 
     CONTENT = auto()  # they are made from it
     FEED = auto()  # only the results of a run are made from it
-    NAMED = auto()  # it belongs to the job, but nothing is made from it
+    NAMED = auto()  # it belongs to the job, as a plugin does, but no output holds any of it
 
 
 class Input(NamedTuple):

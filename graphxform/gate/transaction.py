@@ -65,6 +65,7 @@ class Transaction:
         leaving = [self.folder / path for action, path in steps if action != _MAKE and lexists(self.folder / path)]
         copied = [source for source in self.copies.values() if isinstance(source, Path)]
         self.delivery.refuse_inputs(leaving, copied=copied)
+        self.delivery.refuse_taking_away(self.folder / self.name)
         flush, folders = bool(leaving), {Path(path).parent for _, path in steps}
         self._prepare(stage / "new", flush=flush)
         write_new(stage / "journal", [json.dumps(steps).encode()], Readers(), stage / "journal", flush=flush)

@@ -15,9 +15,15 @@ def is_call_scope(part: str) -> bool:
     return bool(_OF_A_CALL.fullmatch(part))
 
 
-def without_call_names(name: str) -> str:
-    """A name without the parts that TensorFlow made up for calls."""
-    return "/".join(part for part in name.split("/") if not _GENERATED.fullmatch(part))
+def nested_name(node: Node) -> str:
+    """The name that a node of the main graph would have if each body were named under its call, as in a session."""
+    name, scopes = node.name, node.graph.module._inlined_scopes
+    for _ in scopes:
+        scope, call = scopes.get(name.partition("/")[0], ("", ""))
+        if not (scope and name.startswith(f"{scope}/")):
+            break
+        name = call + name.removeprefix(scope)
+    return name
 
 
 class InlinedNames:
@@ -36,7 +42,10 @@ class InlinedNames:
         own = [part for part in parts if not _OF_A_CALL.fullmatch(part)]
         while len("/".join(own)) > _MAX_CHARACTERS // 2:
             del own[0]
-        return "/".join([self._new_scope(call.graph), *own])
+        scope = "/".join([new := self._new_scope(call.graph), *own])
+        if call.graph.function is None:
+            call.graph.module._inlined_scopes[new] = scope, call.name
+        return scope
 
     def _new_scope(self, graph: Graph) -> str:
         if graph not in self._taken:

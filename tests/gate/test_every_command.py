@@ -82,7 +82,7 @@ def without_an_engine(monkeypatch):
 
 
 @pytest.mark.usefixtures("without_an_engine")
-@pytest.mark.parametrize(("command", "output", "source", "value"), cases())
+@pytest.mark.parametrize(("command", "output", "source", "value"), list(cases()))
 def test_each_output_aimed_at_each_input_is_refused(command, output, source, value):
     np.save("feed.npy", np.ones((1, 2), "f"))
     for name in ("feed.bin", "python"):
@@ -187,10 +187,11 @@ def test_a_closed_stdout_gives_no_traceback(line, how):
     assert result.returncode or not line.endswith("-")
 
 
-def test_standard_output_that_is_an_input_is_refused():
+@pytest.mark.parametrize("line", ["convert m.pb -", "convert m.pb o.pb --report -", "draw m.pb -", "mlir m.pb"])
+def test_standard_output_that_is_an_input_is_refused(line):
     before = Path("m.pb").read_bytes()
     with open("m.pb", "ab") as stream:
-        assert b"this is an input" in command("convert m.pb -", stdout=stream).stderr
+        assert b"this is an input" in command(line, stdout=stream).stderr
     assert Path("m.pb").read_bytes() == before
 
 
@@ -231,3 +232,9 @@ def test_python_saves_onto_a_models_own_file_and_no_other_input():
     gx.save(gx.freeze(gx.load("sm"), saved_model=True), "sm")
     assert gx.read_weights("m.pb")["conv1/bias"].tolist() == [1] * 4
     assert gx.load("sm").graph["weights"].op == "Const"
+
+
+def test_a_report_replaces_no_file_that_packing_may_copy():
+    Path("words.txt").write_text("cat\n")
+    assert invoke("convert", "m.pb", "o", "--to", "saved-model", "--report", "words.txt").exit_code == 1
+    assert Path("words.txt").read_text() == "cat\n"

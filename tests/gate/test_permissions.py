@@ -25,6 +25,7 @@ MADE_FROM = [
     ("m.pb", "transform_graph --in_graph=m.pb --out_graph=o.pb --transforms=prune", "o.pb"),
     (DATA, "convert sm o.pb", "o.pb"),
     (DATA, "convert sm o --freeze", "o/saved_model.pb"),
+    (DATA, "convert sm o.pb --report o.jsonl", "o.jsonl"),
     (DATA, "weights sm o.npz", "o.npz"),
     (DATA, "compose m.pb sm o.pb", "o.pb"),
     ("saved/variables.index", "convert sm o.pb --checkpoint saved", "o.pb"),
@@ -95,6 +96,16 @@ def test_in_place_a_model_stays_its_owners(model, file, bits):
     give(file, USER, GROUP, bits)
     run(f"convert {model} --in-place -j1 --exclude *.pbtxt")
     assert access(file) == (USER, GROUP, bits)
+
+
+@as_root
+def test_in_place_with_a_private_plugin_or_private_weights():
+    give("m.pb", USER, GROUP, 0o644)
+    for name in ("plugin.py", "new.npz"):
+        Path(name).chmod(0o600)
+    run("convert m.pb --in-place --plugin plugin.py -p none")
+    assert "would lose the model" in invoke("convert", "m.pb", "--in-place", "-p", NEW_WEIGHTS).output
+    assert access("m.pb") == (USER, GROUP, 0o644)
 
 
 @as_root

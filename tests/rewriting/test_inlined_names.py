@@ -27,3 +27,10 @@ def test_a_nested_call_gets_a_short_scope_that_is_free():
     gx.transform(module, "inline-calls")
     names = {node.name for node in module.graph.find("Neg")}
     assert names == {"call/own", "StatefulPartitionedCall/dense/neg", "call_1/dense/neg", "call_2/dense/neg"}
+
+
+def test_a_tensor_can_be_cut_at_by_the_name_that_a_session_gives_it(scratch_folder):
+    gx.save(nested(4, "PartitionedCall"), "in.pb")
+    name = "PartitionedCall/PartitionedCall/dense/neg"
+    assert gx.convert("in.pb", "out.pb", "deploy", outputs=name, to="graphdef")[0].error is None
+    assert [node.name for node in gx.load("out.pb").graph.find("Neg")] == ["PartitionedCall/dense/neg", name]
