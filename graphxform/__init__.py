@@ -14,8 +14,9 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from graphxform.analysis.effects import can_duplicate, can_have_side_effects
-    from graphxform.api import freeze, load, pack, save, to_graph_def, to_meta_graph_def, to_mlir, transform
+    from graphxform.api import freeze, load, pack, to_graph_def, to_meta_graph_def, to_mlir, transform
     from graphxform.batch.run import convert
+    from graphxform.conversion.saving import save
     from graphxform.dialect.attributes import AttrPlaceholder, FuncRef
     from graphxform.dialect.dtypes import DType
     from graphxform.dialect.mlir import format_attribute, parse_attribute, parse_type
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
         SaveError,
         ShapeError,
     )
+    from graphxform.export.onnx.registry import register_onnx_translation
     from graphxform.inspection.checks.check import check
     from graphxform.inspection.difference.diff import diff
     from graphxform.inspection.drawing.draw import draw
@@ -61,8 +63,10 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that `graphxform --help` loads neither networkx nor protobuf.
 _HOMES = {
     "analysis.effects": "can_duplicate can_have_side_effects",
-    "api": "freeze load pack save to_graph_def to_meta_graph_def to_mlir transform",
+    "api": "freeze load pack to_graph_def to_meta_graph_def to_mlir transform",
     "batch.run": "convert",
+    "conversion.saving": "save",
+    "export.onnx.registry": "register_onnx_translation",
     "dialect.attributes": "AttrPlaceholder FuncRef",
     "dialect.dtypes": "DType",
     "dialect.mlir": "format_attribute parse_attribute parse_type",
@@ -103,7 +107,7 @@ __all__ = [
     "PipelineError", "Report", "Result", "Rewriter", "RulePass", "SaveError", "Shape", "ShapeError", "Tensor",
     "TensorType", "Value", "can_duplicate", "can_have_side_effects", "check", "compare", "compose", "convert", "diff",
     "draw", "format_attribute", "freeze", "inspect", "load", "matches", "option", "pack", "parse_attribute",
-    "parse_type", "read_weights", "register_decoder", "register_folder", "register_op", "register_op_list",
+    "parse_type", "read_weights", "register_decoder", "register_folder", "register_onnx_translation", "register_op", "register_op_list",
     "register_pass", "register_shape_rule", "register_target", "rule", "save", "to_graph_def", "to_meta_graph_def",
     "to_mlir", "transform", "verify",
 ]  # fmt: skip

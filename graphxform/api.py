@@ -3,7 +3,7 @@
 import gc
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -28,7 +28,7 @@ from graphxform.formats.output import (
 from graphxform.formats.source import add_inputs, open_message, open_path, source_of
 from graphxform.formats.warm_up import WARM_UP
 from graphxform.gate.delivery import Delivery
-from graphxform.gate.files import naming, write_file
+from graphxform.gate.files import naming
 from graphxform.gate.inputs import recording
 from graphxform.ir.module import Module
 from graphxform.ir.verifier import new_faults
@@ -40,7 +40,6 @@ from graphxform.pipeline.report import Report
 from graphxform.pipeline.runner import Watcher, describe_faults, run_passes
 from graphxform.progress import doing
 from graphxform.rewriting.grappler_barriers import GrapplerBarriers
-from graphxform.wire import Buffer
 
 StrPath = str | os.PathLike[str]
 
@@ -184,11 +183,7 @@ def pack(
 
 
 def save(module: Module, path: StrPath, *, text: bool | None = None, allow_invalid: bool = False) -> None:
-    """Write a module in the container that it came in, whole or not at all. A SavedModel is a folder.
-
-    Unless `text` says which, `.pb` is binary, `.pbtxt` is text, and any other name has the form that
-    the module was read from. A fault that the source did not have needs `allow_invalid`.
-    """
+    """`gx.save`, for TensorFlow's own formats."""
     _check_module(module)
     write(module, Path(path), None, text=text, allow_invalid=allow_invalid, delivery=Delivery(replaces_source=True))
     if reason := warm_up_obstacle(module):
@@ -204,21 +199,12 @@ def write(
     allow_invalid: bool,
     dry_run: bool = False,
     delivery: Delivery | None = None,
-    serializer: Callable[[Module], Iterable[Buffer]] | None = None,
 ) -> None:
-    """Verify a module and write it in a given form, or in the one that the target's name asks for.
-
-    A `serializer` writes a file in a format that is not TensorFlow's.
-    """
+    """Verify a module and write it in a given form, or in the one that the target's name asks for."""
     with _saving(target), bulk_work(), doing(f"writing {target.name}"):
         for written in modules_written_with(module):
             _verify(written, allow_invalid, exports=True)
         delivery = delivery_of(module, delivery or Delivery())
-        if serializer:
-            content = serializer(module)
-            if not dry_run:
-                write_file(target, content, delivery)
-            return
         keep_file, form = form is not None, form or form_for(module, target)
         form = form if text is None else replace(form, text=text)
         write_target(module, target, form, delivery, keep_file=keep_file, dry_run=dry_run)

@@ -1,4 +1,4 @@
-"""Regenerate graphxform/formats/descriptors.pb from the .proto files in this folder.
+"""Regenerate the two files descriptors.pb: that of TensorFlow from the .proto files in this folder, and that of ONNX.
 
     pip install grpcio-tools . && python protos/generate_descriptors.py
 
@@ -17,6 +17,7 @@ from graphxform.formats.messages import tensorboard_files
 
 FOLDER = Path(__file__).parent
 DESCRIPTORS = FOLDER.parent / "graphxform" / "formats" / "descriptors.pb"
+ONNX_DESCRIPTORS = FOLDER.parent / "graphxform" / "export" / "onnx" / "descriptors.pb"
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
@@ -25,3 +26,5 @@ if __name__ == "__main__":
         flags = [f"--descriptor_set_in={imports}", f"--descriptor_set_out={DESCRIPTORS}", "--proto_path=."]
         sources = sorted(path.name for path in FOLDER.glob("*.proto"))
         subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *flags, *sources], cwd=FOLDER, check=True)
+    flags = [f"--descriptor_set_out={ONNX_DESCRIPTORS}", "--proto_path=onnx"]
+    subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *flags, "onnx.proto"], cwd=FOLDER, check=True)

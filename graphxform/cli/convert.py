@@ -43,7 +43,7 @@ _Log = Callable[[str], object]
     sections={
         "Passes": "--pipeline --plugin --op-defs --allow-invalid",
         "Inputs and outputs": "--inputs --outputs --keep --input-shape --pin",
-        "Format and runtime": "--to --target --allow-unsupported",
+        "Format and runtime": "--to --opset --target --allow-unsupported",
         "Freezing and packing": "--freeze --signature --tags --checkpoint --restore-op",
         "Verifying": "--verify --tolerance --feed --python --trust --timeout",
         "Trees of models": "--include --exclude --resume --jobs --scheduler",
@@ -56,8 +56,11 @@ _Log = Callable[[str], object]
 @target_option
 @click.option("--allow-unsupported", is_flag=True, help="Write the result even if the target refuses some nodes.")
 @click.option(
-    "--to", metavar=f"[{'|'.join(writer.name for writer in WRITERS)}]", help="Freeze into a graph, or pack a graph."
+    "--to",
+    metavar=f"[{'|'.join(writer.name for writer in WRITERS)}]",
+    help="The format: by default, as DST or SRC says.",
 )
+@click.option("--opset", type=int, help="For ONNX, from 17 to 21. The default is the lowest that the model allows.")
 @click.option("--freeze", is_flag=True, help="Make constants of the variables. A SavedModel stays a SavedModel.")
 @click.option("--signature", metavar="NAME", help="The signature to freeze, or to pack under: 'serving_default'.")
 @click.option("--checkpoint", metavar="PREFIX", type=InputPath(), help="Freeze with this checkpoint instead.")
@@ -81,14 +84,16 @@ def convert(src: str, dst: str | None, settings: dict[str, Any], **flags: Any) -
     """Run passes on a model, or on every model in a tree.
 
     SRC is a GraphDef or a MetaGraph, binary or text; a SavedModel; or a folder of those, which is
-    mirrored under DST. For one file, DST picks the form: .pb is binary, .pbtxt is text, and any other
-    name keeps the form of SRC. A SavedModel that goes to one such file is frozen.
+    mirrored under DST. For one file, DST picks the form: .pb is binary, .pbtxt is text, .onnx is ONNX, and
+    any other name keeps the form of SRC. A SavedModel that goes to one such file is frozen.
 
-    With --target, the model is frozen, the default pipeline is 'deploy', and what that runtime refuses is rewritten.
+    For ONNX, or with --target, the model is frozen, the default pipeline is 'deploy', and what the runtime refuses
+    is rewritten.
 
     \b
     Examples:
-      graphxform convert saved_model/ frozen.pb --target onnx --input-shape x=1,224,224,3
+      graphxform convert saved_model/ model.onnx
+      graphxform convert saved_model/ frozen.pb --target tflite --input-shape x=1,224,224,3
       graphxform convert frozen.pb out.pb --outputs logits --keep 'pool*'
       graphxform convert frozen.pb readable.pbtxt -p none
       graphxform convert saved_model/ converted/ --tags serve
@@ -108,7 +113,18 @@ def convert(src: str, dst: str | None, settings: dict[str, Any], **flags: Any) -
         raise click.UsageError("the model and the report cannot both go to standard output")
     from graphxform.conversion.options import ConvertOptions
 
-    same = ("to", "freeze", "signature", "checkpoint", "restore_op", "pin", "allow_unsupported", "verify", "tolerance")
+    same = (
+        "to",
+        "freeze",
+        "signature",
+        "checkpoint",
+        "restore_op",
+        "pin",
+        "opset",
+        "allow_unsupported",
+        "verify",
+        "tolerance",
+    )
     settings |= {name: flags[name] for name in same} | flags["engine"]
     options = ConvertOptions.of(destination=dst, runtime=flags["target"], input_shapes=flags["input_shape"], **settings)
     if dst == STANDARD_STREAM and (options.gives_folder or flags["in_place"]):
@@ -116,7 +132,7 @@ def convert(src: str, dst: str | None, settings: dict[str, Any], **flags: Any) -
     if dst is None:
         _convert(src, None, options, flags)
         return
-    with one_file(dst, ".pbtxt" if src.endswith(".pbtxt") else ".pb") as file:
+    with one_file(dst, ".pbtxt" if src.endswith(".pbtxt") and not options.exports else ".pb") as file:
         if dst == STANDARD_STREAM:
             _convert(src, str(file), options, flags, shown=STANDARD_STREAM)
         else:

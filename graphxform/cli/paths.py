@@ -62,6 +62,8 @@ def one_file(path: str, suffix: str) -> Iterator[Path]:
     try:
         with printing_aside(path):
             yield file
+        if len(list(scratch.folder.iterdir())) > 1:
+            raise Error("the model takes several files, and so cannot go to standard output")
         if file.exists():  # which it does not after a dry run
             copy_to_stdout(file)
     except Error as error:

@@ -2,24 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from os.path import realpath
 from pathlib import Path
 
 from graphxform import api
 from graphxform.conversion.options import ConvertOptions
 from graphxform.conversion.outcome import Outcome
-from graphxform.conversion.steps import legalization, load_and_apply
+from graphxform.conversion.steps import apply_options, legalization, load_and_apply
 from graphxform.errors import Error, PassError, counted, listing, printable
 from graphxform.formats.folders import checkpoint_beside
-from graphxform.formats.output import warm_up_obstacle
+from graphxform.formats.output import delivery_of, warm_up_obstacle
+from graphxform.formats.serving import bare_copy
 from graphxform.formats.source import source_of
 from graphxform.formats.warm_up import SET_ASIDE, WARM_UP
 from graphxform.gate.delivery import Delivery, Staged
+from graphxform.gate.files import naming
+from graphxform.gate.inputs import separate_job
+from graphxform.gate.transaction import write_files
 from graphxform.ir.module import Module
 from graphxform.pipeline.report import NoteKind, PassReport
+from graphxform.progress import doing
 
 _LINKS_OUT = "copied through links that lead out of the model"
 _NOT_THAT_FORMAT = "the output is still a TensorFlow {}, whatever its name; that format needs its own converter"
-_OTHER_FORMATS = frozenset({".tflite", ".onnx", ".json"})
+_OTHER_FORMATS = frozenset({".tflite", ".json"})
 
 
 @dataclass(frozen=True)
@@ -45,17 +51,40 @@ def convert_model(source: Path, destination: Path, options: ConvertOptions, plac
         replace_link=placement.mirror,
         before_commit=placement.before_commit,
     )
-    serializer = options.writer.serializer if options.writer else None
+    if options.exports:
+        _write_exported(module, destination, options, delivery, dry_run=placement.dry_run)
+        return Outcome(source, destination, "converted", report, comparison=comparison)
     form = source_of(module).form if placement.mirror else None
-    settings = {"allow_invalid": options.allow_invalid, "dry_run": placement.dry_run}
-    api.write(module, destination, form, delivery=delivery, serializer=serializer, text=None, **settings)
-    is_misnamed = not (placement.mirror or serializer) and destination.suffix.lower() in _OTHER_FORMATS
+    api.write(
+        module, destination, form, delivery=delivery, allow_invalid=options.allow_invalid, dry_run=placement.dry_run
+    )
+    is_misnamed = not placement.mirror and destination.suffix.lower() in _OTHER_FORMATS
     if notes := _notes(module, destination, in_place=in_place, is_misnamed=is_misnamed):
         report.passes.append(PassReport("write", notes=notes))
     outcome = Outcome(source, destination, "converted", report, comparison=comparison)
-    if options.runtime and not serializer:
+    if options.runtime:
         return replace(outcome, next_command=_next_command(options.runtime, module, destination, legalized))
     return outcome
+
+
+def export_module(module: Module, destination: Path, options: ConvertOptions) -> None:
+    """Convert a copy of a module into another runtime's format."""
+    with separate_job():
+        is_frozen_first = options.freezes(source_of(module).form.container)
+        converted, report, _ = apply_options(options, module if is_frozen_first else bare_copy(module))
+        if (legalized := legalization(options, report)).skipped:
+            raise _refusal(destination, legalized, with_cuts=True)
+        _write_exported(converted, destination, options, Delivery(), dry_run=False)
+
+
+def _write_exported(
+    module: Module, destination: Path, options: ConvertOptions, delivery: Delivery, *, dry_run: bool
+) -> None:
+    with naming(destination), api.bulk_work(), doing(f"writing {destination.name}"):
+        real = destination if delivery.replace_link else Path(realpath(destination))
+        files = options.export(module, real.name)
+        if not dry_run:
+            write_files(destination, files.main, files.beside, delivery_of(module, delivery))
 
 
 def _notes(module: Module, destination: Path, *, in_place: bool, is_misnamed: bool) -> dict[str, list[str]]:

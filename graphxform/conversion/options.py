@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import graphxform
 from graphxform.api import StrPath
-from graphxform.conversion.writers import GRAPHDEF, Writer, find_writer, writer_for
+from graphxform.conversion.writers import GRAPHDEF, ONNX, Writer, find_writer, writer_for
 from graphxform.dialect.registry import read_op_list
 from graphxform.errors import PipelineError
+from graphxform.export.settings import OPSETS, ExportSettings
 from graphxform.formats.form import Container
 from graphxform.freezing.naming import split_key
 from graphxform.pipeline.base import Pass
@@ -21,6 +22,8 @@ from graphxform.pipeline.preserved_names import Names, as_list
 
 if TYPE_CHECKING:
     from graphxform.conversion.plugins import Plugin
+    from graphxform.export.streaming import Files
+    from graphxform.ir.module import Module
     from graphxform.running.settings import Settings
 
 Dims = str | Sequence[int | None]  # a shape, as it is typed or as a list
@@ -49,6 +52,7 @@ class ConvertOptions:
     restore_op: str | None
     runtime: str | None  # the target that the last pass legalizes for
     allow_unsupported: bool
+    opset: int | None
     verify: Settings | None  # how to compare the result with the original
 
     @classmethod
@@ -73,6 +77,7 @@ class ConvertOptions:
         restore_op: str | None = None,
         runtime: str | None = None,
         allow_unsupported: bool = False,
+        opset: int | None = None,
         verify: bool = False,
         **engine: Any,
     ) -> ConvertOptions:
@@ -84,7 +89,8 @@ class ConvertOptions:
         if writer and not runtime:
             runtime = writer.target
         if pipeline is None:
-            pipeline = "deploy" if runtime else "standard"
+            pipeline = (writer or GRAPHDEF).pipeline if runtime else "standard"
+        _check_opset(opset, writer)
         passes = [*_input_passes(pin or {}, input_shapes or {}), *resolve_pipeline(pipeline)]
         if runtime:
             if writer and writer.is_folder:
@@ -92,9 +98,12 @@ class ConvertOptions:
                     "a target is given a GraphDef; to pack it, use -p 'deploy legalize-ops(target=...)'"
                 )
             from graphxform.passes.legalize.legalize_ops import LegalizeOps  # which needs numpy
+            from graphxform.targets.registry import BUILT_IN
 
             legalize = LegalizeOps(target=runtime)
             passes, runtime, writer = [*passes, legalize], legalize.target, writer or GRAPHDEF
+            if writer.target not in (None, runtime) and runtime in BUILT_IN:
+                raise PipelineError(f"a {writer.suffix} file is for the target {writer.target}, and not {runtime}")
         elif allow_unsupported:
             raise PipelineError("unsupported nodes are those that a target refuses; name one with --target")
         if not verify and (engine.get("tolerance") is not None or any(engine.values())):
@@ -118,6 +127,7 @@ class ConvertOptions:
             restore_op=restore_op,
             runtime=runtime,
             allow_unsupported=allow_unsupported,
+            opset=opset,
             verify=_verify_settings(inputs=fed, outputs=fetched, signature=signature, **engine) if verify else None,
         )
 
@@ -133,6 +143,16 @@ class ConvertOptions:
             "verify": self.verify and [self.verify.tolerance],
         }
         return hashlib.sha256(repr((graphxform.__version__, stated)).encode()).hexdigest()
+
+    @property
+    def exports(self) -> bool:
+        """Whether the result is in another runtime's format."""
+        return self.writer is not None and self.writer.function is not None
+
+    def export(self, module: Module, name: str) -> Files:
+        """The files of a converted module in that format."""
+        assert self.writer and self.writer.serializer
+        return self.writer.serializer(module, name, ExportSettings(self.opset, self.allow_unsupported))
 
     @property
     def gives_graph(self) -> bool:
@@ -164,6 +184,13 @@ def _choose_writer(to: str | None, destination: StrPath | None) -> Writer | None
     if to is not None:
         return find_writer(to)
     return None if destination is None else writer_for(Path(destination))
+
+
+def _check_opset(opset: int | None, writer: Writer | None) -> None:
+    if opset is not None and writer is not ONNX:
+        raise PipelineError("an opset is for an ONNX file; name one that ends in .onnx, or give --to onnx")
+    if opset is not None and opset not in OPSETS:
+        raise PipelineError(f"the opset must be from {OPSETS[0]} to {OPSETS[-1]}, not {opset}")
 
 
 def _input_passes(pins: Mapping[str, object], shapes: Mapping[str, Dims]) -> list[Pass]:

@@ -14,10 +14,14 @@ from graphxform.dialect.registry import parse_op_list, register_op_list
 from graphxform.dialect.sources import VARIABLES
 from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import Error, NotFoundError, PassError, PipelineError, listing, printable
+from graphxform.export.ends import inputs_of, outputs_of
 from graphxform.formats.form import Container
 from graphxform.formats.serving import DEFAULT_SIGNATURE, assets, read_signature
 from graphxform.formats.source import open_path, source_of
 from graphxform.freezing.inner import expose, inner_names
+from graphxform.gate.delivery import Delivery
+from graphxform.gate.files import Scratch
+from graphxform.gate.transaction import write_files
 from graphxform.ir.module import Module
 from graphxform.ir.names import legal_name
 from graphxform.ir.verifier import faulty_nodes
@@ -76,7 +80,29 @@ def apply_options(
         conversion.transform()
     for part in conversion.report.passes[-1:]:
         part.notes |= _remarks(options, conversion.module, container)
-    return conversion.module, conversion.report, verifier.check() if verifier else None
+    comparison = verifier.check() if verifier else None
+    if (
+        verifier
+        and options.exports
+        and (options.allow_unsupported or not legalization(options, conversion.report).skipped)
+    ):
+        comparison = _check_exported(verifier, options, conversion.module, comparison)
+    return conversion.module, conversion.report, comparison
+
+
+def _check_exported(
+    verifier: Verifier, options: ConvertOptions, module: Module, of_passes: Comparison | None
+) -> Comparison:
+    """Run the file in its own runtime. It is written aside, so that one that fails never takes its place."""
+    assert options.writer
+    scratch, name = Scratch(), f"model{options.writer.suffix}"
+    try:
+        files = options.export(module, name)
+        write_files(scratch.folder / name, files.main, files.beside, Delivery())
+        found = verifier.check_file(scratch.folder / name)
+    finally:
+        scratch.remove()
+    return of_passes if of_passes and of_passes.lossy else found
 
 
 @dataclass
@@ -114,8 +140,20 @@ class _Conversion:
     def transform(self) -> None:
         if self.options.gives_graph:  # for whoever hands it on, and needs the names as the passes leave them
             self.inputs, self.outputs = _flatten_to(self.module, self.inputs, self.outputs, self._keep(), self.report)
+            if self.options.exports:
+                self._name_all_ends()
             self.module.inputs, self.module.outputs = list(self.inputs), list(self.outputs)
         self._run(self.passes)
+
+    def _name_all_ends(self) -> None:
+        """Fix the file's inputs and outputs now, so that no pass drops an input that it leaves unread, or a port."""
+        module = self.module
+        module._keeps_narrow_weights = True
+        kept = [node for glob in self.options.keep for node in module.graph.find(name=glob)]
+        outputs = [*outputs_of(module, self.outputs), *(value for node in kept for value in node.outputs)]
+        pinned = {module.graph.get(name) for name in _pinned(self.passes)}
+        inputs = [value for value in inputs_of(module, self.inputs, outputs) if value.node not in pinned]
+        self.inputs, self.outputs = (tuple(dict.fromkeys(value.name for value in ends)) for ends in (inputs, outputs))
 
     def transform_and_pack(self, file: Path | None) -> None:
         from graphxform.freezing.containers import adopt_files  # which needs numpy
@@ -247,6 +285,10 @@ def _flatten_to(
     expose(module, inner)
     plain = {name: name.partition("@")[0] for name in inner}
     return tuple(plain.get(name, name) for name in inputs), tuple(plain.get(name, name) for name in outputs)
+
+
+def _pinned(passes: Sequence[Pass]) -> list[str]:
+    return [option_of(part, "name") for step in passes for part in step._parts() if part.info.pins_input]
 
 
 def _renames_signatures(info: PassInfo) -> bool:

@@ -1,6 +1,6 @@
 """The table of output formats. A new format is a row here, and the function that the row names."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, cast
 from graphxform.errors import PipelineError, listing
 
 if TYPE_CHECKING:
+    from graphxform.export.settings import ExportSettings
+    from graphxform.export.streaming import Files
     from graphxform.ir.module import Module
-    from graphxform.wire import Buffer
 
-Serializer = Callable[["Module"], Iterable["Buffer"]]
+Serializer = Callable[["Module", str, "ExportSettings"], "Files"]  # which is also told the file's name
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,11 @@ class Writer:
 
     name: str
     suffix: str  # of its files in a tree; empty for a folder
-    # For a format that is not TensorFlow's own: `module:function`, which turns a frozen graph into the bytes of a file.
+    # For a format that is not TensorFlow's own: `module:function`, which turns a frozen graph into its files.
     # It is imported only when it is used. A destination with the suffix asks for such a format.
     function: str | None = None
     target: str | None = None  # the runtime that the graph is legalized for
+    pipeline: str = "deploy"  # what it runs by default, if it has a target
 
     @property
     def is_folder(self) -> bool:
@@ -38,7 +40,8 @@ class Writer:
 
 
 GRAPHDEF, SAVED_MODEL = Writer("graphdef", ".pb"), Writer("saved-model", "")
-WRITERS = [GRAPHDEF, SAVED_MODEL]
+ONNX = Writer("onnx", ".onnx", "graphxform.export.onnx.writer:write_onnx", "onnx", "deploy flatten-atrous-conv")
+WRITERS = [GRAPHDEF, SAVED_MODEL, ONNX]
 
 
 def find_writer(name: str) -> Writer:

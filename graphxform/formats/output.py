@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from os.path import realpath
 from pathlib import Path
 
 from graphxform import wire
@@ -16,9 +15,8 @@ from graphxform.formats.text import binary_to_text
 from graphxform.formats.warm_up import breaking_change, read_contracts
 from graphxform.formats.writer import write_module
 from graphxform.gate.delivery import Delivery
-from graphxform.gate.files import write_file
 from graphxform.gate.paths import identity
-from graphxform.gate.transaction import Transaction
+from graphxform.gate.transaction import write_files
 from graphxform.ir.module import Module
 from graphxform.mapping import streamed
 
@@ -96,11 +94,7 @@ def write_target(
         )
         return
     content = _compressed(chunks) if form.gzip else chunks
-    if delivery.companions:
-        folder, copies = Path(realpath(target.parent)), {Path(file.name): file for file in delivery.companions}
-        Transaction(folder, target.name, content, copies, [target.name], delivery, shares_folder=True).commit()
-    else:
-        write_file(target, content, delivery)
+    write_files(target, content, {file.name: file for file in delivery.companions}, delivery)
 
 
 def delivery_of(module: Module, delivery: Delivery) -> Delivery:

@@ -20,7 +20,7 @@ from pathlib import Path
 from graphxform import wire
 from graphxform.errors import LoadError, SaveError, printable
 from graphxform.gate.delivery import Delivery
-from graphxform.gate.files import flush_folders, hidden_stem, insist, write_new
+from graphxform.gate.files import flush_folders, hidden_stem, insist, write_file, write_new
 from graphxform.gate.locks import locked
 from graphxform.gate.paths import OUR_PREFIX, is_stream, location
 from graphxform.gate.permissions import Readers, create_folder
@@ -39,7 +39,7 @@ class Transaction:
     name: str  # of the message
     message: Iterable[wire.Buffer]
     # Each other entry's source or content, or None for a folder. Folders come before what they hold.
-    copies: Mapping[Path, Path | bytes | None]
+    copies: Mapping[Path, Path | bytes | Iterable[wire.Buffer] | None]
     stale: Sequence[str]  # files to remove, the old messages first
     delivery: Delivery
     shares_folder: bool = False  # whether other models may go into the folder too
@@ -86,7 +86,7 @@ class Transaction:
             self._require_file(Path(name))
         yield from ((_OUT, name) for name in self.stale if lexists(self.folder / name))
         for path, source in self.copies.items():
-            if isinstance(source, bytes) or (source and not source.is_dir()):
+            if not _is_folder(source):
                 self._require_file(path)
                 if lexists(self.folder / path):
                     yield _OUT, str(path)
@@ -114,15 +114,35 @@ class Transaction:
         write_new(new / self.name, self.message, self.delivery.readers, self.folder / self.name, flush=flush)
         for path, source in self.copies.items():
             readers, destination = self._readers(path), self.folder / path
-            if isinstance(source, bytes):
-                write_new(new / path, [source], readers, destination, flush=flush)
-            elif source is None or source.is_dir():
+            if source is None or _is_folder(source):
                 create_folder(new / path, readers, destination)
+            elif not isinstance(source, Path):
+                write_new(
+                    new / path, [source] if isinstance(source, bytes) else source, readers, destination, flush=flush
+                )
             else:
                 is_renamed = source.parent == destination.parent and not lexists(destination)  # and so keeps its owner
                 write_new(new / path, _read(source), readers, source if is_renamed else destination, flush=flush)
         staged: dict[Path, Path | None] = {self.folder / name: None for name in self.stale}
         self.delivery.commit(staged | {self.folder / p: new / p for p in (Path(self.name), *self.copies)})
+
+
+def write_files(
+    path: Path, content: Iterable[wire.Buffer], beside: Mapping[str, Path | Iterable[wire.Buffer]], delivery: Delivery
+) -> None:
+    """Write a file together with any that lie beside it, by name. Those are copies of files, or new."""
+    if not beside:
+        write_file(path, content, delivery)
+        return
+    if is_stream(path):
+        raise SaveError("the model takes several files, and so cannot go into a stream")
+    path = location(path) if delivery.replace_link else Path(realpath(path))
+    copies = {Path(name): source for name, source in beside.items()}
+    Transaction(path.parent, path.name, content, copies, [path.name], delivery, shares_folder=True).commit()
+
+
+def _is_folder(source: object) -> bool:
+    return source is None or (isinstance(source, Path) and source.is_dir())
 
 
 def remove_leftovers(folders: Iterable[Path]) -> None:

@@ -59,6 +59,11 @@ class Context:
             self.note(_LOSSY, step.info.name)
         return report
 
+    @property
+    def keeps_narrow_weights(self) -> bool:
+        """Whether weights of half precision or eight bits must stay so, as they do on the way to another format."""
+        return self.module._keeps_narrow_weights
+
     def is_input(self, node: Node) -> bool:
         """Whether callers may feed this node: a placeholder of the main graph, or one named as an input."""
         return (node._op in PLACEHOLDERS or node._name in self._preserved.inputs) and node.graph.function is None

@@ -75,10 +75,16 @@ def _as_a_pair(first: Model | ForeignModelIO, second: Model | ForeignModelIO) ->
 
 
 def open_side(
-    source: Any, role: str, tags: Tags, checkpoint: api.StrPath | None, engine: Engine, settings: Settings
+    source: Any,
+    role: str,
+    tags: Tags,
+    checkpoint: api.StrPath | None,
+    engine: Engine,
+    settings: Settings,
+    label: str = "",
 ) -> Model | ForeignModelIO:
     """A model of any kind. One that has no path is called by its `role`."""
-    label = printable(str(source)) if isinstance(source, str | os.PathLike) else role
+    label = label or (printable(str(source)) if isinstance(source, str | os.PathLike) else role)
     if checkpoint is not None:
         try:
             find_prefix(Path(checkpoint))

@@ -80,9 +80,12 @@ class Onnx:
     def ends(self) -> tuple[list[Any], list[Any]]:
         def describe(end: Any) -> Any:
             shape = [dim if isinstance(dim, int) else None for dim in end.shape]
-            return [end.name], end.type.partition("(")[2].rstrip(")"), shape or None
+            is_optional = end.type.startswith("optional") or end.name in defaults
+            return [end.name], end.type.rpartition("(")[2].rstrip(")"), shape or None, is_optional
 
-        return list(map(describe, self.session.get_inputs())), list(map(describe, self.session.get_outputs()))
+        defaults = {end.name: end for end in self.session.get_overridable_initializers()}
+        inputs = [*self.session.get_inputs(), *defaults.values()]
+        return list(map(describe, inputs)), list(map(describe, self.session.get_outputs()))
 
     def reset(self) -> None:
         pass
@@ -116,7 +119,7 @@ class Lite:
         def describe(key: str, end: Any) -> Any:
             dtype = "float32" if end["quantization"][0] else end["dtype"].__name__.rstrip("_")
             shape = [int(dim) if dim >= 0 else None for dim in end.get("shape_signature", end["shape"])]
-            return [key, end["name"], key], dtype.replace("bytes", "string"), shape
+            return [key, end["name"], key], dtype.replace("bytes", "string"), shape, False
 
         return [describe(*end) for end in self.inputs.items()], [describe(*end) for end in self.outputs.items()]
 

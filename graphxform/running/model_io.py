@@ -28,7 +28,9 @@ from graphxform.pipeline.preserved_names import default_outputs
 from graphxform.running.model import Model
 from graphxform.running.program import Program, make_program
 
-End = tuple[list[str], str, list[int | None] | None]  # as the engine describes one: names, dtype and shape
+End = tuple[
+    list[str], str, list[int | None] | None, bool
+]  # from the engine: names, dtype, shape, and if it is optional
 
 
 class GraphIO:
@@ -198,8 +200,9 @@ class ForeignModelIO:
 
     def __init__(self, program: Program, ends: tuple[list[End], list[End]], signatures: list[str]) -> None:
         self.label, self._program, self.signatures = program.label, program, signatures
-        self._inputs, self._outputs = ({names[0]: names for names, _, _ in some} for some in ends)
-        self._types = {names[0]: _type(dtype, shape) for names, dtype, shape in ends[0]}
+        self._inputs, self._outputs = ({names[0]: names for names, *_ in some} for some in ends)
+        self._types = {names[0]: _type(dtype, shape) for names, dtype, shape, _ in ends[0]}
+        self._optional = {names[0] for names, *_, is_optional in ends[0] if is_optional}
 
     def names(self) -> list[str]:
         """All that a user might have meant."""
@@ -230,8 +233,8 @@ class ForeignModelIO:
         return list(self._inputs)
 
     def is_optional(self, tensor: str) -> bool:
-        """No input has a default."""
-        return False
+        """Whether an input has a default."""
+        return tensor in self._optional
 
     def type_of(self, tensor: str) -> TensorType:
         """What is known of the values that an input can be fed."""

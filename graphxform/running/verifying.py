@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from pathlib import Path
 
 from graphxform.errors import Error, RefusedError, RunError
 from graphxform.ir.module import Module
@@ -14,6 +15,7 @@ from graphxform.pipeline.base import Pass, PassInfo, option_of
 from graphxform.pipeline.preserved_names import PreservedNames
 from graphxform.pipeline.registry import find_pass
 from graphxform.pipeline.report import NoteKind, PassReport
+from graphxform.running.compare import open_side
 from graphxform.running.judging import judge
 from graphxform.running.model import Model
 from graphxform.running.pairing import ClashError
@@ -96,6 +98,32 @@ class Verifier:
                 return self._check_apart(engine, stages, tolerance)
         except Error as error:
             raise error.reworded(f"not written: {error}") from None
+
+    def check_file(self, path: Path) -> Comparison:
+        """How the result compares once it is a file of another runtime. Raise if it must not be written.
+
+        It is held to the original, unless a pass was meant to change that: then to the last stage, as checked.
+        """
+        first, last = self._stages[0], self._stages[-1]
+        is_changed = any(s.lossy_passes or s.reshapes_inputs or s.changes_batch_size or s.changes for s in self._stages)
+        model = last.model.with_assets_of(first.model) if is_changed else first.model
+        signature = self.settings.signature if self.settings.signature in model.signatures else None
+        settings = replace(self.settings, pins=self._pins, signature=signature, needs_all_outputs=False)
+        try:
+            with running_engine(settings.python, settings.timeout) as engine:
+                written = open_side(path, "", None, None, engine, replace(settings, signature=None), label="the file")
+                result = judge(
+                    engine,
+                    plan_all([model, written], settings, strict=False),
+                    Criterion(settings.tolerance),
+                    locate=False,
+                )
+            if result.verdict == "different":
+                raise RunError(f"the file gives other results in its runtime: {_finding(result)}")
+            _require_proof(result)
+        except Error as error:
+            raise error.reworded(f"not written: {error}") from None
+        return result
 
     def _check_apart(self, engine: Engine, stages: list[_Stage], tolerance: float | None) -> Comparison:
         """Check each step that reshapes an input apart from those around it, unless no input fits both its sides."""

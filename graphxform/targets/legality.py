@@ -34,7 +34,6 @@ class Legality:
             for op in ops:
                 self._conditions.setdefault(op, []).append(condition)
         self._folded: dict[Node, bool] = {}
-        self.is_natural: dict[Node, bool] = {}  # what conditions have found out: whether a result is never negative
 
     def survey(self) -> dict[Node, Violation]:
         """Every node that the runtime would see and refuse."""
@@ -52,6 +51,8 @@ class Legality:
 
     def seen(self) -> list[Node]:
         """The nodes that matter: all of the main graph, or for a converter what the outputs need; and their callees."""
+        if self.target.needed_nodes:
+            return self.target.needed_nodes(self)
         context, module = self.context, self.context.module
         nodes = list(module.graph)
         if self.target.is_converter:

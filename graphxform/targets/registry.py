@@ -50,6 +50,8 @@ def register_target(
     dropped = set(without)
     table = {op: attrs for op, attrs in {**base.ops, **own}.items() if op not in dropped}
     conditions = list(base.conditions)
+    if base.list_ops:  # a writer's conditions are its translations, which the added ops lack
+        conditions = [(table.keys() - own.keys(), condition) for _, condition in conditions]
     if check:
         conditions.append(([EVERY_OP], lambda node, _: Violation(why) if (why := check(node)) else None))
     _registered[key] = replace(base, name=key, ops=table, conditions=conditions, rules=(*rules, *base.rules))
@@ -58,7 +60,8 @@ def register_target(
 def find_target(name: str) -> Target:
     """The target with this name, in which case and the difference between `-` and `_` do not count."""
     if (key := _canonical(name)) in BUILT_IN:
-        return _with_table(key)
+        list_ops = BUILT_IN[key].list_ops
+        return replace(BUILT_IN[key], ops=list_ops()) if list_ops else _with_table(key)
     if key not in _registered:
         load_plugins()
     if key not in _registered:

@@ -39,9 +39,11 @@ class Target:
     aliases: Collection[str] = ()
     runtime: str = ""  # the programs and versions that the table describes
     ops: OpTable = field(default_factory=dict)
+    list_ops: Callable[[], OpTable] | None = None  # for a built-in target that has no generated table
     unknown_attrs: Mapping[str, Collection[str]] = field(default_factory=dict)  # by op: those too new for it
     conditions: Sequence[tuple[Collection[str], Condition]] = ()  # (ops, check) pairs for what `ops` cannot express
     is_converter: bool = False  # a converter drops the nodes that the outputs do not need
+    needed_nodes: Callable[[Legality], list[Node]] | None = None  # if it needs fewer nodes still: those
     folds: bool = True  # whether a converter constant-folds ops that it does not support
     fuses: Callable[[Node, Legality], bool] = lambda *_: False  # whether a refused node becomes part of a legal op
     default_advice: str = ""  # the default advice for an unsupported op

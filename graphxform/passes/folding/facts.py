@@ -3,9 +3,13 @@
 from collections.abc import Collection
 
 from graphxform import Graph, Node, Tensor, TensorType, Value
-from graphxform.dialect.dtypes import KEEPS_PRECISION
+from graphxform.dialect.dtypes import FLOATS, HALVES, KEEPS_PRECISION, DType
 from graphxform.dialect.operation import Fact
+from graphxform.dialect.traits import SHAPE_QUERIES
 from graphxform.rewriting.editor import Editor
+
+_NARROW = HALVES | {DType.int8, DType.uint8, DType.int16, DType.uint16}
+_LEAST_WEIGHTS = 256  # elements
 
 
 class Facts:
@@ -17,6 +21,7 @@ class Facts:
         self.held: dict[Value, Tensor] = {}  # folded values that wait for nothing, and have no Const yet
         self.declined: dict[Node, str] = {}
         self.has_news = False  # whether a folded value would tell inference more than it knew
+        self._widened: set[Node] = set()
         self._excluded, self._wanted = excluded, set(wanted)
 
     def open_to_folding(self, graph: Graph) -> list[Node]:
@@ -35,4 +40,16 @@ class Facts:
             if self[node.inputs[0]].is_constant:
                 self.declined[node] = "convert-precision stored its input in half precision"
             return False
+        if self.context.keeps_narrow_weights and self._follows_narrow_weights(node):
+            return False
         return node not in self._excluded and self.editor.guard.may_replace(node)
+
+    def _follows_narrow_weights(self, node: Node) -> bool:
+        """Whether a node makes floats of a constant of at most two bytes an element, or computes with such floats."""
+        if node.op in ("Cast", "Dequantize") and node.outputs[0].dtype in FLOATS - HALVES:
+            source = node.inputs[0]
+            if source.dtype.storage in _NARROW and (self[source].size or 0) >= _LEAST_WEIGHTS:
+                self._widened.add(node)
+        if node.op not in SHAPE_QUERIES and not self._widened.isdisjoint(value.node for value in node.inputs):
+            self._widened.add(node)
+        return node in self._widened

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from graphxform import Context, Module, Node, Pass
 from graphxform.analysis.reach import direct_callee
 from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
+from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.passes.attributes.strip_default_attrs import StripDefaultAttrs
+from graphxform.passes.legalize.input_ranks import RankInputs
 from graphxform.passes.legalize.patterns.control import drop_check
 from graphxform.passes.legalize.patterns.setup import DropInputPipelines, FillTablesFirst
 from graphxform.pipeline.parser import Pipeline
@@ -67,6 +69,7 @@ BEFORE_RULES = (
     LegalizationStep("lower-ref-ops remove-stale-attrs", lambda _, violation, __: violation is FAULTY),
     LegalizationStep("prune remove-unused-functions", _any, needs_cleanup=False),
     LegalizationStep([DropInputPipelines()], _ops(["PlaceholderWithDefault"])),
+    LegalizationStep([RankInputs()], lambda node, *_: node.op in PLACEHOLDERS and node.outputs[0].shape is None),
     LegalizationStep("remove-device", lambda node, violation, _: node.device and violation.attr == "device", False),
     LegalizationStep("inline-calls(for_inference=true)", _in_or_is_call),
     LegalizationStep("legalize-ops(target=tensorflow-cpu) inline-calls(for_inference=true)", _is_call_for_xla),

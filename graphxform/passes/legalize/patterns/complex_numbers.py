@@ -19,9 +19,11 @@ _MAX_LENGTH = 2048  # of a transform, whose matrices grow with the square
 _MAX_STEPS = 16
 
 
-@rule("Real", "Imag", "Angle", counts=_SPLIT)
+@rule("Real", "Imag", "Angle", "ComplexAbs", counts=_SPLIT)
 def part_of_complex(node: Node, rw: Rewriter) -> Value:
     real, imaginary = _Splitter(rw).both(node.inputs[0])
+    if node.op == "ComplexAbs":
+        return rw.op("Sqrt", rw.op("AddV2", rw.op("Square", real), rw.op("Square", imaginary)))
     if node.op == "Angle":
         return rw.op("Atan2", imaginary, real)
     return real if node.op == "Real" else imaginary

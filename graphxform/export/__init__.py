@@ -1,0 +1,1 @@
+"""Writing other runtimes' formats: a legal graph goes in, and a file comes out."""

@@ -1,0 +1,42 @@
+"""The inputs and outputs of a file that a writer makes."""
+
+from collections.abc import Collection
+
+from graphxform.analysis.reach import upstream_to
+from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.state import INITIALIZER
+from graphxform.ir.module import Module
+from graphxform.ir.value import Value
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.preserved_names import default_outputs
+
+
+def end_name(value: Value) -> str:
+    """The name of an input or an output: that of its node, with the port unless it is 0."""
+    return value.name.removesuffix(":0")
+
+
+def outputs_of(module: Module, named: Collection[str]) -> list[Value]:
+    """The tensors that some names stand for. Without any, every port of every final node."""
+    graph = module.graph
+    if named:
+        return list(dict.fromkeys(graph.value(name) for name in named if graph[name].outputs))
+    finals = (graph[name] for name in default_outputs(graph) if name != INITIALIZER)
+    return [value for node in finals for value in node.outputs]
+
+
+def inputs_of(module: Module, named: Collection[str], outputs: Collection[Value]) -> list[Value]:
+    """The named inputs, and then the placeholders that the outputs need besides."""
+    graph = module.graph
+    fed = list(dict.fromkeys(map(graph.value, named)))
+    needed = upstream_to(outputs, set(fed))
+    others = (node.outputs[0] for node in graph.with_ops(PLACEHOLDERS, in_order=True) if node in needed)
+    return list(dict.fromkeys([*fed, *others]))
+
+
+def ends_in(context: Context) -> tuple[list[Value], list[Value]]:
+    """The values that callers of a pass's module may feed, other than placeholders, and those that they may fetch."""
+    nodes = list(context.required_in(context.module.graph))
+    cuts = (node for node in nodes if context.is_input(node) and node.op not in PLACEHOLDERS)
+    fed = [node.outputs[port] for node in cuts for port in context.fed_ports(node)]
+    return fed, [value for node in nodes if context.is_output(node) for value in node.outputs]

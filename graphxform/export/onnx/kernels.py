@@ -1,0 +1,88 @@
+"""What the builder knows of ONNX's ops: the dtypes that onnxruntime's CPU has them for, and how to fold them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphxform.dialect.dtypes import DType
+
+ELEMENT_TYPES = {
+    DType.float32: 1,
+    DType.uint8: 2,
+    DType.int8: 3,
+    DType.uint16: 4,
+    DType.int16: 5,
+    DType.int32: 6,
+    DType.int64: 7,
+    DType.string: 8,
+    DType.bool_: 9,
+    DType.float16: 10,
+    DType.float64: 11,
+    DType.uint32: 12,
+    DType.uint64: 13,
+    DType.bfloat16: 16,
+}
+
+# The kernels that the builder relies on. An op that is not listed takes any dtype.
+_KERNELS = {
+    "float32": """Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cosh Elu Erf Gelu GRU LeakyRelu LRN
+        LSTM LayerNormalization Resize Selu Sinh Softplus Softsign Tan""",
+    "float32 float64": """BatchNormalization Ceil Cos DepthToSpace Exp Floor IsInf IsNaN Log LogSoftmax MaxPool Pow
+        Reciprocal Relu Round Sigmoid Sin Softmax SpaceToDepth Sqrt Tanh""",
+    "float32 float64 int32 int64": """Abs Add ArgMax ArgMin Clip CumSum Div Einsum Greater GreaterOrEqual Less
+        LessOrEqual MatMul Max Min Mul Neg Pad Range ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Sign Sub
+        TopK""",
+    "float32 float64 int32 int64 bool": "Equal",
+    "float32 float64 int32 int64 string": "Where",
+    "float32 float64 int64 string": "Unique",
+}
+KERNELS = {op: frozenset(map(DType.of, dtypes.split())) for dtypes, ops in _KERNELS.items() for op in ops.split()}
+# These give the same bits for uint64 as for int64.
+IGNORES_SIGN = frozenset("Add CumSum Einsum Equal MatMul Mul Pad Sub Unique Where".split())
+# And these have kernels for uint64 in recent releases, without which there would be no way.
+FOR_UINT64 = frozenset("Abs Div Greater GreaterOrEqual Less LessOrEqual Max Min Sign".split())
+
+_NARROW = (DType.bool_, DType.int8, DType.uint8, DType.int16, DType.uint16)
+# For each dtype, the wider ones that hold all its values.
+WIDER = {
+    **dict.fromkeys(_NARROW, (DType.int32, DType.int64, DType.float32)),
+    DType.int32: (DType.int64, DType.float64),
+    DType.uint32: (DType.int64, DType.float64),
+}
+
+PREDICATES = frozenset("Equal Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual".split())
+ELEMENTWISE = PREDICATES | frozenset(
+    """Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseOr BitwiseXor Cast Ceil Clip Cos Cosh Div
+    Elu Erf Exp Floor Gelu LeakyRelu Log Max Min Mod Mul Neg Not Or Pow Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh
+    Softplus Softsign Sqrt Sub Tan Tanh Where Xor""".split()
+)
+
+
+def _divide(x: Any, y: Any) -> Any:
+    return x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
+
+
+# The ops whose results numpy gives to the bit.
+FOLDS: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "And": np.logical_and,
+    "Ceil": np.ceil,
+    "Div": _divide,
+    "Equal": np.equal,
+    "Floor": np.floor,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Max": np.maximum,
+    "Min": np.minimum,
+    "Mod": np.mod,
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
+    "Sub": np.subtract,
+    "Where": np.where,
+}

@@ -1,0 +1,1 @@
+"""The translations, in a module for each family of ops."""

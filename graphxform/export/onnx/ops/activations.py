@@ -1,0 +1,103 @@
+"""Activations, normalizations and losses."""
+
+from graphxform.dialect.axis_attrs import channel_axis
+from graphxform.dialect.dtypes import FLOATS, DType
+from graphxform.dialect.traits import BATCH_NORMS
+from graphxform.export.onnx import moves
+from graphxform.export.onnx.builder import Builder
+from graphxform.export.onnx.expressions import Expr, Unsupported
+from graphxform.export.onnx.registry import translates
+from graphxform.ir.node import Node
+
+
+@translates("Elu Selu Softplus Softsign")
+def same_name(node: Node, b: Builder, x: Expr) -> Expr:
+    return x.apply(node.op)
+
+
+@translates("Relu")
+def relu(node: Node, b: Builder, x: Expr) -> Expr:
+    return x.apply("Relu") if x.dtype in FLOATS else x.at_least(0)
+
+
+@translates("Relu6")
+def relu6(node: Node, b: Builder, x: Expr) -> Expr:
+    return x.apply("Clip", 0, 6) if x.dtype == DType.float32 else x.at_least(0).at_most(6)
+
+
+@translates("LeakyRelu")
+def leaky_relu(node: Node, b: Builder, x: Expr) -> Expr:
+    return x.apply("LeakyRelu", alpha=float(node.attrs["alpha"]))
+
+
+@translates("Sigmoid")
+def sigmoid(node: Node, b: Builder, x: Expr) -> Expr:
+    """onnxruntime's kernel is exact to 1e-7 of 1, and not of its result, which a logarithm or a division would show."""
+    if node.outputs[0] in b.facts.sensitive or x.dtype == DType.float64:
+        return 1 / ((-x).apply("Exp") + 1)
+    return x.apply("Sigmoid")
+
+
+@translates("Tanh")
+def tanh(node: Node, b: Builder, x: Expr) -> Expr:
+    return x.apply("Tanh")
+
+
+@translates("Softmax LogSoftmax")
+def softmax(node: Node, b: Builder, x: Expr) -> Expr:
+    return x.apply(node.op, axis=-1)
+
+
+@translates("SoftmaxCrossEntropyWithLogits")
+def cross_entropy(node: Node, b: Builder, logits: Expr, labels: Expr) -> list[Expr]:
+    logits, labels = moves.ranked(logits, 2), moves.ranked(labels, 2)
+    logits = logits.apply("Expand", moves.shape_of(labels)).shaped([None, None])  # either may be broadcast
+    logs = logits.apply("LogSoftmax", axis=-1).shaped(logits.shape)
+    return [moves.reduce(labels * -logs, "ReduceSum", [1]), logits.apply("Softmax", axis=-1) - labels]
+
+
+@translates("SparseSoftmaxCrossEntropyWithLogits")
+def sparse_cross_entropy(node: Node, b: Builder, logits: Expr, labels: Expr) -> list[Expr]:
+    logits, column = moves.ranked(logits, 2), moves.unsqueeze(labels.to(DType.int64), [1])
+    picked = logits.apply("LogSoftmax", axis=-1).apply("GatherElements", column, axis=1)
+    is_label = moves.count_to(b, moves.dim(logits, 1)).equals(column)
+    return [-moves.squeeze(picked, [1]), logits.apply("Softmax", axis=-1) - is_label.to(logits.dtype)]
+
+
+@translates(BATCH_NORMS)
+def batch_norm(node: Node, b: Builder, x: Expr, scale: Expr, offset: Expr, mean: Expr, variance: Expr) -> list[Expr]:
+    data_format, epsilon = node.attrs["data_format"], float(node.attrs["epsilon"])
+    axis, x = channel_axis(data_format), moves.ranked(x, len(data_format))
+    x = moves.moved(x, axis, 1)
+    if not node.attrs["is_training"]:
+        y = x.apply("BatchNormalization", scale, offset, mean, variance, epsilon=epsilon).shaped(x.shape)
+        return [moves.moved(y, 1, axis), mean, variance, mean, variance]
+    others = [0, *range(2, x.rank)]
+    batch_mean = moves.reduce(x, "ReduceMean", others, keep=True)
+    centred = x - batch_mean
+    batch_variance = moves.reduce(centred * centred, "ReduceMean", others, keep=True)
+    scale, offset = (moves.unsqueeze(moves.ranked(each, 1), others) for each in (scale, offset))
+    y = centred * (scale / (batch_variance + epsilon).apply("Sqrt")) + offset
+    count = moves.product(b, [moves.dim(x, each) for each in others]).to(x.dtype)
+    moments = [moves.flatten(batch_mean), moves.flatten(batch_variance) * (count / (count - 1).at_least(1))]
+    if (factor := node.attrs.get("exponential_avg_factor", 1)) != 1:
+        moments = [old * (1 - factor) + new * factor for old, new in zip((mean, variance), moments, strict=True)]
+    return [moves.moved(y, 1, axis), *moments, moves.flatten(batch_mean), moves.flatten(batch_variance)]
+
+
+@translates("LRN")
+def local_response(node: Node, b: Builder, x: Expr) -> Expr:
+    size, (bias, alpha, beta) = (
+        2 * node.attrs["depth_radius"] + 1,
+        (float(node.attrs[name]) for name in ("bias", "alpha", "beta")),
+    )
+    if min(alpha, beta) <= 0:
+        raise Unsupported("with an alpha or a beta that is not positive")
+    x = moves.moved(moves.ranked(x, 4), -1, 1)
+    return moves.moved(x.apply("LRN", size=size, bias=bias, alpha=alpha * size, beta=beta).shaped(x.shape), 1, -1)
+
+
+@translates("AdjustContrastv2")
+def contrast(node: Node, b: Builder, images: Expr, factor: Expr) -> Expr:
+    mean = moves.reduce(images, "ReduceMean", [images.rank - 3, images.rank - 2], keep=True)
+    return (images - mean) * factor + mean

@@ -1,0 +1,25 @@
+"""What a writer gives: files whose bytes are made only as they are written."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphxform.wire import Buffer
+
+_PIECE_BYTES = 8 << 20
+
+
+class Files(NamedTuple):
+    """The bytes of a model's file, and of those that lie beside it, by name."""
+
+    main: Iterable[Buffer]
+    beside: Mapping[str, Iterable[Buffer]]
+
+
+def elements(array: Any) -> Iterator[Buffer]:
+    """The bytes of an array in row-major order. A large one that is transposed or repeated is copied piece by piece."""
+    rows = np.atleast_1d(array)
+    step = max(1, _PIECE_BYTES * len(rows) // max(rows.nbytes, 1))
+    for start in range(0, len(rows) if rows.size else 0, step):
+        yield np.ascontiguousarray(rows[start : start + step]).reshape(-1).view(np.uint8).data
