@@ -107,9 +107,9 @@ __all__ = [
     "PipelineError", "Report", "Result", "Rewriter", "RulePass", "SaveError", "Shape", "ShapeError", "Tensor",
     "TensorType", "Value", "can_duplicate", "can_have_side_effects", "check", "compare", "compose", "convert", "diff",
     "draw", "format_attribute", "freeze", "inspect", "load", "matches", "option", "pack", "parse_attribute",
-    "parse_type", "read_weights", "register_decoder", "register_folder", "register_onnx_translation", "register_op", "register_op_list",
-    "register_pass", "register_shape_rule", "register_target", "rule", "save", "to_graph_def", "to_meta_graph_def",
-    "to_mlir", "transform", "verify",
+    "parse_type", "read_weights", "register_decoder", "register_folder", "register_onnx_translation", "register_op",
+    "register_op_list", "register_pass", "register_shape_rule", "register_target", "rule", "save", "to_graph_def",
+    "to_meta_graph_def", "to_mlir", "transform", "verify",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -8,6 +8,7 @@ import mmap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import cast
+from weakref import WeakSet
 
 from graphxform.errors import LoadError
 from graphxform.gate.inputs import open_input, read_input
@@ -15,6 +16,7 @@ from graphxform.wire import Buffer
 
 LARGE_BYTES = 32 << 20
 _PIECE_BYTES = 8 << 20
+_open: WeakSet[mmap.mmap] = WeakSet()
 
 
 def borrow(file: Path) -> bytes:
@@ -22,7 +24,14 @@ def borrow(file: Path) -> bytes:
     if file.stat().st_size < LARGE_BYTES or not hasattr(mmap, "MADV_DONTNEED"):  # Windows cannot replace a mapped file
         return read_input(file)
     with open_input(file) as stream:
-        return cast(bytes, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+        _open.add(mapped := mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+    return cast(bytes, mapped)
+
+
+def release_pages() -> None:
+    """Give back the memory that reading mapped files has taken."""
+    for mapped in list(_open):
+        mapped.madvise(mmap.MADV_DONTNEED)
 
 
 def mapping_of(chunk: Buffer) -> mmap.mmap | None:

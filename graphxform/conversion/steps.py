@@ -189,7 +189,14 @@ class _Conversion:
 
         options, (pin, self.passes) = self.options, _leading_pins(self.passes)
         wanted = FreezeOptions(
-            signature, options.checkpoint, options.restore_op, list(self.outputs), list(keep), pin, in_place
+            signature,
+            options.checkpoint,
+            options.restore_op,
+            list(self.outputs),
+            list(keep),
+            pin,
+            in_place,
+            options.exports,
         )
         with api.bulk_work(), doing("freezing"):
             self.module, reports = (freeze_model if whole else freeze_graph)(self.module, wanted)

@@ -1,6 +1,7 @@
 """Between TensorProto's encodings and numpy arrays. Imported only when a tensor's elements are needed."""
 
 import math
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -11,10 +12,10 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
 from graphxform import wire
 from graphxform.dialect.dtypes import DType
+from graphxform.dialect.tensors import CONTENT_TAG
 from graphxform.dialect.types import Shape, TensorType, shape_to_proto, show_shape
 from graphxform.errors import DamagedTensorError, EditError, TensorError
 
-_CONTENT_TAG = wire.tag(4)
 _MAX_RANK = 32 if np.__version__.startswith("1.") else 64  # numpy's
 
 # Where a tensor without `tensor_content` lists its values, and what one entry of that list holds.
@@ -57,7 +58,7 @@ def decode(dtype: DType, shape: Shape | None, data: wire.Buffer) -> NDArray[Any]
         raise TensorError(f"numpy cannot hold a tensor of rank {len(dims)}")
     count = math.prod(dims)
     try:
-        contents = [data[body:end] for tag, _, body, end in wire.fields(data) if tag == _CONTENT_TAG]
+        contents = [data[body:end] for tag, _, body, end in wire.fields(data) if tag == CONTENT_TAG]
         if count and contents and len(contents[-1]):
             array = _from_content(dtype, count, contents[-1]).reshape(dims)
         else:
@@ -69,6 +70,11 @@ def decode(dtype: DType, shape: Shape | None, data: wire.Buffer) -> NDArray[Any]
 
 
 decode_small = lru_cache(maxsize=4096)(decode)
+
+
+def from_content(dtype: DType, dims: Sequence[Any], content: wire.Buffer) -> NDArray[Any]:
+    """The elements in `tensor_content`, as a view of it."""
+    return _from_content(dtype, math.prod(dims), content).reshape(dims)
 
 
 def _from_content(dtype: DType, count: int, content: wire.Buffer) -> NDArray[Any]:
@@ -133,7 +139,7 @@ def encode(value: object, dtype: DType | None) -> tuple[DType, Shape, bytes]:
         strings = [item.encode() if isinstance(item, str) else item for item in array.flat]
         body = [TensorProto(string_val=strings).SerializeToString()]
     elif array.size:  # framed here, because protobuf would copy the elements twice more
-        body = wire.nest(_CONTENT_TAG, [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data])
+        body = wire.nest(CONTENT_TAG, [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data])
     return dtype, shape, b"".join([head, *body])
 
 

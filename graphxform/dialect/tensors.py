@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from graphxform import wire
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.plugins import load_plugins
-from graphxform.dialect.types import Shape, TensorType, element_count, shape_from_proto
+from graphxform.dialect.types import Dim, Shape, TensorType, element_count, shape_from_proto, shape_to_proto
 from graphxform.errors import TensorError
 from graphxform.mapping import mapping_of
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _DTYPE_TAG = 1 << 3
 _SHAPE_TAG = wire.tag(2)
+CONTENT_TAG = wire.tag(4)
 _LISTED = frozenset(DType)
 _SHARED_BYTES = 128  # tensors up to this size are axes and sizes, which recur
 _MAX_EXPANDED = 1 << 22  # elements that a few stored values may stand for
@@ -60,6 +61,12 @@ class Tensor:
         return cls(dtype, shape, (data,))
 
     @classmethod
+    def viewing(cls, dtype: DType, dims: Sequence[Dim], content: wire.Buffer) -> Tensor:
+        """A tensor whose elements stay where they are: in row-major order, as `tensor_content` holds them."""
+        head = TensorProto(dtype=dtype, tensor_shape=shape_to_proto(Shape(dims))).SerializeToString()
+        return cls(dtype, Shape(dims), (head + wire.header(CONTENT_TAG, len(content)), content))
+
+    @classmethod
     def of_type(cls, value: object, type: TensorType) -> Tensor:
         """Encode a value as a tensor of this type, broadcasting it if the shape is static."""
         from graphxform.dialect import arrays
@@ -88,10 +95,16 @@ class Tensor:
                     return array
         for chunk in self.chunks:
             mapping_of(chunk)
+        if len(self.chunks) == 2 and self._is_view():
+            return arrays.from_content(self.dtype, self.shape or (), self.chunks[1])
         data = self.chunks[0] if len(self.chunks) == 1 else b"".join(self.chunks)
         if len(data) <= _SHARED_BYTES and (element_count(self.shape) or 0) <= _SHARED_BYTES:
             return arrays.decode_small(self.dtype, self.shape, bytes(data)).view()
         return arrays.decode(self.dtype, self.shape, data)
+
+    def _is_view(self) -> bool:
+        head, content = self.chunks
+        return self.shape is not None and head == self.viewing(self.dtype, self.shape, content).chunks[0]
 
     def to_proto(self) -> Any:
         """This tensor as a TensorProto."""

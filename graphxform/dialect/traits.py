@@ -6,7 +6,7 @@ in `containers.py`. How an op maps axes is in `axes.py`.
 
 from typing import NamedTuple
 
-from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, NEXT_ITERATION
+from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE, NEXT_ITERATION
 
 
 def _ops(names: str) -> frozenset[str]:
@@ -109,6 +109,8 @@ ARG_REDUCTIONS = _ops("ArgMax ArgMin")
 SCANS = _ops("Cumsum Cumprod CumulativeLogsumexp")
 BIASES = _ops("BiasAdd BiasAddV1")
 BATCH_NORMS = _ops("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+# Only their first output is a result. The others are scratch space, or tell which input came.
+WITH_SIDE_OUTPUTS = BATCH_NORMS | MERGE
 MATMULS = _ops("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3")
 CONVOLUTIONS = _ops("Conv Conv2D Conv3D DepthwiseConv2dNative Conv2DBackpropInput Conv3DBackpropInputV2")
 # Long sums of products, of which one operand is usually weights.

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from graphxform.analysis.reach import upstream_to
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.state import INITIALIZER
+from graphxform.dialect.traits import WITH_SIDE_OUTPUTS
 from graphxform.ir.module import Module
 from graphxform.ir.value import Value
 from graphxform.pipeline.context import Context
@@ -22,7 +23,7 @@ def outputs_of(module: Module, named: Collection[str]) -> list[Value]:
     if named:
         return list(dict.fromkeys(graph.value(name) for name in named if graph[name].outputs))
     finals = (graph[name] for name in default_outputs(graph) if name != INITIALIZER)
-    return [value for node in finals for value in node.outputs]
+    return [value for node in finals for value in node.outputs[: 1 if node.op in WITH_SIDE_OUTPUTS else None]]
 
 
 def inputs_of(module: Module, named: Collection[str], outputs: Collection[Value]) -> list[Value]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphxform.mapping import release_pages
 from graphxform.wire import Buffer
 
 _PIECE_BYTES = 8 << 20
@@ -23,3 +24,5 @@ def elements(array: Any) -> Iterator[Buffer]:
     step = max(1, _PIECE_BYTES * len(rows) // max(rows.nbytes, 1))
     for start in range(0, len(rows) if rows.size else 0, step):
         yield np.ascontiguousarray(rows[start : start + step]).reshape(-1).view(np.uint8).data
+        if rows.nbytes > _PIECE_BYTES // 8 and (rows.flags.c_contiguous or start + step >= len(rows)):
+            release_pages()

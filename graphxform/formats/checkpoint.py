@@ -14,17 +14,18 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from graphxform import wire
+from graphxform import mapping, wire
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.tensors import Tensor
 from graphxform.errors import LoadError, TensorError, listing, printable, suggestion
 from graphxform.formats.folders import files_around_checkpoint
 from graphxform.formats.messages import message_class
-from graphxform.formats.sorted_table import checksum, read_table, write_table
+from graphxform.formats.sorted_table import checksum, checksum_of, read_table, write_table
 from graphxform.gate.inputs import Role, note, open_input, read_input
 
 _VERSION = 1
+_VIEWED_BYTES = 1 << 20
 _FILE_SUFFIX = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 
 _Region = list[range]  # the indices along each dimension
@@ -37,8 +38,10 @@ class Checkpoint:
     as in "10 4 0,5:-". The empty string is the whole tensor.
     """
 
-    def __init__(self, location: Path | None) -> None:
-        self._location = location
+    def __init__(self, location: Path | None, *, streams: bool = False) -> None:
+        """With `streams`, a large tensor is a view of its mapped file, and takes no memory until it is read."""
+        self._location, self.streams = location, streams
+        self._mapped: dict[Path, memoryview] = {}
 
     def __contains__(self, key: str) -> bool:
         return key.encode() in self._table
@@ -74,6 +77,8 @@ class Checkpoint:
                 raise ValueError("it takes more than 2 GiB")
             entry = self._entry(key)
             region = _region(entry, part)
+            if self.streams and not (part or entry.slices) and (tensor := self._viewed(key, entry)):
+                return tensor
             if entry.slices:
                 array = self._assemble(key, entry, region)
             else:
@@ -153,11 +158,21 @@ class Checkpoint:
             data = stream.read(entry.size)
             if entry.dtype in (DType.string, DType.variant):  # whose checksums cover more than these bytes
                 return data
-            if len(data) != math.prod(_dims(entry)) * _element(entry).itemsize:
-                raise ValueError("its size does not fit its shape")
-            if checksum(data) != entry.crc32c:
-                raise ValueError("it fails its checksum")
+            _check_bytes(entry, len(data), [data])
             return data
+
+    def _viewed(self, key: str, entry: Any) -> Tensor | None:
+        """A tensor that stays in its file, if it is large and lies there as a TensorProto holds it."""
+        dtype, shard = DType(entry.dtype), self._shard(entry)
+        if entry.size < _VIEWED_BYTES or dtype.is_quantized or dtype == DType.string or self._header.endianness:
+            return None
+        with _blaming(shard, key):
+            if shard not in self._mapped:
+                self._mapped[shard] = memoryview(mapping.borrow(shard))
+            _require_size(len(self._mapped[shard]), entry.offset + entry.size)
+            data = self._mapped[shard][entry.offset : entry.offset + entry.size]
+            _check_bytes(entry, len(data), map(bytes, mapping.streamed([data])))
+        return Tensor.viewing(dtype, _dims(entry), data)
 
     def _array(self, key: str, entry: Any) -> NDArray[Any]:
         """The elements of an entry that has data of its own."""
@@ -198,6 +213,13 @@ def _blaming(file: Path, key: str | None = None) -> Iterator[None]:
     except (OSError, ValueError, OverflowError, DecodeError, TensorError) as error:
         cause = getattr(error, "strerror", None) or error
         raise LoadError(f"{printable(str(file))}: cannot read {what}: {cause}") from None
+
+
+def _check_bytes(entry: Any, size: int, pieces: Iterable[bytes]) -> None:
+    if size != math.prod(_dims(entry)) * _element(entry).itemsize:
+        raise ValueError("its size does not fit its shape")
+    if checksum_of(pieces) != entry.crc32c:
+        raise ValueError("it fails its checksum")
 
 
 def _require_size(size: int, needed: int) -> None:

@@ -15,6 +15,11 @@ _MASK_DELTA = 0xA282EAD8
 
 def checksum(*parts: bytes) -> int:
     """The masked CRC-32C of the parts, joined."""
+    return checksum_of(parts)
+
+
+def checksum_of(parts: Iterable[bytes]) -> int:
+    """The same, for parts that come one by one."""
     crc = 0
     for part in parts:
         crc = google_crc32c.extend(crc, part)

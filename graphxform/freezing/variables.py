@@ -21,6 +21,8 @@ _UNUSED_AVERAGES = "moving averages go unused; to freeze them, give --restore-op
 class Weights(Protocol):
     """A checkpoint."""
 
+    streams: bool  # whether the graph will never be a GraphDef, and so may hold any amount
+
     def __contains__(self, key: str) -> bool:
         """Whether there is such a tensor."""
 
@@ -88,7 +90,7 @@ def read_variables(
 def check_size(saved: Mapping[Node, Saved], weights: Weights) -> None:
     """Raise if a graph could not hold the values of some variables."""
     size = sum(weights.size(source.key, source.part) for source in saved.values())
-    if size > wire.MAX_MESSAGE_BYTES:
+    if size > wire.MAX_MESSAGE_BYTES and not weights.streams:
         advice = f"{KEEP_THE_MODEL}, without freezing it"
         raise SaveError(f"the variables take {size / 2**30:.2f} GiB, and a GraphDef holds 2 GiB; {advice}")
 

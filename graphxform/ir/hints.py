@@ -10,7 +10,7 @@ from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import CALL_FORMS
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import SOURCES
-from graphxform.dialect.types import TensorType
+from graphxform.dialect.types import Shape, TensorType
 from graphxform.ir.closure import closure
 from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, SHAPE_HINTS, derive, written_attrs
 
@@ -68,6 +68,13 @@ def keeping_later_shapes(module: Module) -> Iterator[None]:
     doubted = module._reshaped.copy()
     yield
     module._reshaped = doubted
+
+
+def declare_shape(placeholder: Node, shape: Shape | None) -> None:
+    """Give a placeholder a shape. In an old graph a scalar takes another op, since it would stand for any."""
+    placeholder.attrs["shape"] = shape
+    if shape == () and placeholder.op == "Placeholder" and placeholder.outputs[0].shape is None:
+        placeholder.op = "PlaceholderV2"
 
 
 def check_shapes_on_saving(module: Module) -> None:

@@ -16,6 +16,7 @@ from graphxform.dialect.operation import Array
 from graphxform.dialect.registry import op_names
 from graphxform.dialect.sources import PLACEHOLDERS, REQUIRED_FEEDS, VARIABLES
 from graphxform.dialect.state import ASSIGNMENTS, INPUT_PIPELINE
+from graphxform.dialect.traits import WITH_SIDE_OUTPUTS
 from graphxform.dialect.types import TensorType
 from graphxform.errors import EditError
 from graphxform.freezing.inner import inlined_node, inner_names
@@ -164,7 +165,10 @@ class GraphIO:
         nodes = [node for name in default_outputs(self.graph) if (node := self.graph[name]) not in idle]
         nodes.sort(key=lambda node: node not in live)
         values = (
-            v for n in nodes if not _only_serves_a_variable(n) for v in n.outputs[: 1 if _has_side_outputs(n) else None]
+            v
+            for n in nodes
+            if not _only_serves_a_variable(n)
+            for v in n.outputs[: 1 if n.op in WITH_SIDE_OUTPUTS else None]
         )
         return {value.name: None for value in values if not (value.dtype.is_handle or value.dtype.is_ref)}
 
@@ -186,11 +190,6 @@ def _only_serves_a_variable(node: Node) -> bool:
         or node.op in ASSIGNMENTS
         or "initializer" in (infrastructure_op(node.op), infrastructure_scope(node.name))
     )
-
-
-def _has_side_outputs(node: Node) -> bool:
-    """The other outputs of a batch norm are scratch space, and those of a Merge tell which input came."""
-    return node.op == "Merge" or node.op.startswith("FusedBatchNorm")
 
 
 class ForeignModelIO:

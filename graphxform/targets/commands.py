@@ -10,11 +10,11 @@ from graphxform.analysis.reach import upstream_to
 from graphxform.dialect.sources import REQUIRED_FEEDS
 from graphxform.dialect.types import Shape
 from graphxform.errors import as_argument, printable
+from graphxform.export.ends import outputs_of
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
-from graphxform.pipeline.preserved_names import default_outputs
 from graphxform.targets.target import Target
 
 
@@ -36,9 +36,7 @@ class ConverterArgs:
 
 def next_command(target: Target, module: Module, path: Path, *, is_legal: bool = True) -> str | None:
     """What to paste into a shell once the module is saved under `path`."""
-    graph = module.graph
-    named = module.outputs or default_outputs(graph)
-    outputs = list(dict.fromkeys(graph.value(name) for name in named if graph[name].outputs))
+    outputs = outputs_of(module, module.outputs)
     if target.command is None or not outputs:
         return None
     shapes = {value.name: value.shape for value in _feeds(module, outputs)}

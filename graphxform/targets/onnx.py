@@ -65,6 +65,7 @@ ONNX = Target(
     list_ops=_translated_ops,
     is_converter=True,
     folds=False,
+    needs_ranks=True,
     needed_nodes=_translated_nodes,
     command=_convert,
     conditions=[([EVERY_OP], _does_not_translate)],

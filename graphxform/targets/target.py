@@ -44,6 +44,7 @@ class Target:
     conditions: Sequence[tuple[Collection[str], Condition]] = ()  # (ops, check) pairs for what `ops` cannot express
     is_converter: bool = False  # a converter drops the nodes that the outputs do not need
     needed_nodes: Callable[[Legality], list[Node]] | None = None  # if it needs fewer nodes still: those
+    needs_ranks: bool = False  # whether inputs that state no rank should get one
     folds: bool = True  # whether a converter constant-folds ops that it does not support
     fuses: Callable[[Node, Legality], bool] = lambda *_: False  # whether a refused node becomes part of a legal op
     default_advice: str = ""  # the default advice for an unsupported op

@@ -56,7 +56,6 @@ class ModelFile:
         """`names` are those of the inputs and outputs. Inputs may have constant `defaults`, or be `optional`."""
         self._names, self._taken, self._counts = dict(names), set(names.values()), Counter[str]()
         self._constants = {names[each]: default for each, default in defaults.items()}
-        self._shared: dict[object, str] = {}
         self._dim_names: dict[str, str] = {}
         self._domains = {"": opset}
         self._live = _live_operations(main.outputs)
@@ -116,19 +115,20 @@ class ModelFile:
 
     def _write_graph(self, graph: Any, body: Body, name: str, optional: Collection[Expr] = ()) -> None:
         graph.name, is_main = name, graph is self._graph
+        local: dict[object, str] = {}
         for each in body.inputs:
             self._describe(graph.input.add(), each, is_optional=each in optional, names_dims=is_main)
         for operation in filter(self._live.__contains__, body.operations):
-            self._write_node(graph.node.add(), operation)
+            self._write_node(graph, operation, local)
             if operation.domain:  # whose types nothing could infer
                 for each in set(operation.outputs).difference(body.outputs):
                     self._describe(graph.value_info.add(), each)
         for each in body.outputs:
-            self._describe(graph.output.add(), each, names_dims=is_main)
+            self._describe(graph.output.add(), each, is_optional=each in optional, names_dims=is_main)
 
-    def _write_node(self, node: Any, operation: Operation) -> None:
-        node.op_type = operation.op
-        node.input.extend(["" if each is None else self._name_of(each) for each in operation.inputs])
+    def _write_node(self, graph: Any, operation: Operation, local: dict[object, str]) -> None:
+        node = graph.node.add(op_type=operation.op)
+        node.input.extend(["" if each is None else self._read(each, graph, local) for each in operation.inputs])
         node.output.extend([self._name_of(each) for each in operation.outputs])
         node.name = node.output[0]
         if operation.domain:
@@ -156,22 +156,25 @@ class ModelFile:
                 made_up = f"dim.{len(self._dim_names)}"  # which is no identifier, as a user's name is
                 dim.dim_param = size if is_given_name(size) else self._dim_names.setdefault(size, made_up)
 
+    def _read(self, tensor: Expr, graph: Any, local: dict[object, str]) -> str:
+        """The name of an input. Each graph has small constants of its own, since shape inference sees no others."""
+        if not tensor.load or tensor.dtype == DType.string or _size(tensor) > _SMALL_BYTES:
+            return self._name_of(tensor)
+        key = tensor.dtype, tuple(tensor.shape or ()), tensor.load().tobytes()
+        if key not in local:
+            local[key] = self._unique(tensor.label or "const")
+            graph.initializer.append(self._header(local[key], tensor))
+            graph.initializer[-1].raw_data = key[-1]
+        return local[key]
+
     def _name_of(self, tensor: Expr) -> str:
-        if tensor in self._names:
-            return self._names[tensor]
-        key: object = tensor
-        if tensor.load and tensor.dtype != DType.string and _size(tensor) <= _SMALL_BYTES:
-            key = tensor.dtype, tuple(tensor.shape or ()), tensor.load().tobytes()
-        if key not in self._shared:
+        if tensor not in self._names:
             producer = tensor.producer
-            stem = tensor.label or (
-                f"{producer.scope}/{producer.op}" if producer else "const" if tensor.load else "state"
-            )
-            self._shared[key] = self._unique(stem)
+            stem = f"{producer.scope}/{producer.op}" if producer else "const" if tensor.load else "state"
+            self._names[tensor] = self._unique(tensor.label or stem)
             if tensor.load:
-                self._constants[self._shared[key]] = tensor
-        name = self._names[tensor] = self._shared[key]
-        return name
+                self._constants[self._names[tensor]] = tensor
+        return self._names[tensor]
 
     def _unique(self, stem: str) -> str:
         name = stem

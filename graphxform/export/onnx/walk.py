@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from graphxform.dialect.dtypes import HALVES, DType
-from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.errors import SaveError
 from graphxform.export.facts import Facts
 from graphxform.export.fusions import Fusion
@@ -33,8 +32,10 @@ def translate_graph(b: Builder, graph: Graph, given: Mapping[Value, Any], wanted
     done, outer = dict(given), b.scope
 
     def translated(value: Value) -> Any:
-        if value not in done:  # so inference knows it
-            done[value] = b.constant(b.facts.propagated(value), value.dtype)
+        if value not in done:
+            if (elements := b.facts.propagated(value)) is None:
+                raise SaveError(f"onnx has no output {value.port} of {label(value.node)!r} ({value.node.op})")
+            done[value] = b.constant(elements, value.dtype)
         return done[value]
 
     for node, fusion in live_steps(b.facts, graph, wanted, given):
@@ -86,11 +87,7 @@ def translate_node(b: Builder, node: Node, inputs: Sequence[Any], fusion: Fusion
 def try_node(facts: Facts, node: Node, opset: int) -> None:
     """Raise `Unsupported` if a node does not translate."""
     b = Builder(facts, opset, is_trial=True)
-    if node.op in PLACEHOLDERS and facts.shape(node.outputs[0]) is None:
-        raise Unsupported("of unknown rank", needs_shape=True)
-    outputs = translate_node(b, node, [stand_in(b, value) for value in node.inputs])
-    if len(outputs) < len(node.outputs) and facts.context.is_output(node):
-        raise Unsupported("whose further outputs are fetched")
+    translate_node(b, node, [stand_in(b, value) for value in node.inputs])
 
 
 def stand_in(b: Builder, value: Value) -> Translated:

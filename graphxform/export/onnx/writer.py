@@ -1,6 +1,6 @@
 """From a legal graph to an ONNX model."""
 
-from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.dtypes import DType
 from graphxform.errors import SaveError
 from graphxform.export.ends import end_name, inputs_of, outputs_of
 from graphxform.export.facts import Facts
@@ -34,7 +34,7 @@ def write_onnx(module: Module, name: str, settings: ExportSettings) -> Files:
 
 
 class _Model:
-    """A translated module, with its inputs and outputs."""
+    """A translated module, with its inputs and outputs. One of unknown rank has an optional type, as only that may."""
 
     def __init__(self, b: Builder, module: Module) -> None:
         self._b, self._names = b, dict[Expr, str]()
@@ -46,9 +46,13 @@ class _Model:
         fed = inputs_of(module, module.inputs, wanted)
         self._inputs = {value: self._input(value) for value in fed}
         given = dict(self._inputs)
-        for node in module.graph.execution_order():  # a default may be computed from other inputs
-            if node.op == "PlaceholderWithDefault" and node.outputs[0] in given:
-                given[node.outputs[0]] = self._with_default(node.outputs[0], given)
+        for value in (value for node in module.graph.execution_order() for value in node.outputs if value in given):
+            b.scope = value.node.name
+            if value.node.op == "PlaceholderWithDefault":  # whose default may be computed from earlier inputs
+                given[value] = self._with_default(value, given)
+            elif given[value].shape is None:
+                self._optional.append(given[value])
+                given[value] = given[value].apply("OptionalGetElement")
         results = translate_graph(b, module.graph, given, wanted)
         self._outputs = [self._output(value, result) for value, result in zip(wanted, results, strict=True)]
 
@@ -60,9 +64,6 @@ class _Model:
         name, shape = end_name(value), self._b.facts.shape(value)
         if value.dtype not in ELEMENT_TYPES:
             raise SaveError(f"the input {name!r} is {value.dtype}, which ONNX lacks")
-        if shape is None:
-            how = "give" if value.node.op in PLACEHOLDERS else "cut the graph there with -p deploy, and give"
-            raise SaveError(f"ONNX needs the rank of the input {name!r}; {how} --input-shape {name}=DIMS")
         tensor = self._b.input(value.dtype, shape)
         self._names[tensor] = tensor.label = name
         return tensor
@@ -70,12 +71,11 @@ class _Model:
     def _with_default(self, value: Value, given: dict[Value, Expr]) -> Expr:
         """A constant default is an initializer of the input's name. For any other, the input has an optional type."""
         b, tensor, source = self._b, given[value], value.node.inputs[0]
-        if constant := b.facts.analyses.constant(source):
+        if (constant := b.facts.analyses.constant(source)) and tensor.shape is not None:
             self._defaults[tensor] = b.weights(constant.numpy, constant.dtype, constant.shape)
             return tensor
         self._optional.append(tensor)
-        b.scope = value.node.name
-        is_fed = b.op("OptionalHasElement", tensor, dtype=value.dtype.bool_)
+        is_fed = b.op("OptionalHasElement", tensor, dtype=DType.bool_)
         [chosen] = b.branch(
             is_fed,
             lambda: [b.op("OptionalGetElement", tensor)],
@@ -88,10 +88,10 @@ class _Model:
         if not isinstance(result, Expr):
             raise SaveError(f"the output {name!r} is a tensor list; name other outputs with --outputs")
         shape = result.shape if (proved := b.facts.shape(value)) is None else proved
-        if shape is None:
-            raise SaveError(f"ONNX needs the rank of the output {name!r}, and nothing proves it; try --input-shape")
         result = b.settled(result)
-        if self._names.get(result) == name and result not in self._optional:  # an input
+        if shape is None:
+            self._optional.append(result := result.apply("Optional"))
+        if self._names.get(result) == name:  # an input
             return result
         if result.producer is None or result in self._names:
             result = result.apply("Identity")

@@ -10,11 +10,11 @@ from functools import cache
 
 from graphxform.analysis.frames import FrameAnalysis
 from graphxform.analysis.training import infrastructure_op, infrastructure_scope
-from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE
+from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT
 from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
 from graphxform.dialect.state import INPUT_PIPELINE, OPTIMIZER
-from graphxform.dialect.traits import READS_ONLY_SHAPE, REDUCTIONS, RESHAPING
+from graphxform.dialect.traits import READS_ONLY_SHAPE, REDUCTIONS, RESHAPING, WITH_SIDE_OUTPUTS
 from graphxform.inspection.inference import Types
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
@@ -140,7 +140,7 @@ class OutputRanker:
             elif node.signature is None and not node.outputs:
                 yield node, _UNCONSUMED
             elif not (is_fed(node) or _is_infrastructure(op)):
-                values = node.outputs[:1] if op in MERGE or op.startswith("FusedBatchNorm") else node.outputs
+                values = node.outputs[:1] if op in WITH_SIDE_OUTPUTS else node.outputs
                 yield from ((value, _UNCONSUMED) for value in values)
 
     def _predictions(self) -> Iterator[tuple[Value, str]]:

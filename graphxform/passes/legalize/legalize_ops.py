@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 
 from graphxform import Context, Module, Node, Pass, Rewriter, option, register_pass
+from graphxform.passes.legalize.input_ranks import RankInputs
 from graphxform.passes.legalize.patterns import RULES, attributes
 from graphxform.passes.legalize.steps import AFTER_RULES, BEFORE_RULES, CLEANUP, LegalizationStep
 from graphxform.pipeline.context import label
@@ -42,7 +43,10 @@ class LegalizeOps(Pass):
         object.__setattr__(self, "target", find_target(self.target).name)
 
     def run(self, module: Module, context: Context) -> None:
-        work = _Legalization(find_target(self.target), context)
+        target = find_target(self.target)
+        if target.needs_ranks:
+            context.delegate(RankInputs())
+        work = _Legalization(target, context)
         for _ in range(_MAX_ROUNDS):
             changes = [*map(work.try_passes, BEFORE_RULES), work.try_rules(), *map(work.try_passes, AFTER_RULES)]
             if not any(changes):
@@ -78,7 +82,7 @@ class _Legalization:
             reason = f"{violation.reason}, and it could not be replaced: {why}" if why else violation.reason
             advice = self._legality.shape_advice if kind_of(why) is NoteKind.NEEDS_SHAPE else violation.advice
             self._context.skipped(node, str(Violation(reason, advice)))
-        seen = self._legality.seen() if self._target.is_converter else []
+        seen = self._legality.seen() if self._target.is_converter and not self._target.list_ops else []
         defaults = [node for node in seen if node.op == "PlaceholderWithDefault"]
         defaults = [node for node in defaults if not (self._context.fed_ports(node) or has_input_pipeline(node))]
         if defaults:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from graphxform import Context, Module, Node, Pass
 from graphxform.analysis.reach import direct_callee
 from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
-from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.passes.attributes.strip_default_attrs import StripDefaultAttrs
 from graphxform.passes.legalize.input_ranks import RankInputs
 from graphxform.passes.legalize.patterns.control import drop_check
@@ -51,6 +50,14 @@ def _is_loop_or_list(node: Node, *_: object) -> bool:
     return node.op in WHILES or "TensorList" in node.op
 
 
+def _has_unranked_condition(node: Node, _: Violation, legality: Legality) -> bool:
+    """A condition is a scalar in every loop that TensorFlow builds, and so are the inputs that it is computed from."""
+    if not (legality.target.needs_ranks and node.op in WHILES):
+        return False
+    test = node.graph.module.functions[node.attrs["cond"].name]
+    return legality.shape(test.results[0].inputs[0]) is None
+
+
 def _is_quantized(node: Node, *_: object) -> bool:
     return any(value.dtype.is_quantized for value in (*node.inputs, *node.outputs))
 
@@ -69,7 +76,6 @@ BEFORE_RULES = (
     LegalizationStep("lower-ref-ops remove-stale-attrs", lambda _, violation, __: violation is FAULTY),
     LegalizationStep("prune remove-unused-functions", _any, needs_cleanup=False),
     LegalizationStep([DropInputPipelines()], _ops(["PlaceholderWithDefault"])),
-    LegalizationStep([RankInputs()], lambda node, *_: node.op in PLACEHOLDERS and node.outputs[0].shape is None),
     LegalizationStep("remove-device", lambda node, violation, _: node.device and violation.attr == "device", False),
     LegalizationStep("inline-calls(for_inference=true)", _in_or_is_call),
     LegalizationStep("legalize-ops(target=tensorflow-cpu) inline-calls(for_inference=true)", _is_call_for_xla),
@@ -82,6 +88,7 @@ BEFORE_RULES = (
 AFTER_RULES = (
     LegalizationStep([FillTablesFirst()], _ops(["LookupTableImportV2"]), needs_cleanup=False),
     LegalizationStep([_StripQuietly()], _is_unknown_attr, needs_cleanup=False),
+    LegalizationStep([RankInputs(or_scalars=True)], _has_unranked_condition),
     LegalizationStep("unroll-loops", _is_loop_or_list),
     # A converter drops assertions anyway, and they may be all that keeps a loop from being unrolled.
     LegalizationStep(

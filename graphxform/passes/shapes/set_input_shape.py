@@ -19,7 +19,7 @@ from graphxform.dialect.literals import parse_shape
 from graphxform.dialect.sources import PLACEHOLDERS, SOURCES
 from graphxform.dialect.types import Dim, show_shape
 from graphxform.ir.closure import closure
-from graphxform.ir.hints import check_shapes_on_saving, forget_own_shapes, forget_shapes_after
+from graphxform.ir.hints import check_shapes_on_saving, declare_shape, forget_own_shapes, forget_shapes_after
 from graphxform.ir.value import Use
 from graphxform.passes.cleanup.prune import Prune
 from graphxform.passes.shapes.infer_shapes import refine_types
@@ -92,9 +92,9 @@ class SetInputShape(Pass, reshapes_inputs=True, names_input=True):
     def _reshape(self, node: Node, new: Shape | None, context: Context) -> None:
         module = context.module
         old = node.outputs[0].shape
-        reshaped = "shape" not in node.attrs or node.attrs["shape"] != new
+        reshaped = "shape" not in node.attrs or node.attrs["shape"] != new or (new == () and old is None)
         if reshaped:
-            node.attrs["shape"] = new
+            declare_shape(node, new)
             context.changed("inputs reshaped")
             check_shapes_on_saving(module)
         forget_own_shapes(node)
