@@ -18,9 +18,11 @@ JOBS = {
     "standard": ([], ["tensorflow"]),
     "deploy": (DEPLOY, ["tool"]),
     "freeze and deploy": (["-p", "deploy"], ["freeze"]),
+    "onnx": (["--to", "onnx", *DEPLOY[2:]], ["tf2onnx"]),
     "remove-device": (["-p", "remove-device"], ["tool", "remove_device"]),
 }
 WORKLOADS = dict.fromkeys(["mobilenet_v2", "densenet201", "vgg16", "ladder_200k"], ("standard", "deploy"))
+WORKLOADS |= {name: [*WORKLOADS[name], "onnx"] for name in ("mobilenet_v2", "densenet201", "vgg16")}
 WORKLOADS |= {"detector": ["deploy"], "efficientnet": ["freeze and deploy"], "ladder_20k.pbtxt": ["remove-device"]}
 
 

@@ -33,6 +33,24 @@ def tool(source: str, target: str, recipe: str = RECIPE, inputs: str = "x", outp
     os._exit(bool(failed))  # as the native program would, with no interpreter to tear down
 
 
+def tf2onnx(source: str, target: str) -> None:
+    from tf2onnx import convert
+
+    sys.argv[1:] = [
+        "--graphdef",
+        source,
+        "--output",
+        target,
+        "--inputs",
+        "x:0",
+        "--outputs",
+        "Identity:0",
+        "--opset",
+        "17",
+    ]
+    convert.main()
+
+
 def freeze(source: str, target: str) -> None:
     """Load a SavedModel, and write its signature with constants for its variables."""
     import tensorflow as tf
@@ -45,4 +63,4 @@ def freeze(source: str, target: str) -> None:
 
 
 if __name__ == "__main__":
-    {peer.__name__: peer for peer in (tensorflow, tool, freeze)}[sys.argv[1]](*sys.argv[2:])
+    {peer.__name__: peer for peer in (tensorflow, tool, tf2onnx, freeze)}[sys.argv[1]](*sys.argv[2:])

@@ -21,6 +21,7 @@ from graphxform.formats.source import open_path, source_of
 from graphxform.freezing.inner import expose, inner_names
 from graphxform.gate.delivery import Delivery
 from graphxform.gate.files import Scratch
+from graphxform.gate.inputs import separate_job
 from graphxform.gate.transaction import write_files
 from graphxform.ir.module import Module
 from graphxform.ir.names import legal_name
@@ -80,29 +81,26 @@ def apply_options(
         conversion.transform()
     for part in conversion.report.passes[-1:]:
         part.notes |= _remarks(options, conversion.module, container)
-    comparison = verifier.check() if verifier else None
-    if (
-        verifier
-        and options.exports
-        and (options.allow_unsupported or not legalization(options, conversion.report).skipped)
-    ):
+    if verifier is None:
+        return conversion.module, conversion.report, None
+    comparison = verifier.check()
+    if options.exports and (options.allow_unsupported or not legalization(options, conversion.report).skipped):
         comparison = _check_exported(verifier, options, conversion.module, comparison)
     return conversion.module, conversion.report, comparison
 
 
-def _check_exported(
-    verifier: Verifier, options: ConvertOptions, module: Module, of_passes: Comparison | None
-) -> Comparison:
+def _check_exported(verifier: Verifier, options: ConvertOptions, module: Module, of_passes: Comparison) -> Comparison:
     """Run the file in its own runtime. It is written aside, so that one that fails never takes its place."""
     assert options.writer
     scratch, name = Scratch(), f"model{options.writer.suffix}"
     try:
         files = options.export(module, name)
-        write_files(scratch.folder / name, files.main, files.beside, Delivery())
-        found = verifier.check_file(scratch.folder / name)
+        with separate_job():  # so that this file is no input of the conversion
+            write_files(scratch.folder / name, files.main, files.beside, Delivery())
+            found = verifier.check_file(scratch.folder / name)
     finally:
         scratch.remove()
-    return of_passes if of_passes and of_passes.lossy else found
+    return of_passes if of_passes.lossy else found
 
 
 @dataclass

@@ -112,7 +112,7 @@ class Term:
         return self.apply("Sqrt")
 
     def choose(self, then: Operand, otherwise: Operand) -> Term:
-        """Select by this condition. The side that is not taken must be finite, since tf2onnx selects by multiplying."""
+        """Select by this condition."""
         if (
             self.known is not None
             and not self.known.ndim

@@ -8,15 +8,8 @@ from contextlib import suppress
 import tensorflow.compat.v1 as tf
 
 from .isolation import Crash, Isolated
-from .runtimes import OPSET, openvino_core, saved
+from .runtimes import openvino_core, saved
 from .signatures import TODAY
-
-
-def onnx_handlers() -> set[str]:
-    """The ops that tf2onnx has a handler for in ONNX's own domains."""
-    import tf2onnx.tfonnx
-
-    return set(tf2onnx.handler.tf_op.create_mapping(OPSET, None)) & set(TODAY)
 
 
 def openvino_translators() -> set[str]:

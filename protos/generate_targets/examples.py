@@ -42,7 +42,7 @@ add(
     X,
     VECTOR,
 )
-# tf2onnx rounds negative integers the wrong way, but most graphs divide only sizes and indices.
+# Most graphs divide only sizes and indices.
 add("FloorDiv FloorMod Mod", positive(3, 4), positive(4))
 add("ApproximateEqual Atan2 NextAfter EluGrad ReluGrad Relu6Grad SigmoidGrad TanhGrad RsqrtGrad SqrtGrad", X, X)
 add("Equal NotEqual Greater GreaterEqual Less LessEqual", fed([[0, 1, 2], [3, 1, 0]]), fed([1, 1, 0]))

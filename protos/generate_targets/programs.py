@@ -219,6 +219,6 @@ program(
     from_dataset,
 )
 program("ParseSingleExample", from_record)
-program("ComplexAbs", lambda x, n: tf.abs(tf.signal.rfft(x)))  # tf2onnx has no other source of complex numbers
+program("ComplexAbs", lambda x, n: tf.abs(tf.signal.rfft(x)))
 program("DecodeJpeg", from_picture(raw.EncodeJpeg, raw.DecodeJpeg))
 program("DecodePng", from_picture(raw.EncodePng, raw.DecodePng))

@@ -11,28 +11,12 @@ import tensorflow.compat.v1 as tf
 
 from .cases import Case
 
-OPSET = 17
-
 
 def run_tensorflow(case: Case) -> list[Any]:
     config = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Session(graph=case.graph, config=config) as session:
         return session.run(case.fetches, case.feeds)
-
-
-def run_onnx(case: Case) -> list[Any]:
-    import onnxruntime
-    import tf2onnx
-
-    shapes = {name: list(value.shape) for name, value in case.feeds.items()}
-    model, _ = tf2onnx.convert.from_graph_def(
-        _graph_def(case), input_names=list(shapes), output_names=case.fetches, shape_override=shapes, opset=OPSET
-    )
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return session.run(case.fetches, {each.name: _with_text(case.feeds[each.name]) for each in session.get_inputs()})
 
 
 def run_tflite(case: Case) -> list[Any]:

@@ -14,15 +14,6 @@ from .table import Table
 _WITH_STAND_INS = {"QuantizedAvgPool", "QuantizedConv2D", "QuantizedMatMul", "QuantizedMaxPool"}
 
 
-def onnx() -> Table:
-    import onnxruntime
-    import tf2onnx
-
-    with Prober(runtimes.run_onnx, complex_parts=["ComplexAbs"]) as prober:
-        ops = prober.table(claims.onnx_handlers())
-    return Table(f"tf2onnx {tf2onnx.__version__} at opset {runtimes.OPSET}, onnxruntime {onnxruntime.__version__}", ops)
-
-
 def tflite() -> Table:
     with Prober(runtimes.run_tflite) as prober:
         return Table(f"TensorFlow Lite {tf.__version__} with built-in ops only", prober.table())
@@ -67,7 +58,6 @@ def _tensorflow() -> Table:
 
 
 TARGETS = {
-    "onnx": onnx,
     "tflite": tflite,
     "openvino": openvino,
     "tensorflow-cpu": tensorflow_cpu,

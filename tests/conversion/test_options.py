@@ -6,6 +6,7 @@ import pytest
 import graphxform as gx
 from graphxform.conversion import writers
 from graphxform.conversion.options import ConvertOptions
+from graphxform.export.streaming import Files
 from tests.support import TESTDATA, invoke, op, placeholder, saved
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
@@ -39,19 +40,19 @@ def test_every_option_that_decides_the_output_changes_the_digest():
     assert ConvertOptions.of("standard").digest == ConvertOptions.of().digest
 
 
-def list_ops(module):
-    return [" ".join(node.op for node in module.graph).encode()]
+def list_ops(module, name, settings):
+    return Files([" ".join(node.op for node in module.graph).encode()], {})
 
 
 def test_a_format_is_a_row_and_a_function(monkeypatch, scratch_folder):
-    row = writers.Writer("op-list", ".ops", f"{__name__}:list_ops", target="onnx")
+    row = writers.Writer("op-list", ".ops", f"{__name__}:list_ops", target="tensorflow-cpu")
     monkeypatch.setattr(writers, "WRITERS", [*writers.WRITERS, row])
     (scratch_folder / "tree").mkdir()
-    source = saved(placeholder("x"), op("y", "Inv", "x"), name="tree/in.pb")
+    source = saved(placeholder("x"), op("copy", "Identity", "x"), op("y", "Inv", "copy"), name="tree/in.pb")
     assert invoke("convert", source, "by_suffix.ops").exit_code == 0
     gx.convert("tree", "out", to="op-list")
     for path in ("by_suffix.ops", "out/in.ops"):
-        assert (scratch_folder / path).read_text() == "Placeholder Const RealDiv"
+        assert (scratch_folder / path).read_text() == "Placeholder Inv"
 
 
 def test_the_help_of_convert_has_sections():

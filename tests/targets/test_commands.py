@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import graphxform as gx
-from graphxform.analysis.analyses import Analyses
 from graphxform.targets.commands import quoted
 from tests.support import (
     F32,
@@ -37,21 +36,21 @@ pytestmark = pytest.mark.usefixtures("scratch_checkout")
 
 
 def next_options(source, destination="out.pb", pipeline=None, **options):
-    """The options of the tf2onnx command that a conversion prints."""
-    [outcome] = gx.convert(source, destination, pipeline, runtime="onnx", **options)
+    """The options of the ovc command that a conversion prints."""
+    [outcome] = gx.convert(source, destination, pipeline, runtime="openvino", **options)
     words = shlex.split(outcome.next_command)
-    return dict(zip(words[3::2], words[4::2], strict=True))
+    return dict(zip(words[2::2], words[3::2], strict=True))
 
 
 def test_a_cut_at_several_ports_is_fed_through_its_placeholders():
     split = [const("axis", 0, dtype=I32), node("s", "Split", "axis", "n0", T=F32, num_split=2)]
     source = saved(*chain("Digamma", "Sin")[:2], *split, op("y", "Mul", "s", "s:1"))
-    assert next_options(source, inputs="s:0,s:1")["--inputs"] == "s_0:0[1,3],s_1:0[1,3]"
+    assert next_options(source, inputs="s:0,s:1")["--input"] == "s_0:0[1,3],s_1:0[1,3]"
 
 
 def test_nothing_ahead_of_a_cut_is_fed():
     options = next_options(saved(*chain("Sin", "Cos")), pipeline="none", inputs="n0", outputs="y,y:0")
-    assert (options["--inputs"], options["--outputs"]) == ("n0:0", "y:0")
+    assert (options["--input"], options["--output"]) == ("n0:0", "y:0")
 
 
 def with_default(*source):
@@ -65,20 +64,14 @@ def from_a_pipeline():
 
 
 def test_an_optional_input_is_fed_if_an_input_pipeline_is_its_default():
-    assert next_options(saved(*from_a_pipeline()))["--inputs"] == "image:0[2]"
+    assert next_options(saved(*from_a_pipeline()))["--input"] == "image:0[2]"
     computed = saved(*with_default(placeholder("x", F32, [2]), op("d", "Cos", "x")))
-    assert next_options(computed)["--inputs"] == "x:0[2]"
-    assert next_options(computed, inputs="image")["--inputs"] == "image:0[2]"
+    assert next_options(computed)["--input"] == "x:0[2]"
+    assert next_options(computed, inputs="image")["--input"] == "image:0[2]"
 
 
 def test_the_converter_does_not_overwrite_its_input():
-    assert next_options(saved(*chain("Sin")), "out.onnx")["--output"] == "out.converted.onnx"
-
-
-def test_tf2onnx_is_not_given_text():
-    [outcome] = gx.convert(saved(*chain("Sin")), "out.pbtxt", runtime="onnx")
-    for command in (outcome.next_command, gx.check("out.pbtxt", runtime="onnx").models[0].target.command):
-        assert "tf2onnx.convert --graphdef out.onnx.pb" in invoke(*shlex.split(command)[1:]).stdout
+    assert next_options(saved(*chain("Sin")), "out.xml")["--output_model"] == "out.converted.xml"
 
 
 def advised_cut(*arguments):
@@ -152,15 +145,6 @@ def test_tflite_asks_for_the_channels_of_an_image(sizes):
     assert invoke(*arguments, "--input-shape", "x=?,?,?,3").exit_code == 0
 
 
-def test_a_chain_of_divisions_is_judged_in_one_walk(monkeypatch):
-    looked_at, constant = [], Analyses.constant
-    monkeypatch.setattr(Analyses, "constant", lambda self, value: looked_at.append(value) or constant(self, value))
-    steps = [placeholder("x"), op("n0", "Size", "x")]
-    for index in range(200):
-        steps += [const(f"c{index}", 2, dtype=I32), node(f"n{index + 1}", "FloorDiv", f"n{index}", f"c{index}", T=I32)]
-    assert gx.check(graph_def(*steps), runtime="onnx") and len(looked_at) < 4000
-
-
 def test_in_a_tree_a_cut_is_told_with_its_model():
     Path("models").mkdir()
     saved(*chain("Relu", "Tanh", "Sin", "Digamma"), name="models/a.pb")
@@ -177,7 +161,7 @@ def test_an_old_tensorflow_is_not_warned_of_attributes_that_it_knows():
 def test_an_optional_input_that_is_fed_is_not_said_to_be_a_constant():
     source = saved(*with_default(const("d", 1.0, 2.0)))
     for inputs in (None, "image"):
-        [outcome] = gx.convert(source, "out.pb", runtime="onnx", inputs=inputs)
+        [outcome] = gx.convert(source, "out.pb", runtime="tflite", inputs=inputs)
         assert ("takes the default" in str(outcome.report)) == (inputs is None)
 
 

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from graphxform.dialect.arrays import numpy_dtype
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import FLOATS, LEAST_WEIGHTS, NARROW, DType
 from graphxform.dialect.operation import Array
-from graphxform.dialect.types import Dim
+from graphxform.dialect.types import Dim, Shape, element_count
 from graphxform.export.facts import Facts
 from graphxform.export.onnx import kernels
 from graphxform.export.onnx.expressions import Body, Dims, Expr, Operand, Operation, Unsupported, View
@@ -95,7 +95,10 @@ class Builder:
             return x
         if DType.string in (x.dtype, dtype) or dtype not in kernels.ELEMENT_TYPES:
             raise Unsupported(f"from {x.dtype} to {dtype}")
-        if is_small_constant(x):
+        is_stored_narrow = (
+            x.dtype in NARROW and dtype in FLOATS and (element_count(Shape(x.shape or ())) or 0) >= LEAST_WEIGHTS
+        )
+        if is_small_constant(x) and not is_stored_narrow:
             with np.errstate(all="ignore"):
                 return self.constant(x.known, dtype)
         return self._elementwise("Cast", [x], dtype, {"to": kernels.ELEMENT_TYPES[dtype]})

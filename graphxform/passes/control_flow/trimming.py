@@ -16,7 +16,7 @@ from graphxform.rewriting.editor import Editor
 
 _SMALL = 256  # bytes of a constant that may be stored more than once
 _ORIGINAL_OUTPUTS = "_num_original_outputs"
-# A session gates each iteration on the first variable, and tf2onnx takes the second for the most iterations.
+# A session gates each iteration on the first variable, and some converters take the second for its limit.
 _FIXED_VARIABLES = 2
 
 

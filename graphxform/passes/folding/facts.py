@@ -3,13 +3,10 @@
 from collections.abc import Collection
 
 from graphxform import Graph, Node, Tensor, TensorType, Value
-from graphxform.dialect.dtypes import FLOATS, HALVES, KEEPS_PRECISION, DType
+from graphxform.dialect.dtypes import FLOATS, HALVES, KEEPS_PRECISION, LEAST_WEIGHTS, NARROW
 from graphxform.dialect.operation import Fact
 from graphxform.dialect.traits import SHAPE_QUERIES
 from graphxform.rewriting.editor import Editor
-
-_NARROW = HALVES | {DType.int8, DType.uint8, DType.int16, DType.uint16}
-_LEAST_WEIGHTS = 256  # elements
 
 
 class Facts:
@@ -48,7 +45,7 @@ class Facts:
         """Whether a node makes floats of a constant of at most two bytes an element, or computes with such floats."""
         if node.op in ("Cast", "Dequantize") and node.outputs[0].dtype in FLOATS - HALVES:
             source = node.inputs[0]
-            if source.dtype.storage in _NARROW and (self[source].size or 0) >= _LEAST_WEIGHTS:
+            if source.dtype.storage in NARROW and (self[source].size or 0) >= LEAST_WEIGHTS:
                 self._widened.add(node)
         if node.op not in SHAPE_QUERIES and not self._widened.isdisjoint(value.node for value in node.inputs):
             self._widened.add(node)

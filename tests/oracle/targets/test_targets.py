@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
-import tf2onnx.convert
 from tensorflow.lite.python import tflite_convert
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 import graphxform as gx
 from tests.oracle.support import building, placeholder, run, v1
+from tests.support import invoke
 
 layers = tf.keras.layers
 X = np.random.default_rng(0).normal(size=(1, 6, 6, 4)).astype(np.float32)
@@ -49,7 +49,7 @@ def with_tensor_arrays():
 
 
 def reversed_scan():
-    """tf2onnx takes this as it is, and returns the rows in the wrong order."""
+    """Its list is written backwards."""
     with building(functional=True) as graph:
         x = placeholder("x", shape=X.shape)
         tf.identity(v1.scan(lambda total, row: tf.tanh(total + row), x[0], x[0, 0], reverse=True), "y")
@@ -59,9 +59,8 @@ def reversed_scan():
 def in_onnx(words, monkeypatch):
     import onnxruntime
 
-    monkeypatch.setattr(sys, "argv", words[2:])
-    tf2onnx.convert.main()
-    return onnxruntime.InferenceSession("out.onnx").run(None, {"x:0": X})[0]
+    assert invoke(*words[1:]).exit_code == 0
+    return onnxruntime.InferenceSession("out.onnx").run(None, {"x": X})[0]
 
 
 def in_tflite(words, monkeypatch):
@@ -79,7 +78,7 @@ def in_tflite(words, monkeypatch):
 def test_a_network_is_right_in_the_runtime(build, target, runtime, scratch_folder, monkeypatch):
     graph, steps = build(), [("y:0", {"x:0": X})]
     gx.save(gx.load(graph), "in.pb")
-    if target == "onnx" or build in (convolutional, with_tensor_arrays):  # TFLite takes lists of fixed shapes
+    if build in (convolutional, with_tensor_arrays):
         assert not gx.check("in.pb", runtime=target, outputs="y")
     [outcome] = gx.convert("in.pb", "out.pb", runtime=target, outputs="y")
     assert outcome.error is None and gx.check("out.pb", runtime=target)

@@ -147,12 +147,8 @@ def xlog1py(rw: Rewriter, x: Term, y: Term) -> Term:
 
 
 def _zero_where_zero(key: Term, result: Term) -> Term:
-    """Zero where `key` is, even if `result` is not finite there.
-
-    No multiplication hides a NaN. tf2onnx truly selects if the condition is a test for NaN, so it is put as one.
-    """
-    flag = 1 - key.equals(0).to(key.dtype)
-    return _is_nan(flag / flag).choose(0, result)
+    """Zero where `key` is, even if `result` is not finite there."""
+    return key.equals(0).choose(0, result)
 
 
 def _is_nan(x: Term) -> Term:

@@ -3,7 +3,6 @@
 A formula keeps its relative precision over the whole range of a dtype, wherever it runs. So it has these limits:
 
 - It does not undo a sum or a product with a constant, as `(x + 1) - 1` does, since Grappler regroups those.
-- The side of a selection that is not taken is finite, since tf2onnx selects by multiplying.
 - A NaN reaches the result without a Minimum or Maximum, which drop it in some runtimes.
 - It spells out Log1p and Expm1, which some converters make into `log(1 + x)` and `exp(x) - 1`.
 """

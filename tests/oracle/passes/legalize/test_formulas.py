@@ -66,21 +66,6 @@ def assert_precise(got, expected, dtype, roundings):
     assert not np.isnan(got[~is_clear]).any()
 
 
-def select_by_multiplying(module):
-    """As tf2onnx does, unless the condition is a test for NaN."""
-
-    @gx.rule("SelectV2")
-    def multiplied(node, rw):
-        condition, first, second = node.inputs
-        if condition.node.op == "NotEqual" and len(set(condition.node.inputs)) == 1:
-            return None
-        weight = rw.op("Cast", condition, DstT=first.dtype)
-        return rw.op("AddV2", rw.op("Mul", weight, first), rw.op("Mul", rw.op("Sub", 1, weight), second))
-
-    gx.transform(module, multiplied, outputs="y")
-    return gx.to_graph_def(module)
-
-
 def test_every_formula_has_a_row():
     rules = [item for family in (elementwise, normalizations) for item in vars(family).values()]
     assert {op for item in rules if isinstance(item, Rule) for op in item.ops} == FORMULAS.keys()
@@ -102,17 +87,17 @@ def test_over_the_whole_range(op, dtype):
         if row.is_odd:
             zeros = operands[0] == 0
             np.testing.assert_array_equal(np.signbit(got[zeros]), np.signbit(operands[0][zeros]))
-    if module.graph.with_ops({"SelectV2"}):
-        assert_precise(in_tensorflow(select_by_multiplying(module), operands), expected, dtype, row.roundings)
 
 
 def in_onnx(graph, operands, folder):
     import onnxruntime
-    import tf2onnx.convert
 
-    feeds = {f"x{i}:0": x for i, x in enumerate(operands)}
-    model, _ = tf2onnx.convert.from_graph_def(graph, input_names=list(feeds), output_names=["y:0"], opset=17)
-    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)[0]
+    module = gx.load(graph)
+    module.outputs = ["y"]
+    gx.save(module, folder / "graph.onnx")
+    return onnxruntime.InferenceSession(folder / "graph.onnx").run(None, {f"x{i}": x for i, x in enumerate(operands)})[
+        0
+    ]
 
 
 def in_tflite(graph, operands, folder):

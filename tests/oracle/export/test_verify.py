@@ -1,0 +1,48 @@
+"""--verify runs the written file, and random programs keep their results in it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import graphxform as gx
+from benchmarks.programs.command import main
+from tests.support import F32, const, invoke, node, op, placeholder, saved, shape
+
+pytestmark = pytest.mark.usefixtures("scratch_checkout")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "testdata/saved_model --outputs scores",
+        "testdata/classifier.pb --outputs probabilities",
+        "testdata/classifier.pb --outputs probabilities --input-shape image=2,8,8,3 -p deploy -p quantize-weights",
+    ],
+)
+def test_the_file_is_verified(line):
+    source, *options = line.split()
+    result = invoke("convert", source, "out.onnx", "--verify", *options)
+    assert (result.exit_code, "verify: " in result.output) == (0, True), result.output
+
+
+def test_a_wrong_translation_is_caught():
+    default = node("shift", "PlaceholderWithDefault", "one", dtype=F32, shape=shape([]))
+    source = saved(
+        placeholder("x", F32, [None, 3]),
+        const("one", 1.0),
+        default,
+        op("h", "AddV2", "x", "shift"),
+        op("y", "Tanh", "h"),
+    )
+    [outcome] = gx.convert(source, "right.onnx", verify=True)
+    assert "onnxruntime" in str(outcome.error or outcome.comparison)
+    gx.register_onnx_translation("Tanh")(lambda node, b, x: b.op("Softsign", x))
+    [outcome] = gx.convert(source, "wrong.onnx", verify=True)
+    assert "the file gives other results" in str(outcome.error) and not Path("wrong.onnx").exists()
+
+
+def test_random_programs_keep_their_results():
+    result = invoke("--jobs", 0, "--count", 20, "-p", "onnx", program=main)
+    assert result.exit_code == 0, result.output
+    assert int(re.search(r"steps compared: (\d+)", result.output)[1]) > 100
