@@ -117,7 +117,7 @@ def count_to(b: Builder, limit: Size) -> Expr:
     size = None if limit.known is None else max(int(limit.known), 0)
     if size is not None and size <= _MAX_RANGE:
         return b.constant(np.arange(size))
-    return b.op("Range", 0, limit, 1).shaped([size])
+    return b.op("Range", 0, limit.at_least(0), 1).shaped([size])
 
 
 def _stated(sizes: Expr) -> list[Dim] | None:

@@ -85,7 +85,11 @@ def range_(node: Node, b: Builder, start: Expr, limit: Expr, step: Expr) -> Expr
     if start.dtype in FLOATS:
         count = abs((limit - start) / step).apply("Ceil").to(DType.int64)
         return start + moves.count_to(b, count).to(start.dtype) * step
-    return b.op("Range", start, limit, step)
+    # onnxruntime makes a Slice of a Gather at a Range, which counts negative bounds from the end. So count from 0.
+    first, last, stride = (each.to(DType.int64) for each in (start, limit, step))
+    if stride.known == 1:
+        return moves.count_to(b, last - first) + first
+    return moves.count_to(b, (last - first + stride - (stride > 0).choose(b.constant(1), -1)) / stride) * stride + first
 
 
 @translates("LinSpace")
