@@ -8,31 +8,34 @@ import numpy as np
 
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Array
+from graphxform.dialect.traits import BATCH_NORMS
 from graphxform.export.facts import Facts
+from graphxform.export.polynomials import MAX_COEFFICIENTS, SUMS, Algebra, Term, equals, term
 from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
-_SUMS = ("Add", "AddV2", "BiasAdd")
-_ARITHMETIC = frozenset({*_SUMS, "Sub", "Mul", "RealDiv", "Neg"})
-_COPIES = ("Identity", "StopGradient")
-_MAX_DEPTH = 6
-_MAX_COEFFICIENTS = 1 << 16
+TANH_SLOPE, TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
-# A sum of products of values. Each term is the sorted ids of its factors, with a constant coefficient.
-_Polynomial = dict[tuple[int, ...], Array]
+# The argument of each function that Gelu is written with, as the coefficients of the powers of x.
+_GELU_ARGUMENTS = {
+    "Erf": {1: math.sqrt(0.5)},
+    "Erfc": {1: -math.sqrt(0.5)},
+    "Tanh": {1: TANH_SLOPE, 3: TANH_SLOPE * TANH_CUBIC},
+}
 
 
 @dataclass(frozen=True)
 class Gelu:
-    """`x / 2 * (1 + erf(x / √2))`."""
+    """`x / 2 * (1 + erf(x / √2))`, or its approximation by tanh."""
 
     inputs: tuple[Value]
+    is_approximate: bool
 
 
 @dataclass(frozen=True)
 class LayerNorm:
-    """`(x - mean) / sqrt(variance + epsilon) * scale + offset` over the last axis."""
+    """`(x - mean) / sqrt(variance + epsilon) * scale + offset` over the last axes, whose shape the scale has."""
 
     inputs: tuple[Value]
     epsilon: float
@@ -41,157 +44,132 @@ class LayerNorm:
 
 
 Fusion = Gelu | LayerNorm
+_Found = Iterator[tuple[Node, Fusion]]
 
 
 def find_fusions(facts: Facts, graph: Graph) -> dict[Node, Fusion]:
     """Each node whose output is proved to be a fused op's. The proof multiplies out the arithmetic that leads to it."""
     matcher, found = _Matcher(facts), dict[Node, Fusion]()
-    for core in graph.with_ops({"Erf", "Erfc", "Rsqrt", "Sqrt"}):
+    rules = dict.fromkeys(_GELU_ARGUMENTS, matcher.gelus) | dict.fromkeys(("Rsqrt", "Sqrt"), matcher.layer_norms)
+    rules |= dict.fromkeys(BATCH_NORMS, matcher.batch_norms_of_rows)
+    for core in graph.with_ops(rules.keys()):
         if core.outputs[0].dtype == DType.float32 and not facts.analyses.is_opaque(core):
-            found.update(matcher.gelus(core) if core.op.startswith("Erf") else matcher.layer_norms(core))
+            found.update(rules[core.op](core))
     return {node: fusion for node, fusion in found.items() if node.outputs[0] not in facts.sensitive}
 
 
-class _Matcher:
+class _Matcher(Algebra):
     def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
         self._facts = facts
 
-    def gelus(self, core: Node) -> Iterator[tuple[Node, Fusion]]:
-        slope = math.sqrt(0.5) * (1 if core.op == "Erf" else -1)
-        for x in self._ancestors(core.inputs[0]):
-            if _equals(self._expand(core.inputs[0], {x}), {_term(x): slope}):
-                wanted = {_term(x, core.outputs[0]): 0.5} | ({_term(x): 0.5} if core.op == "Erf" else {})
-                for node in self._arithmetic_after(core):
-                    if _equals(self._expand(node.outputs[0], {x, core.outputs[0]}), wanted):
-                        yield node, Gelu((x,))
+    def gelus(self, core: Node) -> _Found:
+        curve = core.outputs[0]
+        for x in self.before(core.inputs[0]):
+            argument = {term(*[x] * power): factor for power, factor in _GELU_ARGUMENTS[core.op].items()}
+            if equals(self.expand(core.inputs[0], {x}), argument):
+                wanted = {term(x, curve): 0.5} | ({} if core.op == "Erfc" else {term(x): 0.5})
+                for node in self.after(core):
+                    if equals(self.expand(node.outputs[0], {x, curve}), wanted):
+                        yield node, Gelu((x,), core.op == "Tanh")
 
-    def layer_norms(self, core: Node) -> Iterator[tuple[Node, Fusion]]:
-        total = self._source(core.inputs[0]).node
-        if total.op not in _SUMS or self._facts.analyses.is_opaque(total):
-            return
-        for variance, added in (total.inputs, total.inputs[::-1]):
-            epsilon, moments = self._constant(added), self._moments(self._source(variance))
+    def layer_norms(self, core: Node) -> _Found:
+        summands, root = self.operands(core.inputs[0], *SUMS), core.outputs[0]
+        for variance, added in zip(summands, summands[::-1], strict=True):
+            epsilon, moments = self.constant(added), self._moments(variance)
             if epsilon is None or epsilon.size != 1 or not epsilon.item() > 0 or moments is None:
                 continue
-            (x, mean), root = moments, core.outputs[0]
-            width = (self._facts.shape(x) or [None])[-1]
-            for node in self._arithmetic_after(core):
-                terms = (
-                    self._expand(node.outputs[0], {x, mean, root}, inverted=root if core.op == "Sqrt" else None) or {}
-                )
-                scale, offset = terms.get(_term(x, root)), terms.pop((), np.zeros(()))
-                if (
-                    scale is None
-                    or not isinstance(width, int)
-                    or not _equals(terms, {_term(x, root): scale, _term(mean, root): -scale})
-                ):
-                    continue
-                if all(each.size == 1 or each.size == each.shape[-1] == width for each in (scale, offset)):
-                    rows = [np.broadcast_to(each.ravel(), [width]).astype(np.float32) for each in (scale, offset)]
-                    if len(self._facts.shape(node.outputs[0]) or ()) == len(self._facts.shape(x) or ()):
-                        yield node, LayerNorm((x,), epsilon.item(), *rows)
+            x, mean, count = moments
+            for node in self.after(core):
+                terms = self.expand(node.outputs[0], {x, mean, root}, inverted=root if core.op == "Sqrt" else None)
+                if terms and (scale := terms.get(term(x, root))) is not None:
+                    wanted = {term(x, root): scale, term(mean, root): -scale}
+                    yield from self._scaled(node, terms, wanted, x, count, epsilon.item())
 
-    def _moments(self, variance: Value) -> tuple[Value, Value] | None:
-        """The tensor and its mean, if a value is the variance over that tensor's last axis."""
-        squares = self._averaged(variance)
-        if squares is None or self._facts.analyses.is_opaque(node := squares.node):
+    def batch_norms_of_rows(self, core: Node) -> _Found:
+        """tf-keras reshapes each row to a channel, normalizes by the batch's own statistics, and reshapes back."""
+        if not core.attrs["is_training"] or core.attrs["data_format"] != "NCHW":
+            return
+        rows, ones, zeros = core.inputs[:3]
+        shape, reshaped = self._facts.shape(rows) or (), self.operands(rows, "Reshape")
+        if len(shape) != 4 or shape[0] != 1 or not (self.is_filled(ones, 1) and self.is_filled(zeros, 0)):
+            return
+        own = self._facts.shape(reshaped[0]) if reshaped else None
+        size = _static_size(shape[2:])
+        count = next((n for n in range(1, len(own or ()) + 1) if _static_size((own or ())[-n:]) == size), 0)
+        if not (own and size and count and core.attrs["epsilon"] > 0) or None in own:
+            return
+        for back in (use.node for use in core.outputs[0].uses):
+            normal = back.outputs[0] if back.op == "Reshape" else None
+            if normal and self.op(normal) and self._facts.shape(normal) == own:
+                for node in (back, *self.after(back)):
+                    terms = self.expand(node.outputs[0], {normal})
+                    if terms and (scale := terms.get(term(normal))) is not None:
+                        wanted = {term(normal): scale}
+                        yield from self._scaled(node, terms, wanted, reshaped[0], count, core.attrs["epsilon"])
+
+    def _scaled(
+        self, node: Node, terms: dict[Term, Array], wanted: dict[Term, Array], x: Value, count: int, epsilon: float
+    ) -> _Found:
+        """The layer norm over `count` axes, if a node adds only an offset to the wanted terms, the first the scale's."""
+        scale, offset = next(iter(wanted.values())), terms.pop((), np.zeros(()))
+        shape = self._facts.shape(x) or ()
+        row: tuple[int, ...] = tuple(shape[-count:])  # type: ignore[arg-type]
+        if not equals(terms, wanted) or not 0 < _static_size(row) <= MAX_COEFFICIENTS:
+            return
+        if len(self._facts.shape(node.outputs[0]) or ()) != len(shape):
+            return
+        padded = (*[1] * (len(shape) - count), *row)
+        pairs = (pair for each in (scale, offset) for pair in zip(each.shape[::-1], padded[::-1], strict=False))
+        if all(size in (1, full) for size, full in pairs):
+            scale, offset = (np.broadcast_to(each, padded).reshape(row).astype(np.float32) for each in (scale, offset))
+            yield node, LayerNorm((x,), epsilon, scale, offset)
+
+    def _moments(self, variance: Value) -> tuple[Value, Value, int] | None:
+        """The tensor, its mean and the number of axes, if a value is the variance over that tensor's last axes.
+
+        The mean of the squares less the square of the mean is not taken for one: at a large mean it is far from it.
+        """
+        variance, residue = self._uncorrected(variance)
+        if not (averaged := self._averaged(variance)):
             return None
-        if node.op == "Square":
-            node = self._source(node.inputs[0]).node
-            if node.op != "Sub" or self._facts.analyses.is_opaque(node):
-                return None
-        elif node.op != "SquaredDifference":
+        squares, count = averaged
+        pair = self.operands(squares, "SquaredDifference")
+        if deviation := self._squared(squares):
+            pair = self.operands(deviation, "Sub")
+        if residue and self._averaged(residue) != (deviation, count):
             return None
-        x, mean = map(self._source, node.inputs)
-        return (x, mean) if self._averaged(mean) is x else None
+        orders = zip(pair, pair[::-1], strict=True)
+        return next(((x, mean, count) for x, mean in orders if self._averaged(mean) == (x, count)), None)
 
-    def _averaged(self, value: Value) -> Value | None:
-        """The tensor of which a value is the mean over the last axis, which it keeps."""
-        node = value.node
-        if node.op != "Mean" or not node.attrs["keep_dims"] or self._facts.analyses.is_opaque(node):
+    def _uncorrected(self, variance: Value) -> tuple[Value, Value | None]:
+        """`v` and `r` of `max(v - r², 0)`. Keras 3 so takes out the deviations' mean, which is rounding error."""
+        bounded = self.operands(variance, "Maximum")
+        if bounded and self._facts[bounded[1]].scalar() == 0:
+            variance = bounded[0]
+        parts = self.operands(variance, "Sub")
+        residue = self._squared(parts[1]) if parts else None
+        return (parts[0], residue) if residue else (variance, None)
+
+    def _squared(self, value: Value) -> Value | None:
+        """The tensor of which a value is the square."""
+        factors = self.operands(value, "Square", "Mul", "Pow")
+        if factors and value.node.op == "Pow":
+            return factors[0] if self._facts[factors[1]].scalar() == 2 else None
+        return factors[0] if len(set(factors)) == 1 else None
+
+    def _averaged(self, value: Value) -> tuple[Value, int] | None:
+        """The tensor of which a value is the mean over the last axes, which it keeps, and their number."""
+        operands = self.operands(value, "Mean")
+        if not operands or not value.node.attrs["keep_dims"]:
             return None
-        axes, shape = self._facts[node.inputs[1]].constant(), self._facts.shape(node.inputs[0])
-        is_last = axes is not None and shape and axes.ravel().tolist() in ([-1], [len(shape) - 1])
-        return self._source(node.inputs[0]) if is_last else None
-
-    def _source(self, value: Value) -> Value:
-        while value.node.op in _COPIES and not self._facts.analyses.is_opaque(value.node):
-            value = value.node.inputs[0]
-        return value
-
-    def _constant(self, value: Value) -> Array | None:
-        tensor = self._facts.analyses.constant(value)
-        is_small = tensor and math.prod(tensor.shape or ()) <= _MAX_COEFFICIENTS  # type: ignore[arg-type]
-        return tensor.numpy().astype(np.float64) if tensor and is_small else None
-
-    def _ancestors(self, value: Value) -> Iterator[Value]:
-        """A value and those that it is a constant multiple of."""
-        for _ in range(_MAX_DEPTH):
-            yield (value := self._source(value))
-            operands = [each for each in value.node.inputs if not self._facts.analyses.constant(each)]
-            if value.node.op not in _ARITHMETIC or len(operands) != 1:
-                return
-            value = operands[0]
-
-    def _arithmetic_after(self, core: Node) -> list[Node]:
-        found, last = [], [core]
-        for _ in range(_MAX_DEPTH):
-            last = list(
-                dict.fromkeys(use.node for node in last for _, use in node.output_uses() if use.node.op in _ARITHMETIC)
-            )
-            found += last
-        return found
-
-    def _expand(
-        self, value: Value, atoms: set[Value], inverted: Value | None = None, depth: int = _MAX_DEPTH
-    ) -> _Polynomial | None:
-        """A value as a polynomial in some others, if it is one. The atom `inverted` stands for its own reciprocal."""
-        value = self._source(value)
-        node = value.node
-        if value in atoms:
-            return None if value is inverted else {_term(value): np.ones(())}
-        if (constant := self._constant(value)) is not None:
-            return {(): constant}
-        if (
-            not depth
-            or node.op not in _ARITHMETIC
-            or self._facts.analyses.is_opaque(node)
-            or node.attrs.get("data_format") == "NCHW"
-        ):
+        axes, rank = self._facts[operands[1]].constant(), len(self._facts.shape(operands[0]) or ())
+        if axes is None or not axes.size or not rank:
             return None
-        left = self._expand(node.inputs[0], atoms, inverted, depth - 1)
-        if left is None or node.op == "Neg":
-            return left and {term: -factor for term, factor in left.items()}
-        if node.op == "RealDiv":
-            if self._source(node.inputs[1]) is inverted and inverted:
-                return _times(left, {_term(inverted): np.ones(())})
-            divisor = self._constant(node.inputs[1])
-            return None if divisor is None or not divisor.all() else _times(left, {(): 1 / divisor})
-        right = self._expand(node.inputs[1], atoms, inverted, depth - 1)
-        if right is None or node.op == "Mul":
-            return right and _times(left, right)
-        sign = -1 if node.op == "Sub" else 1
-        return {term: left.get(term, 0) + sign * right.get(term, 0) for term in left.keys() | right.keys()}  # type: ignore[misc]
+        is_last = sorted((axes.ravel() % rank).tolist()) == list(range(rank - axes.size, rank))
+        return (operands[0], axes.size) if is_last else None
 
 
-def _term(*factors: Value) -> tuple[int, ...]:
-    return tuple(sorted(map(id, factors)))
-
-
-def _times(left: _Polynomial, right: _Polynomial) -> _Polynomial:
-    result: _Polynomial = {}
-    for one, factor in left.items():
-        for other, weight in right.items():
-            term = tuple(sorted((*one, *other)))
-            result[term] = result.get(term, 0) + factor * weight
-    return result
-
-
-def _equals(found: _Polynomial | None, wanted: dict[tuple[int, ...], Array] | dict[tuple[int, ...], float]) -> bool:
-    """Whether the coefficients agree but for float32's rounding, and broadcast no further."""
-    if found is None or found.keys() != wanted.keys():
-        return False
-    return all(
-        np.shape(found[term]) == np.shape(factor) and np.allclose(found[term], factor, 2e-7, 0)
-        for term, factor in wanted.items()
-    )
+def _static_size(sizes: tuple[int | str | None, ...]) -> int:
+    """The number of elements, or 0 if it is open."""
+    return math.prod(size if isinstance(size, int) else 0 for size in sizes)

@@ -1,9 +1,12 @@
 """What a writer needs to know of a While."""
 
+from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import element_count
 from graphxform.export.facts import Facts
 from graphxform.ir.node import Node
 from graphxform.ir.value import Use, Value
+
+_COUNTS = (DType.int32, DType.int64)
 
 
 class LoopForm:
@@ -14,7 +17,7 @@ class LoopForm:
         self.test, self.body = (loop.graph.module.functions[loop.attrs[name].name] for name in ("cond", "body"))
         self.arguments = [argument.value for argument in self.body.arguments]
         self.results = [source_of(result.inputs[0]) for result in self.body.results]
-        self.invariant = {slot for slot, value in enumerate(self.arguments) if self.results[slot] is value}
+        self.invariant = set(filter(self._stays, range(len(self.arguments))))
         self.counters = {value for slot, value in enumerate(self.arguments) if self._counts(slot)}
 
     def scans(self) -> dict[int, Value]:
@@ -33,6 +36,45 @@ class LoopForm:
             if is_private and (is_stacked or is_uniform) and not self.test.arguments[slot].value.is_used:
                 found[slot] = write.inputs[2]
         return found
+
+    def outer(self, value: Value) -> Value | None:
+        """The Const, or the input of the While, that a value of its test or body equals in every iteration."""
+        value = source_of(value)
+        if value.node.op == "Const":
+            return value
+        slot = self._slot_of(value)
+        return self._loop.inputs[slot] if slot is not None and slot in self.invariant else None
+
+    def limits(self) -> list[Value] | None:
+        """The invariant scalars of the test, if all it asks is that counters be below them. The least is the count."""
+        found, pending = [], [self.test.results[0].inputs[0]]
+        while pending:
+            node = source_of(pending.pop()).node
+            if node.op == "LogicalAnd":
+                pending += node.inputs
+                continue
+            if node.op not in ("Less", "Greater"):
+                return None
+            counter, limit = node.inputs if node.op == "Less" else node.inputs[::-1]
+            slot = self._slot_of(source_of(counter))
+            if slot is None or self.arguments[slot] not in self.counters or limit.dtype not in _COUNTS:
+                return None
+            if self.outer(limit) is None or self._facts.shape(limit) != ():
+                return None
+            found.append(limit)
+        return found
+
+    def _slot_of(self, value: Value) -> int | None:
+        arguments = (*self.test.arguments, *self.body.arguments)
+        return next((at % len(self.arguments) for at, each in enumerate(arguments) if each.value is value), None)
+
+    def _stays(self, slot: int) -> bool:
+        """Whether a variable is passed on, or set to the integer that it starts as."""
+        first, result = self._loop.inputs[slot], self.results[slot]
+        if result.node.op == "Const" and result.dtype in _COUNTS:
+            number = self._facts[result].scalar()
+            return number is not None and number == self._facts[first].scalar()
+        return result is self.arguments[slot]
 
     def _counts(self, slot: int) -> bool:
         step = self.results[slot].node

@@ -10,6 +10,7 @@ from graphxform.export.loops import LoopForm
 from graphxform.export.onnx import moves
 from graphxform.export.onnx.builder import Builder
 from graphxform.export.onnx.expressions import Dims, Expr, Unsupported
+from graphxform.export.onnx.recurrent import translate_recurrence
 from graphxform.export.onnx.registry import translates
 from graphxform.export.onnx.tensor_lists import TensorList, is_uniform
 from graphxform.export.onnx.walk import stand_in, translate_function
@@ -116,6 +117,10 @@ def while_loop(node: Node, b: Builder, *inputs: Any) -> list[Any]:
         raise Unsupported("whose condition has an unknown rank", needs_shape=True)
     if b.is_trial:
         return _untried(node, b)
+    if recurrent := translate_recurrence(b, node, form, inputs):
+        finals, written = recurrent
+        finals |= {at: _scanned(inputs[at], rows, is_uniform(b, node.outputs[at])) for at, rows in written.items()}
+        return [finals.get(slot, each) for slot, each in enumerate(inputs)]
     scans = {slot: item for slot, item in form.scans().items() if inputs[slot].is_blank}
     carried = [slot for slot in range(len(inputs)) if slot not in form.invariant and slot not in scans]
     values = [form.body.arguments[slot].value for slot in carried]
