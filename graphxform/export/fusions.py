@@ -111,7 +111,7 @@ class _Matcher(Algebra):
     def _scaled(
         self, node: Node, terms: dict[Term, Array], wanted: dict[Term, Array], x: Value, count: int, epsilon: float
     ) -> _Found:
-        """The layer norm over `count` axes, if a node adds only an offset to the wanted terms, the first the scale's."""
+        """The layer norm over `count` axes, if a node is the wanted terms and an offset. The first has the scale."""
         scale, offset = next(iter(wanted.values())), terms.pop((), np.zeros(()))
         shape = self._facts.shape(x) or ()
         row: tuple[int, ...] = tuple(shape[-count:])  # type: ignore[arg-type]

@@ -69,11 +69,11 @@ class LoopForm:
         return next((at % len(self.arguments) for at, each in enumerate(arguments) if each.value is value), None)
 
     def _stays(self, slot: int) -> bool:
-        """Whether a variable is passed on, or set to the integer that it starts as."""
+        """Whether a variable is passed on, or set to the constant that it starts as."""
         first, result = self._loop.inputs[slot], self.results[slot]
-        if result.node.op == "Const" and result.dtype in _COUNTS:
-            number = self._facts[result].scalar()
-            return number is not None and number == self._facts[first].scalar()
+        if result.node.op == "Const" and not result.dtype.is_handle:
+            old, new = self._facts[first].constant(), self._facts[result].constant()
+            return old is not None and new is not None and old.shape == new.shape and old.tobytes() == new.tobytes()
         return result is self.arguments[slot]
 
     def _counts(self, slot: int) -> bool:

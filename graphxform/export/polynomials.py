@@ -56,8 +56,8 @@ class Algebra:
         if self.op(value) in _FILLS:
             return _FILLS[value.node.op] == number
         filled = self.operands(value, "Fill")
-        elements = self.constant(filled[1] if filled else value)
-        return elements is not None and bool((elements == number).all())
+        tensor = self._analyses.constant(filled[1] if filled else value)
+        return tensor is not None and bool((tensor.numpy() == number).all())
 
     def before(self, value: Value) -> list[Value]:
         """A value and those that arithmetic computes it from, nearest first and without the constants."""
@@ -121,7 +121,7 @@ def equals(found: Polynomial | None, wanted: Mapping[Term, Array | float]) -> bo
     if found is None or found.keys() != wanted.keys():
         return False
     return all(
-        np.shape(found[each]) == np.shape(factor) and bool((abs(found[each] - factor) <= 2e-7 * abs(factor)).all())
+        np.shape(found[each]) == np.shape(factor) and bool((abs(found[each] - factor) <= 2e-7 * np.abs(factor)).all())
         for each, factor in wanted.items()
     )
 

@@ -140,9 +140,9 @@ class GateReader(Algebra):
         tensor = self._tensor(node.inputs[1])
         if tensor is None or node.attrs["transpose_a"]:
             raise Unproved
-        *parts, axis = self.operands(node.inputs[0], "ConcatV2") or [self.source(node.inputs[0]), None]
-        require(axis is None or self._facts[axis].scalar() in (1, -1))
-        for part in filter(None, parts):
+        joined = self.operands(node.inputs[0], "ConcatV2")
+        require(not joined or self._facts[joined[-1]].scalar() in (1, -1))
+        for part in joined[:-1] or [self.source(node.inputs[0])]:
             require(part not in total.weights)
             rows = range(start, start := start + self.width(part))
             total.weights[part] = Block(tensor, node.attrs["transpose_b"], rows, columns.span)

@@ -47,10 +47,10 @@ def translate_recurrence(
     lengths = translate_function(b, form.body, inputs, [found.lengths])[0] if found.lengths else None
     sequences = {}
     for item, slot in found.sequences.items():
-        rows = _first(inputs[slot].rows, 0, steps)
-        sequences[item] = (
-            rows if rows is inputs[slot].rows else rows.shaped([rows.size(0), *(b.facts.shape(item) or ())])
-        )
+        rows = inputs[slot].rows
+        if steps.known is None or steps.known != rows.size(0):  # unlike Slice, Gather fails if there are too few
+            rows = moves.gather(rows, moves.count_to(b, steps))
+        sequences[item] = rows
     finals = {slot: steps.to(value.dtype) for slot, value in enumerate(form.arguments) if value in form.counters}
     last = {}
     for cell in found.cells:
@@ -59,7 +59,7 @@ def translate_recurrence(
         sequences[cell.output], last[cell.output] = run.outputs, run.states[0]
         finals.update(zip(cell.states, run.states, strict=True))
     written = {
-        slot: _first(moves.unsqueeze(last[output], [0]), 0, steps.at_most(1)) if is_last_only else sequences[output]
+        slot: _first(moves.unsqueeze(last[output], [0]), steps.at_most(1)) if is_last_only else sequences[output]
         for slot, (output, is_last_only) in found.records.items()
     }
     return finals, written
@@ -88,12 +88,12 @@ def _run(cell: Cell, x: Expr, first: Sequence[Expr], steps: Expr, lengths: Expr 
         outputs = moves.cut(outputs, [0, 1], [0, 0], [steps, batch]).shaped([size, name, units])
     finals = []
     for start, end in zip(first, ends, strict=True):
-        end = _first(moves.squeeze(end.shaped([1, x.size(1), units]), [0]), 0, batch)
+        end = _first(moves.squeeze(end.shaped([1, x.size(1), units]), [0]), batch)
         if lengths:
             end = moves.unsqueeze(lengths > 0, [1]).choose(end, start)
         elif size is None:  # the first state if no step ran, whose batch may be another
-            bounds = (steps > 0).choose(b.constant(0), batch), (steps > 0).choose(batch, moves.END)
-            end = moves.cut(moves.concat([end, start], 0), [0], [bounds[0]], [bounds[1]])
+            has_run, both = steps > 0, moves.concat([end, start], 0)
+            end = moves.cut(both, [0], [has_run.choose(0, batch)], [has_run.choose(batch, moves.END)])
         finals.append(end)
     return _Run(outputs, finals)
 
@@ -111,13 +111,9 @@ def _broadcast(x: Expr, states: Sequence[Expr]) -> tuple[Expr, Sequence[Expr]]:
     return x, [moves.expand(state, [batch, 1]).shaped([size, state.size(1)]) for state in states]
 
 
-def _first(x: Expr, axis: int, count: Expr) -> Expr:
-    """The start of a tensor along an axis that is at least so long."""
-    size = None if count.known is None else int(count.known)
-    if size is not None and size == x.size(axis):
-        return x
-    shape = [size if at == axis else each for at, each in enumerate(x.shape or ())]
-    return x.apply("Slice", [0], moves.vector(x.builder, [count]), [axis]).shaped(shape)
+def _first(x: Expr, count: Expr) -> Expr:
+    """The first rows of a tensor that has at least so many."""
+    return x if count.known is not None and count.known == x.size(0) else moves.cut(x, [0], [0], [count])
 
 
 def _padded(x: Expr, sizes: Sequence[Expr]) -> Expr:

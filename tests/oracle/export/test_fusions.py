@@ -131,10 +131,11 @@ def test_layer_norm(check, name, batch):
     assert ops == {"LayerNormalization": 1} if name in NORMS else "LayerNormalization" not in ops
 
 
-@pytest.mark.parametrize("name", NORMS)
-def test_layer_norm_at_a_large_mean(check, name):
+@pytest.mark.parametrize("name", ["keras", "contrib", "tf-keras"])
+def test_layer_norm_of_open_sequences_at_a_large_mean(check, name):
     """The inputs themselves are rounded to a thousandth. Subtracting squares would lose every digit."""
-    check(graph_of(NORMS[name], [None, 6, 6]), [{"x": normal(2, 6, 6) + 1e4}], tolerance=1e-2)
+    ops = check(graph_of(NORMS[name], [None, None, 6]), [{"x": normal(2, 5, 6) + 1e4}], tolerance=1e-2)
+    assert ops == {"LayerNormalization": 1}
 
 
 # Keras' recurrent layers
@@ -275,6 +276,11 @@ def test_sequence_lengths(check, name, batch):
     feeds = [feed_of(3, 5, limit, lengths) for limit in (3, 9) for lengths in ([5, 2, 0], [0, 0, 0], [-1, 7, 1])]
     feeds += [feed_of(3, 5, 0, [1, 2, 3]), feed_of(3, 0, 9, [0, 1, 0])] if batch else [feed_of(0, 5, 9, [])]
     assert loops_in(check(dynamic_rnn(cell, is_masked=True, batch=batch), feeds, outputs=4)) == wanted
+
+
+def test_sequence_lengths_with_fixed_shapes(check):
+    graph = dynamic_rnn(lstm, is_masked=True, batch=3, length=5)
+    assert loops_in(check(graph, [feed_of(3, 5, 4, [5, 2, 0])], outputs=4)) == {"LSTM": 1}
 
 
 def test_another_filler_than_zero_stays_a_loop(check):
