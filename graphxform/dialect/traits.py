@@ -48,6 +48,7 @@ UNARY_WITH_SETTINGS = _ops(
     StaticRegexFullMatch"""
 )
 SUMS = _ops("Add AddV2 Sub")
+ADDITIONS = _ops("Add AddV2 AddN")
 PRODUCTS = _ops("Mul Div RealDiv")
 ORDERINGS = _ops("Less LessEqual Greater GreaterEqual")
 EQUALITIES = _ops("Equal NotEqual")  # which broadcast, unless they are told to accept any shapes

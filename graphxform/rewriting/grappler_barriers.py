@@ -5,7 +5,8 @@ BiasAdd, can make a right model wrong under Grappler. So when a pipeline ends, e
 together gets a barrier: an Identity that Grappler must keep. Most pairs that the model came with stay as they are.
 
 Grappler also looks through an inner tensor that is fed, or turns a reader into a wait for it, which runs its producers.
-So such a tensor gets a barrier if the pipeline has changed what lies downstream of it.
+So such a tensor gets a barrier if the pipeline has changed what lies downstream of it. And it drops a control edge
+that another path implies, even one that a feed cuts. So an edge that leads from an effect around a feed gets one too.
 """
 
 from __future__ import annotations
@@ -15,14 +16,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.convolutions import known_groups
-from graphxform.analysis.reach import downstream
-from graphxform.dialect.control_flow import CALL_FORMS, KEPT_BY_GRAPPLER, V1_CONTROL_FLOW
+from graphxform.analysis.effects import is_lowered
+from graphxform.analysis.reach import downstream, upstream
+from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, KEPT_BY_GRAPPLER, V1_CONTROL_FLOW
 from graphxform.dialect.dtypes import FRACTION_BITS, DType
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.tensors import elements_of
-from graphxform.dialect.traits import BATCH_NORMS, BIASES, GRADIENT_STOPS, IDENTITIES, PRODUCTS, SUMS
+from graphxform.dialect.traits import ADDITIONS, BATCH_NORMS, BIASES, GRADIENT_STOPS, IDENTITIES, PRODUCTS, SUMS
 from graphxform.dialect.types import Shape
 from graphxform.ir.boundary import Argument
+from graphxform.ir.closure import closure
 from graphxform.ir.hints import hinted
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -48,6 +51,7 @@ class Hazard(NamedTuple):
     # Whether a pair that the model came with gets a barrier too. Grappler may have spared it only because it merged the
     # producer with a twin, which is now gone.
     even_if_old: bool = False
+    needs_repeat: bool = False  # whether all the reader's operands have to be one tensor, as it enters a branch or loop
 
 
 def _may_have_groups(convolution: Node, _: Node, analyses: Analyses) -> bool:
@@ -90,6 +94,8 @@ HAZARDS = (
     ),
     Hazard("regroup a sensitive sum", SUMS, SUMS, _is_sensitive, needs_constant=True),
     Hazard("regroup a sensitive product", PRODUCTS | _CONVOLUTIONS, PRODUCTS, _is_sensitive, needs_constant=True),
+    # It turns x + x into 2 * x, and has the 2 wait for port 0 of the Switch, whichever port x is.
+    Hazard("move a factor into the wrong branch", BRANCHING, ADDITIONS, lambda *_: True, needs_repeat=True),
 )
 _BY_READER = {op: [hazard for hazard in HAZARDS if op in hazard.readers] for each in HAZARDS for op in each.readers}
 
@@ -122,7 +128,12 @@ def _pairs(module: Module, analyses: Analyses) -> Iterator[_Pair]:
 
 
 def _pairs_with(reader: Node, analyses: Analyses) -> Iterator[_Pair]:
-    hazards, inputs = _BY_READER[reader.op], reader.inputs
+    for hazard in _BY_READER[reader.op]:
+        if hazard.needs_repeat:
+            yield from _repeats(hazard, reader, analyses)
+    hazards, inputs = [hazard for hazard in _BY_READER[reader.op] if not hazard.needs_repeat], reader.inputs
+    if not hazards:
+        return
     slots = [0] if inputs else []
     if hazards[0].needs_constant:
         slots = [slot for slot, value in enumerate(inputs) if not analyses.constant(value)]
@@ -147,6 +158,35 @@ def _producers(value: Value, analyses: Analyses) -> Iterator[tuple[Node, list[No
             yield node, path
 
 
+def _repeats(hazard: Hazard, reader: Node, analyses: Analyses) -> Iterator[_Pair]:
+    """The pairs of a node whose operands Grappler may reduce to one output of a Switch."""
+
+    def sources(value: Value) -> list[Value]:
+        node = value.node
+        if KEPT_BY_GRAPPLER in node.attrs:
+            return []
+        return list(node.inputs[:1] if node.op in _SEEN_THROUGH else analyses.value_flow.predecessors(value))
+
+    def is_switched(value: Value) -> bool:
+        node = value.node
+        if isinstance(node, Argument) and (function := node.graph.function):
+            return any(map(is_lowered, analyses.calls.sites(function.name)))
+        return node.op in hazard.producers and value.port > 0
+
+    def sources_in_branch(value: Value) -> list[Value]:
+        return [] if value.node.op in V1_CONTROL_FLOW or is_switched(value) else sources(value)
+
+    ways = []
+    for operand in reader.inputs:
+        ways.append(closure([operand], sources_in_branch))
+        if not any(map(is_switched, ways[-1])):
+            return
+    origins = {frozenset(v for v in closure([operand], sources) if not sources(v)) for operand in reader.inputs}
+    if len(ways) > 1 and len(origins) == 1:
+        for value in filter(is_switched, ways[0]):  # even a plain Identity on the way may be what spares the sum
+            yield _Pair(hazard, value.node, Use(reader, 0), sum(map(len, ways)))
+
+
 def _obstacles(path: list[Node]) -> int:
     """Counts what may keep Grappler from joining the ends of a path that starts at the reader."""
     edges = sum(len(node.consumers) - 1 + len(node.control_inputs) for node in path[1:])
@@ -162,6 +202,7 @@ class GrapplerBarriers(Pass):
     if TYPE_CHECKING:  # or they would be options
         _known: dict[object, int]
         _after_feeds: set[Node]
+        _around_feeds: set[Node]
         _state: object
 
     def __init__(self, context: Context) -> None:
@@ -169,7 +210,8 @@ class GrapplerBarriers(Pass):
         for pair in _pairs(context.module, context.analyses):
             if not pair.hazard.even_if_old:
                 known.update(dict.fromkeys(_keys(pair), pair.obstacles))
-        vars(self).update(_known=known, _after_feeds=downstream(_inner_feeds(context)), _state=context._state())
+        after = downstream(_inner_feeds(context))
+        vars(self).update(_known=known, _after_feeds=after, _around_feeds=upstream(after), _state=context._state())
 
     def run(self, module: Module, context: Context) -> None:
         if context._state() == self._state:  # no pass has edited anything
@@ -181,7 +223,11 @@ class GrapplerBarriers(Pass):
         editor = Editor(context)
         for use, hazard in exposed.items():
             _add_barrier(use.node, use.node.inputs[use.slot], [use], hazard.what, editor)
-        if downstream(fed) == self._after_feeds:
+        after = downstream(fed)
+        if upstream(after) != self._around_feeds:
+            for node in fed:
+                _keep_ways_around(node, editor)
+        if after == self._after_feeds:
             return
         for value in (value for node in fed for value in node.outputs if value.dtype and not value.dtype.is_ref):
             if uses := [use for use in value.uses if KEPT_BY_GRAPPLER not in use.node.attrs]:
@@ -204,6 +250,35 @@ def _inner_feeds(context: Context) -> list[Node]:
     return [node for node in named if context.is_input(node) and node.op not in PLACEHOLDERS and node.producers]
 
 
+def _keep_ways_around(fed: Node, editor: Editor) -> None:
+    """Guard each edge by which a node downstream of a feed also reaches an effect behind that feed.
+
+    Data edges count, since Grappler may turn them into control edges. Each edge gets a barrier of its own, which no
+    other path can imply.
+    """
+    analyses, what = editor.analyses, "skip an effect behind a feed"
+    after = downstream([fed])
+    around = downstream(filter(analyses.effects.is_observable, upstream([fed]) - after)) - after
+
+    def is_exposed(node: Node) -> bool:
+        is_barrier = KEPT_BY_GRAPPLER in node.attrs and len({*node.consumers, *node.control_users}) == 1
+        return node in around and not is_barrier
+
+    for reader in [node for node in fed.graph if node in after and node is not fed and node not in analyses.faulty]:
+        inputs = () if reader.op in V1_CONTROL_FLOW else reader.inputs  # a loop has to keep its form
+        for slot, value in enumerate(inputs):
+            if is_exposed(value.node) and value.dtype and not value.dtype.is_ref:
+                _add_barrier(value.node, value, [Use(reader, slot)], what, editor)
+        if awaited := [node for node in reader.control_inputs if is_exposed(node)]:
+            # Grappler bypasses a NoOp, even one that it must keep.
+            barrier = editor.constant(reader, False, name="barrier", after=awaited).node
+            barrier.attrs[KEPT_BY_GRAPPLER] = True
+            editor.stop_waiting(reader, awaited)
+            editor.wait_for(reader, [barrier])
+            editor.context.changed("barriers added")
+            editor.context.note(f"Grappler could {what}, so a Const guards", reader)
+
+
 def _add_barrier(beside: Node, value: Value, uses: list[Use], what: str, editor: Editor) -> None:
     context = editor.context
     barrier = editor.add(beside, "Identity", [value], name="barrier", attrs={KEPT_BY_GRAPPLER: True})
@@ -215,6 +290,6 @@ def _add_barrier(beside: Node, value: Value, uses: list[Use], what: str, editor:
 def _keys(pair: _Pair) -> list[object]:
     """What identifies a pair after edits. A layer may have moved or been replaced, and have a new reader."""
     what, producer = pair.hazard.what, pair.producer
-    if pair.hazard.needs_constant:
+    if pair.hazard.needs_constant or pair.hazard.needs_repeat:
         return [(what, producer, pair.use.node)]
     return [(what, producer), (what, producer.graph, producer.name)]

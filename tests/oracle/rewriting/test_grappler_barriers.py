@@ -61,6 +61,15 @@ CASES = {
 }
 
 
+def doubling_branch(add, port=1):
+    with building() as graph:
+        x = placeholder("x", shape=[None, 2])
+        sides = tf.raw_ops.Switch(data=x, pred=tf.equal(tf.reduce_sum(x) > 0, bool(port)))
+        total = add(hidden(sides[port]), sides[port])
+        tf.identity(tf.raw_ops.Merge(inputs=[sides[1 - port], total])[0], "y")
+    return graph
+
+
 def barriers(graph_def):
     return sum("_grappler_do_not_remove" in node.attrs for node in gx.load(graph_def).nodes())
 
@@ -98,6 +107,7 @@ def test_every_hazard_has_a_case():
     for formula, x in CASES.values():
         module = gx.load(graph_of(lambda x, formula=formula: formula(x, hidden), x.shape))
         reports += str(gx.transform(module, "remove-identities", outputs="y"))
+    reports += str(gx.transform(gx.load(doubling_branch(tf.add)), "remove-identities", outputs="y"))
     assert [hazard.what for hazard in HAZARDS if hazard.what not in reports] == []
 
 
@@ -150,3 +160,53 @@ def test_a_fed_tensor_whose_reader_becomes_a_wait():
     assert_equal(run(after, steps, grappler=True), run(graph, steps))
     with pytest.raises(tf.errors.InvalidArgumentError, match="must feed"):
         run(without_barriers(after), steps, grappler=True)
+
+
+@pytest.mark.parametrize(
+    ("add", "factor"),
+    [(tf.add, 2), (lambda a, b: tf.raw_ops.Add(x=a, y=b), 2), (lambda a, b: tf.add_n([b, a, b]), 3)],
+)
+@pytest.mark.parametrize("pipeline", ["deploy", "remove-identities"])
+def test_a_sum_of_one_output_of_a_switch(add, factor, pipeline):
+    graph = doubling_branch(add)
+    assert is_right_under_grappler(graph, ONES, factor)
+    after = convert(graph, pipeline, outputs="y")
+    assert is_right_under_grappler(after, ONES, factor)
+    assert not is_right_under_grappler(without_barriers(after), ONES, factor)
+    assert barriers(convert(after, pipeline, outputs="y")) == 1
+
+
+def test_a_sum_that_grappler_gets_right_in_a_branch_gets_no_barrier():
+    assert not barriers(convert(doubling_branch(tf.add, port=0), "deploy", outputs="y"))
+    assert not barriers(convert(doubling_branch(lambda a, b: a + tf.tanh(b)), "deploy", outputs="y"))
+
+
+def test_a_sum_of_arguments_that_become_one_tensor():
+    with building(functional=True) as graph:
+        x = placeholder("x", shape=[None, 2])
+        same = hidden(x)
+        tf.identity(tf.cond(tf.reduce_sum(x) > 0, lambda: tf.add_n([x, same, x]), lambda: x), "y")
+    after = convert(graph, "remove-identities", outputs="y")
+    assert barriers(after) == 1
+    assert is_right_under_grappler(after, ONES, 3)
+
+
+@pytest.mark.parametrize("pipeline", ["inline-calls", "deploy"])
+def test_an_effect_that_is_awaited_both_through_a_feed_and_around_it(pipeline):
+    with building(functional=True) as graph:
+        x = placeholder("x", shape=[2])
+        handle = tf.raw_ops.VarHandleOp(dtype="float32", shape=[2], shared_name="v")
+        tf.raw_ops.AssignVariableOp(resource=handle, value=tf.zeros([2]), name="init")
+        tf.raw_ops.ReadVariableOp(resource=handle, dtype="float32", name="state")
+
+        @tf.function
+        def counted(x):
+            tf.raw_ops.AssignAddVariableOp(resource=handle, value=tf.ones([2]))
+            return x
+
+        first = counted(x)
+        tf.multiply(tf.sin(first, "fed"), first, "y")
+    after = convert(graph, pipeline, inputs="x,fed", outputs="y,init,state")
+    for graph_def in (graph, after, convert(after, pipeline, inputs="x,fed", outputs="y,init,state")):
+        steps = [("init", {}), ("y:0", {"x:0": BIAS, "fed:0": BIAS}), ("state:0", {})]
+        assert run(graph_def, steps, grappler=True)[-1].tolist() == [1, 1]
