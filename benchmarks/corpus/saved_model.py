@@ -37,7 +37,8 @@ def _load_in_session(folder: Path, tags: tuple[str, ...], stack: ExitStack):
 
     def call(name: str, feeds: dict) -> dict:
         fetches = {key: info.name for key, info in signatures[name].outputs.items()}
-        return session.run(fetches, {info.name: feeds[key] for key, info in signatures[name].inputs.items()})
+        inputs = signatures[name].inputs  # a map has no fixed order, and two keys may name one tensor
+        return session.run(fetches, {inputs[key].name: feeds[key] for key in sorted(inputs)})
 
     return call
 
