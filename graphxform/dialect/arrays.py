@@ -49,6 +49,16 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     return np.dtype(small)
 
 
+def limits_of(dtype: DType) -> Any:
+    """The `finfo` or the `iinfo` of a dtype."""
+    element = numpy_dtype(dtype)
+    if element.type.__module__ == "numpy":
+        return np.finfo(element) if element.kind == "f" else np.iinfo(element)
+    import ml_dtypes  # which takes longer to import than most conversions take
+
+    return (ml_dtypes.finfo if "float" in dtype.name else ml_dtypes.iinfo)(element)
+
+
 def decode(dtype: DType, shape: Shape | None, data: wire.Buffer) -> NDArray[Any]:
     """The elements of a serialized TensorProto, as a read-only array."""
     dims = [dim for dim in shape or () if isinstance(dim, int)]

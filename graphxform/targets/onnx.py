@@ -41,8 +41,11 @@ def _translated_nodes(legality: Legality) -> list[Node]:
 
 def _does_not_translate(node: Node, legality: Legality) -> Violation | None:
     from graphxform.export.onnx.expressions import Unsupported
+    from graphxform.export.onnx.kernels import ELEMENT_TYPES
     from graphxform.export.onnx.walk import try_node
 
+    if node.op == "Const" and node.outputs[0].dtype in ELEMENT_TYPES:  # half of all nodes
+        return None
     try:
         try_node(_facts(legality), node, OPSETS[-1])
     except Unsupported as error:

@@ -1,8 +1,6 @@
 """Ops that draw random numbers. They keep their distributions, and not their streams."""
 
-import ml_dtypes
-
-from graphxform.dialect.arrays import numpy_dtype
+from graphxform.dialect.arrays import limits_of
 from graphxform.dialect.dtypes import DType
 from graphxform.export.onnx import moves
 from graphxform.export.onnx.builder import Builder
@@ -24,7 +22,7 @@ def _drawn(b: Builder, kind: str, sizes: Expr, dtype: DType) -> Expr:
 @translates("RandomUniform")
 def uniform(node: Node, b: Builder, sizes: Expr) -> Expr:
     dtype = node.outputs[0].dtype
-    return _drawn(b, "Uniform", sizes, dtype).at_most(1 - float(ml_dtypes.finfo(numpy_dtype(dtype)).epsneg))  # type: ignore[no-untyped-call]
+    return _drawn(b, "Uniform", sizes, dtype).at_most(1 - float(limits_of(dtype).epsneg))  # never 1
 
 
 @translates("RandomStandardNormal")

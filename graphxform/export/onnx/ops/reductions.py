@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from graphxform.dialect.arrays import numpy_dtype
+from graphxform.dialect.arrays import limits_of
 from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.export.onnx import kernels, moves
 from graphxform.export.onnx.builder import Builder
@@ -57,7 +56,7 @@ def extremum(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
 
 def limit(dtype: DType, *, lowest: bool) -> Any:
     """The lowest or the highest finite value of a dtype."""
-    info = (ml_dtypes.finfo if dtype in FLOATS else np.iinfo)(numpy_dtype(dtype))
+    info = limits_of(dtype)
     return info.min if lowest else info.max
 
 
