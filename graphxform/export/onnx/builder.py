@@ -23,6 +23,7 @@ from graphxform.export.onnx import kernels
 from graphxform.export.onnx.expressions import Body, Dims, Expr, Operand, Operation, Unsupported, View
 
 _MAX_FOLDED = 4096  # elements; weights keep their dtype, and are not decoded until they are written
+_SIGN_BIT = -(2**63)
 
 LoopBody = Callable[..., tuple[Expr | None, Sequence[Expr], Sequence[Expr]]]
 
@@ -74,6 +75,10 @@ class Builder:
         """Add an operation that has these outputs. None stands for the first input's dtype."""
         operands = [None if each is None else self.constant(each) for each in inputs]
         first = operands[0] if operands else None
+        if first and first.dtype == DType.uint64 and op in kernels.ORDERS:
+            outputs = self.ops(op, first.to(DType.int64) + _SIGN_BIT, *inputs[1:], dtypes=dtypes, **attrs)
+            pairs = zip(outputs, dtypes, strict=True)
+            return [output if dtype else (output + _SIGN_BIT).to(first.dtype) for output, dtype in pairs]
         if first is None or (wide := _kernel_dtype(op, first.dtype)) == first.dtype:
             return self.emit(op, operands, [dtype or first.dtype for dtype in dtypes], attrs)  # type: ignore[union-attr]
         widened = [each.to(wide) if each and each.dtype == first.dtype else each for each in operands]
@@ -101,6 +106,13 @@ class Builder:
         if is_small_constant(x) and not is_stored_narrow:
             with np.errstate(all="ignore"):
                 return self.constant(x.known, dtype)
+        widening = (x.view.base if x.view else x).producer
+        source = widening.inputs[0] if widening and widening.op == "Cast" else None
+        if source and source.dtype == dtype and kernels.holds(x.dtype, dtype):
+            # onnxruntime would remove both Casts itself, and forget the loops and branches that read the second.
+            if x.view:
+                return self.transpose(source, x.view.order)
+            return source if source.shape == x.shape else source.apply("Identity").shaped(x.shape)
         return self._elementwise("Cast", [x], dtype, {"to": kernels.ELEMENT_TYPES[dtype]})
 
     def _elementwise(self, op: str, inputs: Sequence[Operand], dtype: DType | None, attrs: dict[str, Any]) -> Expr:

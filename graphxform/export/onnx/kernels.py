@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import HALVES, DType
 
 ELEMENT_TYPES = {
     DType.float32: 1,
@@ -42,11 +42,13 @@ KERNELS = {op: frozenset(map(DType.of, dtypes.split())) for dtypes, ops in _KERN
 IGNORES_SIGN = frozenset("Add CumSum Einsum Equal MatMul Mul Pad Sub Unique Where".split())
 # And these have kernels for uint64 in recent releases, without which there would be no way.
 FOR_UINT64 = frozenset("Abs Div Greater GreaterOrEqual Less LessOrEqual Max Min Sign".split())
+# These only compare the elements of their first input, and so take uint64 once it is shifted into int64's range.
+ORDERS = frozenset("ArgMax ArgMin ReduceMax ReduceMin TopK".split())
 
 _NARROW = (DType.bool_, DType.int8, DType.uint8, DType.int16, DType.uint16)
 # For each dtype, the wider ones that hold all its values.
 WIDER = {
-    **dict.fromkeys(_NARROW, (DType.int32, DType.int64, DType.float32)),
+    **dict.fromkeys(_NARROW, (DType.int32, DType.int64, DType.float32, DType.float64)),
     DType.int32: (DType.int64, DType.float64),
     DType.uint32: (DType.int64, DType.float64),
 }
@@ -57,6 +59,13 @@ ELEMENTWISE = PREDICATES | frozenset(
     Elu Erf Exp Floor Gelu LeakyRelu Log Max Min Mod Mul Neg Not Or Pow Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh
     Softplus Softsign Sqrt Sub Tan Tanh Where Xor""".split()
 )
+
+
+def holds(wide: DType, narrow: DType) -> bool:
+    """Whether one dtype has every value of another."""
+    if narrow in HALVES:
+        return wide in (DType.float32, DType.float64)
+    return wide in WIDER.get(narrow, ()) or narrow == DType.bool_ or (narrow, wide) == (DType.float32, DType.float64)
 
 
 def _divide(x: Any, y: Any) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.types import Dim
 from graphxform.export.onnx.builder import Builder, is_small_constant
 from graphxform.export.onnx.expressions import Expr, Operand
@@ -194,6 +194,8 @@ def without_axes(result: Expr, base: Expr, axes: Sequence[int], order: Sequence[
 def expand(x: Expr, sizes: Expr | Sequence[Size]) -> Expr:
     """A tensor broadcast to a shape of at least its rank."""
     sizes = _sizes(x.builder, sizes)
+    if (known := sizes.known) is not None and known.min(initial=1) == 0:  # onnxruntime would drop an Expand from 1 to 0
+        return x.builder.constant(np.zeros(known), x.dtype)
     return x.apply("Expand", sizes).shaped(_stated(sizes))
 
 
@@ -279,6 +281,9 @@ def gather(x: Expr, indices: Expr, axis: int = 0) -> Expr:
         picks = np.asarray(positions.known)
         if ((-size <= picks) & (picks < size)).all():  # or else it fails, if it is ever run
             return b.constant(np.take(np.asarray(x.known), picks, axis), x.dtype)
+    if x.dtype == DType.string and (x.shape is None or x.rank > 1):  # onnxruntime copies one string of each slice
+        places = reshape(count_to(b, dim(flatten(x), 0)), shape_of(x))
+        return gather(flatten(x), gather(places, positions, axis))
     if x.shape is None or positions.shape is None:
         return x.apply("Gather", positions, axis=axis)
     order = None
@@ -304,7 +309,10 @@ def scatter_rows(x: Expr, rows: Expr, updates: Expr, reduction: str = "none") ->
         x.builder.require(18)
     updates = ranked(updates, x.rank)
     positions = expand(unsqueeze(rows.to(DType.int64), range(1, x.rank)), shape_of(updates))
-    return x.apply("ScatterElements", positions, updates, axis=0, reduction=reduction).shaped(x.shape)
+    result = x.apply("ScatterElements", positions, updates, axis=0, reduction=reduction)
+    if reduction in ("max", "min") and x.dtype in FLOATS:  # which skip a NaN
+        result = result.apply("ScatterElements", positions, updates.apply("IsNaN").choose(updates, 0), reduction="add")
+    return result.shaped(x.shape)
 
 
 def reduce(x: Expr, op: str, axes: Sequence[int], *, keep: bool = False) -> Expr:

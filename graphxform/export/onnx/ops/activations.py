@@ -1,11 +1,13 @@
 """Activations, normalizations and losses."""
 
+import math
+
 from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.traits import BATCH_NORMS
 from graphxform.export.onnx import moves
 from graphxform.export.onnx.builder import Builder
-from graphxform.export.onnx.expressions import Expr, Unsupported
+from graphxform.export.onnx.expressions import Expr
 from graphxform.export.onnx.registry import translates
 from graphxform.ir.node import Node
 
@@ -80,6 +82,7 @@ def batch_norm(node: Node, b: Builder, x: Expr, scale: Expr, offset: Expr, mean:
     y = centred * (scale / (batch_variance + epsilon).apply("Sqrt")) + offset
     count = moves.product(b, [moves.dim(x, each) for each in others]).to(x.dtype)
     moments = [moves.flatten(batch_mean), moves.flatten(batch_variance) * (count / (count - 1).at_least(1))]
+    moments = [(count > 0).choose(each, math.nan) for each in moments]
     if (factor := node.attrs.get("exponential_avg_factor", 1)) != 1:
         moments = [old * (1 - factor) + new * factor for old, new in zip((mean, variance), moments, strict=True)]
     return [moves.moved(y, 1, axis), *moments, moves.flatten(batch_mean), moves.flatten(batch_variance)]
@@ -91,8 +94,10 @@ def local_response(node: Node, b: Builder, x: Expr) -> Expr:
         2 * node.attrs["depth_radius"] + 1,
         (float(node.attrs[name]) for name in ("bias", "alpha", "beta")),
     )
-    if min(alpha, beta) <= 0:
-        raise Unsupported("with an alpha or a beta that is not positive")
+    if min(alpha, beta) <= 0:  # which onnxruntime's op refuses
+        count, squares = moves.dim(x, -1), moves.pad_axis(moves.ranked(x * x, 4), -1, size // 2, size // 2)
+        first, *others = (moves.cut(squares, [-1], [start], [count + start]) for start in range(size))
+        return x * (sum(others, first) * alpha + bias).apply("Pow", -beta)
     x = moves.moved(moves.ranked(x, 4), -1, 1)
     return moves.moved(x.apply("LRN", size=size, bias=bias, alpha=alpha * size, beta=beta).shaped(x.shape), 1, -1)
 

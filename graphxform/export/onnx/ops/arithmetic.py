@@ -13,12 +13,10 @@ from graphxform.export.onnx.expressions import Expr, Unsupported
 from graphxform.export.onnx.registry import translates
 from graphxform.ir.node import Node
 
-_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Log Neg Sin Sinh Sqrt Tan Add Sub Mul Less Greater"
+_SAME_NAME = "Abs Acos Acosh Asin Asinh Atanh Cos Cosh Exp Log Neg Sin Sinh Sqrt Tan Add Sub Mul Less Greater"
 _RENAMED = {
     **{op: op for op in _SAME_NAME.split()},
     "AddV2": "Add",
-    "Div": "Div",
-    "RealDiv": "Div",
     "Maximum": "Max",
     "Minimum": "Min",
     "LessEqual": "LessOrEqual",
@@ -30,6 +28,9 @@ _RENAMED = {
     "IsInf": "IsInf",
 }
 _ROUNDING = {"Ceil": "Ceil", "Floor": "Floor", "Round": "Round", "Rint": "Round"}
+_STEEP = 1e30  # a slope whose angle is a right one in float64
+_ERF_RADIUS, _ERF_TERMS = 2, 64  # within which the series is taken, and the terms that either way needs there
+_ERFC_END = 28  # beyond this, erfc is zero in float64
 
 
 @translates(_RENAMED)
@@ -127,21 +128,39 @@ def clip(node: Node, b: Builder, x: Expr, low: Expr, high: Expr) -> Expr:
     return x.at_most(high).at_least(low)
 
 
+@translates("Div RealDiv")
+def divide(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
+    """The lowest integer over -1 wraps around in TensorFlow, and would kill onnxruntime's process."""
+    if not _may_overflow(y):
+        return x / y
+    is_negation = y.equals(-1)
+    return is_negation.choose(-x, x) / is_negation.choose(1, y)
+
+
+def _may_overflow(divisor: Expr) -> bool:
+    return divisor.dtype in (DType.int32, DType.int64) and ((known := divisor.known) is None or -1 in known)
+
+
+def _quotient(node: Node, x: Expr, y: Expr) -> Expr:
+    """That of halves is rounded to a half first, which may reach the next whole number."""
+    return divide(node, x.builder, x, y).to(node.outputs[0].dtype).to(x.dtype)
+
+
 @translates("TruncateDiv")
 def truncate_div(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
-    quotient = x / y
+    quotient = _quotient(node, x, y)
     return (quotient < 0).choose(quotient.apply("Ceil"), quotient.apply("Floor")) if x.dtype in FLOATS else quotient
 
 
 @translates("Mod TruncateMod")
 def truncate_mod(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
     # onnxruntime's fmod takes integers through doubles.
-    return x.apply("Mod", y, fmod=1) if x.dtype in FLOATS else x - x / y * y
+    return x.apply("Mod", y, fmod=1) if x.dtype in FLOATS else x - divide(node, b, x, y) * y
 
 
 @translates("FloorDiv")
 def floor_div(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
-    quotient = x / y
+    quotient = _quotient(node, x, y)
     if x.dtype in FLOATS:
         return quotient.apply("Floor")
     return quotient if x.dtype in UNSIGNED else quotient - _was_rounded_up(x - quotient * y, y).to(x.dtype)
@@ -150,7 +169,7 @@ def floor_div(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
 @translates("FloorMod")
 def floor_mod(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
     if x.dtype not in FLOATS:
-        return x % y
+        return x % (y.equals(-1).choose(1, y) if _may_overflow(y) else y)
     rest = x.apply("Mod", y, fmod=1)
     return _was_rounded_up(rest, y).choose(rest + y, rest)
 
@@ -187,6 +206,41 @@ def power(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
     return result
 
 
+@translates("Atan")
+def atan(node: Node, b: Builder, x: Expr) -> Expr:
+    """onnxruntime has it for float32 only. What that leaves of the angle is so small that it equals its tangent."""
+    if x.dtype != DType.float64:
+        return x.apply("Atan")
+    x = x.at_most(_STEEP).at_least(-_STEEP)
+    rough = x.to(DType.float32).apply("Atan").to(x.dtype)
+    sine, cosine = rough.apply("Sin"), rough.apply("Cos")
+    return rough + (x * cosine - sine) / (cosine + x * sine)
+
+
+@translates("Erf Erfc")
+def error_function(node: Node, b: Builder, x: Expr) -> Expr:
+    """For float64, a series gives erf near zero, and a continued fraction gives erfc elsewhere."""
+    if x.dtype != DType.float64:
+        if node.op == "Erfc":
+            raise Unsupported("")  # a pattern has a shorter formula
+        return x.apply("Erf")
+    size = abs(x).at_most(_ERFC_END)
+    near, far = size.at_most(_ERF_RADIUS), size.at_least(_ERF_RADIUS)
+    ratio = near * near * 2
+
+    def step(iteration: Expr, series: Expr, fraction: Expr) -> tuple[None, list[Expr], list[Expr]]:
+        term = (_ERF_TERMS - iteration).to(x.dtype)
+        return None, [series * ratio / (term * 2 + 1) + 1, far + term * 0.5 / fraction], []
+
+    series, fraction = b.loop(_ERF_TERMS, None, [near, far], step)
+    bell, is_near = (-size * size).apply("Exp") / math.sqrt(math.pi), size < _ERF_RADIUS
+    erf, erfc = bell * near * series * 2, bell / fraction
+    if node.op == "Erf":
+        return is_near.choose(erf, 1 - erfc) * x.apply("Sign")
+    tail = is_near.choose(1 - erf, erfc)
+    return (x < 0).choose(2 - tail, tail)
+
+
 @translates("Atan2")
 def atan2(node: Node, b: Builder, y: Expr, x: Expr) -> Expr:
     def is_negative(value: Expr) -> Expr:
@@ -194,7 +248,7 @@ def atan2(node: Node, b: Builder, y: Expr, x: Expr) -> Expr:
 
     diagonal = abs(x).equals(abs(y))  # where both may be zero or infinite
     ratio = diagonal.choose((~x.equals(0)).to(x.dtype), abs(y / x))
-    angle = ratio.apply("Atan")
+    angle = atan(node, b, ratio)
     angle = is_negative(x).choose(math.pi - angle, angle)
     return angle * (1 - is_negative(y).to(x.dtype) * 2)
 

@@ -101,6 +101,11 @@ class _Window:
             yield place, moves.cut(x, range(2, x.rank), starts, ends, self.strides)
 
 
+def _has_kernel(node: Node, x: Expr) -> bool:
+    """Whether ONNX's own op will do. onnxruntime has it for float32, and fails where the result is an empty image."""
+    return x.dtype == DType.float32 and 0 not in (x.builder.facts.shape(node.outputs[0]) or ())
+
+
 @translates("Conv2D Conv3D DepthwiseConv2dNative")
 def convolution(node: Node, b: Builder, x: Expr, weights: Expr) -> Expr:
     rank = 5 if node.op == "Conv3D" else 4
@@ -109,7 +114,7 @@ def convolution(node: Node, b: Builder, x: Expr, weights: Expr) -> Expr:
     groups = (x.size(1) or taken) // max(taken, 1)
     if node.op == "DepthwiseConv2dNative":
         groups, weights = taken, moves.reshape(weights, [*window.sizes, 1, taken * weights.static(-1)])
-    if x.dtype != DType.float32:
+    if not _has_kernel(node, x):
         return window.back(_convolution_by_taps(window, x, weights, groups))
     x, attrs = window.native(x, 0)
     weights = b.transpose(weights, [rank - 1, rank - 2, *range(rank - 2)])
@@ -159,7 +164,7 @@ def max_pool(node: Node, b: Builder, x: Expr, sizes: Expr | None = None, strides
     listed = sizes.numbers("a window") if sizes else node.attrs["ksize"]
     window = _Window.of(node, len(listed), listed, strides.numbers("strides") if strides else None)
     x, lowest = window.first(x), limit(x.dtype, lowest=True)
-    if x.dtype != DType.float32 or any(
+    if not _has_kernel(node, x) or any(
         max(pair) >= size for pair, size in zip(window.explicit or (), window.sizes, strict=False)
     ):
         return window.back(reduce(Expr.at_least, (tap for _, tap in window.taps(x, lowest))))
@@ -184,7 +189,7 @@ def max_pool_with_positions(node: Node, b: Builder, x: Expr) -> list[Expr]:
 def average_pool(node: Node, b: Builder, x: Expr) -> Expr:
     window = _Window.of(node, len(node.attrs["ksize"]), node.attrs["ksize"])
     x = window.first(x)
-    if x.dtype == DType.float32:
+    if _has_kernel(node, x):
         with suppress(Unsupported):
             x, attrs = window.native(x, None)
             return window.back(x.apply("AveragePool", **attrs).shaped([None] * x.rank))
@@ -200,7 +205,10 @@ def dilation(node: Node, b: Builder, x: Expr, weights: Expr) -> Expr:
         raise Unsupported(f"of {x.dtype}")
     taps = window.taps(window.first(x), -math.inf)
     sums = (tap + moves.unsqueeze(reduce(moves.item, place, weights), [1, 2]) for place, tap in taps)
-    return window.back(reduce(Expr.at_least, sums).at_least(limit(node.outputs[0].dtype, lowest=True)))
+    best = b.constant(limit(node.outputs[0].dtype, lowest=True), x.dtype)
+    for each in sums:
+        best = (each > best).choose(each, best)  # and not Max, since a NaN never wins
+    return window.back(best)
 
 
 @translates("ExtractImagePatches ExtractVolumePatches")

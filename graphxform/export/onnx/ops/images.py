@@ -1,4 +1,4 @@
-"""Resizing and cropping images, and suppressing overlapping boxes."""
+"""Resizing, cropping and recolouring images, and suppressing overlapping boxes."""
 
 import math
 from collections.abc import Sequence
@@ -98,6 +98,51 @@ def crop_and_resize(node: Node, b: Builder, images: Expr, boxes: Expr, owners: E
 
 def _between(low: Expr, high: Expr, part: Expr) -> Expr:
     return low + (high - low) * part
+
+
+def _hue_and_ends(images: Expr) -> tuple[Expr, Expr, Expr]:
+    """Each pixel's hue in sixths of a turn, and the least and the greatest of its channels."""
+    red, green, blue = moves.split(images, [1, 1, 1], 3, -1)
+    low, high = red.at_most(green).at_most(blue), red.at_least(green).at_least(blue)
+    span = high - low
+    others = green.equals(high).choose((blue - red) / span + 2, (red - green) / span + 4)
+    hue = (span > 0).choose(red.equals(high).choose((green - blue) / span, others), 0)
+    return (hue < 0).choose(hue + 6, hue), low, high
+
+
+def _coloured(hue: Expr, low: Expr, high: Expr) -> Expr:
+    """The inverse of `_hue_and_ends`."""
+    parts = moves.concat([abs(hue - 3) - 1, 2 - abs(hue - 2), 2 - abs(hue - 4)], -1)
+    return _between(low, high, parts.at_least(0).at_most(1))
+
+
+def _saturation(low: Expr, high: Expr) -> Expr:
+    return (high > 0).choose((high - low) / high, 0)
+
+
+@translates("AdjustHue")
+def adjust_hue(node: Node, b: Builder, images: Expr, turns: Expr) -> Expr:
+    hue, low, high = _hue_and_ends(images)
+    hue = hue + turns * 6
+    return _coloured(hue - (hue / 6).apply("Floor") * 6, low, high)
+
+
+@translates("AdjustSaturation")
+def adjust_saturation(node: Node, b: Builder, images: Expr, factor: Expr) -> Expr:
+    hue, low, high = _hue_and_ends(images)
+    return _coloured(hue, high - high * (_saturation(low, high) * factor).at_least(0).at_most(1), high)
+
+
+@translates("RGBToHSV")
+def to_hsv(node: Node, b: Builder, images: Expr) -> Expr:
+    hue, low, high = _hue_and_ends(images)
+    return moves.concat([hue / 6, _saturation(low, high), high], -1)
+
+
+@translates("HSVToRGB")
+def to_rgb(node: Node, b: Builder, images: Expr) -> Expr:
+    hue, saturation, value = moves.split(images, [1, 1, 1], 3, -1)
+    return _coloured(hue * 6, value - value * saturation, value)
 
 
 def _suppressed(boxes: Expr, scores: Expr, count: Expr, overlap: Expr, least: Expr | None) -> Expr:

@@ -1,7 +1,6 @@
 """Products, diagonals and decompositions of matrices."""
 
 import math
-from string import ascii_letters
 
 from graphxform.dialect.axis_attrs import einsum_labels
 from graphxform.dialect.dtypes import HALVES, DType
@@ -26,11 +25,43 @@ def matmul(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
 
 @translates("Einsum")
 def einsum(node: Node, b: Builder, *inputs: Expr) -> Expr:
-    """An ellipsis is spelt out, since ONNX wants it to stand for as many axes in each operand."""
+    """A product of batches of matrices. onnxruntime's Einsum crashes on empty tensors, and packs no weights."""
     *terms, result = einsum_labels(node.attrs["equation"], [each.rank for each in inputs])
-    letters = dict(zip(dict.fromkeys("".join(terms)), ascii_letters, strict=False))
-    spelt = ["".join(letters[label] for label in term) for term in (*terms, result)]
-    return b.op("Einsum", *inputs, equation=f"{','.join(spelt[:-1])}->{spelt[-1]}")
+    if len(set(result)) < len(result):
+        raise Unsupported("that makes a diagonal")
+    if len(inputs) == 1:
+        return _arranged(inputs[0], terms[0], result)
+    first, second = ("".join(dict.fromkeys(term)) for term in terms)
+    batch = "".join(label for label in result if label in first and label in second)
+    inner = "".join(label for label in first if label in second and label not in result)
+    rows, columns = ("".join(label for label in result if label not in other) for other in (second, first))
+    x, y = _arranged(inputs[0], terms[0], batch + rows + inner), _arranged(inputs[1], terms[1], batch + inner + columns)
+    outer = [*moves.dims(x)[len(batch) :][: len(rows)], *moves.dims(y)[len(batch) + len(inner) :]]
+    product = _as_matrices(x, len(batch), len(rows)) @ _as_matrices(y, len(batch), len(inner))
+    if len(rows) != 1 or len(columns) != 1:
+        product = moves.reshape(product, [*moves.dims(product)[:-2], *outer])
+    return _arranged(product, batch + rows + columns, result)
+
+
+def _arranged(x: Expr, labels: str, wanted: str) -> Expr:
+    """A tensor with the wanted axes in their order, summed over the others. A repeated label takes a diagonal."""
+    while repeated := next((label for label in labels if labels.count(label) > 1), ""):
+        pair = [labels.index(repeated), labels.rindex(repeated)]
+        others = [axis for axis in range(x.rank) if axis not in pair]
+        x = _diagonal_of(x.builder.transpose(x, others + pair))
+        labels = "".join(labels[axis] for axis in others) + repeated
+    x = total(x, [axis for axis, label in enumerate(labels) if label not in wanted])
+    kept = [label for label in labels if label in wanted]
+    return x.builder.transpose(x, [kept.index(label) for label in wanted])
+
+
+def _as_matrices(x: Expr, batch: int, rows: int) -> Expr:
+    """A tensor with so many axes of a batch, and then so many merged as rows, and the rest as columns."""
+    if rows == 1 and x.rank == batch + 2:
+        return x
+    b, sizes = x.builder, moves.dims(x)
+    merged = [moves.product(b, group) for group in (sizes[batch : batch + rows], sizes[batch + rows :])]
+    return moves.reshape(x, [*sizes[:batch], *merged])
 
 
 def _offsets(b: Builder, rows: Expr, columns: Expr) -> Expr:
@@ -85,6 +116,19 @@ def _diagonal_of(x: Expr, k: int = 0) -> Expr:
     return moves.gather(
         moves.reshape(x, [*batch, rows * columns]), (steps + max(-k, 0)) * columns + steps + max(k, 0), -1
     )
+
+
+@translates("Diag")
+def diagonal_tensor(node: Node, b: Builder, x: Expr) -> Expr:
+    flat = moves.flatten(x)
+    size = moves.dim(flat, 0)
+    return moves.reshape(_offsets(b, size, size).equals(0).choose(flat, 0), moves.dims(x) * 2)
+
+
+@translates("DiagPart")
+def tensor_diagonal(node: Node, b: Builder, x: Expr) -> Expr:
+    sizes = moves.dims(x)[: x.rank // 2]
+    return moves.reshape(_diagonal_of(moves.reshape(x, [moves.product(b, sizes)] * 2)), sizes)
 
 
 def _eliminated(x: Expr, right: Expr) -> tuple[Expr, Expr, Expr]:

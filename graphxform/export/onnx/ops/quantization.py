@@ -14,7 +14,10 @@ from graphxform.ir.node import Node
 
 @translates("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel")
 def fake_quantize(node: Node, b: Builder, x: Expr, *ends: Expr) -> Expr:
-    """QuantizeLinear rounds a tie to even, and TensorFlow upwards. So it is given what is rounded already."""
+    """QuantizeLinear rounds a tie to even, and TensorFlow upwards. So it is given what is rounded already.
+
+    One of the ops divides by the scale and the others multiply by its inverse, which decides a tie.
+    """
     low, high = ends or (b.constant(node.attrs[name], x.dtype) for name in ("min", "max"))
     first, last = int(node.attrs["narrow_range"]), 2 ** node.attrs["num_bits"] - 1
     scale, inverse = (high - low) / (last - first), (last - first) / (high - low)
@@ -23,15 +26,16 @@ def fake_quantize(node: Node, b: Builder, x: Expr, *ends: Expr) -> Expr:
     offset = (-nudged * inverse + 0.5).apply("Floor")
 
     top = (last - zero) * scale
-    levels = ((x.at_most(top).at_least(nudged) - nudged) * inverse - offset + 0.5).apply("Floor")
+    shifted, divides = x.at_most(top).at_least(nudged) - nudged, node.op == "FakeQuantWithMinMaxVars"
+    levels = ((shifted / scale if divides else shifted * inverse) - offset + 0.5).apply("Floor")
     steps = scale.known
     if steps is None or last > 255 or not (steps > 0).all():
-        is_off = low.equals(0) & high.equals(0)
-        return is_off.choose(0, levels * scale) if node.op == "FakeQuantWithMinMaxVars" else levels * scale
+        return (low.equals(0) & high.equals(0)).choose(0, levels * scale)
     settings, axis = [scale, zero.to(DType.uint8)], {"axis": x.rank - 1} if scale.rank else {}
     if load := x.load:  # weights, which are stored as their levels
-        numbers = [np.asarray(each.known) for each in (nudged, top, inverse, offset, zero)]
-        stored = b.weights(lambda: _levels(load(), *numbers), DType.uint8, x.shape, x.label)
+        numbers = [np.asarray(each.known) for each in (nudged, top, scale if divides else inverse, offset, zero)]
+        scaled = np.divide if divides else np.multiply
+        stored = b.weights(lambda: _levels(load(), scaled, *numbers), DType.uint8, x.shape, x.label)
     else:
         rounded, [at], order = moves.behind(levels * scale, [-1]) if x.shape else (levels * scale, [0], None)
         axis = {"axis": at} if scale.rank else {}
@@ -42,8 +46,8 @@ def fake_quantize(node: Node, b: Builder, x: Expr, *ends: Expr) -> Expr:
     return stored.apply("DequantizeLinear", *settings, dtype=x.dtype, **axis)
 
 
-def _levels(x: Any, low: Any, high: Any, inverse: Any, offset: Any, zero: Any) -> Any:
-    return (np.floor((np.clip(x, low, high) - low) * inverse - offset + np.float32(0.5)) + zero).astype(np.uint8)
+def _levels(x: Any, scaled: Any, low: Any, high: Any, factor: Any, offset: Any, zero: Any) -> Any:
+    return (np.floor(scaled(np.clip(x, low, high) - low, factor) - offset + np.float32(0.5)) + zero).astype(np.uint8)
 
 
 def _nearest(x: Expr) -> Expr:

@@ -1,7 +1,8 @@
 """Reductions, scans and sorting."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,28 +31,63 @@ def total(x: Expr, axes: Sequence[int], *, keep: bool = False) -> Expr:
     return x if keep else moves.squeeze(x, axes)
 
 
+def _reduced(node: Node, x: Expr, axes: Expr, reduce: Callable[..., Expr]) -> Expr:
+    """Apply a function like `total`. If only a run tells the axes, an If decides for each axis."""
+    b, keep = x.builder, node.attrs["keep_dims"]
+    if axes.load:
+        return reduce(x, _axes(x, axes), keep=keep)
+    is_named = _is_named(x, axes)
+
+    def along(y: Expr, axis: int) -> Expr:
+        return b.branch(moves.item(is_named, axis), lambda: [reduce(y, [axis], keep=True)], lambda: [y])[0]
+
+    result = functools.reduce(along, range(x.rank), x)
+    if keep or not x.rank:
+        return result
+    count = axes.size(0) if axes.rank else 1
+    sizes = moves.compress(moves.shape_of(x), ~is_named)
+    return moves.reshape(result, sizes.shaped([None if count is None else x.rank - count]))
+
+
+def _is_named(x: Expr, axes: Expr) -> Expr:
+    """For each axis of a tensor, whether it is among some axes."""
+    column = moves.unsqueeze(moves.flatten(axes).to(DType.int64) % max(x.rank, 1), [1])
+    return total(column.equals(moves.count_to(x.builder, x.rank)).to(DType.float32), [0]) > 0
+
+
 @translates("Sum")
 def sum_(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
-    return total(x, _axes(x, axes), keep=node.attrs["keep_dims"])
+    return _reduced(node, x, axes, total)
 
 
 @translates("Mean")
 def mean(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
-    reduced, keep = _axes(x, axes), node.attrs["keep_dims"]
-    if x.dtype in FLOATS and all(x.size(axis) for axis in reduced):
-        return moves.reduce(x, "ReduceMean", reduced, keep=keep)
-    wide = x if x.dtype in FLOATS or x.dtype == DType.uint64 else x.to(DType.int64)
-    count = moves.product(b, [moves.dim(x, axis) for axis in reduced])  # the mean of no floats is NaN
-    return total(wide, reduced, keep=keep) / (count if x.dtype in FLOATS else count.at_least(1)).to(wide.dtype)
+    if axes.load:
+        reduced = _axes(x, axes)
+        if x.dtype in FLOATS and all(x.size(axis) for axis in reduced):
+            return moves.reduce(x, "ReduceMean", reduced, keep=node.attrs["keep_dims"])
+        sizes = [moves.dim(x, axis) for axis in reduced]
+    else:
+        counted = _is_named(x, axes).choose(moves.shape_of(x), 1)
+        sizes = [moves.item(counted, axis) for axis in range(x.rank)]
+    wide = x if x.dtype in FLOATS else x.to(DType.uint64 if x.dtype == DType.uint64 else DType.int64)
+    count = moves.product(b, sizes)  # the mean of no floats is NaN
+    return _reduced(node, wide, axes, total) / (count if x.dtype in FLOATS else count.at_least(1)).to(wide.dtype)
 
 
 @translates("Max Min")
 def extremum(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
-    reduced = _axes(x, axes)
-    for axis in reduced:
-        if x.dtype in kernels.WIDER and x.dtype != DType.int32 and not x.size(axis):  # its own limit is that of nothing
-            x = moves.pad_axis(x, axis, 0, 1, limit(x.dtype, lowest=node.op == "Max"))
-    return moves.reduce(x, f"Reduce{node.op}", reduced, keep=node.attrs["keep_dims"])
+    def reduce(y: Expr, reduced: Sequence[int], *, keep: bool) -> Expr:
+        for axis in reduced:
+            if y.dtype not in kernels.KERNELS["ReduceMax"] and not y.size(axis):  # its own limit is that of nothing
+                y = moves.pad_axis(y, axis, 0, 1, limit(y.dtype, lowest=node.op == "Max"))
+        found = moves.reduce(y, f"Reduce{node.op}", reduced, keep=keep)
+        if y.dtype not in FLOATS or not reduced:
+            return found
+        size = moves.reduce(y, "ReduceL1", reduced, keep=keep)  # NaN only if an element is, which onnxruntime may skip
+        return size.apply("IsNaN").choose(size, found)
+
+    return _reduced(node, x, axes, reduce)
 
 
 def limit(dtype: DType, *, lowest: bool) -> Any:
@@ -62,7 +98,10 @@ def limit(dtype: DType, *, lowest: bool) -> Any:
 
 @translates("Prod")
 def product(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
-    reduced, keep = _axes(x, axes), node.attrs["keep_dims"]
+    return _reduced(node, x, axes, _product)
+
+
+def _product(x: Expr, reduced: Sequence[int], *, keep: bool) -> Expr:
     if x.dtype in FLOATS:
         return moves.reduce(x, "ReduceProd", reduced, keep=keep)
     for axis in reduced:  # onnxruntime multiplies integers as doubles
@@ -76,7 +115,7 @@ def product(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
 @translates("All Any")
 def logical(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
     witnesses = (x if node.op == "Any" else ~x).to(DType.float32)
-    found = moves.reduce(witnesses, "ReduceSum", _axes(x, axes), keep=node.attrs["keep_dims"]) > 0
+    found = _reduced(node, witnesses, axes, total) > 0
     return found if node.op == "Any" else ~found
 
 
@@ -118,6 +157,9 @@ def _running_product(x: Expr, axis: int) -> Expr:
 def top(x: Expr, count: Expr | int, *, largest: bool = True) -> list[Expr]:
     """The first elements of the last axis when it is sorted, and their positions. The sort is stable."""
     b = x.builder
+    if b.constant(count).known == 0:  # which ONNX's checker refuses
+        nothing = moves.cut(x, [-1], [0], [0])
+        return [nothing, moves.fill(b, moves.shape_of(nothing), 0, DType.int64)]
     found = b.ops("TopK", x, moves.vector(b, [count]).to(DType.int64), dtypes=[None, DType.int64], largest=int(largest))
     return [each.shaped(None if x.shape is None else [*x.shape[:-1], None]) for each in found]
 

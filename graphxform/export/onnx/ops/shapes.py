@@ -1,5 +1,6 @@
 """Ops that make tensors, report their shapes, or rearrange their elements."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -121,6 +122,10 @@ def reshape(node: Node, b: Builder, x: Expr, sizes: Expr) -> Expr:
         items = [] if stated is None else stated.ravel().tolist()
         if -1 in items and known[items.index(-1)] >= 0:
             sizes = sizes.equals(-1).choose(b.constant(known[items.index(-1)], sizes.dtype), sizes)
+    if sizes.load and x.shape is not None and {0, -1} <= set(listed := sizes.numbers("")):  # the zeros cancel
+        count = moves.product(b, [each.at_least(1) for each in moves.dims(x)])
+        rest = count / math.prod(max(each, 1) for each in listed)
+        return moves.reshape(x, [rest if each < 0 else each for each in listed])
     return moves.reshape(x, moves.flatten(sizes))
 
 
@@ -243,8 +248,17 @@ def blocks(node: Node, b: Builder, x: Expr) -> Expr:
     if node.attrs["data_format"] not in ("NHWC", "NCHW"):
         raise Unsupported(f"with data_format={node.attrs['data_format']}")
     axis = -1 if node.attrs["data_format"] == "NHWC" else 1
-    x = moves.moved(moves.ranked(x, 4), axis, 1)
-    return moves.moved(x.apply(node.op, blocksize=node.attrs["block_size"]).shaped([None] * 4), 1, axis)
+    x, side = moves.moved(moves.ranked(x, 4), axis, 1), node.attrs["block_size"]
+    if x.dtype in FLOATS:
+        return moves.moved(x.apply(node.op, blocksize=side).shaped([None] * 4), 1, axis)
+    batch, depth, height, width = moves.dims(x)
+    if node.op == "DepthToSpace":
+        depth = depth / side**2
+        x = b.transpose(moves.reshape(x, [batch, side, side, depth, height, width]), [0, 3, 4, 1, 5, 2])
+        return moves.moved(moves.reshape(x, [batch, depth, height * side, width * side]), 1, axis)
+    height, width = height / side, width / side
+    x = b.transpose(moves.reshape(x, [batch, depth, height, side, width, side]), [0, 3, 5, 1, 2, 4])
+    return moves.moved(moves.reshape(x, [batch, depth * side**2, height, width]), 1, axis)
 
 
 @translates("SpaceToBatchND SpaceToBatch")

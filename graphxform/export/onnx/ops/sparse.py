@@ -7,6 +7,7 @@ from graphxform.export.onnx import moves
 from graphxform.export.onnx.builder import Builder
 from graphxform.export.onnx.expressions import Expr, Unsupported
 from graphxform.export.onnx.ops.indexing import flat_positions, scatter_nd, segments
+from graphxform.export.onnx.ops.reductions import top, total
 from graphxform.export.onnx.registry import translates
 from graphxform.ir.node import Node
 
@@ -44,6 +45,38 @@ def reshape(node: Node, b: Builder, indices: Expr, old: Expr, new: Expr) -> list
         columns.insert(0, positions % size.at_least(1))
         positions = positions / size.at_least(1)
     return [moves.stack(columns, 1), moves.vector(b, after)]
+
+
+@translates("SparseFillEmptyRows")
+def fill_empty_rows(node: Node, b: Builder, indices: Expr, values: Expr, sizes: Expr, default: Expr) -> list[Expr]:
+    indices, count = moves.ranked(indices, 2), moves.item(sizes, 0)
+    rows = moves.gather(indices, b.constant(0), 1)
+    is_empty = segments("Sum", moves.fill(b, moves.shape_of(rows), 1, DType.int64), rows, count, 0).equals(0)
+    added = moves.compress(moves.count_to(b, count), is_empty)
+    indices = moves.concat([indices, moves.pad_axis(moves.unsqueeze(added, [1]), 1, 0, moves.dim(indices, 1) - 1)], 0)
+    values = moves.concat([moves.ranked(values, 1), moves.expand(default, moves.shape_of(added))], 0)
+    _, order = top(moves.concat([rows, added], 0), moves.dim(indices, 0), largest=False)
+    places = moves.scatter_rows(order, order, moves.count_to(b, moves.dim(order, 0)))
+    own_places = moves.cut(places, [0], [0], [moves.dim(rows, 0)])
+    return [moves.gather(indices, order), moves.gather(values, order), is_empty, own_places]
+
+
+@translates("CTCGreedyDecoder")
+def decode_greedily(node: Node, b: Builder, logits: Expr, lengths: Expr) -> list[Expr]:
+    logits, blank = moves.swapped(moves.ranked(logits, 3), 0, 1), node.attrs.get("blank_index", -1)
+    examples, steps, classes = moves.dims(logits)
+    best, labels = (moves.squeeze(each, [2]) for each in top(logits, 1))
+    is_real = moves.count_to(b, steps) < moves.unsqueeze(moves.ranked(lengths, 1).to(DType.int64), [1])
+    is_kept = is_real & ~labels.equals(classes + blank if blank < 0 else blank)
+    if node.attrs["merge_repeated"]:
+        is_kept = is_kept & ~labels.equals(moves.cut(moves.pad_axis(labels, 1, 1, 0, -1), [1], [0], [-1]))
+    coordinates, sizes = _coordinates([_splits_of(total(is_kept.to(DType.int64), [1]))])
+    return [
+        moves.stack(coordinates, 1),
+        moves.compress(moves.flatten(labels), moves.flatten(is_kept)),
+        moves.vector(b, [examples, sizes[1]]),
+        total(is_real.choose(-best, 0), [1], keep=True),
+    ]
 
 
 def _rows_of(splits: Expr) -> tuple[Expr, Expr]:
