@@ -8,7 +8,7 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.node import Node
 from graphxform.pipeline.context import Context
 
-_COMPILER_MARKS = TPU_ATTRS | {"_xla_compile_id", KEPT_BY_GRAPPLER}
+_COMPILER_MARKS = TPU_ATTRS | {"_xla_compile_id"}
 _GRADIENT_ATTR = "_gradient_op_type"
 
 
@@ -41,14 +41,14 @@ class Guard:
                 self.context.skipped(graph, reason)
         return [graph for graph, reason in reasons.items() if not reason]
 
-    def why_not_replace(self, node: Node) -> str | None:
-        """Why no other node may take this one's place, if so."""
+    def why_not_replace(self, node: Node, *, by_copy: bool = False) -> str | None:
+        """Why no other node may take this one's place, if so. A copy of a barrier is as good as the barrier."""
         if node in self._excluded:
             return self._excluded[node]
         if self.context.is_looked_up(node):
             return "a loader relies on it"
         attrs = node._attrs
-        if not _COMPILER_MARKS.isdisjoint(attrs):
+        if not _COMPILER_MARKS.isdisjoint(attrs) or (KEPT_BY_GRAPPLER in attrs and not by_copy):
             return "it is marked for a compiler"
         has_gradient = _GRADIENT_ATTR in attrs and attrs[_GRADIENT_ATTR].value in self._with_gradient
         return "it has a gradient of its own" if has_gradient else None

@@ -64,7 +64,8 @@ class Outliner:
                 node not in parts and any(v.dtype.is_ref for v in (*node.inputs, *node.outputs))
             ):
                 raise Declined(REFS)
-            if reason := "it is an input" if context.is_input(node) else self.editor.guard.why_not_replace(node):
+            reason = self.editor.guard.why_not_replace(node, by_copy=node not in parts and node not in ends)
+            if reason := "it is an input" if context.is_input(node) else reason:
                 raise Declined(f"of a node in it, {reason}")
             if node in ends:
                 continue
