@@ -18,7 +18,7 @@ from graphxform.conversion.footprint import model_files, outputs_of
 from graphxform.conversion.naming import options_for, output_name
 from graphxform.conversion.options import ConvertOptions, Dims
 from graphxform.conversion.outcome import Outcome
-from graphxform.conversion.writers import GRAPHDEF
+from graphxform.conversion.writers import GRAPHDEF, writer_for
 from graphxform.errors import Error, LoadError, PipelineError, SaveError, listing, printable
 from graphxform.formats.archives import Unpacked, unpack
 from graphxform.formats.form import SAVED_MODEL_FILES, saved_model_file
@@ -244,7 +244,8 @@ def _plan(
     in_place: bool,
 ) -> Batch:
     is_for_folder = has_slash or isdir(out)
-    if isdir(root) and not _is_one_model(root, out) and names_a_graph_file(out) and not is_for_folder:
+    is_for_file = names_a_graph_file(out) or writer_for(out)
+    if isdir(root) and not _is_one_model(root, out) and is_for_file and not is_for_folder:
         root = _only_model(root, out, selection.within(root))
     batch = Batch(root, root if in_place else out, dry_run=dry_run)
     if isdir(root) and not _is_one_model(root, out):

@@ -25,7 +25,7 @@ from graphxform.progress import doing
 
 _LINKS_OUT = "copied through links that lead out of the model"
 _NOT_THAT_FORMAT = "the output is still a TensorFlow {}, whatever its name; that format needs its own converter"
-_OTHER_FORMATS = frozenset({".tflite", ".json"})
+_OTHER_FORMATS = frozenset({".onnx", ".tflite", ".json"})
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def convert_model(source: Path, destination: Path, options: ConvertOptions, plac
     module, report, comparison = load_and_apply(options, source, every=True)
     legalized = legalization(options, report)
     if legalized.skipped and not options.allow_unsupported:
-        return Outcome(source, destination, "failed", report, _refusal(source, legalized, with_cuts=in_tree))
+        return Outcome(source, destination, "failed", report, _refusal(source, legalized, options, with_cuts=in_tree))
     delivery = Delivery(
         replaces_source=in_place,
         companions=checkpoint_beside(source) if in_tree and not in_place and not options.writer else (),
@@ -73,7 +73,7 @@ def export_module(module: Module, destination: Path, options: ConvertOptions) ->
         is_frozen_first = options.freezes(source_of(module).form.container)
         converted, report, _ = apply_options(options, module if is_frozen_first else bare_copy(module))
         if (legalized := legalization(options, report)).skipped:
-            raise _refusal(destination, legalized, with_cuts=True)
+            raise _refusal(destination, legalized, options, with_cuts=True)
         _write_exported(converted, destination, options, Delivery(), dry_run=False)
 
 
@@ -101,12 +101,13 @@ def _notes(module: Module, destination: Path, *, in_place: bool, is_misnamed: bo
     return notes
 
 
-def _refusal(source: Path, legalized: PassReport, *, with_cuts: bool) -> Error:
+def _refusal(source: Path, legalized: PassReport, options: ConvertOptions, *, with_cuts: bool) -> Error:
     """The error for what a target refuses. A tree's report names no model, so there the error has the advice."""
     (reason, nodes), others = next(iter(legalized.skipped.items())), len(legalized.skipped) - 1
     more = f" (and {counted(others, 'other reason')})" if others else ""
     cuts = legalized._notes_of(NoteKind.CUT) if with_cuts else []
-    advice = "; ".join([*map(printable, cuts), "--allow-unsupported writes it anyway"])
+    way_out = "custom ops, but none on variables or tables" if options.exports else "it anyway"
+    advice = "; ".join([*map(printable, cuts), f"--allow-unsupported writes {way_out}"])
     return PassError(f"{printable(str(source))}: not written: {listing(nodes)}: {reason}{more}; {advice}")
 
 

@@ -141,7 +141,11 @@ class _Conversion:
             if self.options.exports:
                 self._name_all_ends()
             self.module.inputs, self.module.outputs = list(self.inputs), list(self.outputs)
-        self._run(self.passes)
+        preserved = self._run(self.passes)
+        if self.options.exports and preserved:  # such a file holds nothing but what its outputs need
+            graph = self.module.graph
+            declared = {graph[name].name for name in self.module.outputs} | {INITIALIZER}
+            self.module.outputs += [name for name in preserved.outputs if name not in declared]
 
     def _name_all_ends(self) -> None:
         """Fix the file's inputs and outputs now, so that no pass drops an input that it leaves unread, or a port."""

@@ -13,8 +13,9 @@ from graphxform.pipeline.preserved_names import default_outputs
 
 
 def end_name(value: Value) -> str:
-    """The name of an input or an output: that of its node, with the port unless it is 0."""
-    return value.name.removesuffix(":0")
+    """The name of an input or an output: its key, or that of its node, with the port unless it is 0."""
+    name = value.name.removesuffix(":0")
+    return value.node.graph.module._keys.get(name, name)
 
 
 def outputs_of(module: Module, named: Collection[str]) -> list[Value]:

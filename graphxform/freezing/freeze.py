@@ -25,6 +25,7 @@ from graphxform.freezing.variables import (
 )
 from graphxform.ir.closure import closure
 from graphxform.ir.exports import Exports
+from graphxform.ir.names import is_legal_name
 from graphxform.pipeline.context import label
 
 Tensors = Mapping[str, tuple[str, TensorType]]  # by key: the name of a tensor, and its type
@@ -117,6 +118,8 @@ def _name_ends(module: Module, keyed: Sequence[tuple[str, Node]], reserved: Sequ
     give_names(module.graph, wanted, taken)
     for key, node in keyed:
         if node.name != key.removesuffix(":0"):
+            if key and not is_legal_name(key):
+                module._keys.setdefault(node.name, key)
             context.note(f"the key {key!r} cannot be the name of its node, which is", node)
 
 

@@ -67,6 +67,7 @@ class Module:
         self._rest = GraphDef(versions={"producer": PRODUCER})  # everything but nodes and functions
         self._message_classes: dict[str, Any] = {}  # of the message that it was loaded from, by name
         self._inlined_scopes: dict[str, tuple[str, str]] = {}  # by first part: a short scope, and the call's name
+        self._keys: dict[str, str] = {}  # by node: the signature's key that freezing could not make its name
         self._keeps_narrow_weights = False  # whether folding must not expand weights of half precision or eight bits
         self._source: Any = None  # these two belong to `formats`
         self._meta_graph: Any = None

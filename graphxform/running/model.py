@@ -30,6 +30,7 @@ class Model:
     folder: Path | None  # of a SavedModel
     signatures: Mapping[str, tuple[Tensors, Tensors]]
     declared: tuple[list[str], list[str]]  # the inputs and outputs of a ConcreteFunction or a freshly frozen graph
+    keys: Mapping[str, str]  # by node: the keys that freezing could not make names
     checkpoint: Path | None
     restore_op: str
     chosen_restore_op: str | None
@@ -53,6 +54,7 @@ class Model:
             folder=source.beside.folder if source.beside else None,
             signatures=serving.signatures(module),
             declared=(list(module.inputs), list(module.outputs)),
+            keys=dict(module._keys),
             checkpoint=serving.default_checkpoint(module) if checkpoint is None else Path(checkpoint),
             restore_op=serving.restore_op(module),
             chosen_restore_op=restore_op,

@@ -45,6 +45,7 @@ class GraphIO:
             for tensors in (fed, offered)
         )
         self._stated = {self._inputs[key]: type for key, (_, type) in fed.items() if key in self._inputs}
+        self._keyed = {key: tensor for name, key in model.keys.items() if (tensor := self._tensor(name))}
         self.signature = signature
 
     @property
@@ -58,17 +59,19 @@ class GraphIO:
 
     def aliases(self, tensor: str) -> list[str]:
         """The keys of an input, then its own name."""
-        return [*(key for key, name in self._inputs.items() if name == tensor), tensor]
+        return [*(key for key, name in (self._inputs | self._keyed).items() if name == tensor), tensor]
 
     def results(self) -> dict[str, str]:
         """The outputs by label: the declared ones, or else the unconsumed tensors that save and train nothing."""
         names = filter(None, map(self._tensor, self.model.declared[1]))
-        return self._outputs or {short(name): name for name in list(names) or self._unconsumed}
+        return self._outputs or {
+            self.model.keys.get(short(name), short(name)): name for name in list(names) or self._unconsumed
+        }
 
     def output(self, *names: str) -> str | None:
         """The output of one of these names or keys."""
         names = tuple(map(self._current, names))
-        if found := next((self._outputs[n] for name in names for n in (name, short(name)) if n in self._outputs), None):
+        if found := self._by_key(self._outputs, names, is_input=False):
             return found
         # Freezing names a node after its key, as far as it can. An inner node may have such a name by chance.
         frozen = [self._tensor(legal_name(short(name)) + suffix) for name in names[:-1] for suffix in ("", "_1")]
@@ -78,12 +81,17 @@ class GraphIO:
     def input(self, *names: str) -> str | None:
         """The tensor of one of these names or keys, and best a placeholder."""
         names = tuple(self.model.renamed.get(f"{short(name)}:0") or self._current(name) for name in names)
-        if found := next((self._inputs[n] for name in names for n in (name, short(name)) if n in self._inputs), None):
+        if found := self._by_key(self._inputs, names, is_input=True):
             return found
         frozen = (self._tensor(legal_name(short(name))) for name in names)
         tensors = [*filter(None, map(self._tensor, names)), *filter(None, frozen)]
         placeholders = (tensor for tensor in tensors if self.graph[tensor].op in PLACEHOLDERS)
         return next(placeholders, self._tensor(names[-1]))
+
+    def _by_key(self, ends: Mapping[str, str], names: Collection[str], *, is_input: bool) -> str | None:
+        frozen = {key: t for key, t in self._keyed.items() if (self.graph[t].op in PLACEHOLDERS) == is_input}
+        known = {**frozen, **ends}
+        return next((known[key] for name in names for key in (name, short(name)) if key in known), None)
 
     def opened_to(self, names: Collection[str]) -> GraphIO:
         """This side with the named tensors that lie inside its calls brought out, and known by those names."""

@@ -80,7 +80,7 @@ class Verifier:
         model = Model.of(module, f"the result of {name}")
         if any(part.info.edits_signatures for part in passes):
             self._stages = [replace(s, model=replace(s.model, signatures=model.signatures)) for s in self._stages]
-        delegated = report._notes_of(NoteKind.LOSSY) if report else []
+        delegated = [name for text in report._notes_of(NoteKind.LOSSY) for name in report.notes[text]] if report else []
         infos = [part.info for part in passes] + [find_pass(inner).info for inner in delegated]
         self._stages.append(_Stage(name, model, infos, preserved, len(preserved.changes) if preserved else 0))
 
@@ -109,6 +109,11 @@ class Verifier:
         model = last.model.with_assets_of(first.model) if is_changed else first.model
         signature = self.settings.signature if self.settings.signature in model.signatures else None
         settings = replace(self.settings, pins=self._pins, signature=signature, needs_all_outputs=False)
+        if is_changed:
+            names = _renamed(first, last)
+            settings = replace(
+                settings, inputs=(), outputs=(), feeds={names.get(n, n): v for n, v in settings.feeds.items()}
+            )
         try:
             with running_engine(settings.python, settings.timeout) as engine:
                 written = open_side(path, "", None, None, engine, replace(settings, signature=None), label="the file")

@@ -184,6 +184,35 @@ def test_an_op_without_a_translation_is_refused_or_custom_or_registered():
     assert ops(written(source)) == ["Relu", "Log", "Div", "Sub"]
 
 
+def test_a_translation_must_return_something():
+    gx.register_onnx_translation("Digamma")(lambda node, b, x: None)
+    assert "translation returns nothing" in invoke("convert", saved(*chain("Digamma")), "out.onnx").stderr
+
+
+def test_exposed_state_comes_with_its_initial_value():
+    model = written("testdata/streaming.pbtxt", "-p", "expose-state deploy")
+    gx.convert("testdata/streaming.pbtxt", "out.pb", "expose-state deploy")
+    initial = gx.load("out.pb").graph["state_initial/level"].attrs["value"]
+    feeds = {
+        name: np.ones([d if isinstance(d, int) else 1 for d in dims], "f")
+        for name, dims in ends(model.graph.input).items()
+    }
+    np.testing.assert_array_equal(ReferenceEvaluator(model).run(["state_initial/level"], feeds)[0], initial)
+
+
+def test_keys_need_not_be_legal_node_names():
+    packed = gx.pack(gx.load(saved(*chain("Relu"))), inputs={"an input": "x"}, outputs={"score:1": "y"})
+    gx.save(packed, "model")
+    graph = written("model").graph
+    assert (list(ends(graph.input)), list(ends(graph.output))) == (["an input"], ["score:1"])
+
+
+def test_the_only_model_of_a_folder_becomes_the_file():
+    Path("folder").mkdir()
+    Path(saved(*chain("Relu"))).rename("folder/only.pb")
+    assert ops(written("folder")) == ["Relu"]
+
+
 def test_the_output_gate_holds():
     Path("testdata/classifier.pb").chmod(0o600)
     written("testdata/classifier.pb")

@@ -140,8 +140,10 @@ def test_check_leads_to_a_model_that_passes_it():
         result.exit_code == 1 and "onnx would refuse it" in result.stdout and "'y': onnx has no Erfc" in result.stdout
     )
     assert invoke(*shlex.split(result.stdout.splitlines()[-1])[2:]).exit_code == 0
-    again = invoke("check", "in.onnx.pb", "--target", "onnx")
-    assert again.exit_code == 0 and "onnx would take it" in again.stdout and "in.onnx.onnx" in again.stdout
+    assert b"Abs" in Path("in.onnx").read_bytes()
+    assert invoke("convert", "in.pb", "legal.pb", "--target", "onnx").exit_code == 0
+    again = invoke("check", "legal.pb", "--target", "onnx")
+    assert again.exit_code == 0 and "onnx would take it" in again.stdout and "legal.onnx" in again.stdout
 
 
 def test_check_says_what_converting_would_leave_and_changes_nothing():

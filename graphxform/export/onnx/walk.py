@@ -78,6 +78,8 @@ def translate_node(b: Builder, node: Node, inputs: Sequence[Any], fusion: Fusion
         if any(isinstance(each, TensorList) for each in inputs) and not node.op.startswith("TensorList"):
             raise Unsupported("of tensor lists")
     result = translate_fusion(b, fusion, inputs) if fusion else translation.function(node, b, *inputs)  # type: ignore[union-attr]
+    if result is None and node.outputs:
+        raise Unsupported("whose translation returns nothing")
     outputs = list(result) if isinstance(result, list | tuple) else [result]
     if any(value.is_used for value in node.outputs[len(outputs) :]):
         raise Unsupported("whose further outputs are read")

@@ -10,6 +10,7 @@ from typing import Any
 
 from graphxform.conversion.options import ConvertOptions, spell_dims
 from graphxform.conversion.steps import apply_options, legalization
+from graphxform.conversion.writers import WRITERS
 from graphxform.errors import Error, NotFoundError, PipelineError, as_argument
 from graphxform.formats.source import source_of
 from graphxform.inspection.checks.report import Problem, TargetForecast, Verdict
@@ -93,6 +94,11 @@ class TargetCheck:
             return replace(forecast, left=legalized.skipped, advice=legalized._notes_of(NoteKind.CUT))
         if path is None:
             return replace(forecast, command=f"gx.transform(module, 'deploy legalize-ops(target={name})')")
-        files = as_argument(path), as_argument(path.resolve().with_suffix(f".{name}.pb").name)
-        options = ("--target", name, *self.options, *(["--tags", ",".join(tags)] if tags else []))
+        suffix = next((writer.suffix for writer in WRITERS if writer.target == name), None)
+        files = as_argument(path), as_argument(path.resolve().with_suffix(suffix or f".{name}.pb").name)
+        options = (
+            *(() if suffix else ("--target", name)),
+            *self.options,
+            *(["--tags", ",".join(tags)] if tags else []),
+        )
         return replace(forecast, command=shlex.join(["graphxform", "convert", *files, *options]))

@@ -18,12 +18,21 @@ pytestmark = pytest.mark.usefixtures("scratch_checkout")
         "testdata/saved_model --outputs scores",
         "testdata/classifier.pb --outputs probabilities",
         "testdata/classifier.pb --outputs probabilities --input-shape image=2,8,8,3 -p deploy -p quantize-weights",
+        "testdata/classifier.pb --outputs probabilities -p rename-nodes(pattern=probabilities,replacement=p)",
     ],
 )
 def test_the_file_is_verified(line):
     source, *options = line.split()
     result = invoke("convert", source, "out.onnx", "--verify", *options)
     assert (result.exit_code, "verify: " in result.output) == (0, True), result.output
+
+
+def test_keys_that_are_no_node_names_are_verified():
+    source = saved(placeholder("x", F32, [None, 3]), op("y", "Tanh", "x"), op("z", "Sin", "x"))
+    gx.save(gx.pack(gx.load(source), inputs={"an input": "x"}, outputs={"a b": "y", "a_b": "z"}), "model")
+    for passes in ("deploy", "deploy quantize-weights"):
+        result = invoke("convert", "model", "out.onnx", "--verify", "-p", passes)
+        assert (result.exit_code, "verify: " in result.output) == (0, True), result.output
 
 
 def test_a_wrong_translation_is_caught():
