@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from onnx.reference import ReferenceEvaluator
 
 import graphxform as gx
@@ -41,12 +42,15 @@ def ops(model):
 
 
 def test_our_schema_is_part_of_onnxs():
-    def fields(message):
-        own = {(message.full_name, each.name, each.number, each.is_repeated) for each in message.fields}
-        return own.union(*map(fields, message.nested_types))
+    def fields(messages):
+        own = {(message.name, each.name, each.number, each.label) for message in messages for each in message.field}
+        return own.union(*(fields(message.nested_type) for message in messages))
 
-    for name, message in file.message_class("ModelProto").DESCRIPTOR.file.message_types_by_name.items():
-        assert fields(message) <= fields(getattr(onnx, name).DESCRIPTOR)
+    ours, theirs = (
+        fields(FileDescriptorProto.FromString(model.DESCRIPTOR.file.serialized_pb).message_type)
+        for model in (file.message_class("ModelProto"), onnx.ModelProto)
+    )
+    assert ours and ours <= theirs
 
 
 def test_writing_imports_neither_onnx_nor_tensorflow():
