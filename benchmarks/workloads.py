@@ -8,7 +8,12 @@ import numpy as np
 from benchmarks import graphs
 
 # The class in keras.applications, and the side of the image. The weights are random.
-NETWORKS = {"mobilenet_v2": ("MobileNetV2", 32), "densenet201": ("DenseNet201", 32), "vgg16": ("VGG16", 224)}
+NETWORKS = {
+    "mobilenet_v2": ("MobileNetV2", 32),
+    "densenet201": ("DenseNet201", 32),
+    "vgg16": ("VGG16", 224),
+    "resnet152": ("ResNet152", 32),
+}
 BATCH_SIZE = 700
 CLASSES = 90
 
