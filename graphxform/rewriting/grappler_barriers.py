@@ -18,11 +18,24 @@ from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.convolutions import known_groups
 from graphxform.analysis.effects import is_lowered
 from graphxform.analysis.reach import downstream, upstream
-from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, KEPT_BY_GRAPPLER, V1_CONTROL_FLOW
-from graphxform.dialect.dtypes import FRACTION_BITS, DType
+from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, ENTER, EXIT, KEPT_BY_GRAPPLER, V1_CONTROL_FLOW
+from graphxform.dialect.dtypes import FRACTION_BITS
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.tensors import elements_of
-from graphxform.dialect.traits import ADDITIONS, BATCH_NORMS, BIASES, GRADIENT_STOPS, IDENTITIES, PRODUCTS, SUMS
+from graphxform.dialect.traits import (
+    ADDITIONS,
+    BATCH_NORMS,
+    BIASES,
+    BLOCK_MOVES,
+    GRADIENT_STOPS,
+    IDENTITIES,
+    LAYERS,
+    PRODUCTS,
+    READS_ONLY_SHAPE,
+    RESHAPING,
+    RETURNS_INPUT,
+    SUMS,
+)
 from graphxform.dialect.types import Shape
 from graphxform.ir.boundary import Argument
 from graphxform.ir.closure import closure
@@ -36,8 +49,9 @@ from graphxform.rewriting.editor import Editor
 
 _SEEN_THROUGH = GRADIENT_STOPS | {"Snapshot", "Squeeze"}  # beside identities and calls
 _CONVOLUTIONS = frozenset({"Conv2D", "Conv3D"})  # into whose weights Grappler moves a factor
-_REGROUPED = frozenset({DType.float32, DType.float64})
+_PERMUTING = RETURNS_INPUT | RESHAPING | BLOCK_MOVES | ENTER | EXIT | {"Transpose", "ReverseV2", "Roll"}
 _MAX_STEPS = 64  # from a reader back to its producers, which bounds the work on a long chain of calls
+_MAX_FOLDED = 8  # nodes behind an operand that may be a constant to Grappler
 
 
 class Hazard(NamedTuple):
@@ -47,7 +61,8 @@ class Hazard(NamedTuple):
     producers: frozenset[str]
     readers: frozenset[str]
     is_wrong: Callable[[Node, Node, Analyses], bool]
-    needs_constant: bool = False  # whether the reader's other operand has to be a constant, on either side
+    slot: int | None = 0  # of the reader. None stands for either side, if the other operand is a constant.
+    through: frozenset[str] = frozenset()  # the further ops that may lie between the two
     # Whether a pair that the model came with gets a barrier too. Grappler may have spared it only because it merged the
     # producer with a twin, which is now gone.
     even_if_old: bool = False
@@ -70,7 +85,7 @@ def _may_sum_nothing(product: Node, _: Node, analyses: Analyses) -> bool:
 def _has_extreme_constant(producer: Node, reader: Node, analyses: Analyses) -> bool:
     """Whether a constant operand is so large or small that reassociating could lose half the precision."""
     dtype = reader.outputs[0].dtype
-    if dtype not in _REGROUPED:
+    if dtype not in FRACTION_BITS:
         return False
     limit = 2 ** (FRACTION_BITS[dtype] / 2)
     operands = reader.inputs if producer.op in _CONVOLUTIONS else [*reader.inputs, *producer.inputs]
@@ -82,18 +97,27 @@ def _has_extreme_constant(producer: Node, reader: Node, analyses: Analyses) -> b
 
 
 def _is_sensitive(_: Node, reader: Node, analyses: Analyses) -> bool:
-    return reader.outputs[0].dtype in _REGROUPED and reader.outputs[0] in analyses.sensitive
+    return reader.outputs[0] in analyses.sensitive
+
+
+def _may_cross_frames(product: Node, convolution: Node, analyses: Analyses) -> bool:
+    is_looping = any(analyses.flow(node).in_loop(node) for node in (product, convolution))
+    return is_looping and any(_may_fold(value, analyses) for value in product.inputs)
+
+
+def _may_hide_effects(_: Node, switch: Node, analyses: Analyses) -> bool:
+    return bool(analyses.effects.find(switch.graph, analyses.effects.is_observable))
 
 
 HAZARDS = (
     Hazard("fuse a convolution that may have groups", frozenset({"Conv2D"}), BIASES | BATCH_NORMS, _may_have_groups),
     Hazard("drop the bias of a MatMul that may be empty", frozenset({"MatMul"}), BIASES, _may_sum_nothing),
-    Hazard("absorb a term", SUMS, SUMS, _has_extreme_constant, needs_constant=True, even_if_old=True),
-    Hazard(
-        "overflow", PRODUCTS | _CONVOLUTIONS, PRODUCTS, _has_extreme_constant, needs_constant=True, even_if_old=True
-    ),
-    Hazard("regroup a sensitive sum", SUMS, SUMS, _is_sensitive, needs_constant=True),
-    Hazard("regroup a sensitive product", PRODUCTS | _CONVOLUTIONS, PRODUCTS, _is_sensitive, needs_constant=True),
+    Hazard("absorb a term", SUMS, SUMS, _has_extreme_constant, slot=None, even_if_old=True),
+    Hazard("overflow", PRODUCTS | _CONVOLUTIONS, PRODUCTS, _has_extreme_constant, slot=None, even_if_old=True),
+    Hazard("regroup a sensitive sum", SUMS, SUMS, _is_sensitive, slot=None),
+    Hazard("regroup a sensitive product", PRODUCTS | _CONVOLUTIONS, PRODUCTS, _is_sensitive, slot=None),
+    Hazard("move a factor into another loop", frozenset({"Mul"}), _CONVOLUTIONS, _may_cross_frames, through=_PERMUTING),
+    Hazard("drop an effect with a dead branch", frozenset({"Const"}), BRANCHING, _may_hide_effects, slot=1),
     # It turns x + x into 2 * x, and has the 2 wait for port 0 of the Switch, whichever port x is.
     Hazard("move a factor into the wrong branch", BRANCHING, ADDITIONS, lambda *_: True, needs_repeat=True),
 )
@@ -118,7 +142,7 @@ class _Pair(NamedTuple):
 def _pairs(module: Module, analyses: Analyses) -> Iterator[_Pair]:
     """The producers and readers that fit a hazard, whether or not the rewrite would be wrong for them."""
     forwarders = _SEEN_THROUGH | IDENTITIES | {*CALL_FORMS, *module.functions}
-    leading = {op: forwarders.union(*(hazard.producers for hazard in some)) for op, some in _BY_READER.items()}
+    leading = {op: forwarders.union(*(h.producers | h.through for h in some)) for op, some in _BY_READER.items()}
     for reader in (node for graph in module.graphs() for node in graph.with_ops(_BY_READER)):
         ops = leading[reader._op]
         for neighbour in reader.producers:  # most readers end here, so this loop is kept cheap
@@ -128,31 +152,50 @@ def _pairs(module: Module, analyses: Analyses) -> Iterator[_Pair]:
 
 
 def _pairs_with(reader: Node, analyses: Analyses) -> Iterator[_Pair]:
+    inputs = reader.inputs
     for hazard in _BY_READER[reader.op]:
         if hazard.needs_repeat:
             yield from _repeats(hazard, reader, analyses)
-    hazards, inputs = [hazard for hazard in _BY_READER[reader.op] if not hazard.needs_repeat], reader.inputs
-    if not hazards:
-        return
-    slots = [0] if inputs else []
-    if hazards[0].needs_constant:
-        slots = [slot for slot, value in enumerate(inputs) if not analyses.constant(value)]
-    if len(slots) != 1:
-        return
-    for producer, path in _producers(inputs[slots[0]], analyses):
-        for hazard in hazards:
-            if producer.op in hazard.producers:
-                yield _Pair(hazard, producer, Use(reader, slots[0]), _obstacles([reader, *path]))
+            continue
+        for slot, value in enumerate(inputs):
+            if hazard.slot not in (slot, None):
+                continue
+            for producer, path in _producers(value, hazard.through, analyses):
+                if producer.op in hazard.producers and (
+                    hazard.slot == slot or _is_beside_constant(reader, slot, analyses)
+                ):
+                    yield _Pair(hazard, producer, Use(reader, slot), _obstacles([reader, *path]))
 
 
-def _producers(value: Value, analyses: Analyses) -> Iterator[tuple[Node, list[Node]]]:
+def _is_beside_constant(reader: Node, slot: int, analyses: Analyses) -> bool:
+    return [index for index, value in enumerate(reader.inputs) if not _may_fold(value, analyses)] == [slot]
+
+
+def _may_fold(value: Value, analyses: Analyses) -> bool:
+    """Whether a value is a constant, or is computed in a few steps from constants and from shapes."""
+    pending = [value]
+    for each in pending:
+        if analyses.constant(each) or each.node.op in READS_ONLY_SHAPE:
+            continue
+        if not each.node.inputs or each.node.op in LAYERS or len(pending) > _MAX_FOLDED:
+            return False
+        pending += each.node.inputs
+    return True
+
+
+def _producers(value: Value, through: frozenset[str], analyses: Analyses) -> Iterator[tuple[Node, list[Node]]]:
     """The nodes that may give a value once Grappler has inlined calls and removed identities, with the way to each."""
     pending = [(value, [value.node])]
     for value, path in pending:
         node = value.node
-        if KEPT_BY_GRAPPLER in node.attrs or node.op in V1_CONTROL_FLOW or len(pending) > _MAX_STEPS:
+        is_passed = node.op in _SEEN_THROUGH or node.op in through
+        if (
+            KEPT_BY_GRAPPLER in node.attrs
+            or (node.op in V1_CONTROL_FLOW and not is_passed)
+            or len(pending) > _MAX_STEPS
+        ):
             continue
-        sources = node.inputs[:1] if node.op in _SEEN_THROUGH else analyses.value_flow.predecessors(value)
+        sources = node.inputs[:1] if is_passed else analyses.value_flow.predecessors(value)
         pending += [(source, [*path, source.node]) for source in sources]
         if not sources:
             yield node, path
@@ -290,6 +333,6 @@ def _add_barrier(beside: Node, value: Value, uses: list[Use], what: str, editor:
 def _keys(pair: _Pair) -> list[object]:
     """What identifies a pair after edits. A layer may have moved or been replaced, and have a new reader."""
     what, producer = pair.hazard.what, pair.producer
-    if pair.hazard.needs_constant or pair.hazard.needs_repeat:
+    if pair.hazard.slot is None or pair.hazard.needs_repeat:
         return [(what, producer, pair.use.node)]
     return [(what, producer), (what, producer.graph, producer.name)]

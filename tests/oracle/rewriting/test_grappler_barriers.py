@@ -35,6 +35,11 @@ def norm(x):
     return v1.nn.fused_batch_norm(x, BIAS, BIAS, BIAS, BIAS, is_training=False)[0]
 
 
+def filled_like(x, value):
+    """A tensor that Grappler folds, and that is no Const."""
+    return tf.fill(tf.raw_ops.Shape(input=tf.ensure_shape(x, [1, 2])), value)
+
+
 def varying_bias(x):
     return BIAS * tf.reduce_sum(x)
 
@@ -54,6 +59,14 @@ CASES = {
     "step after a sum": (lambda x, gap: tf.floor(gap(x + 0.3) + 0.6), np.float32([[32.1, 33.1]])),
     "step after a product": (lambda x, gap: tf.floor(gap(x * 0.1) * 0.7), np.float32([[414.2857, 728.5714]])),
     "overflow": (lambda x, gap: gap(x * 1e25) * 1e25, 1e-30 * ONES),
+    "overflow of halves": (
+        lambda x, gap: tf.cast(gap(tf.cast(tf.ensure_shape(x, [1, 2]), "float16") * 2000) * 2000, "float32"),
+        1e-3 * ONES,
+    ),
+    "cancelling pair with a fill": (
+        lambda x, gap: gap(tf.maximum(x, 0) - 1e9) + filled_like(x, 1e9) + x,
+        ONES,
+    ),
     "large scale": (
         lambda x, gap: gap(tf.nn.conv2d(x, np.full((1, 1, 1, 1), 1e25, "f"), 1, "SAME")) * 1e25,
         np.full((1, 1, 1, 1), 1e-30, "f"),
@@ -67,6 +80,33 @@ def doubling_branch(add, port=1):
         sides = tf.raw_ops.Switch(data=x, pred=tf.equal(tf.reduce_sum(x) > 0, bool(port)))
         total = add(hidden(sides[port]), sides[port])
         tf.identity(tf.raw_ops.Merge(inputs=[sides[1 - port], total])[0], "y")
+    return graph
+
+
+def scaled_before_a_loop():
+    with building() as graph:
+        x = placeholder("x", shape=[None, 2])
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_min(x) > 0, data=[x])]):
+            factor = tf.constant(0.5)
+        scaled = tf.raw_ops.Mul(x=x, y=factor) * tf.floor(1 + tf.random.uniform(tf.shape(x)))  # dropout that keeps all
+        step = lambda i, total: (i + 1, total + tf.reduce_sum(dense_convolution(scaled)))  # noqa: E731
+        tf.identity(tf.while_loop(lambda i, _: i < 2, step, [0, 0.0])[1], "y")
+    return graph
+
+
+def dense_convolution(x):
+    return tf.nn.conv2d(tf.reshape(x, [1, -1, 1, 2]), normal(1, 1, 2, 2), 1, "SAME")
+
+
+def effect_behind_a_dead_branch():
+    """`y` is `x`, and fails for a negative `x` through an Assert that only the branch not taken waits for."""
+    with building() as graph:
+        x = placeholder("x", shape=[None, 2])
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_min(x) > 0, data=[x])]):
+            checked = tf.tanh(x)
+        never = tf.cast(hidden(tf.constant(0.0)), tf.bool)
+        dead = tf.sin(tf.raw_ops.Switch(data=checked, pred=never)[1])
+        tf.identity(tf.raw_ops.Merge(inputs=[tf.raw_ops.Switch(data=x, pred=never)[0], dead])[0], "y")
     return graph
 
 
@@ -108,6 +148,8 @@ def test_every_hazard_has_a_case():
         module = gx.load(graph_of(lambda x, formula=formula: formula(x, hidden), x.shape))
         reports += str(gx.transform(module, "remove-identities", outputs="y"))
     reports += str(gx.transform(gx.load(doubling_branch(tf.add)), "remove-identities", outputs="y"))
+    for graph in (scaled_before_a_loop(), effect_behind_a_dead_branch()):
+        reports += str(gx.transform(gx.load(graph), "deploy", outputs="y"))
     assert [hazard.what for hazard in HAZARDS if hazard.what not in reports] == []
 
 
@@ -117,6 +159,21 @@ def test_a_pair_that_the_model_came_with_stays_unless_a_constant_is_extreme(name
     formula, x = CASES[name]
     after = convert(graph_of(lambda x: formula(x, tf.identity), x.shape), pipeline, outputs="y")
     assert barriers(after) == (pipeline == "remove-identities" and not name.startswith(("groups", "empty", "step")))
+
+
+def test_a_factor_stays_out_of_the_weights_in_a_loop():
+    graph = scaled_before_a_loop()
+    [wanted] = run(graph, [("y:0", {"x:0": ONES})])
+    after = convert(graph, "deploy", outputs="y")
+    assert is_right_under_grappler(after, ONES, wanted)
+    assert not is_right_under_grappler(without_barriers(after), ONES, wanted)
+
+
+def test_an_effect_behind_a_dead_branch_still_runs():
+    after = convert(effect_behind_a_dead_branch(), "deploy", outputs="y")
+    assert is_right_under_grappler(after, ONES, ONES)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
+        run(after, [("y:0", {"x:0": -ONES})], grappler=True)
 
 
 def test_an_epsilon_that_a_twin_shielded():
