@@ -35,7 +35,7 @@ if TYPE_CHECKING:
         SaveError,
         ShapeError,
     )
-    from graphxform.export.onnx.registry import register_onnx_translation
+    from graphxform.export.registry import register_onnx_translation
     from graphxform.inspection.checks.check import check
     from graphxform.inspection.difference.diff import diff
     from graphxform.inspection.drawing.draw import draw
@@ -66,7 +66,7 @@ _HOMES = {
     "api": "freeze load pack to_graph_def to_meta_graph_def to_mlir transform",
     "batch.run": "convert",
     "conversion.saving": "save",
-    "export.onnx.registry": "register_onnx_translation",
+    "export.registry": "register_onnx_translation",
     "dialect.attributes": "AttrPlaceholder FuncRef",
     "dialect.dtypes": "DType",
     "dialect.mlir": "format_attribute parse_attribute parse_type",

@@ -5,7 +5,7 @@ from hypothesis import settings
 
 from graphxform.dialect import registry as ops
 from graphxform.dialect import semantics, tensors
-from graphxform.export.onnx import registry as translations
+from graphxform.export.registry import ONNX
 from graphxform.pipeline import registry as passes
 from graphxform.targets import registry as targets
 from tests.support import ROOT, TESTDATA
@@ -20,7 +20,7 @@ def scratch_registries(monkeypatch):
     for name in passes.BUILT_IN:
         passes.find_pass(name)
     tables = [(passes, "_registered"), (ops, "_added"), (semantics, "_rules"), (semantics, "_kernels")]
-    for module, table in [*tables, (tensors, "_decoders"), (targets, "_registered"), (translations, "_added")]:
+    for module, table in [*tables, (tensors, "_decoders"), (targets, "_registered"), (ONNX, "added")]:
         monkeypatch.setattr(module, table, getattr(module, table).copy())
     yield
     ops.find_op.cache_clear()

@@ -127,6 +127,6 @@ def load_transformed(model: str, settings: dict[str, Any]) -> "Module":
     from graphxform.conversion.steps import load_and_apply
 
     options = ConvertOptions.of(**{**settings, "pipeline": settings["pipeline"] or "none"})
-    module, *_ = load_and_apply(options, Path(model))
+    module = load_and_apply(options, Path(model)).module
     module.inputs, module.outputs = list(options.inputs), list(options.outputs)
     return module

@@ -8,7 +8,7 @@ from pathlib import Path
 from graphxform import api
 from graphxform.conversion.options import ConvertOptions
 from graphxform.conversion.outcome import Outcome
-from graphxform.conversion.steps import apply_options, legalization, load_and_apply
+from graphxform.conversion.steps import Converted, apply_to_signatures, legalization, load_and_apply
 from graphxform.errors import Error, PassError, counted, listing, printable
 from graphxform.formats.folders import checkpoint_beside
 from graphxform.formats.output import delivery_of, warm_up_obstacle
@@ -41,7 +41,8 @@ class Placement:
 def convert_model(source: Path, destination: Path, options: ConvertOptions, placement: Placement) -> Outcome:
     """Load, transform and write one model. What a target refuses is an outcome; any other failure is raised."""
     in_place, in_tree = source == destination, placement.in_tree
-    module, report, comparison = load_and_apply(options, source, every=True)
+    converted = load_and_apply(options, source, every=True)
+    module, report, comparison = converted.module, converted.report, converted.comparison
     legalized = legalization(options, report)
     if legalized.skipped and not options.allow_unsupported:
         return Outcome(source, destination, "failed", report, _refusal(source, legalized, options, with_cuts=in_tree))
@@ -52,7 +53,7 @@ def convert_model(source: Path, destination: Path, options: ConvertOptions, plac
         before_commit=placement.before_commit,
     )
     if options.exports:
-        _write_exported(module, destination, options, delivery, dry_run=placement.dry_run)
+        _write_exported(converted, destination, options, delivery, dry_run=placement.dry_run)
         return Outcome(source, destination, "converted", report, comparison=comparison)
     form = source_of(module).form if placement.mirror else None
     api.write(
@@ -71,20 +72,20 @@ def export_module(module: Module, destination: Path, options: ConvertOptions) ->
     """Convert a copy of a module into another runtime's format."""
     with separate_job():
         is_frozen_first = options.freezes(source_of(module).form.container)
-        converted, report, _ = apply_options(options, module if is_frozen_first else bare_copy(module))
-        if (legalized := legalization(options, report)).skipped:
+        converted = apply_to_signatures(options, module if is_frozen_first else bare_copy(module))
+        if (legalized := legalization(options, converted.report)).skipped:
             raise _refusal(destination, legalized, options, with_cuts=True)
         _write_exported(converted, destination, options, Delivery(), dry_run=False)
 
 
 def _write_exported(
-    module: Module, destination: Path, options: ConvertOptions, delivery: Delivery, *, dry_run: bool
+    converted: Converted, destination: Path, options: ConvertOptions, delivery: Delivery, *, dry_run: bool
 ) -> None:
     with naming(destination), api.bulk_work(), doing(f"writing {destination.name}"):
         real = destination if delivery.replace_link else Path(realpath(destination))
-        files = options.export(module, real.name)
+        files = options.export(converted.graphs, real.name)
         if not dry_run:
-            write_files(destination, files.main, files.beside, delivery_of(module, delivery))
+            write_files(destination, files.main, files.beside, delivery_of(converted.module, delivery))
 
 
 def _notes(module: Module, destination: Path, *, in_place: bool, is_misnamed: bool) -> dict[str, list[str]]:

@@ -54,6 +54,7 @@ class ConvertOptions:
     allow_unsupported: bool
     opset: int | None
     verify: Settings | None  # how to compare the result with the original
+    variable_writers: tuple[str, ...] = ()  # nodes of other signatures, whose variables this one must not freeze
 
     @classmethod
     def of(
@@ -149,10 +150,10 @@ class ConvertOptions:
         """Whether the result is in another runtime's format."""
         return self.writer is not None and self.writer.function is not None
 
-    def export(self, module: Module, name: str) -> Files:
-        """The files of a converted module in that format."""
+    def export(self, graphs: Mapping[str, Module], name: str) -> Files:
+        """The files in that format, for the converted graph of each signature."""
         assert self.writer and self.writer.serializer
-        return self.writer.serializer(module, name, ExportSettings(self.opset, self.allow_unsupported))
+        return self.writer.serializer(graphs, name, ExportSettings(self.opset, self.allow_unsupported))
 
     @property
     def gives_graph(self) -> bool:

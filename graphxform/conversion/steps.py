@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from graphxform import api, validation
 from graphxform.conversion.options import ConvertOptions
+from graphxform.conversion.signatures import options_by_signature
 from graphxform.dialect.registry import parse_op_list, register_op_list
 from graphxform.dialect.sources import VARIABLES
 from graphxform.dialect.state import INITIALIZER
@@ -40,9 +41,20 @@ _STILL_FAULTY = "TensorFlow refuses these nodes; `graphxform check` says why, an
 _NOT_FROZEN = "a bare graph has no weights for its variables; give --checkpoint to freeze them"
 
 
-def load_and_apply(
-    options: ConvertOptions, source: Path, *, every: bool = False
-) -> tuple[Module, Report, Comparison | None]:
+class Converted(NamedTuple):
+    """A model after its passes. Only a file of another runtime may have several graphs, each for a signature."""
+
+    graphs: dict[str, Module]
+    report: Report
+    comparison: Comparison | None
+
+    @property
+    def module(self) -> Module:
+        """The first graph."""
+        return next(iter(self.graphs.values()))
+
+
+def load_and_apply(options: ConvertOptions, source: Path, *, every: bool = False) -> Converted:
     """Load and transform a model; with `every`, each MetaGraph that the tags allow. Errors name the source."""
     for op_list in options.op_lists:
         register_op_list(parse_op_list(op_list))
@@ -51,17 +63,30 @@ def load_and_apply(
     with api.bulk_work():
         modules = open_path(source, options.tags, every=every and not freezes, borrows=True, only_called=only_called)
     try:
-        results = [apply_options(options, module, is_ours=True) for module in modules]
+        results = [apply_to_signatures(options, module, is_ours=True) for module in modules]
     except Error as error:
         raise error.reworded(f"{printable(str(source))}: {error}") from error
-    comparisons = [found for _, _, found in results if found is not None]
+    return _merged(results[0].graphs, results)
+
+
+def apply_to_signatures(options: ConvertOptions, module: Module, *, is_ours: bool = False) -> Converted:
+    """Transform a model that is loaded, once for each signature that its file is to have."""
+    wanted, results = options_by_signature(options, module), {}
+    for name, own in wanted.items():
+        results[name] = converted = apply_options(own, module, is_ours=is_ours and len(wanted) == 1)
+        if len(wanted) > 1 and (refusals := legalization(options, converted.report)).skipped:
+            others = listing([other for other in wanted if other != name])
+            refusals.notes[f"that is in the signature {name!r}; --signature writes one alone, such as {others}"] = []
+    return _merged({name: each.module for name, each in results.items()}, list(results.values()))
+
+
+def _merged(graphs: dict[str, Module], results: Sequence[Converted]) -> Converted:
+    comparisons = [each.comparison for each in results if each.comparison is not None]
     worst = max(comparisons, key=lambda found: found.worst.relative_error, default=None)
-    return results[0][0], merge_reports(report for _, report, _ in results), worst
+    return Converted(graphs, merge_reports(each.report for each in results), worst)
 
 
-def apply_options(
-    options: ConvertOptions, module: Module, *, is_ours: bool = False
-) -> tuple[Module, Report, Comparison | None]:
+def apply_options(options: ConvertOptions, module: Module, *, is_ours: bool = False) -> Converted:
     """Transform a model that is loaded: in place, unless it is packed, or frozen and not ours alone."""
     container, file = source_of(module).form.container, source_of(module).file
     _check_fit(options, module, container)
@@ -81,20 +106,23 @@ def apply_options(
         conversion.transform()
     for part in conversion.report.passes[-1:]:
         part.notes |= _remarks(options, conversion.module, container)
+    graphs = {options.signature or DEFAULT_SIGNATURE: conversion.module}
     if verifier is None:
-        return conversion.module, conversion.report, None
+        return Converted(graphs, conversion.report, None)
     comparison = verifier.check()
     if options.exports and (options.allow_unsupported or not legalization(options, conversion.report).skipped):
-        comparison = _check_exported(verifier, options, conversion.module, comparison)
-    return conversion.module, conversion.report, comparison
+        comparison = _check_exported(verifier, options, graphs, comparison)
+    return Converted(graphs, conversion.report, comparison)
 
 
-def _check_exported(verifier: Verifier, options: ConvertOptions, module: Module, of_passes: Comparison) -> Comparison:
+def _check_exported(
+    verifier: Verifier, options: ConvertOptions, graphs: dict[str, Module], of_passes: Comparison
+) -> Comparison:
     """Run the file in its own runtime. It is written aside, so that one that fails never takes its place."""
     assert options.writer
     scratch, name = Scratch(), f"model{options.writer.suffix}"
     try:
-        files = options.export(module, name)
+        files = options.export(graphs, name)
         with separate_job():  # so that this file is no input of the conversion
             write_files(scratch.folder / name, files.main, files.beside, Delivery())
             found = verifier.check_file(scratch.folder / name)
@@ -127,7 +155,7 @@ class _Conversion:
         source = self.module
         named = [] if source.exports.has_signatures else [name for name in self.inputs if name in source.graph]
         keys = {name: _key_of(name, source, signature) for step in self.passes for name in named_inputs(step)}
-        self._freeze(signature, self.options.keep, in_place=in_place)
+        self._freeze(signature, (*self.options.keep, *self.options.variable_writers), in_place=in_place)
         graph = self.module.graph
         if unread := [name for name in named if name not in graph]:
             raise NotFoundError(f"the outputs do not read {unread[0]!r}, so it cannot be an input of the frozen graph")

@@ -1,6 +1,6 @@
 """The table of output formats. A new format is a row here, and the function that the row names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from graphxform.export.streaming import Files
     from graphxform.ir.module import Module
 
-Serializer = Callable[["Module", str, "ExportSettings"], "Files"]  # which is also told the file's name
+# It takes a graph for each signature, and the name of the file.
+Serializer = Callable[[Mapping[str, "Module"], str, "ExportSettings"], "Files"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Writer:
     function: str | None = None
     target: str | None = None  # the runtime that the graph is legalized for
     pipeline: str = "deploy"  # what it runs by default, if it has a target
+    holds_signatures: bool = False  # whether one file can have several
 
     @property
     def is_folder(self) -> bool:
@@ -41,7 +43,8 @@ class Writer:
 
 GRAPHDEF, SAVED_MODEL = Writer("graphdef", ".pb"), Writer("saved-model", "")
 ONNX = Writer("onnx", ".onnx", "graphxform.export.onnx.writer:write_onnx", "onnx", "deploy flatten-atrous-conv")
-WRITERS = [GRAPHDEF, SAVED_MODEL, ONNX]
+TFLITE = Writer("tflite", ".tflite", "graphxform.export.tflite.writer:write_tflite", "tflite", ONNX.pipeline, True)
+WRITERS = [GRAPHDEF, SAVED_MODEL, ONNX, TFLITE]
 
 
 def find_writer(name: str) -> Writer:

@@ -78,3 +78,10 @@ def has_effects(signature: Signature) -> bool:
     if signature.is_stateful or signature.takes_refs or signature.name in _FILE_READERS:
         return True
     return not signature.outputs and signature.name not in _ONLY_ORDERING
+
+
+def writes_resource(op: str) -> bool:
+    """Whether an op changes a resource variable."""
+    if op.startswith("Resource"):
+        return op not in READ_ONLY
+    return op.startswith("Assign") and op.endswith("VariableOp")

@@ -6,6 +6,7 @@ from graphxform.analysis.reach import upstream_to
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.state import INITIALIZER
 from graphxform.dialect.traits import WITH_SIDE_OUTPUTS
+from graphxform.errors import SaveError
 from graphxform.ir.module import Module
 from graphxform.ir.value import Value
 from graphxform.pipeline.context import Context
@@ -42,3 +43,11 @@ def ends_in(context: Context) -> tuple[list[Value], list[Value]]:
     cuts = (node for node in nodes if context.is_input(node) and node.op not in PLACEHOLDERS)
     fed = [node.outputs[port] for node in cuts for port in context.fed_ports(node)]
     return fed, [value for node in nodes if context.is_output(node) for value in node.outputs]
+
+
+def ends_of_file(module: Module) -> tuple[list[Value], list[Value]]:
+    """The inputs and the outputs that a module declares, or has by default."""
+    wanted = outputs_of(module, module.outputs)
+    if not wanted:
+        raise SaveError("the graph has no outputs; name them with --outputs")
+    return inputs_of(module, module.inputs, wanted), wanted

@@ -8,9 +8,14 @@ from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.containers import LIST_OPS
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.operation import Array, Fact
+from graphxform.dialect.state import writes_resource
 from graphxform.dialect.types import Shape
+from graphxform.ir.graph import Graph
+from graphxform.ir.module import Module
+from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.pipeline.context import Context
+from graphxform.pipeline.preserved_names import resolve_interface
 
 _MAX_PROPAGATED = 256  # elements
 
@@ -22,6 +27,11 @@ class Facts:
         self.context, self.analyses = context, analyses or context.analyses
         has_lists = any(graph.with_ops(LIST_OPS) for graph in context.module.graphs())
         self._with_lists: Shapes | None = self.analyses.infer_with_lists(context.is_output) if has_lists else None
+
+    @classmethod
+    def of(cls, module: Module) -> "Facts":
+        """Those of a module with the inputs and outputs that it declares."""
+        return cls(Context(module, resolve_interface(module, None, None, None)))
 
     def __getitem__(self, value: Value) -> Fact:
         if self._with_lists and value in self._with_lists:
@@ -38,6 +48,15 @@ class Facts:
             return None
         fact = self[value]
         return fact.constant() if fact.is_constant and (fact.size or 0) <= _MAX_PROPAGATED else None
+
+    def variable_writes(self, graph: Graph) -> set[Node]:
+        """The nodes of a graph that change a resource variable, themselves or in a function."""
+        calls = (node for name in self._writing for node in self.analyses.calls.sites(name) if node in graph)
+        return {*graph.with_ops(set(filter(writes_resource, graph.by_op()))), *calls}
+
+    @cached_property
+    def _writing(self) -> set[str]:
+        return self.analyses.calls.containing(lambda node: writes_resource(node.op))
 
     @cached_property
     def recursive(self) -> set[str]:

@@ -1,10 +1,14 @@
 """What a writer gives: files whose bytes are made only as they are written."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphxform.dialect.arrays import numpy_dtype
+from graphxform.dialect.dtypes import DType
+from graphxform.export.expressions import Expr
 from graphxform.mapping import release_pages
 from graphxform.wire import Buffer
 
@@ -26,3 +30,9 @@ def elements(array: Any) -> Iterator[Buffer]:
         yield np.ascontiguousarray(rows[start : start + step]).reshape(-1).view(np.uint8).data
         if rows.nbytes > _PIECE_BYTES // 8 and (rows.flags.c_contiguous or start + step >= len(rows)):
             release_pages()
+
+
+def byte_count(constant: Expr) -> int:
+    """The size of a constant's elements, or 0 for strings."""
+    count = math.prod(constant.static(axis) for axis in range(constant.rank))
+    return 0 if constant.dtype == DType.string else count * numpy_dtype(constant.dtype).itemsize

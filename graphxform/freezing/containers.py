@@ -49,7 +49,7 @@ class FreezeOptions:
     keep: Sequence[str]
     pin: Mapping[str, object]
     in_place: bool = False  # for a graph, from a module that nothing else needs
-    streams: bool = False  # for a graph that a writer takes at once: leave large tensors in the checkpoint
+    is_for_writer: bool = False  # for a graph that a writer takes at once; large tensors stay in the checkpoint
 
 
 def freeze_graph(module: Module, options: FreezeOptions) -> tuple[Module, list[PassReport]]:
@@ -206,7 +206,8 @@ def _loading_plan(module: Module, options: FreezeOptions) -> Plan:
         init_ops=serving.init_ops(module),
         local_initializers=serving.local_initializers(module),
         assets=serving.assets(module),
-        weights=Checkpoint(_checkpoint(module, options), streams=options.streams),
+        weights=Checkpoint(_checkpoint(module, options), streams=options.is_for_writer),
+        is_for_writer=options.is_for_writer,
     )
 
 

@@ -45,6 +45,7 @@ class Plan:
     local_initializers: Mapping[str, str]  # by variable; for those that the checkpoint lacks
     assets: Mapping[str, str]
     weights: Weights
+    is_for_writer: bool = False  # whose file has the signature's own keys, and sets up its state itself
 
 
 def freeze(module: Module, plan: Plan, restoring: Restoring, context: Context) -> dict[str, str]:
@@ -70,10 +71,17 @@ def freeze(module: Module, plan: Plan, restoring: Restoring, context: Context) -
     values = _freeze_variables(module, restoring, steps, preset, plan.weights, context)
     initializers = [add_initializer(graph, map(graph.__getitem__, step_names), values)] if steps or values else []
     nodes = [(key, graph[name]) for key, name in keyed]
-    _name_ends(module, [*((INITIALIZER, node) for node in initializers), *nodes], reserved, context)
+    _name_ends(
+        module,
+        [*((INITIALIZER, node) for node in initializers), *nodes],
+        reserved,
+        None if plan.is_for_writer else context,
+    )
     names = [f"{node.name}:0" for _, node in nodes]
     module.inputs, module.outputs = list(dict.fromkeys(names[: len(inputs)])), [*names[len(inputs) :], *plan.fetched]
-    _report_duties(module, initializers, {node: plan.assets[name] for node, name in assets.items()}, context)
+    module.exports = Exports(outputs={node.name: "the initializer" for node in initializers})
+    if not plan.is_for_writer:
+        _report_duties(module, initializers, {node: plan.assets[name] for node, name in assets.items()}, context)
     return {f"{node.name}:0": name for node, name in assets.items() if node in graph}
 
 
@@ -110,7 +118,9 @@ def keep_needed(
     return steps, preset
 
 
-def _name_ends(module: Module, keyed: Sequence[tuple[str, Node]], reserved: Sequence[str], context: Context) -> None:
+def _name_ends(
+    module: Module, keyed: Sequence[tuple[str, Node]], reserved: Sequence[str], context: Context | None
+) -> None:
     taken, wanted = set(reserved), dict[Node, str]()
     for key, node in keyed:
         if node.name not in taken:
@@ -120,7 +130,8 @@ def _name_ends(module: Module, keyed: Sequence[tuple[str, Node]], reserved: Sequ
         if node.name != key.removesuffix(":0"):
             if key and not is_legal_name(key):
                 module._keys.setdefault(node.name, key)
-            context.note(f"the key {key!r} cannot be the name of its node, which is", node)
+            if context:
+                context.note(f"the key {key!r} cannot be the name of its node, which is", node)
 
 
 def named_nodes(module: Module, plan: Plan) -> list[Node]:
@@ -195,7 +206,6 @@ def _freeze_variables(
 
 def _report_duties(module: Module, initializers: Sequence[Node], assets: Mapping[Node, str], context: Context) -> None:
     """Say what whoever runs the graph must do that a loader did."""
-    module.exports = Exports(outputs={node.name: "the initializer" for node in initializers})
     for node in initializers:
         context.note("the graph has state; before anything else, run", node)
     for node in module.graph:

@@ -134,6 +134,8 @@ class Lite:
             if scale:
                 steps = np.round(value / scale + zero)
                 feeds[name] = np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+            elif value.dtype == object and not value.ndim:  # of which the interpreter would take the address
+                feeds[name] = value.astype(bytes)
         values, results = (self.runner or self._invoke)(**feeds), []
         for name in fetches:
             scale, zero = self.outputs[name]["quantization"]

@@ -33,25 +33,7 @@ def constant(*slots: int) -> Condition:
     return condition
 
 
-def max_rank(limit: int) -> Condition:
-    """The result may have no more dimensions."""
-
-    def is_too_high(node: Node, legality: Legality) -> bool:
-        return len(legality.shape(node.outputs[0]) or ()) > limit
-
-    return refuse(f"{{target}} has no {{op}} of more than {limit} dimensions", is_too_high)
-
-
 ungrouped = refuse("{target} has no {op} in groups", lambda node, legality: group_count(node, legality.shape) > 1)
-
-
-def static_list(node: Node, legality: Legality) -> Violation | None:
-    """A new list must state the whole shape of its elements."""
-    stated = legality.analyses.fact(node.inputs[0])
-    sizes = stated.array() if stated.is_constant else None
-    if sizes is not None and (sizes >= 0).all():
-        return None
-    return Violation(f"{legality.target.name} needs the shape of a list's elements", legality.shape_advice)
 
 
 def _pools_channels(pool: Node, _: Legality) -> bool:

@@ -1,6 +1,5 @@
 """Checking the nodes of a module against a target."""
 
-import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -43,11 +42,7 @@ class Legality:
         """Why the runtime would refuse a node, if so."""
         if node in self.analyses.faulty:
             return FAULTY
-        violation = next(filter(None, self._objections(node)), None)
-        target = self.target
-        if violation and target.is_converter and ((target.folds and self._is_folded(node)) or target.fuses(node, self)):
-            return None
-        return violation
+        return next(filter(None, self._objections(node)), None)
 
     def seen(self) -> list[Node]:
         """The nodes that matter: all of the main graph, or for a converter what the outputs need; and their callees."""
@@ -69,12 +64,6 @@ class Legality:
     def shape(self, value: Value) -> Shape | None:
         """The shape that is proved for a value."""
         return self.analyses.fact(value).type.shape
-
-    def is_number(self, value: Value, number: float) -> bool:
-        """Whether a value is proved to have one element, which is this number but for rounding."""
-        fact = self.analyses.fact(value)
-        elements = fact.array() if fact.is_constant else None
-        return elements is not None and elements.size == 1 and math.isclose(elements.item(), number, rel_tol=1e-6)
 
     def is_known_ahead(self, value: Value) -> bool:
         """Whether a converter may get to see a value as a constant. It inlines calls, so their arguments may be."""

@@ -27,7 +27,6 @@ def _has_open_length(node: Node, legality: Legality) -> bool:
 OPENVINO = Target(
     name="openvino",
     is_converter=True,
-    folds=False,
     command=_ovc,
     conditions=[
         *OF_ALL_CONVERTERS,

@@ -13,12 +13,12 @@ from graphxform.dialect.plugins import load_plugins
 from graphxform.errors import PipelineError, listing, suggestion
 from graphxform.ir.node import Node
 from graphxform.pipeline.base import Pass
-from graphxform.targets import onnx, openvino, tensorflow, tflite
+from graphxform.targets import openvino, tensorflow, writers
 from graphxform.targets.target import EVERY_OP, OpTable, Target, Violation
 
 BUILT_IN = {
     target.name: target
-    for target in (onnx.ONNX, tflite.TFLITE, openvino.OPENVINO, tensorflow.CPU, tensorflow.VERSION_1_15)
+    for target in (writers.ONNX, writers.TFLITE, openvino.OPENVINO, tensorflow.CPU, tensorflow.VERSION_1_15)
 }
 _ALIASES = {alias: target.name for target in BUILT_IN.values() for alias in target.aliases}
 

@@ -45,8 +45,6 @@ class Target:
     is_converter: bool = False  # a converter drops the nodes that the outputs do not need
     needed_nodes: Callable[[Legality], list[Node]] | None = None  # if it needs fewer nodes still: those
     needs_ranks: bool = False  # whether inputs that state no rank should get one
-    folds: bool = True  # whether a converter constant-folds ops that it does not support
-    fuses: Callable[[Node, Legality], bool] = lambda *_: False  # whether a refused node becomes part of a legal op
     default_advice: str = ""  # the default advice for an unsupported op
     command: Callable[[ConverterArgs], list[str]] | None = None
     rules: Sequence[Pass] = ()  # a user's legalization patterns, which are tried before the built-in ones

@@ -1,6 +1,5 @@
 """From the built graph to the bytes of a file. Weights are decoded one at a time, as they are written."""
 
-import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
@@ -13,12 +12,11 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 import graphxform
 from graphxform import wire
-from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import is_given_name
-from graphxform.export.onnx.expressions import Body, Expr, Operation
+from graphxform.export.expressions import Body, Expr, Operation
 from graphxform.export.onnx.kernels import ELEMENT_TYPES
-from graphxform.export.streaming import Files, elements
+from graphxform.export.streaming import Files, byte_count, elements
 
 _GRAPH, _INITIALIZER, _RAW_DATA = wire.tag(7), wire.tag(5), wire.tag(9)
 _FLOAT, _INT, _STRING, _GRAPH_ATTRIBUTE, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 5, 6, 7, 8
@@ -65,7 +63,7 @@ class ModelFile:
     def files(self, name: str) -> Files:
         """The model's file, and if that cannot hold all the weights, a file of external data beside it."""
         graph, data_name = self._graph.SerializeToString(), f"{name}.data"
-        sizes = {key: _size(constant) for key, constant in self._constants.items()}
+        sizes = {key: byte_count(constant) for key, constant in self._constants.items()}
         headers = {key: self._header(key, constant) for key, constant in self._constants.items()}
         room = len(graph) + sum(sizes.values()) + sum(header.ByteSize() + 32 for header in headers.values())
         external: dict[str, int] = {}  # the offset of each
@@ -158,7 +156,7 @@ class ModelFile:
 
     def _read(self, tensor: Expr, graph: Any, local: dict[object, str]) -> str:
         """The name of an input. Each graph has small constants of its own, since shape inference sees no others."""
-        if not tensor.load or tensor.dtype == DType.string or _size(tensor) > _SMALL_BYTES:
+        if not tensor.load or tensor.dtype == DType.string or byte_count(tensor) > _SMALL_BYTES:
             return self._name_of(tensor)
         key = tensor.dtype, tuple(tensor.shape or ()), tensor.load().tobytes()
         if key not in local:
@@ -195,11 +193,6 @@ def _live_operations(outputs: Sequence[Expr]) -> set[Operation]:
                 if isinstance(body, Body):
                     pending += [each.producer for each in body.outputs]
     return live
-
-
-def _size(constant: Expr) -> int:
-    count = math.prod(constant.static(axis) for axis in range(constant.rank))
-    return 0 if constant.dtype == DType.string else count * numpy_dtype(constant.dtype).itemsize
 
 
 def _framed(tensor: Any, size: int | None) -> bytes:

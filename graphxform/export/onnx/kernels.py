@@ -1,11 +1,6 @@
-"""What the builder knows of ONNX's ops: the dtypes that onnxruntime's CPU has them for, and how to fold them."""
+"""What the builder knows of ONNX's ops: the dtypes that onnxruntime's CPU has them for."""
 
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
-
-from graphxform.dialect.dtypes import HALVES, DType
+from graphxform.dialect.dtypes import DType
 
 ELEMENT_TYPES = {
     DType.float32: 1,
@@ -33,7 +28,7 @@ _KERNELS = {
     "float32 float64 int32 int64": """Abs Add ArgMax ArgMin Clip CumSum Div Einsum Greater GreaterOrEqual Less
         LessOrEqual MatMul Max Min Mul Neg Pad Range ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Sign Sub
         TopK""",
-    "float32 float64 int32 int64 bool": "Equal",
+    "float32 float64 int32 int64 bool string": "Equal",
     "float32 float64 int32 int64 string": "Where",
     "float32 float64 int64 string": "Unique",
 }
@@ -44,54 +39,3 @@ IGNORES_SIGN = frozenset("Add CumSum Einsum Equal MatMul Mul Pad Sub Unique Wher
 FOR_UINT64 = frozenset("Abs Div Greater GreaterOrEqual Less LessOrEqual Max Min Sign".split())
 # These only compare the elements of their first input, and so take uint64 once it is shifted into int64's range.
 ORDERS = frozenset("ArgMax ArgMin ReduceMax ReduceMin TopK".split())
-
-_NARROW = (DType.bool_, DType.int8, DType.uint8, DType.int16, DType.uint16)
-# For each dtype, the wider ones that hold all its values.
-WIDER = {
-    **dict.fromkeys(_NARROW, (DType.int32, DType.int64, DType.float32, DType.float64)),
-    DType.int32: (DType.int64, DType.float64),
-    DType.uint32: (DType.int64, DType.float64),
-}
-
-PREDICATES = frozenset("Equal Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual".split())
-ELEMENTWISE = PREDICATES | frozenset(
-    """Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseOr BitwiseXor Cast Ceil Clip Cos Cosh Div
-    Elu Erf Exp Floor Gelu LeakyRelu Log Max Min Mod Mul Neg Not Or Pow Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh
-    Softplus Softsign Sqrt Sub Tan Tanh Where Xor""".split()
-)
-
-
-def holds(wide: DType, narrow: DType) -> bool:
-    """Whether one dtype has every value of another."""
-    if narrow in HALVES:
-        return wide in (DType.float32, DType.float64)
-    return wide in WIDER.get(narrow, ()) or narrow == DType.bool_ or (narrow, wide) == (DType.float32, DType.float64)
-
-
-def _divide(x: Any, y: Any) -> Any:
-    return x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
-
-
-# The ops whose results numpy gives to the bit.
-FOLDS: dict[str, Callable[..., Any]] = {
-    "Abs": np.abs,
-    "Add": np.add,
-    "And": np.logical_and,
-    "Ceil": np.ceil,
-    "Div": _divide,
-    "Equal": np.equal,
-    "Floor": np.floor,
-    "Greater": np.greater,
-    "GreaterOrEqual": np.greater_equal,
-    "Less": np.less,
-    "LessOrEqual": np.less_equal,
-    "Max": np.maximum,
-    "Min": np.minimum,
-    "Mod": np.mod,
-    "Mul": np.multiply,
-    "Neg": np.negative,
-    "Not": np.logical_not,
-    "Or": np.logical_or,
-    "Sub": np.subtract,
-    "Where": np.where,
-}

@@ -62,14 +62,14 @@ class TargetCheck:
         forecast = TargetForecast(self.target.name, self.target.runtime)
         is_frozen_first = self.preparation.freezes(source_of(module).form.container)
         try:
-            graph, report, _ = apply_options(self.preparation, module if is_frozen_first else copy())
+            prepared = apply_options(self.preparation, module if is_frozen_first else copy())
         except Error as error:
             if isinstance(error, NotFoundError) and not self.is_one_of_many:
                 raise
             problems = [Problem("unsupported", f"it cannot be made a graph to hand over: {error}", "target")]
         else:
-            problems = self._refusals(graph)
-            if problems or not verdict.ok or is_frozen_first or report.passes or path is None:
+            problems = self._refusals(graph := prepared.module)
+            if problems or not verdict.ok or is_frozen_first or prepared.report.passes or path is None:
                 forecast = self._after_converting(forecast, graph, path, module.tags)
             else:
                 forecast = replace(forecast, command=next_command(self.target, graph, path))
@@ -87,7 +87,7 @@ class TargetCheck:
         name = self.target.name
         converting = ConvertOptions.of(inputs=graph.inputs, outputs=graph.outputs, runtime=name)
         try:
-            report = apply_options(converting, graph)[1]
+            report = apply_options(converting, graph).report
         except Error as error:
             return replace(forecast, advice=[f"it cannot be converted: {error}"])
         if (legalized := legalization(converting, report)).skipped:

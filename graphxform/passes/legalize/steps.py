@@ -9,7 +9,7 @@ from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
 from graphxform.passes.attributes.strip_default_attrs import StripDefaultAttrs
 from graphxform.passes.legalize.input_ranks import RankInputs
 from graphxform.passes.legalize.patterns.control import drop_check
-from graphxform.passes.legalize.patterns.setup import DropInputPipelines, FillTablesFirst
+from graphxform.passes.legalize.patterns.setup import DropInputPipelines
 from graphxform.pipeline.parser import Pipeline
 from graphxform.targets.legality import FAULTY, Legality
 from graphxform.targets.target import Violation
@@ -86,7 +86,6 @@ BEFORE_RULES = (
     LegalizationStep("simplify-loops", _ops(CALL_FORMS, "TensorList", "EmptyTensorList")),
 )
 AFTER_RULES = (
-    LegalizationStep([FillTablesFirst()], _ops(["LookupTableImportV2"]), needs_cleanup=False),
     LegalizationStep([_StripQuietly()], _is_unknown_attr, needs_cleanup=False),
     LegalizationStep([RankInputs(or_scalars=True)], _has_unranked_condition),
     LegalizationStep("unroll-loops", _is_loop_or_list),

@@ -228,9 +228,11 @@ class Case:
             values = np.asarray(values, kind if dtype == tf.string else None).astype(kind)
             return np.array(given.then(values) if given.then else values).astype(kind)
 
-    def differences(self, run, results):
-        """A line for each result that is not TensorFlow's."""
-        found = ((name, _difference(self.row, wanted, results[name])) for name, wanted in run.results.items())
+    def differences(self, run, results, *, saturates=False):
+        """A line for each result that is not TensorFlow's. If it `saturates`, the last float counts as inf."""
+        found = (
+            (name, _difference(self.row, wanted, results[name], saturates)) for name, wanted in run.results.items()
+        )
         shapes = [value.shape for value in run.feeds.values()][: len(self.row.inputs)]
         return [f"{name} for {shapes}: {difference}" for name, difference in found if difference]
 
@@ -270,7 +272,7 @@ def _extreme(dtype, shape, style, rng):
     return rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 2.5], shape)
 
 
-def _difference(row, wanted, got):
+def _difference(row, wanted, got, saturates):
     wanted = np.asarray(wanted, object if isinstance(wanted, bytes) else None)
     if (wanted.dtype, wanted.shape) != (got.dtype, got.shape):
         return f"{got.dtype}{got.shape} instead of {wanted.dtype}{wanted.shape}"
@@ -278,6 +280,8 @@ def _difference(row, wanted, got):
         tolerance *= 0 if row.match is Match.EXACT else row.slack
         least = 1e-4 if wanted.dtype == np.float16 else 1e-30  # TensorFlow takes a subnormal number for zero
         wanted, got = wanted.astype(float), got.astype(float)
+        if saturates:
+            got, wanted = (np.where(abs(x) == np.finfo("f").max, np.copysign(np.inf, x), x) for x in (got, wanted))
         largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0) if row.match is Match.SUMMED else 0
         is_same = np.isclose(got, wanted, tolerance, tolerance * max(largest, row.floor, least), equal_nan=True)
     else:

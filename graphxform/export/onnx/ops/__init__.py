@@ -1,1 +1,1 @@
-"""The translations, in a module for each family of ops."""
+"""The translations that only ONNX has, or that replace a shared one."""

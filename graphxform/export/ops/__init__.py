@@ -1,0 +1,1 @@
+"""The translations of TensorFlow's ops that all formats share, by family."""
