@@ -11,7 +11,7 @@ from benchmarks.corpus.guard import Crashed, Guard
 from benchmarks.corpus.oracle import attempt, difference, failed, v1
 from benchmarks.corpus.structure import node_of
 from benchmarks.corpus.verdicts import Verdict, brief
-from benchmarks.programs import in_onnx
+from benchmarks.programs import exported
 from benchmarks.programs.generator import INIT, Program, generate
 from benchmarks.programs.pipelines import converted
 
@@ -94,8 +94,8 @@ def _run(session, program: Program, step: Step) -> Outcome:
 
 
 def _verdict(program: Program, pipeline: str, expected: Expected) -> Verdict:
-    if pipeline == in_onnx.PIPELINE:
-        return _verdict_in_onnx(program, expected[False])
+    if pipeline in exported.FORMATS:
+        return _verdict_exported(pipeline, program, expected[False])
     after = attempt(converted, program, pipeline)
     if failed(after):
         return Verdict(failure=f"not converted: {brief(after)}")
@@ -116,13 +116,14 @@ def _verdict(program: Program, pipeline: str, expected: Expected) -> Verdict:
     return Verdict(ran=True, share=(compared, steps))
 
 
-def _verdict_in_onnx(program: Program, outcomes: list[tuple[Step, Outcome]]) -> Verdict:
-    compared, steps = 0, len(program.fetches) * len(program.feeds)
-    sessions = {fetch: attempt(in_onnx.session_for, program, fetch) for fetch in {step.fetch for step, _ in outcomes}}
+def _verdict_exported(format: str, program: Program, outcomes: list[tuple[Step, Outcome]]) -> Verdict:
+    compared, steps, fetches = 0, len(program.fetches) * len(program.feeds), {step.fetch for step, _ in outcomes}
+    runners = {fetch: attempt(exported.runner_for, format, program, fetch) for fetch in fetches}
     for step, wanted in outcomes:
-        if (session := sessions[step.fetch]) is not None:
+        run = runners[step.fetch]
+        got = run if run is None or failed(run) else attempt(run, program.feeds[step.feed_set])
+        if got is not None:
             compared += 1
-            got = session if failed(session) else attempt(in_onnx.run, session, program.feeds[step.feed_set])
             if text := _difference(got if failed(got) else Outcome(got, None), wanted._replace(state=None)):
                 where = f"fetching {step.fetch} with feed set {step.feed_set}"
                 return Verdict(ran=True, failure=f"{text} ({where})", share=(compared, steps))

@@ -3,7 +3,7 @@
 from random import Random
 
 import graphxform as gx
-from benchmarks.programs import in_onnx
+from benchmarks.programs import exported
 from benchmarks.programs.generator import Program
 from graphxform.pipeline.parser import resolve_pipeline
 from graphxform.pipeline.registry import BUILT_IN, find_pass
@@ -26,7 +26,7 @@ def pipelines_of(seed: int) -> list[str]:
 
 def prefixes(pipeline: str) -> list[str]:
     """The first pass, the first two, and so on, with presets spelt out."""
-    if pipeline == in_onnx.PIPELINE:
+    if pipeline in exported.FORMATS:
         return [pipeline]
     names = [_spelt(step) for step in resolve_pipeline(pipeline)]
     return [" ".join(names[: index + 1]) for index in range(len(names))]

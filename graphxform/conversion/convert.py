@@ -84,6 +84,8 @@ def _write_exported(
     with naming(destination), api.bulk_work(), doing(f"writing {destination.name}"):
         real = destination if delivery.replace_link else Path(realpath(destination))
         files = options.export(converted.graphs, real.name)
+        if files.loss:
+            converted.report.passes.append(PassReport("write", notes={files.loss: []}))
         if not dry_run:
             write_files(destination, files.main, files.beside, delivery_of(converted.module, delivery))
 

@@ -125,7 +125,7 @@ def _check_exported(
         files = options.export(graphs, name)
         with separate_job():  # so that this file is no input of the conversion
             write_files(scratch.folder / name, files.main, files.beside, Delivery())
-            found = verifier.check_file(scratch.folder / name)
+            found = verifier.check_file(scratch.folder / name, is_lossy=bool(files.loss))
     finally:
         scratch.remove()
     return of_passes if of_passes.lossy else found

@@ -253,6 +253,16 @@ class Builder(ABC):
         """The graph that is open. Each of its outputs has to be made in it, and be a tensor of its own."""
         return Body(inputs, self.operations, list(map(self.copy, outputs)))
 
+    def revisited(self, operations: list[Operation]) -> Iterator[Operation]:
+        """The operations of a graph, in order. What is added meanwhile goes before the one at hand."""
+        old = operations[:]
+        operations.clear()
+        with self.inside(operations):
+            for operation in old:
+                self.scope = operation.scope
+                yield operation
+                operations.append(operation)
+
     @contextmanager
     def inside(self, operations: list[Operation]) -> Iterator[None]:
         """Open another graph for a while."""

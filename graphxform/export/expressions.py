@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Array
 from graphxform.dialect.types import Dim
@@ -59,7 +61,7 @@ class Expr:
     @property
     def known(self) -> Array | None:
         """The elements, if this is a constant."""
-        return self.load() if self.load else None
+        return np.asarray(self.load()) if self.load else None
 
     @property
     def rank(self) -> int:

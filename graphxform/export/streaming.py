@@ -20,6 +20,7 @@ class Files(NamedTuple):
 
     main: Iterable[Buffer]
     beside: Mapping[str, Iterable[Buffer]]
+    loss: str = ""  # why the results may differ by more than the rounding of floats
 
 
 def elements(array: Any) -> Iterator[Buffer]:

@@ -99,7 +99,7 @@ class Verifier:
         except Error as error:
             raise error.reworded(f"not written: {error}") from None
 
-    def check_file(self, path: Path) -> Comparison:
+    def check_file(self, path: Path, *, is_lossy: bool) -> Comparison:
         """How the result compares once it is a file of another runtime. Raise if it must not be written.
 
         It is held to the original, unless a pass was meant to change that: then to the last stage, as checked.
@@ -120,7 +120,7 @@ class Verifier:
                 result = judge(
                     engine,
                     plan_all([model, written], settings, strict=False),
-                    Criterion(settings.tolerance),
+                    Criterion(settings.tolerance, lossy=is_lossy),
                     locate=False,
                 )
             if result.verdict == "different":
@@ -128,6 +128,7 @@ class Verifier:
             _require_proof(result)
         except Error as error:
             raise error.reworded(f"not written: {error}") from None
+        result.lossy = "integer arithmetic" if is_lossy else ""
         return result
 
     def _check_apart(self, engine: Engine, stages: list[_Stage], tolerance: float | None) -> Comparison:

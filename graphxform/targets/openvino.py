@@ -28,6 +28,7 @@ OPENVINO = Target(
     name="openvino",
     is_converter=True,
     command=_ovc,
+    defaults="the converter takes the default for a constant; --pin gives another value",
     conditions=[
         *OF_ALL_CONVERTERS,
         ("All Any ArgMax ArgMin ExpandDims IRFFT ReverseV2 RFFT".split(), constant(1)),

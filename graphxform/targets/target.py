@@ -45,6 +45,7 @@ class Target:
     is_converter: bool = False  # a converter drops the nodes that the outputs do not need
     needed_nodes: Callable[[Legality], list[Node]] | None = None  # if it needs fewer nodes still: those
     needs_ranks: bool = False  # whether inputs that state no rank should get one
+    defaults: str = ""  # what becomes of an input's default, unless it stays one
     default_advice: str = ""  # the default advice for an unsupported op
     command: Callable[[ConverterArgs], list[str]] | None = None
     rules: Sequence[Pass] = ()  # a user's legalization patterns, which are tried before the built-in ones

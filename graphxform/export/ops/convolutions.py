@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
+import numpy as np
+
 from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.export import moves
 from graphxform.export.builder import Builder
@@ -13,6 +15,8 @@ from graphxform.export.reducing import limit
 from graphxform.export.registry import translates
 from graphxform.export.windows import Window
 from graphxform.ir.node import Node
+
+_LEAST_WITH_HOLES = 5  # a filter's size, below which it is not read to look for them
 
 
 def _has_kernel(node: Node, x: Expr) -> bool:
@@ -28,7 +32,18 @@ def convolution(node: Node, b: Builder, x: Expr, weights: Expr) -> Expr:
     groups = (x.size(1) or taken) // max(taken, 1)
     if node.op == "DepthwiseConv2dNative":
         groups, weights = taken, moves.reshape(weights, [*window.sizes, 1, taken * weights.static(-1)])
+    window, weights = _without_holes(window, weights)
     return window.back(_convolved(node, window, x, weights, groups))
+
+
+def _without_holes(window: Window, weights: Expr) -> tuple[Window, Expr]:
+    """A filter into which `flatten-atrous-conv` has put zeros is a smaller one with dilations."""
+    if not weights.load or max(window.sizes) < _LEAST_WITH_HOLES or max(*window.dilations, *window.strides) > 1:
+        return window, weights
+    taps = np.argwhere(weights.load().any(axis=(-2, -1)))
+    steps = [math.gcd(size - 1, *taps[:, axis].tolist()) or 1 for axis, size in enumerate(window.sizes)]
+    weights = moves.cut(weights, range(len(steps)), [0] * len(steps), window.sizes, steps)
+    return replace(window, sizes=[weights.static(axis) for axis in range(len(steps))], dilations=steps), weights
 
 
 def _convolved(node: Node, window: Window, x: Expr, weights: Expr, groups: int) -> Expr:

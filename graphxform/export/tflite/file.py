@@ -12,7 +12,7 @@ import numpy as np
 import graphxform
 from graphxform.dialect.dtypes import DType
 from graphxform.export.expressions import Expr, Operation
-from graphxform.export.streaming import Files, byte_count, elements
+from graphxform.export.streaming import byte_count, elements
 from graphxform.export.tflite.builtins import OPTIONS, TENSOR_TYPES, version_of
 from graphxform.export.tflite.subgraphs import Subgraph
 from graphxform.export.tflite.tables import ALIGNMENT, Beyond, Tables, number_of
@@ -34,7 +34,7 @@ class Signature(NamedTuple):
     outputs: Sequence[str]
 
 
-def model_files(signatures: Sequence[Signature]) -> Files:
+def model_bytes(signatures: Sequence[Signature]) -> Iterator[Buffer]:
     """The file for some signatures, of which the first is what a caller runs who names none."""
     model = _Model(signatures)
     head = model.flatbuffer(None)
@@ -51,7 +51,7 @@ def model_files(signatures: Sequence[Signature]) -> Files:
             end = start + size
         yield bytes(model.tail_bytes - end)
 
-    return Files(chunks(), {})
+    return chunks()
 
 
 class _Model:
@@ -64,7 +64,7 @@ class _Model:
             self._subgraphs += [each for each in dict.fromkeys(called) if each not in self._subgraphs]
         self._numbers = {subgraph: number for number, subgraph in enumerate(self._subgraphs)}
         constants = dict.fromkeys(each for subgraph in self._subgraphs for each in subgraph.tensors if each.load)
-        self._contents = _shared_contents(list(constants))
+        self._contents = _shared_contents(list(constants), by_name=len(signatures) == 1)
         self.starts: dict[Expr, int] = {}  # of the weights, from the end of the flatbuffer
         end = 0
         for weights in dict.fromkeys(each for each in self._contents.values() if isinstance(each, Expr)):
@@ -182,8 +182,8 @@ def _tensor(tables: Tables, tensor: Expr, name: str, buffer: int) -> int:
     )
 
 
-def _shared_contents(constants: Sequence[Expr]) -> dict[Expr, Expr | bytes]:
-    """For each constant its bytes, or if it is large, the first with the same elements that has its name and shape."""
+def _shared_contents(constants: Sequence[Expr], *, by_name: bool) -> dict[Expr, Expr | bytes]:
+    """For each constant its bytes, or if it is large, the first that is equal. Going `by_name` saves reading most."""
     contents: dict[Expr, Expr | bytes] = {}
     namesakes = defaultdict[Hashable, list[Expr]](list)
     for constant in constants:
@@ -192,7 +192,7 @@ def _shared_contents(constants: Sequence[Expr]) -> dict[Expr, Expr | bytes]:
         elif byte_count(constant) <= _SMALL_BYTES:
             contents[constant] = np.asarray(constant.known).tobytes()
         else:
-            namesakes[constant.dtype, tuple(constant.shape or ()), constant.label].append(constant)
+            namesakes[constant.dtype, tuple(constant.shape or ()), constant.label if by_name else ""].append(constant)
     for group in namesakes.values():
         firsts: dict[bytes, Expr] = {}
         contents |= {each: firsts.setdefault(_digest(each) if group[1:] else b"", each) for each in group}

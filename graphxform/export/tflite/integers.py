@@ -7,12 +7,13 @@ op between such stand-ins, whose weights are in eight bits, becomes an op on int
 import numpy as np
 
 from graphxform.dialect.dtypes import DType
+from graphxform.dialect.operation import Array
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Expr, Operation, Quantization
 from graphxform.export.tflite import weights
+from graphxform.export.tflite.fusing import OUTPUT_AXES
 
 STAND_IN = "FakeQuant"
-_LAYERS = frozenset({"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"})
 # These give some of their input's elements, or zeros.
 _MOVES = frozenset("MAX_POOL_2D PAD RESHAPE RESIZE_NEAREST_NEIGHBOR SLICE SQUEEZE STRIDED_SLICE TRANSPOSE".split())
 _SHIFTS = {DType.int8: -128, DType.uint8: 0}  # from TensorFlow's levels
@@ -22,13 +23,9 @@ _RATIOS = {"ADD": (2.0**-10, 2.0**8), "MUL": (2.0**-16, 2.0**8), "MEAN": (2.0**-
 
 def use_integers(b: Builder, operations: list[Operation]) -> None:
     """Replace the stand-ins among some operations. What is no longer needed stays, to be pruned."""
-    old, rewriter = operations[:], _Rewriter(b)
-    operations.clear()
-    with b.inside(operations):
-        for operation in old:
-            b.scope = operation.scope
-            rewriter.visit(operation)
-            operations.append(operation)
+    rewriter = _Rewriter(b)
+    for operation in b.revisited(operations):
+        rewriter.visit(operation)
 
 
 class _Rewriter:
@@ -69,7 +66,7 @@ class _Rewriter:
             return self._levels[x]
         if operation is None or x.home is not self._b.operations or operation.inputs[0] not in self._levels:
             return None
-        if operation.op in _LAYERS:
+        if operation.op in OUTPUT_AXES:
             return self._layer(operation, grid)
         count = {"ADD": 2, "MUL": 2, "MEAN": 1, "AVERAGE_POOL_2D": 1, "CONCATENATION": len(operation.inputs)}.get(
             operation.op, 0
@@ -93,7 +90,7 @@ class _Rewriter:
         narrow = weights.stored(filters) if filters else None
         if not (narrow and (given := narrow.quantization)) or (bias and not bias.load):
             return None
-        axis = 3 if layer.op == "DEPTHWISE_CONV_2D" else 0
+        axis = OUTPUT_AXES[layer.op]
         dtype = DType.uint8 if given.zero.any() or np.asarray(narrow.known).min() == -128 else DType.int8
         if given.scale.size > 1 and (dtype == DType.uint8 or given.axis != axis):
             return None
@@ -146,7 +143,7 @@ def _shifted(grid: Quantization, dtype: DType) -> Quantization:
     return grid._replace(zero=grid.zero + _SHIFTS[dtype])
 
 
-def _can_rescale(kind: str, scales: np.ndarray, grid: Quantization) -> bool:
+def _can_rescale(kind: str, scales: Array, grid: Quantization) -> bool:
     least, limit = _RATIOS[kind]
     ratios = scales / grid.scale.item()
     return bool(((ratios >= least) & (ratios < limit)).all())

@@ -158,9 +158,9 @@ def _own_outputs(body: Body) -> list[Expr]:
 
 
 def _copied(x: Expr) -> Expr:
-    """A Reshape may share its input's memory, and so would not do for a loop's variables."""
+    """Except for strings, a RESHAPE may share its input's memory, and so would not do for a loop's variables."""
     if x.dtype == DType.string:
-        return x.builder.moves.reshape(x, moves.shape_of(x)) if x.shape else moves.item(moves.flatten(x), 0)
+        return x.builder.emit("RESHAPE", [x, moves.shape_of(x)], [x.dtype], {})[0].shaped(x.shape)
     return x.builder.emit("CAST", [x], [x.dtype], {})[0].shaped(x.shape)
 
 

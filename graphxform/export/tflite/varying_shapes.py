@@ -34,18 +34,15 @@ def guard_varying_shapes(b: Builder, main: Body) -> None:
     """Add the guards to a pruned model."""
     found = _Variation(main)
     for body in list(bodies_in(main)):
-        operations = body.operations[:]
-        body.operations.clear()
-        with b.inside(body.operations):
-            for operation in operations:
-                b.scope, x = operation.scope, next(iter(operation.inputs), None)
-                if x and operation.op in _NEED_ROWS and x in found.shapes and x.size(0) is None and not x.quantization:
-                    _on_one_row_at_least(operation, x)
-                if x and operation.op == "RESHAPE" and operation.inputs[1] in found.values and x not in found.shapes:
-                    _on_own_memory(operation, x)
-                if x and operation.op == "Identity" and operation.outputs[0] in main.outputs:
-                    _in_the_arena(operation, x)
-                body.operations.append(operation)
+        for operation in b.revisited(body.operations):
+            if not (x := next(iter(operation.inputs), None)):
+                continue
+            if operation.op in _NEED_ROWS and x in found.shapes and x.size(0) is None and not x.quantization:
+                _on_one_row_at_least(operation, x)
+            elif operation.op == "RESHAPE" and operation.inputs[1] in found.values and x not in found.shapes:
+                _on_own_memory(operation, x)
+            elif operation.op == "Identity" and operation.outputs[0] in main.outputs:
+                _in_the_arena(operation, x)
 
 
 class _Variation:

@@ -10,11 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from graphxform.dialect.dtypes import DType
+from graphxform.dialect.operation import Array
 from graphxform.export import moves
 from graphxform.export.builder import is_small_constant
 from graphxform.export.expressions import Expr, Quantization
 
 _UNSIGNED_ZERO = 128  # uint8 is stored as int8, which alone can have a scale for each channel
+_ROUNDING = 1e-4  # of a level; an offset in float32 is a whole number of steps only so far
 
 
 def stored(x: Expr) -> Expr | None:
@@ -47,7 +49,7 @@ def flipped(levels: Expr) -> Expr:
     """A constant of uint8 less 128 as int8, or the converse."""
     dtype = DType.int8 if levels.dtype == DType.uint8 else DType.uint8
 
-    def load() -> np.ndarray:
+    def load() -> Array:
         return (np.asarray(levels.known).view(np.uint8) ^ np.uint8(_UNSIGNED_ZERO)).view(str(dtype))
 
     return levels.builder.weights(load, dtype, levels.shape, levels.label)
@@ -95,10 +97,19 @@ def combined(op: str, x: Expr, y: Expr) -> Expr | None:
     scale, zero = given.scale, given.zero
     if op == "Mul":
         scale = scale * numbers.ravel()
+        if (scale < 0).any() and not zero.any() and np.asarray(narrow.known).min() > -_UNSIGNED_ZERO:
+            signs = np.sign(scale).astype(np.int8).reshape([-1, *[1] * (x.rank - 1 - min(axes, default=0))])
+            narrow, scale = _signed(narrow, signs), abs(scale)
     else:
         zero = zero + numbers.ravel().astype(float) / scale * (1 if op == "Sub" else -1)
-    is_level = (zero == np.round(zero)) & (zero >= -_UNSIGNED_ZERO) & (zero < _UNSIGNED_ZERO)
+    is_level = (
+        (abs(zero - zero.round()) < _ROUNDING) & (zero.round() >= -_UNSIGNED_ZERO) & (zero.round() < _UNSIGNED_ZERO)
+    )
     if not (is_level & (scale >= np.finfo(np.float32).tiny) & np.isfinite(scale)).all():
         return None
-    scale, zero = np.broadcast_arrays(scale, zero.astype(np.int64))
+    scale, zero = np.broadcast_arrays(scale, zero.round().astype(np.int64))
     return widened(narrow, Quantization(scale, zero, min(axes, default=0)))
+
+
+def _signed(levels: Expr, signs: Array) -> Expr:
+    return levels.builder.weights(lambda: np.asarray(levels.known) * signs, levels.dtype, levels.shape, levels.label)

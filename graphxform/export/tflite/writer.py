@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping
 
+from graphxform.analysis.resources import needed_steps
 from graphxform.dialect.state import INITIALIZER
 from graphxform.export.ends import end_name, ends_of_file
 from graphxform.export.expressions import Body, Operation
 from graphxform.export.facts import Facts
+from graphxform.export.liveness import all_steps
 from graphxform.export.settings import ExportSettings
 from graphxform.export.streaming import Files
 from graphxform.export.tflite.builder import LiteBuilder
-from graphxform.export.tflite.file import Signature, model_files
+from graphxform.export.tflite.file import Signature, model_bytes
 from graphxform.export.tflite.fusing import fuse
 from graphxform.export.tflite.integers import STAND_IN, use_integers
 from graphxform.export.tflite.subgraphs import Subgraph, bodies_in, flattened, prune
 from graphxform.export.tflite.varying_shapes import guard_varying_shapes
 from graphxform.export.walk import input_for, translate_graph, translate_outputs
 from graphxform.ir.module import Module
+
+_INTEGERS = "the ops between FakeQuants compute in integers, which now and then round to the next level"
 
 
 def write_tflite(modules: Mapping[str, Module], name: str, settings: ExportSettings) -> Files:
@@ -32,7 +36,9 @@ def write_tflite(modules: Mapping[str, Module], name: str, settings: ExportSetti
             signature.subgraph.operations.insert(
                 0, Operation("CALL_ONCE", [], {"init_subgraph_index": initializer}, "")
             )
-    return model_files(signatures)
+    operations = (operation for signature in signatures for operation in signature.subgraph.operations)
+    is_integer = any(operation.op == "QUANTIZE" for operation in operations)
+    return Files(model_bytes(signatures), {}, _INTEGERS if is_integer else "")
 
 
 def _signature(b: LiteBuilder, name: str, module: Module) -> Signature:
@@ -48,15 +54,17 @@ def _setup(b: LiteBuilder, module: Module) -> list[Operation]:
     """The operations that give the variables their first values."""
     if INITIALIZER not in module.graph:
         return []
+    fed, wanted = ends_of_file(module)
+    readers = [node for node, _ in all_steps(b, module.graph, wanted, fed) if node.op == "VarHandleOp"]
     with b.inside([]):
-        translate_graph(b, module.graph, {}, [], [module.graph[INITIALIZER]])
+        translate_graph(b, module.graph, {}, [], needed_steps(module, [module.graph[INITIALIZER]], readers))
         return _finished(b, INITIALIZER, b.body([], [])).operations
 
 
 def _finished(b: LiteBuilder, name: str, main: Body) -> Subgraph:
     readers = prune(main)
     for body in bodies_in(main):
-        fuse(body.operations, readers)
+        fuse(b, body.operations, readers)
         if any(operation.op == STAND_IN for operation in body.operations):
             use_integers(b, body.operations)
     prune(main)

@@ -82,11 +82,12 @@ class _Legalization:
             reason = f"{violation.reason}, and it could not be replaced: {why}" if why else violation.reason
             advice = self._legality.shape_advice if kind_of(why) is NoteKind.NEEDS_SHAPE else violation.advice
             self._context.skipped(node, str(Violation(reason, advice)))
-        seen = self._legality.seen() if self._target.is_converter and not self._target.list_ops else []
+        seen = self._legality.seen() if self._target.defaults else []
         defaults = [node for node in seen if node.op == "PlaceholderWithDefault"]
-        defaults = [node for node in defaults if not (self._context.fed_ports(node) or has_input_pipeline(node))]
-        if defaults:
-            self._context.note("the converter takes the default for a constant; --pin gives another value", *defaults)
+        if defaults := [
+            n for n in defaults if self._target.list_ops or not (self._context.fed_ports(n) or has_input_pipeline(n))
+        ]:
+            self._context.note(self._target.defaults, *defaults)
         if self.refused and (cut := cut_advice(self.refused, self._legality)):
             self._context.note(cut)
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import tensorflow as tf
 
-from tests.oracle.export.rows import BF16, F32, F64, I64
+from tests.oracle.export.rows import BF16, F32, F64, I64, In
 
 # LiteRT computes in neither of the first two, and its Python cannot pass the third.
 _LACKING = (F64, tf.uint64, BF16)
@@ -16,9 +16,10 @@ _REFUSED = {
         TensorScatterMin UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd""",
     (F32, tf.int32, I64): "HistogramFixedWidth",
 }
-_LOSES_NAN = "Exp Maximum Minimum SegmentMax SegmentMin UnsortedSegmentMax UnsortedSegmentMin mapped".split()
+_LOSES_NAN = "Exp Softplus Maximum Minimum SegmentMax SegmentMin UnsortedSegmentMax UnsortedSegmentMin mapped".split()
 _LOSES_NAN += ["log of Sigmoid"]
-_NEVER_EMPTY = "LogMatrixDeterminant MatrixDeterminant MatrixInverse MatrixSolve Softmax SoftmaxCrossEntropyWithLogits"
+_NEVER_EMPTY = """LogMatrixDeterminant MatrixDeterminant MatrixInverse MatrixSolve Mean Softmax
+    SoftmaxCrossEntropyWithLogits"""
 
 
 def refused(row):
@@ -37,6 +38,8 @@ def narrowed(row):
     ]
     own.build = lambda *inputs, **attrs: _without_lacking(row.build(*inputs, **attrs))
     own.is_ordered |= row.name in _LOSES_NAN
+    if row.name == "Fill":  # LiteRT's Python cannot pass an empty scalar string
+        own.inputs = [row.inputs[0], In("", then=lambda x: x + b"!" if x.dtype == object else x)]
     if row.name in _NEVER_EMPTY.split():
         own.never_empty = "abcdn"
     return own if own.dtypes and row.name != "default" else None  # an input with a default has to be fed

@@ -34,14 +34,20 @@ def in_litert(path):
         for index, value in inputs.items():
             interpreter.set_tensor(index, value.astype(bytes) if value.dtype == object and not value.ndim else value)
         interpreter.invoke()
-        return {end["name"]: _from_litert(interpreter, end) for end in interpreter.get_output_details()}
+        return {
+            end["name"]: _from_litert(interpreter, end, interpreter is plain)
+            for end in interpreter.get_output_details()
+        }
 
     return run
 
 
-def _from_litert(interpreter, end):
-    is_no_strings = end["dtype"] == np.bytes_ and not end["shape"].all()  # which LiteRT's Python cannot return
-    return np.zeros(end["shape"], object) if is_no_strings else interpreter.get_tensor(end["index"])
+def _from_litert(interpreter, end, had_empty_input):
+    """LiteRT's Python may fail to return an empty tensor, if that is of strings or an input was empty."""
+    is_text = end["dtype"] == np.bytes_
+    if (is_text or had_empty_input) and not end["shape"].all():
+        return np.zeros(end["shape"], object if is_text else end["dtype"])
+    return interpreter.get_tensor(end["index"])
 
 
 def in_onnxruntime(path):

@@ -10,6 +10,7 @@ from benchmarks.programs.command import main
 from tests.support import F32, const, invoke, node, op, placeholder, saved, shape
 
 pytestmark = pytest.mark.usefixtures("scratch_checkout")
+each_format = pytest.mark.parametrize("format", ["onnx", "tflite"])
 
 
 @pytest.mark.parametrize(
@@ -21,17 +22,19 @@ pytestmark = pytest.mark.usefixtures("scratch_checkout")
         "testdata/classifier.pb --outputs probabilities -p rename-nodes(pattern=probabilities,replacement=p)",
     ],
 )
-def test_the_file_is_verified(line):
+@each_format
+def test_the_file_is_verified(line, format):
     source, *options = line.split()
-    result = invoke("convert", source, "out.onnx", "--verify", *options)
+    result = invoke("convert", source, f"out.{format}", "--verify", *options)
     assert (result.exit_code, "verify: " in result.output) == (0, True), result.output
 
 
-def test_keys_that_are_no_node_names_are_verified():
+@each_format
+def test_keys_that_are_no_node_names_are_verified(format):
     source = saved(placeholder("x", F32, [None, 3]), op("y", "Tanh", "x"), op("z", "Sin", "x"))
     gx.save(gx.pack(gx.load(source), inputs={"an input": "x"}, outputs={"a b": "y", "a_b": "z"}), "model")
     for passes in ("deploy", "deploy quantize-weights"):
-        result = invoke("convert", "model", "out.onnx", "--verify", "-p", passes)
+        result = invoke("convert", "model", f"out.{format}", "--verify", "-p", passes)
         assert (result.exit_code, "verify: " in result.output) == (0, True), result.output
 
 
@@ -51,7 +54,8 @@ def test_a_wrong_translation_is_caught():
     assert "the file gives other results" in str(outcome.error) and not Path("wrong.onnx").exists()
 
 
-def test_random_programs_keep_their_results():
-    result = invoke("--jobs", 0, "--count", 20, "-p", "onnx", program=main)
+@each_format
+def test_random_programs_keep_their_results(format):
+    result = invoke("--jobs", 0, "--count", 20, "-p", format, program=main)
     assert result.exit_code == 0, result.output
     assert int(re.search(r"steps compared: (\d+)", result.output)[1]) > 100

@@ -7,8 +7,9 @@ from graphxform.dialect.dtypes import DType
 from graphxform.export import moves
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Expr, Quantization
-from graphxform.export.ops import arithmetic
+from graphxform.export.ops import arithmetic, reductions
 from graphxform.export.ops.quantization import FAKE_QUANTS, Grid
+from graphxform.export.reducing import reduce
 from graphxform.export.registry import TFLITE
 from graphxform.export.tflite import elementwise, weights
 from graphxform.export.tflite.integers import STAND_IN
@@ -25,6 +26,14 @@ def own_op(node: Node, b: Builder, *inputs: Expr) -> Expr:
     if op == "ATAN2":  # which does not broadcast
         operands = elementwise.broadcast_together(operands)
     return moves.viewed(elementwise.builtin(op, *operands, dtype=b.kernel_dtype(op, inputs[0].dtype)), order)
+
+
+@TFLITE.translates("Mean")
+def mean(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
+    """Also over open sizes, at the price that the mean of nothing is not NaN."""
+    if x.dtype != DType.float32 or not axes.load or not x.shape or 0 in x.shape:
+        return reductions.mean(node, b, x, axes)
+    return reduce(x, "Mean", sorted({axis % x.rank for axis in axes.numbers("")}), keep=node.attrs["keep_dims"])
 
 
 @TFLITE.translates("LeftShift RightShift")

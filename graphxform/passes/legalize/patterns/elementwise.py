@@ -39,7 +39,13 @@ def relu6(rw: Rewriter, x: Term) -> Term:
 
 @formula("Softplus")
 def softplus(rw: Rewriter, x: Term) -> Term:
-    return x.apply("Relu") + special.log1p((-abs(x)).exp())
+    """For float32, log1p(e) is 2 atanh(e / (2 + e)), as a polynomial that was fitted to 2e-7 for e up to 1."""
+    small = (-abs(x)).exp()
+    if x.dtype != DType.float32:
+        return x.apply("Relu") + special.log1p(small)
+    ratio = small / (small + 2)
+    square = ratio * ratio
+    return x.apply("Relu") + ratio * (((square * 0.33965318 + 0.39639043) * square + 0.66673363) * square + 2)
 
 
 @formula("Softsign")
