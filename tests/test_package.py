@@ -27,7 +27,7 @@ LAYERS = {
     "api": "dialect ir formats pipeline rewriting freezing validation",
     "running": "api freezing passes pipeline formats analysis ir dialect",
     "surgery": "api freezing pipeline formats analysis ir dialect",
-    "conversion": "export running api freezing passes targets rewriting pipeline formats ir dialect",
+    "conversion": "analysis export running api freezing passes targets rewriting pipeline formats ir dialect",
     "batch": "conversion api pipeline formats",
     "compat": "api passes pipeline ir",
     "inspection": "conversion api validation freezing passes targets pipeline formats analysis ir dialect",

@@ -25,7 +25,7 @@ from graphxform.progress import doing
 
 _LINKS_OUT = "copied through links that lead out of the model"
 _NOT_THAT_FORMAT = "the output is still a TensorFlow {}, whatever its name; that format needs its own converter"
-_OTHER_FORMATS = frozenset({".onnx", ".tflite", ".json"})
+_OTHER_FORMATS = frozenset({".onnx", ".tflite", ".json"})  # a name that `--to` overrules counts too
 
 
 @dataclass(frozen=True)

@@ -234,7 +234,7 @@ def concat(parts: Sequence[Expr], axis: int) -> Expr:
     b = parts[0].builder
     if len(parts) == 1:
         return parts[0]
-    if all(map(is_small_constant, parts)):
+    if all(is_small_constant(part) or (part.load and part.dtype == DType.string) for part in parts):
         return b.constant(np.concatenate([part.known for part in parts], axis), parts[0].dtype)
     parts, order = b.unviewed(parts)
     axis = order[axis] if order else axis

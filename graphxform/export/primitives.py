@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from graphxform.dialect.dtypes import DType
+from graphxform.dialect.operation import Array
 from graphxform.export.expressions import Expr
 
 if TYPE_CHECKING:
@@ -87,6 +88,9 @@ class Calculations(Protocol):
 
     def unique(self, x: Expr) -> list[Expr]:
         """The distinct elements of a vector in the order of appearance, and the place of each element among those."""
+
+    def find_strings(self, x: Expr, keys: Array) -> Expr:
+        """The place of each string among some distinct keys, or if it is none of them, their number."""
 
     def matmul(self, x: Expr, y: Expr) -> Expr:
         """The products of matrices, whose batches broadcast."""

@@ -158,8 +158,7 @@ def stand_in(b: Builder, value: Value) -> Translated:
     if value.dtype == DType.variant:
         return TensorList.stand_in(b, value)
     if value.dtype == DType.resource:
-        flow = b.facts.analyses.value_flow
-        sources = [each.node for each in closure([value], flow.predecessors) if not flow.predecessors(each)]
+        sources = holders_of(b, value)
         if not sources or any(node.op not in HANDLES for node in sources):
             raise Unsupported("of a handle that only a run tells")
         return Resource(sources[0])
@@ -170,6 +169,12 @@ def stand_in(b: Builder, value: Value) -> Translated:
     if tensor := b.facts.analyses.constant(value):
         return b.weights(tensor.numpy, tensor.dtype, tensor.shape)
     return b.input(value.dtype, b.facts.shape(value))
+
+
+def holders_of(b: Builder, handle: Value) -> list[Node]:
+    """The nodes that a handle may come from."""
+    earlier = b.facts.analyses.value_flow.predecessors
+    return [each.node for each in closure([handle], earlier) if not earlier(each)]
 
 
 def _finished(b: Builder, value: Value, output: Any) -> Any:

@@ -89,7 +89,7 @@ ONNX = _target(
 TFLITE = _target(
     "tflite",
     aliases=("litert", "tensorflow-lite", "tf-lite"),
-    runtime="the built-in ops of LiteRT, which was TensorFlow Lite",
+    runtime="the built-in ops of LiteRT 2.4, which was TensorFlow Lite",
     defaults="TensorFlow Lite has no defaults, so this has to be fed; --pin makes it a constant",
     default_advice="for Flex ops, give the output of -p deploy to TensorFlow's own converter",
 )

@@ -1,7 +1,7 @@
 """Regenerate graphxform/targets/tables/ from the installed runtimes.
 
-    python -m protos.generate_targets tflite openvino tensorflow-cpu    # with '.[oracle]' and openvino
-    python -m protos.generate_targets tensorflow-1.15                        # with Python 3.7 and TensorFlow 1.15
+    python -m protos.generate_targets openvino tensorflow-cpu    # with '.[oracle]' and openvino
+    python -m protos.generate_targets tensorflow-1.15            # with Python 3.7 and TensorFlow 1.15
 
 A table lists the ops that a runtime accepts. An op's entry names each attribute of which the runtime refuses some
 value, with the values that it takes. Every probe that fails is printed with its reason.

@@ -19,19 +19,6 @@ def run_tensorflow(case: Case) -> list[Any]:
         return session.run(case.fetches, case.feeds)
 
 
-def run_tflite(case: Case) -> list[Any]:
-    shapes = {_node(name): list(value.shape) for name, value in case.feeds.items()}
-    with saved(_graph_def(case)) as path:
-        outputs = [_node(name) for name in case.fetches]
-        model = tf.lite.TFLiteConverter.from_frozen_graph(path, list(shapes), outputs, shapes).convert()
-    interpreter = tf.lite.Interpreter(model_content=model)
-    interpreter.allocate_tensors()
-    for details, value in zip(interpreter.get_input_details(), case.feeds.values()):
-        interpreter.set_tensor(details["index"], value)
-    interpreter.invoke()
-    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
-
-
 def run_openvino(case: Case) -> list[Any]:
     with saved(_graph_def(case)) as path:
         model = openvino_core().read_model(path)

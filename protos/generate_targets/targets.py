@@ -14,11 +14,6 @@ from .table import Table
 _WITH_STAND_INS = {"QuantizedAvgPool", "QuantizedConv2D", "QuantizedMatMul", "QuantizedMaxPool"}
 
 
-def tflite() -> Table:
-    with Prober(runtimes.run_tflite) as prober:
-        return Table(f"TensorFlow Lite {tf.__version__} with built-in ops only", prober.table())
-
-
 def openvino() -> Table:
     import openvino
 
@@ -58,7 +53,6 @@ def _tensorflow() -> Table:
 
 
 TARGETS = {
-    "tflite": tflite,
     "openvino": openvino,
     "tensorflow-cpu": tensorflow_cpu,
     "tensorflow-1.15": tensorflow_1_15,

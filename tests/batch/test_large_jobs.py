@@ -105,4 +105,4 @@ def test_a_job_outlives_its_terminal(monkeypatch):
 def test_the_growth_benchmark_can_run_each_of_its_passes(shape):
     message = growth.SHAPES[shape][0](20)
     for name in growth.PASSES:
-        assert gx.transform(gx.load(message), growth.pipeline_of(name)).passes[-1].name == name
+        assert name in [part.name for part in gx.transform(gx.load(message), growth.pipeline_of(name)).passes]

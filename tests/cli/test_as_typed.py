@@ -137,9 +137,7 @@ def test_inspect_takes_a_glob():
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "warns"), [("o.tflite", True), ("o.TFLITE", True), ("o.json", True), ("o.bin", False)]
-)
+@pytest.mark.parametrize(("name", "warns"), [("o.json", True), ("o.JSON", True), ("o.bin", False)])
 def test_a_target_named_like_another_format(name, warns):
     assert ("still a TensorFlow GraphDef" in invoke("convert", "in.pb", name).output) == warns
 

@@ -40,7 +40,8 @@ def test_every_option_that_decides_the_output_changes_the_digest():
     assert ConvertOptions.of("standard").digest == ConvertOptions.of().digest
 
 
-def list_ops(module, name, settings):
+def list_ops(graphs, name, settings):
+    [module] = graphs.values()
     return Files([" ".join(node.op for node in module.graph).encode()], {})
 
 

@@ -135,6 +135,7 @@ OUTSIDE_THE_GATE = {
     # These read no input of a job: the package's own data, the system's, or a file only to tell its kind or its digest.
     "dialect/registry.py": {".read_bytes"},
     "export/onnx/file.py": {".read_bytes"},
+    "export/tflite/tables.py": {".read_bytes"},
     "formats/messages.py": {".read_bytes"},
     "targets/registry.py": {".read_bytes"},
     "batch/memory.py": {".read_text"},

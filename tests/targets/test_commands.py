@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import graphxform as gx
@@ -16,7 +15,6 @@ from tests.support import (
     I32,
     TESTDATA,
     arg,
-    array,
     call,
     chain,
     const,
@@ -133,16 +131,7 @@ def test_check_gives_the_next_command_for_the_only_model_of_a_folder():
 
 def test_an_input_pipeline_goes_for_tflite():
     [outcome] = gx.convert(saved(*from_a_pipeline()), "out.pb", runtime="tflite")
-    assert "--input_arrays=image " in outcome.next_command and "IteratorGetNext" not in ops_of("out.pb")
-
-
-@pytest.mark.parametrize("sizes", [None, [1, 4, 4, None]])
-def test_tflite_asks_for_the_channels_of_an_image(sizes):
-    conv = op("y", "Conv2D", "x", "w", strides=[1, 1, 1, 1], padding="SAME")
-    source = saved(placeholder("x", F32, sizes), array("w", np.ones((1, 1, 3, 2), np.float32)), conv)
-    arguments = ["convert", source, "out.pb", "--target", "tflite"]
-    assert "fix the shape of 'x' with --input-shape" in invoke(*arguments).stderr
-    assert invoke(*arguments, "--input-shape", "x=?,?,?,3").exit_code == 0
+    assert "--inputs image:0 " in outcome.next_command and "IteratorGetNext" not in ops_of("out.pb")
 
 
 def test_in_a_tree_a_cut_is_told_with_its_model():
@@ -161,14 +150,8 @@ def test_an_old_tensorflow_is_not_warned_of_attributes_that_it_knows():
 def test_an_optional_input_that_is_fed_is_not_said_to_be_a_constant():
     source = saved(*with_default(const("d", 1.0, 2.0)))
     for inputs in (None, "image"):
-        [outcome] = gx.convert(source, "out.pb", runtime="tflite", inputs=inputs)
+        [outcome] = gx.convert(source, "out.pb", runtime="openvino", inputs=inputs)
         assert ("takes the default" in str(outcome.report)) == (inputs is None)
-
-
-@pytest.mark.parametrize("kind", ["Sin", "Digamma"])
-def test_flex_ops_are_switched_on_where_they_are_needed(kind):
-    [outcome] = gx.convert(saved(*chain(kind)), "out.pb", runtime="tflite", allow_unsupported=True)
-    assert ("SELECT_TF_OPS" in outcome.next_command) == (kind == "Digamma")
 
 
 def test_flex_ops_are_not_advised_for_variables():

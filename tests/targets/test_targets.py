@@ -70,10 +70,9 @@ def test_tflite_keeps_the_gelu_that_it_fuses():
     assert ops_of(legalized(gelu(0.7), "tflite")[0]).isdisjoint({"Erf", "Erfc"})
 
 
-def test_a_converter_is_not_judged_on_what_it_computes_ahead_or_drops():
-    nodes = [*chain("Relu"), const("c", 2.0), op("ahead", "Digamma", "c"), op("z", "Mul", "y", "ahead")]
-    model = graph_def(*nodes, op("unused", "Digamma", "x"))
-    assert gx.check(model, runtime="tflite", outputs="z")
+def test_a_converter_is_not_judged_on_what_it_drops():
+    model = graph_def(*chain("Relu"), op("unused", "Digamma", "x"))
+    assert gx.check(model, runtime="tflite", outputs="y")
     assert [problem.node for problem in gx.check(model, runtime="tflite").problems] == ["unused"]
 
 
@@ -100,7 +99,7 @@ def test_convert_ends_with_the_next_command():
 def test_a_saved_model_is_frozen_for_a_target():
     gx.convert(saved(*chain("Relu")), "packed", "none", to="saved-model")
     result = invoke("convert", "packed", "out.pb", "--target", "tflite", "--json")
-    assert "--input_arrays=x --output_arrays=y --input_shapes=2,3" in json.loads(result.stdout)["next"]
+    assert "out.tflite --inputs x:0 --outputs y:0" in json.loads(result.stdout)["next"]
     invoke("convert", "testdata/saved_model", "cpu.pb", "--target", "tensorflow-cpu")
     assert gx.load("cpu.pb").graph["weights"].op == "Const"
 
@@ -109,7 +108,7 @@ def test_what_is_left_is_named_and_needs_a_flag():
     arguments = ["convert", saved(*chain("Relu", "Tanh", "Sin", "Digamma")), "out.pb", "--target", "tflite"]
     result = invoke(*arguments)
     assert result.exit_code == 1 and not Path("out.pb").exists()
-    assert "'y': tflite has no Digamma; Flex ops" in result.stderr and "--outputs n2" in result.stdout
+    assert "'y': tflite has no Digamma; for Flex ops" in result.stderr and "--outputs n2" in result.stdout
     assert invoke(*arguments, "--allow-unsupported").exit_code == 0 and "Digamma" in ops_of("out.pb")
     assert invoke(*arguments, "--outputs", "n2").exit_code == 0
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from graphxform.dialect.dtypes import FLOATS, DType
+from graphxform.dialect.operation import Array
 from graphxform.export import moves, reducing
 from graphxform.export.expressions import Expr
 from graphxform.export.fusions import TANH_CUBIC, TANH_SLOPE
@@ -52,6 +53,11 @@ def top(x: Expr, count: Expr, largest: bool) -> list[Expr]:
 def unique(x: Expr) -> list[Expr]:
     values, _, positions = x.builder.ops("Unique", x, dtypes=[None, DType.int64, DType.int64], sorted=0)
     return [values, positions]
+
+
+def find_strings(x: Expr, keys: Array) -> Expr:
+    attrs = {"keys_strings": list(keys), "values_int64s": range(len(keys)), "default_int64": len(keys)}
+    return x.builder.emit("LabelEncoder", [x], [DType.int64], attrs, "ai.onnx.ml")[0]
 
 
 def matmul(x: Expr, y: Expr) -> Expr:

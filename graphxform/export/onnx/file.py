@@ -22,6 +22,7 @@ _GRAPH, _INITIALIZER, _RAW_DATA = wire.tag(7), wire.tag(5), wire.tag(9)
 _FLOAT, _INT, _STRING, _GRAPH_ATTRIBUTE, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 5, 6, 7, 8
 _EXTERNAL = 1
 _IR_VERSIONS = {17: 8, 18: 8, 19: 9, 20: 9, 21: 10}
+_DOMAIN_VERSIONS = {"ai.onnx.ml": 2}
 _SMALL_BYTES = 1024  # such constants are shared, and always stay in the model's own file
 _ALIGNMENT = 1 << 16  # of external data, so that any system can map it
 MAX_BYTES = wire.MAX_MESSAGE_BYTES
@@ -130,7 +131,7 @@ class ModelFile:
         node.output.extend([self._name_of(each) for each in operation.outputs])
         node.name = node.output[0]
         if operation.domain:
-            node.domain, self._domains[operation.domain] = operation.domain, 1
+            node.domain, self._domains[operation.domain] = operation.domain, _DOMAIN_VERSIONS.get(operation.domain, 1)
         for name, value in operation.attrs.items():
             attribute = node.attribute.add(name=name)
             if isinstance(value, Body):

@@ -1,11 +1,13 @@
 """The primitives that compute, in TensorFlow Lite. `export/primitives.py` says what each does."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from graphxform.dialect.dtypes import FLOATS, DType
+from graphxform.dialect.operation import Array
 from graphxform.export import moves, reducing
 from graphxform.export.expressions import Expr
 from graphxform.export.primitives import Reduction
@@ -44,6 +46,16 @@ def top(x: Expr, count: Expr, largest: bool) -> list[Expr]:
 
 def unique(x: Expr) -> list[Expr]:
     return x.builder.ops("UNIQUE", x, dtypes=[None, DType.int32], idx_out_type="INT32")
+
+
+def find_strings(x: Expr, keys: Array) -> Expr:
+    """The table's id is none of those that variables get, which count from 0. Importing into it again does nothing."""
+    b, digest = x.builder, hashlib.sha256(repr(keys.tolist()).encode()).digest()
+    options = {"table_id": 2**30 + int.from_bytes(digest) % 2**30, "key_dtype": "STRING", "value_dtype": "INT64"}
+    table = b.emit("HASHTABLE", [], [DType.resource], options)[0].shaped([1])
+    b.emit("HASHTABLE_IMPORT", [table, b.constant(keys, x.dtype), b.constant(range(len(keys)), DType.int64)], [], {})
+    b.operations[-1].has_effect = True
+    return b.emit("HASHTABLE_FIND", [table, x, b.constant(len(keys), DType.int64)], [DType.int64], {})[0]
 
 
 def matmul(x: Expr, y: Expr) -> Expr:
@@ -133,7 +145,8 @@ def _suppress_row(boxes: Expr, scores: Expr, count: Expr, overlap: Expr, least: 
     operands = [boxes, ranks, count.at_most(size).at_least(0), threshold, b.constant(0, DType.float32)]
     padded, found = b.emit("NON_MAX_SUPPRESSION_V4", operands, [DType.int32] * 2, {})
     winners = moves.cut(padded.shaped([None]), [0], [0], [found.shaped(())])
-    votes = moves.scatter_rows((~competes).to(b.index), winners, winners * 0 + 1, "Sum")
+    passes = moves.pad((~competes).to(b.index), [0], [1])  # older runtimes crash on a scatter into nothing
+    votes = moves.scatter_rows(passes, winners, winners * 0 + 1, "Sum")
     return moves.cut(moves.compress(order, votes > 0), [0], [0], [count.at_least(0)])
 
 

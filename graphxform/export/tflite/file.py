@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -65,6 +65,7 @@ class _Model:
         self._numbers = {subgraph: number for number, subgraph in enumerate(self._subgraphs)}
         constants = dict.fromkeys(each for subgraph in self._subgraphs for each in subgraph.tensors if each.load)
         self._contents = _shared_contents(list(constants), by_name=len(signatures) == 1)
+        self._names = _unique_names(self._subgraphs)
         self.starts: dict[Expr, int] = {}  # of the weights, from the end of the flatbuffer
         end = 0
         for weights in dict.fromkeys(each for each in self._contents.values() if isinstance(each, Expr)):
@@ -104,10 +105,8 @@ class _Model:
     def _subgraph(
         self, tables: Tables, subgraph: Subgraph, buffers: Mapping[Any, int], codes: dict[tuple[str, int, str], int]
     ) -> int:
-        places, options = subgraph.tensors, dict[Hashable, int]()
-        tensors = [
-            _tensor(tables, each, subgraph.name_of(each), buffers[self._contents.get(each, b"")]) for each in places
-        ]
+        places, names, options = subgraph.tensors, self._names[subgraph], dict[Hashable, int]()
+        tensors = [_tensor(tables, each, names[each], buffers[self._contents.get(each, b"")]) for each in places]
         operators = []
         for operation in subgraph.operations:
             code = ("CUSTOM", 1, operation.op) if operation.domain else (operation.op, version_of(operation), "")
@@ -180,6 +179,27 @@ def _tensor(tables: Tables, tensor: Expr, name: str, buffer: int) -> int:
         name=name,
         quantization=quantization,
     )
+
+
+def _unique_names(subgraphs: Sequence[Subgraph]) -> dict[Subgraph, dict[Expr, str]]:
+    """LiteRT's quantizer needs a name of its own for each tensor. The inputs and outputs choose first."""
+    names: dict[Subgraph, dict[Expr, str]] = {subgraph: {} for subgraph in subgraphs}
+    ends = [(subgraph, tensor, name) for subgraph in subgraphs for tensor, name in subgraph.names.items()]
+    inner = [
+        (subgraph, tensor, tensor.label or (tensor.producer.scope if tensor.producer else ""))
+        for subgraph in subgraphs
+        for tensor in subgraph.tensors
+        if tensor not in subgraph.names
+    ]
+    taken, counts = {""}, Counter[str]()
+    for subgraph, tensor, stem in (*ends, *inner):
+        name = stem
+        while name in taken:
+            counts[stem] += 1
+            name = f"{stem};{counts[stem]}"
+        taken.add(name)
+        names[subgraph][tensor] = name
+    return names
 
 
 def _shared_contents(constants: Sequence[Expr], *, by_name: bool) -> dict[Expr, Expr | bytes]:

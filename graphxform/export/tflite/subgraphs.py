@@ -29,10 +29,6 @@ class Subgraph:
         inner = (each for operation in self.operations for each in (*operation.inputs, *operation.outputs) if each)
         return {each: index for index, each in enumerate(dict.fromkeys([*self.inputs, *inner, *self.outputs]))}
 
-    def name_of(self, tensor: Expr) -> str:
-        """What a tensor is called. Only the inputs and the outputs need names of their own."""
-        return self.names.get(tensor) or tensor.label or (tensor.producer.scope if tensor.producer else "")
-
 
 def bodies_in(body: Body) -> Iterator[Body]:
     """A body and all that are nested in it."""

@@ -16,7 +16,7 @@ _ENUM_OF = {
     "mode": "MirrorPadMode",
     "builtin_code": "BuiltinOperator",
     "builtin_options_type": "BuiltinOptions",
-    **dict.fromkeys(("type", "out_type", "output_type", "idx_out_type"), "TensorType"),
+    **dict.fromkeys(("type", "out_type", "output_type", "idx_out_type", "key_dtype", "value_dtype"), "TensorType"),
 }
 ALIGNMENT = 16  # of the whole, and of each tensor's bytes
 

@@ -75,7 +75,7 @@ CLEANUP = "remove-identities fold-constants prune remove-unused-functions"
 BEFORE_RULES = (
     LegalizationStep("lower-ref-ops remove-stale-attrs", lambda _, violation, __: violation is FAULTY),
     LegalizationStep("prune remove-unused-functions", _any, needs_cleanup=False),
-    LegalizationStep([DropInputPipelines()], _ops(["PlaceholderWithDefault"])),
+    LegalizationStep([DropInputPipelines()], _ops((), "IteratorGetNext", "QueueDequeue")),
     LegalizationStep("remove-device", lambda node, violation, _: node.device and violation.attr == "device", False),
     LegalizationStep("inline-calls(for_inference=true)", _in_or_is_call),
     LegalizationStep("legalize-ops(target=tensorflow-cpu) inline-calls(for_inference=true)", _is_call_for_xla),

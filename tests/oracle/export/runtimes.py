@@ -17,7 +17,7 @@ def written(format, graph, folder, **options):
     path = folder / f"model.{format}"
     path.unlink(missing_ok=True)  # an interpreter may still have it mapped
     gx.save(gx.load(as_graph_def(graph)), path, **options)
-    return {"onnx": in_onnxruntime, "tflite": in_litert}[format](path)
+    return RUNTIMES[format](path)
 
 
 def in_litert(path):
@@ -90,3 +90,6 @@ def _from_onnxruntime(name, array):
     if array.dtype == object:
         return np.array([each.encode() for each in array.flat], object).reshape(array.shape)
     return array.astype(ml_dtypes.bfloat16) if name.endswith(CAST) else array
+
+
+RUNTIMES = {"onnx": in_onnxruntime, "tflite": in_litert}

@@ -173,6 +173,8 @@ def test_signatures_share_their_weights_and_their_variables():
     tf.saved_model.save(model, "model", {"peek": model.peek, "serving_default": model.add})
     written = Written("model", "--input-shape", "scale=3")
     assert [each.signatureKey for each in written.model.signatureDefs] == [b"serving_default", b"peek"]
+    names = [tensor.name for subgraph in written.model.subgraphs for tensor in subgraph.tensors]
+    assert len(set(names)) == len(names)
     assert written.data.count(model.weights.numpy().T.tobytes()) == 1
     scale = np.float32([1, 2, 3])
     for x in (abs(normal(2, 32)), -abs(normal(2, 32)), abs(normal(2, 32))):

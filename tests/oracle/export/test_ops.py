@@ -1,5 +1,6 @@
 """Every op that a writer takes gives TensorFlow's results in the format's runtime."""
 
+import re
 from functools import cache, partial
 
 import numpy as np
@@ -110,9 +111,7 @@ def test_every_op_has_a_row(format):
     graphs = [case_of(row).open for row in (*ROWS, *RANDOM)]
     bodies = [function.node_def for graph in graphs for function in graph.library.function]
     covered = {node.op for nodes in (*(graph.node for graph in graphs), *bodies) for node in nodes}
-    covered |= {
-        op for op in FORMATS[format].ops() if "Variable" in op or op.startswith(("Resource", "VarH"))
-    }  # test_state
+    covered |= {op for op in FORMATS[format].ops() if re.search("Var|Resource|Table", op)}  # with tests of their own
     assert sorted({*FORMATS[format].ops(), *(op for rule in RULES for op in rule.ops)} - covered) == sorted(
         WITHOUT_KERNEL
     )

@@ -1,15 +1,15 @@
 """Small networks on their whole way: into a target, through the command that is printed, and run by the runtime."""
 
 import shlex
-import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow.lite.python import tflite_convert
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 import graphxform as gx
+from tests.oracle.export.runtimes import RUNTIMES
 from tests.oracle.support import building, placeholder, run, v1
 from tests.support import invoke
 
@@ -56,26 +56,14 @@ def reversed_scan():
     return graph
 
 
-def in_onnx(words, monkeypatch):
-    import onnxruntime
-
-    assert invoke(*words[1:]).exit_code == 0
-    return onnxruntime.InferenceSession("out.onnx").run(None, {"x": X})[0]
-
-
-def in_tflite(words, monkeypatch):
-    monkeypatch.setattr(sys, "argv", words)
-    tflite_convert.run_main(None)
-    interpreter = tf.lite.Interpreter("out.tflite")
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], X)
-    interpreter.invoke()
-    return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+def by_next_command(outcome, target):
+    assert invoke(*shlex.split(outcome.next_command)[1:]).exit_code == 0
+    return RUNTIMES[target](Path(f"out.{target}"))({"x": X})["y"]
 
 
 @pytest.mark.parametrize("build", [convolutional, recurrent, with_tensor_arrays, reversed_scan])
-@pytest.mark.parametrize(("target", "runtime"), [("onnx", in_onnx), ("tflite", in_tflite)])
-def test_a_network_is_right_in_the_runtime(build, target, runtime, scratch_folder, monkeypatch):
+@pytest.mark.parametrize("target", RUNTIMES)
+def test_a_network_is_right_in_the_runtime(build, target, scratch_folder):
     graph, steps = build(), [("y:0", {"x:0": X})]
     gx.save(gx.load(graph), "in.pb")
     if build in (convolutional, with_tensor_arrays):
@@ -86,29 +74,41 @@ def test_a_network_is_right_in_the_runtime(build, target, runtime, scratch_folde
     result = v1.GraphDef.FromString((scratch_folder / "out.pb").read_bytes())
     for grappler in (False, True):
         np.testing.assert_allclose(run(result, steps, grappler=grappler)[0], expected, atol=1e-5)
-    np.testing.assert_allclose(runtime(shlex.split(outcome.next_command), monkeypatch), expected, atol=1e-5)
+    np.testing.assert_allclose(by_next_command(outcome, target), expected, atol=1e-5)
 
 
-def with_a_table(keys, values):
+def with_a_table(keys, values, default):
+    """It looks up each key, and as many others."""
     with building() as graph:
-        table = v1.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), -1)
-        picked = tf.gather(keys, tf.cast(tf.reshape(placeholder("x", shape=X.shape), [-1]) > 0, tf.int32))
-        tf.identity(table.lookup(picked), "y")
+        table = v1.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
+        others = [key + "?" if isinstance(key, str) else key + 1 for key in keys]
+        places = (
+            tf.range(X.size) % (2 * len(keys)) * tf.cast(tf.reshape(placeholder("x", shape=X.shape), [-1]) < 9, "int32")
+        )
+        found = table.lookup(tf.gather(tf.constant([*keys, *others], table.key_dtype), tf.reshape(places, [2, -1])))
+        tf.identity(found if found.dtype == tf.string else found + tf.cast(table.size(), found.dtype), "y")
     return graph, table.initializer.name
 
 
-def test_a_table_is_filled_in_tflite(scratch_folder, monkeypatch):
-    graph, initializer = with_a_table(["a", "b"], np.int64([5, 6]))
+TABLES = [
+    (["b", "a", "", "é"], np.int64([5, 6, 7, 8]), -1),
+    (["b", "a"], ["yes", "no"], "unknown"),
+    (np.int64([7, 3, -1]), np.float32([0.5, 1.5, 2.5]), 9.0),
+    (np.int64([2**40, -(2**62), 5, 905, 12, 13]), list("uvwxyz"), "?"),
+    (np.int32([4]), np.int32([1]), 0),
+]
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("target", RUNTIMES)
+def test_a_table_is_part_of_the_file(table, target, scratch_folder):
+    graph, initializer = with_a_table(*table)
     gx.save(gx.load(graph), "in.pb")
-    assert not gx.check("in.pb", runtime="tflite", outputs="y")
-    [outcome] = gx.convert("in.pb", "out.pb", runtime="tflite", outputs="y")
-    expected, result = 5 + (X.ravel() > 0), v1.GraphDef.FromString((scratch_folder / "out.pb").read_bytes())
-    for grappler in (False, True):
-        got = run(result, [(initializer, {}), *[("y:0", {"x:0": X})] * 2], grappler=grappler)
-        np.testing.assert_array_equal(got[1:], [expected] * 2)
-    np.testing.assert_array_equal(in_tflite(shlex.split(outcome.next_command), monkeypatch), expected)
+    [outcome] = gx.convert("in.pb", "out.pb", runtime=target, outputs="y")
+    _, expected = run(graph, [(initializer, {}), ("y:0", {"x:0": X})])
+    assert len(np.unique(expected)) == len(table[0]) + 1
+    np.testing.assert_array_equal(by_next_command(outcome, target), expected)
 
 
-def test_a_table_of_other_dtypes_is_refused():
-    assert gx.check(with_a_table(np.int64([1, 2]), np.int64([5, 6]))[0], runtime="tflite").models[0].target.left
-    assert gx.check(with_a_table(["a", "b"], np.int64([5, 6]))[0], runtime="openvino").models[0].target.left
+def test_a_table_of_strings_is_refused_for_openvino():
+    assert gx.check(with_a_table(*TABLES[0])[0], runtime="openvino").models[0].target.left

@@ -8,6 +8,7 @@ import graphxform as gx
 from graphxform.passes.legalize.patterns import elementwise, normalizations
 from graphxform.rewriting.rules import Rule
 from graphxform.targets.registry import _registered, find_target
+from tests.oracle.export.runtimes import RUNTIMES, written
 from tests.oracle.formula_cases import FORMULAS, HALVES, limits
 from tests.oracle.support import building, placeholder, raw_op, run
 
@@ -89,42 +90,16 @@ def test_over_the_whole_range(op, dtype):
             np.testing.assert_array_equal(np.signbit(got[zeros]), np.signbit(operands[0][zeros]))
 
 
-def in_onnx(graph, operands, folder):
-    import onnxruntime
-
-    module = gx.load(graph)
-    module.outputs = ["y"]
-    gx.save(module, folder / "graph.onnx")
-    return onnxruntime.InferenceSession(folder / "graph.onnx").run(None, {f"x{i}": x for i, x in enumerate(operands)})[
-        0
-    ]
-
-
-def in_tflite(graph, operands, folder):
-    path, names = folder / "graph.pb", [f"x{i}" for i in range(len(operands))]
-    path.write_bytes(graph.SerializeToString())
-    converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(str(path), names, ["y"])
-    interpreter = tf.lite.Interpreter(model_content=converter.convert())
-    interpreter.allocate_tensors()
-    for details, x in zip(interpreter.get_input_details(), operands, strict=True):
-        interpreter.set_tensor(details["index"], x)
-    interpreter.invoke()
-    return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
-
-
-RUNTIMES = {"onnx": in_onnx, "tflite": in_tflite}
-
-
 LACKING = [(name, op) for name in RUNTIMES for op in FORMULAS if variants(op).isdisjoint(find_target(name).ops)]
 
 
 @pytest.mark.parametrize(("target", "op"), LACKING)
 def test_in_the_runtimes_that_lack_the_op(target, op, tmp_path):
     operands = FORMULAS[op].operands(tf.float32)
-    if (target, op) == ("tflite", "Tan"):  # at their other zeros, TFLite's Sin and Cos have no relative precision
-        operands = [x[np.abs(x) < 1.5] for x in operands]
+    if (target, op) == ("tflite", "Expm1"):  # XNNPACK's Exp overflows a little early
+        operands = [x[~((x > 88.3) & (x < 88.8))] for x in operands]
     module, skipped = legalized(op, operands, target)
     assert not skipped
-    graph = tf.compat.v1.GraphDef.FromString(gx.to_graph_def(module).SerializeToString())
-    roundings = 80 if target == "tflite" else FORMULAS[op].roundings  # TFLite's own Exp is off by 30
-    assert_precise(RUNTIMES[target](graph, operands, tmp_path), expected_of(op, operands), tf.float32, roundings)
+    roundings = 80 if target == "tflite" else FORMULAS[op].roundings  # and is off by 30
+    results = written(target, gx.to_graph_def(module), tmp_path)({f"x{i}": x for i, x in enumerate(operands)})
+    assert_precise(results["y"], expected_of(op, operands), tf.float32, roundings)
