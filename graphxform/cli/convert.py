@@ -84,16 +84,17 @@ def convert(src: str, dst: str | None, settings: dict[str, Any], **flags: Any) -
     """Run passes on a model, or on every model in a tree.
 
     SRC is a GraphDef or a MetaGraph, binary or text; a SavedModel; or a folder of those, which is
-    mirrored under DST. For one file, DST picks the form: .pb is binary, .pbtxt is text, .onnx is ONNX, and
-    any other name keeps the form of SRC. A SavedModel that goes to one such file is frozen.
+    mirrored under DST. For one file, DST picks the form: .pb is binary, .pbtxt is text, .onnx is ONNX,
+    .tflite is TensorFlow Lite, and any other name keeps the form of SRC. A SavedModel that goes to one such file is
+    frozen.
 
-    For ONNX, or with --target, the model is frozen, the default pipeline is 'deploy', and what the runtime refuses
-    is rewritten.
+    For ONNX and TensorFlow Lite, or with --target, the model is frozen, the default pipeline is 'deploy', and what
+    the runtime refuses is rewritten.
 
     \b
     Examples:
       graphxform convert saved_model/ model.onnx
-      graphxform convert saved_model/ frozen.pb --target tflite --input-shape x=1,224,224,3
+      graphxform convert saved_model/ model.tflite --input-shape x=1,224,224,3
       graphxform convert frozen.pb out.pb --outputs logits --keep 'pool*'
       graphxform convert frozen.pb readable.pbtxt -p none
       graphxform convert saved_model/ converted/ --tags serve

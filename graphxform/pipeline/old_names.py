@@ -14,9 +14,9 @@ ALIASES = {
 }
 
 UNSUPPORTED = {
-    "freeze-requantization-ranges": "the TensorFlow Lite converter finds the ranges from a representative dataset",
+    "freeze-requantization-ranges": "write a .tflite file, and LiteRT's quantizer finds the ranges from your data",
     "quantize-nodes": (
-        "for eight-bit arithmetic use `--target tflite` and the TensorFlow Lite converter; "
+        "for eight-bit arithmetic write a .tflite file, and give it to LiteRT's quantizer; "
         "`quantize-weights` or `convert-precision(dtype=float16)` shrinks the file"
     ),
     "sparsify-gather": "leave it out, and use `quantize-weights` or `round-weights` to shrink the embeddings",

@@ -154,7 +154,7 @@ class Builder:
     """Makes the terms of one formula, and their nodes through a rewriter."""
 
     def __init__(self, rw: Rewriter) -> None:
-        self._rw = rw
+        self.rw = rw
         self._constants: dict[object, Value] = {}
 
     def term(self, value: Value) -> Term:
@@ -167,7 +167,7 @@ class Builder:
         return self.number(numbers, DType.int32)
 
     def add(self, op: str, inputs: Sequence[Term], **attrs: Any) -> Term:
-        return self.term(self._rw.op(op, *map(self.value_of, inputs), **attrs))
+        return self.term(self.rw.op(op, *map(self.value_of, inputs), **attrs))
 
     def elementwise(self, op: str, *operands: Operand) -> Term:
         """Apply an op to terms and numbers. A number takes the dtype of the term beside it."""
@@ -188,5 +188,5 @@ class Builder:
         array = np.asarray(term.known, str(term.dtype))
         key = (term.dtype, array.shape, array.tobytes())
         if key not in self._constants:
-            self._constants[key] = self._rw.op("Const", value=array, dtype=term.dtype)
+            self._constants[key] = self.rw.op("Const", value=array, dtype=term.dtype)
         return self._constants[key]

@@ -22,7 +22,7 @@ class SimplifyLoops(Pass):
     Loop variables, branch results and branch arguments that nothing needs are dropped. A constant that is passed in
     and never changed moves into the functions that read it. Proved shapes go into the node's `output_shapes`, into
     the hints that its functions' arguments have, and into the `element_shape` of lists. A size of a list's elements
-    is proved if all that is written into the list has it. TFLite needs those sizes, so run `set-input-shape` first.
+    is proved if all that is written into the list has it. To fix those sizes, run `set-input-shape` first.
 
     The first two variables of a loop stay, because converters take them for its counter and its limit. So do a result
     with an effect behind it, and all outputs of a preserved node. A constant of over 256 bytes moves only if it is

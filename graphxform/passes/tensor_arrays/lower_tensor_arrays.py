@@ -23,7 +23,7 @@ _REFINEMENTS = {
 
 @register_pass
 class LowerTensorArrays(Pass):
-    """Turn TensorArrays into tensor lists, which TFLite and other converters understand.
+    """Turn TensorArrays into tensor lists, which converters understand.
 
         before   a = TensorArrayV3(n)                        after   a = TensorListReserve(shape, n)
                  w = TensorArrayWriteV3(a, i, x, a:1)                w = TensorListSetItem(a, i, x)

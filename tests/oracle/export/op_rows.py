@@ -1,11 +1,13 @@
 """The table of ops that a writer has to get right."""
 
 import math
+from importlib import import_module
+from pathlib import Path
 
-from tests.oracle.export import control_rows, image_rows, math_rows, move_rows
 from tests.oracle.export.rows import F16, F32, F64, I32, I64, In, Row, apply, fed
 
-ROWS = [*math_rows.ROWS, *move_rows.ROWS, *image_rows.ROWS, *control_rows.ROWS]
+_FAMILIES = sorted(path.stem for path in Path(__file__).parent.glob("*_rows.py") if path.stem != "op_rows")
+ROWS = [row for family in _FAMILIES for row in import_module(f"tests.oracle.export.{family}").ROWS]
 REFUSED = [
     Row("MatrixDiagPartV3", "acd", [-1, 1], 0, refused=(F32,)),
     Row("GatherNd", "cd", In("a2", I32), bad_indices_policy="IGNORE", refused=(F32,)),

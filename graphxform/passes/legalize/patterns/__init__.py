@@ -3,17 +3,12 @@
 A rule leads from a rarer op to commoner ones, never back. Of several rules for one op, the first that helps is taken.
 """
 
-from graphxform.passes.legalize.patterns import (
-    attention,
-    complex_numbers,
-    control,
-    convolutions,
-    elementwise,
-    normalizations,
-    resizing,
-    variants,
-)
+from importlib import import_module
+from pkgutil import iter_modules
+
 from graphxform.rewriting.rules import Rule
 
-_FAMILIES = (variants, attention, complex_numbers, control, convolutions, elementwise, normalizations, resizing)
-RULES = [item for family in _FAMILIES for item in vars(family).values() if isinstance(item, Rule)]
+# The variants come first, since they change the least.
+_FAMILIES = sorted((module.name for module in iter_modules(__path__)), key=lambda name: name != "variants")
+_ITEMS = (item for family in _FAMILIES for item in vars(import_module(f"{__name__}.{family}")).values())
+RULES = list({id(item): item for item in _ITEMS if isinstance(item, Rule)}.values())

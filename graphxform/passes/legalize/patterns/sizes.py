@@ -3,7 +3,7 @@
 from graphxform import Rewriter, Value
 from graphxform.pipeline.report import Note, NoteKind
 
-_NEEDS_SHAPE = Note.of(NoteKind.NEEDS_SHAPE, "its shape is not known")
+NEEDS_SHAPE = Note.of(NoteKind.NEEDS_SHAPE, "its shape is not known")
 
 
 def known_sizes(rw: Rewriter, value: Value, axes: slice = slice(None)) -> list[int]:
@@ -11,5 +11,5 @@ def known_sizes(rw: Rewriter, value: Value, axes: slice = slice(None)) -> list[i
     shape = rw.shape(value)
     sizes = [size for size in (shape or ())[axes] if isinstance(size, int)]
     if shape is None or len(sizes) < len(shape[axes]):
-        rw.decline(_NEEDS_SHAPE)
+        rw.decline(NEEDS_SHAPE)
     return rw.decline("it is empty") if 0 in sizes else sizes

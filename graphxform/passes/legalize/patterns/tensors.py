@@ -1,0 +1,119 @@
+"""Writing a legalization pattern on whole tensors, whose sizes may be open. What is static becomes a constant."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+
+import numpy as np
+
+from graphxform import DType, Node, Rewriter, Value, rule
+from graphxform.passes.legalize.patterns.formulas import DECOMPOSED
+from graphxform.passes.legalize.patterns.sizes import NEEDS_SHAPE
+from graphxform.rewriting.rules import Rule
+from graphxform.rewriting.terms import Builder, Term
+
+Size = Term | int  # a scalar of int32
+
+
+def decomposition(*ops: str) -> Callable[[Callable[..., Term | Sequence[Term] | None]], Rule]:
+    """Make a rule from a function of the node, the rewriter and a term for each input, which gives the outputs."""
+
+    def decorate(function: Callable[..., Term | Sequence[Term] | None]) -> Rule:
+        @wraps(function)
+        def apply(node: Node, rw: Rewriter) -> list[Value] | None:
+            builder = Builder(rw)
+            result = function(node, rw, *map(builder.term, node.inputs))
+            if result is None:
+                return None
+            return list(map(builder.value_of, [result] if isinstance(result, Term) else result))
+
+        return rule(*ops, counts=DECOMPOSED)(apply)
+
+    return decorate
+
+
+def numbers(x: Term) -> list[int]:
+    """The elements of a constant. Declines for any other tensor."""
+    known = x.builder.rw.constant(x.value) if x.value else np.asarray(x.known)
+    return list(known.ravel().tolist())
+
+
+def sizes_of(x: Term) -> list[int | None]:
+    """The size of each axis, where it is static. Declines unless the rank is proved."""
+    shape = x.builder.rw.shape(x.value) if x.value else np.asarray(x.known).shape
+    if shape is None:
+        x.builder.rw.decline(NEEDS_SHAPE)
+    return [size if isinstance(size, int) else None for size in shape]
+
+
+def dims(x: Term) -> list[Term]:
+    """The size of each axis."""
+    b, sizes = x.builder, sizes_of(x)
+    shape = x.apply("Shape") if None in sizes else x
+    return [gather(shape, b.integers(axis)) if size is None else b.integers(size) for axis, size in enumerate(sizes)]
+
+
+def vector(b: Builder, sizes: Sequence[Size]) -> Term:
+    """Scalars as a vector."""
+    terms = [size if isinstance(size, Term) else b.integers(size) for size in sizes]
+    if all(term.known is not None for term in terms):
+        return b.number([term.known for term in terms], DType.int32)
+    return b.add("Pack", terms)
+
+
+def product(b: Builder, sizes: Sequence[Size]) -> Term:
+    """The product of some sizes."""
+    result = b.integers(1)
+    for size in sizes:
+        result = size if result.known == 1 and isinstance(size, Term) else result * size
+    return result
+
+
+def count_to(b: Builder, limit: Size) -> Term:
+    """The integers from 0 up to a limit."""
+    return b.add("Range", [b.integers(0), limit if isinstance(limit, Term) else b.integers(limit), b.integers(1)])
+
+
+def reshape(x: Term, sizes: Sequence[Size]) -> Term:
+    """The same elements in another shape."""
+    return x.apply("Reshape", vector(x.builder, sizes))
+
+
+def unsqueeze(x: Term, axes: Sequence[int]) -> Term:
+    """A tensor with new axes of size 1, at these places of the result, which are not negative."""
+    for axis in sorted(axes):
+        x = x.apply("ExpandDims", x.builder.integers(axis))
+    return x
+
+
+def transpose(x: Term, order: Sequence[int]) -> Term:
+    """A tensor with its axes in another order."""
+    return x if list(order) == sorted(order) else x.apply("Transpose", x.builder.integers(order))
+
+
+def cut(x: Term, starts: Sequence[Size], sizes: Sequence[Size]) -> Term:
+    """A block of a tensor. A size of -1 takes all the rest."""
+    return x.apply("Slice", vector(x.builder, starts), vector(x.builder, sizes))
+
+
+def pad(x: Term, before: Sequence[Size], after: Sequence[Size], value: Term | None = None) -> Term:
+    """A tensor with more elements before and after each axis, by default zeros."""
+    amounts = vector(x.builder, [each for pair in zip(before, after, strict=True) for each in pair]).reshape([-1, 2])
+    if amounts.known is not None and not amounts.known.any():
+        return x
+    return x.apply("PadV2", amounts, value) if value else x.apply("Pad", amounts)
+
+
+def gather(x: Term, indices: Term, axis: int = 0) -> Term:
+    """The slices at some positions of an axis."""
+    return x.apply("GatherV2", indices, x.builder.integers(axis))
+
+
+def concat(parts: Sequence[Term], axis: int) -> Term:
+    """Tensors end to end."""
+    b = parts[0].builder
+    return b.add("ConcatV2", [*parts, b.integers(axis)]) if parts[1:] else parts[0]
+
+
+def reduce(x: Term, op: str, axes: Sequence[int], *, keep: bool = False) -> Term:
+    """A reduction, such as Sum, over some axes."""
+    return x.apply(op, x.builder.integers(axes), keep_dims=keep) if axes else x
