@@ -47,6 +47,7 @@ from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.rewriting.editor import Editor
 
+_GUARDED = "a node that computes nothing was added, so that TensorFlow's optimizer does not change the result at"
 _SEEN_THROUGH = GRADIENT_STOPS | {"Snapshot", "Squeeze"}  # beside identities and calls
 _CONVOLUTIONS = frozenset({"Conv2D", "Conv3D"})  # into whose weights Grappler moves a factor
 _PERMUTING = RETURNS_INPUT | RESHAPING | BLOCK_MOVES | ENTER | EXIT | {"Transpose", "ReverseV2", "Roll"}
@@ -264,8 +265,8 @@ class GrapplerBarriers(Pass):
         if not (exposed or fed):
             return
         editor = Editor(context)
-        for use, hazard in exposed.items():
-            _add_barrier(use.node, use.node.inputs[use.slot], [use], hazard.what, editor)
+        for use in exposed:
+            _add_barrier(use.node, use.node.inputs[use.slot], [use], editor)
         after = downstream(fed)
         if upstream(after) != self._around_feeds:
             for node in fed:
@@ -274,7 +275,7 @@ class GrapplerBarriers(Pass):
             return
         for value in (value for node in fed for value in node.outputs if value.dtype and not value.dtype.is_ref):
             if uses := [use for use in value.uses if KEPT_BY_GRAPPLER not in use.node.attrs]:
-                _add_barrier(value.node, value, uses, "overlook a feed", editor)
+                _add_barrier(value.node, value, uses, editor)
 
     def _exposed_pairs(self, module: Module, analyses: Analyses) -> dict[Use, Hazard]:
         exposed: dict[Use, Hazard] = {}
@@ -299,7 +300,7 @@ def _keep_ways_around(fed: Node, editor: Editor) -> None:
     Data edges count, since Grappler may turn them into control edges. Each edge gets a barrier of its own, which no
     other path can imply.
     """
-    analyses, what = editor.analyses, "skip an effect behind a feed"
+    analyses = editor.analyses
     after = downstream([fed])
     around = downstream(filter(analyses.effects.is_observable, upstream([fed]) - after)) - after
 
@@ -311,7 +312,7 @@ def _keep_ways_around(fed: Node, editor: Editor) -> None:
         inputs = () if reader.op in V1_CONTROL_FLOW else reader.inputs  # a loop has to keep its form
         for slot, value in enumerate(inputs):
             if is_exposed(value.node) and value.dtype and not value.dtype.is_ref:
-                _add_barrier(value.node, value, [Use(reader, slot)], what, editor)
+                _add_barrier(value.node, value, [Use(reader, slot)], editor)
         if awaited := [node for node in reader.control_inputs if is_exposed(node)]:
             # Grappler bypasses a NoOp, even one that it must keep.
             barrier = editor.constant(reader, False, name="barrier", after=awaited).node
@@ -319,15 +320,15 @@ def _keep_ways_around(fed: Node, editor: Editor) -> None:
             editor.stop_waiting(reader, awaited)
             editor.wait_for(reader, [barrier])
             editor.context.changed("barriers added")
-            editor.context.note(f"Grappler could {what}, so a Const guards", reader)
+            editor.context.note(_GUARDED, reader)
 
 
-def _add_barrier(beside: Node, value: Value, uses: list[Use], what: str, editor: Editor) -> None:
+def _add_barrier(beside: Node, value: Value, uses: list[Use], editor: Editor) -> None:
     context = editor.context
     barrier = editor.add(beside, "Identity", [value], name="barrier", attrs={KEPT_BY_GRAPPLER: True})
     editor.reroute(uses, barrier.outputs[0])
     context.changed("barriers added")
-    context.note(f"Grappler could {what}, so an Identity guards", beside)
+    context.note(_GUARDED, beside)
 
 
 def _keys(pair: _Pair) -> list[object]:

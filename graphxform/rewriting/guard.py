@@ -46,7 +46,7 @@ class Guard:
         if node in self._excluded:
             return self._excluded[node]
         if self.context.is_looked_up(node):
-            return "a loader relies on it"
+            return "a loader looks it up by name, so it has to stay as it is"
         attrs = node._attrs
         if not _COMPILER_MARKS.isdisjoint(attrs) or (KEPT_BY_GRAPPLER in attrs and not by_copy):
             return "it is marked for a compiler"

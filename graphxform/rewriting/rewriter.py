@@ -29,7 +29,7 @@ Replacement = Value | Node | Sequence[Value | None]
 
 
 _UNKNOWN = "it reads an op that is not registered, and so may have effects"
-_COPY = "it may copy a ref variable ahead of an update"
+_COPY = "it may hold a variable's value from before an update"
 
 
 class Rewriter:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import wraps
 from types import MethodType
 from typing import TYPE_CHECKING, ClassVar
 
@@ -89,9 +90,12 @@ def apply_rules(context: Context, rules: Iterable[Rule]) -> None:
 
     def offer(node: Node) -> tuple[str, list[Node]] | None:
         reasons.pop(node, None)
-        if (offered := by_op.get(node._op, ())) and (reason := editor.guard.why_not_replace(node)):
-            reasons[node] = reason
-            return None
+        offered = by_op.get(node._op, [])
+        if offered and (reason := editor.guard.why_not_replace(node)):
+            if node in editor.guard.faulty or not context.is_looked_up(node):
+                reasons[node] = reason
+                return None
+            offered = [_held_back(item, reason) for item in offered]  # most are initializers, which no rule wants
         for item in offered:
             try:
                 if applied := editor.rewrite(node, item):
@@ -110,6 +114,17 @@ def apply_rules(context: Context, rules: Iterable[Rule]) -> None:
     for node, reason in reasons.items():
         if not node.is_removed:
             context.skipped(node, reason)
+
+
+def _held_back(item: Rule, reason: str) -> Rule:
+    """A rule that declines with a reason just where another would apply."""
+
+    @wraps(item.function)
+    def decline(node: Node, rw: Rewriter) -> None:
+        if item(node, rw) is not None:
+            rw.decline(reason)
+
+    return Rule(decline, item.ops, item.counts)
 
 
 def _run_worklist(graph: Graph, nodes: Iterable[Node], offer: Callable[[Node], tuple[str, list[Node]] | None]) -> None:

@@ -1,18 +1,21 @@
 """fold-batch-norms: move a norm or a scale into the weights of the layer before it."""
 
+from typing import NoReturn
+
 import numpy as np
 
 from graphxform import Context, Module, Node, Rewriter, RulePass, Tensor, Value, register_pass, rule
 from graphxform.analysis.sensitivity import reaches_output
+from graphxform.analysis.training import is_layer_norm
 from graphxform.dialect.dtypes import HALVES
 from graphxform.dialect.traits import WEIGHTS
 from graphxform.passes.folding.affine import Precision
-from graphxform.passes.folding.chains import chain_after
+from graphxform.passes.folding.chains import Chain, chain_after
 from graphxform.passes.folding.layers import WEIGHTS_SLOT, read_layer
 from graphxform.passes.folding.steps import NORMS, obstacle_to_norm
 
-_INEXACT = "combining its constants would absorb one, overflow or underflow"
-_SENSITIVE = "an op downstream, such as Floor or Sqrt, would magnify a change in rounding"
+_INEXACT = "the batch norm after this layer stays, since folding it would lose precision"
+_SENSITIVE = "the batch norm after this layer stays, since a later op such as Floor or Sqrt would magnify rounding"
 
 
 @rule(*WEIGHTS, counts="layers folded")
@@ -20,15 +23,15 @@ def fold_into_layer(node: Node, rw: Rewriter) -> Value:
     layer = read_layer(node, rw.guard) or rw.decline()
     chain = chain_after(node, layer, rw.guard) or rw.decline()
     if node.outputs[0] in rw.analyses.sensitive:
-        rw.decline(_SENSITIVE)
+        _leave(chain, _SENSITIVE, rw)
     dtype, (scale, offset, _) = node.outputs[0].dtype, chain.affine
     precision, weights = Precision(dtype), rw.constant(node.inputs[WEIGHTS_SLOT])
     scale = np.broadcast_to(np.asarray(scale), layer.channels).reshape(layer.channel_shape)
     scaled = precision.scaled(weights.astype(np.float32) if dtype in HALVES else weights, scale)
     if scaled is None or not precision.holds_offsets(chain.affine):
-        rw.decline(_INEXACT)
+        _leave(chain, _INEXACT, rw)
     if precision.absorbs(chain.affine, chain.last_offset) and reaches_output(node, rw.context.is_preserved):
-        rw.decline(_INEXACT)
+        _leave(chain, _INEXACT, rw)
     inputs = list(node.inputs)
     inputs[WEIGHTS_SLOT] = rw.op("Const", name="weights", value=Tensor.of(scaled, dtype))
     result, steps = rw.op(node.op, *inputs, like=node), set(chain.steps)
@@ -44,9 +47,20 @@ def fold_into_layer(node: Node, rw: Rewriter) -> Value:
     return rw.op("BiasAdd", result, bias, data_format="NCHW" if trailing else "NHWC")
 
 
+def _leave(chain: Chain, reason: str, rw: Rewriter) -> NoReturn:
+    """Decline, and say why for a batch norm, fused or written out. Nobody misses the folding of a mere factor."""
+    is_written_out = np.size(np.asarray(chain.affine.scale)) > 1 and chain.last_offset
+    rw.decline(reason if is_written_out or any(step.op in NORMS for step in chain.steps) else "")
+
+
 @rule(*NORMS)
 def report_norm(node: Node, rw: Rewriter) -> None:
-    rw.decline(obstacle_to_norm(node, rw.guard) or "it follows no layer that it can be folded into")
+    if node.attrs.get("is_training") and is_layer_norm(node, rw.shape):
+        return
+    obstacle = obstacle_to_norm(node, rw.guard)
+    if obstacle and rw.analyses.is_confined(node):
+        rw.decline("it is in a branch or a loop; if a training flag picks that, fix the flag with --pin")
+    rw.decline(obstacle or "it cannot be folded into what comes before it")
 
 
 @register_pass
@@ -69,6 +83,7 @@ class FoldBatchNorms(RulePass):
     is large, as in `mask * 1e9 - 1e9`; if a weight would underflow; if an output would lose a small offset; or if
     the result reaches a step such as Floor or a comparison, or an op such as Sqrt or Log, ahead of another layer.
     A fused batch norm also stays if it trains, or if it is preserved or its other outputs are used.
+    The report names the batch norms that stay, but no other scaling, and no layer normalization.
     """
 
     rules = (fold_into_layer, report_norm)

@@ -93,7 +93,7 @@ def test_a_division_of_a_constant_stays():
 
 def test_nothing_is_folded_into_an_infinity():
     _, report = folded(PRODUCT, const("zero", 0.0), op("y", "RealDiv", "c", "zero"))
-    assert not report.changed and list(report.passes[0].skipped.values()) == [["c"]]
+    assert not report.changed and not report.passes[0].skipped
 
 
 def test_a_chain_without_a_layer_stays():
@@ -141,3 +141,24 @@ def test_integers_stay():
 def test_a_norm_that_stays_is_reported(attrs, reason):
     _, report = folded(op("y", "FusedBatchNormV3", "x", "s", "o", "o", "s", U=F32, **attrs))
     assert not report.changed and report.passes[0].skipped == {reason: ["y"]}
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_named"),
+    [([op("b", "Mul", "c", "s")], False), ([op("m", "Mul", "c", "s"), op("b", "AddV2", "m", "o")], True)],
+)
+def test_only_a_batch_norm_is_said_to_stay(steps, is_named):
+    _, report = folded(PRODUCT, *steps, op("y", "Floor", "b"))
+    assert not report.changed and ("the batch norm after this layer stays" in str(report)) == is_named
+
+
+def test_a_layer_normalization_gets_no_remark():
+    rows = [const("shape", 1, -1, 2, 1, dtype=I32), op("r", "Reshape", "x", "shape"), const("ones", 1.0, 1.0)]
+    _, report = folded(*rows, op("y", "FusedBatchNormV3", "r", "ones", "o", "o", "s", U=F32, data_format="NCHW"))
+    assert not report.passes[0].skipped
+
+
+def test_a_norm_in_a_branch_gets_the_advice_to_pin():
+    branch = [placeholder("training", gx.DType.bool_), op("switch", "Switch", "x", "training")]
+    _, report = folded(*branch, op("y", "FusedBatchNormV3", "switch:1", "s", "o", "o", "s", U=F32))
+    assert "--pin" in str(report)
