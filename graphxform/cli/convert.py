@@ -89,7 +89,7 @@ def convert(src: str, dst: str | None, settings: dict[str, Any], **flags: Any) -
     frozen.
 
     For ONNX and TensorFlow Lite, or with --target, the model is frozen, the default pipeline is 'deploy', and what
-    the runtime refuses is rewritten.
+    the runtime refuses is rewritten. For a TensorFlow target, a SavedModel that goes to a folder stays one.
 
     \b
     Examples:

@@ -11,6 +11,7 @@ from graphxform.conversion.outcome import Outcome
 from graphxform.conversion.steps import Converted, apply_to_signatures, legalization, load_and_apply
 from graphxform.errors import Error, PassError, counted, listing, printable
 from graphxform.formats.folders import checkpoint_beside
+from graphxform.formats.form import Container
 from graphxform.formats.output import delivery_of, warm_up_obstacle
 from graphxform.formats.serving import bare_copy
 from graphxform.formats.source import source_of
@@ -118,4 +119,6 @@ def _next_command(runtime: str, module: Module, path: Path, legalized: PassRepor
     from graphxform.targets.commands import next_command
     from graphxform.targets.registry import find_target
 
+    if source_of(module).form.container is Container.SAVED_MODEL:  # its runtime loads it as it is
+        return None
     return next_command(find_target(runtime), module, path, is_legal=not legalized.skipped)

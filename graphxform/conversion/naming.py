@@ -14,6 +14,8 @@ _SUFFIXES = frozenset({".pb", ".pbtxt", ".graphdef", ".meta"})
 
 def options_for(model: Path, options: ConvertOptions) -> ConvertOptions:
     """The options for one model of a batch. Of those that are to be frozen, only a SavedModel keeps its container."""
+    if options.keeps_saved_models and _container(model) is Container.SAVED_MODEL:
+        return replace(options, writer=None)
     if (
         options.freeze
         and not options.writer

@@ -46,6 +46,7 @@ class ConvertOptions:
     plugins: tuple[Plugin, ...]  # which are loaded already
     allow_invalid: bool
     writer: Writer | None  # by default a model keeps its container
+    keeps_saved_models: bool  # whether `writer` is only for other models, since the target loads these as they are
     freeze: bool  # even if the model keeps its container
     signature: str | None
     checkpoint: str | None
@@ -93,15 +94,18 @@ class ConvertOptions:
             pipeline = (writer or GRAPHDEF).pipeline if runtime else "standard"
         _check_opset(opset, writer)
         passes = [*_input_passes(pin or {}, input_shapes or {}), *resolve_pipeline(pipeline)]
+        keeps_saved_models = False
         if runtime:
-            if writer and writer.is_folder:
-                raise PipelineError(
-                    "a target is given a GraphDef; to pack it, use -p 'deploy legalize-ops(target=...)'"
-                )
             from graphxform.passes.legalize.legalize_ops import LegalizeOps  # which needs numpy
-            from graphxform.targets.registry import BUILT_IN
+            from graphxform.targets.registry import BUILT_IN, find_target
 
             legalize = LegalizeOps(target=runtime)
+            takes_folders = find_target(runtime).loads_saved_models
+            if writer and writer.is_folder and not takes_folders:
+                raise PipelineError(
+                    "this target is given a GraphDef; to pack it, use -p 'deploy legalize-ops(target=...)'"
+                )
+            keeps_saved_models = takes_folders and not (writer or inputs or outputs or signature or checkpoint)
             passes, runtime, writer = [*passes, legalize], legalize.target, writer or GRAPHDEF
             if writer.target not in (None, runtime) and runtime in BUILT_IN:
                 raise PipelineError(f"a {writer.suffix} file is for the target {writer.target}, and not {runtime}")
@@ -122,6 +126,7 @@ class ConvertOptions:
             plugins=tuple(plugins),
             allow_invalid=allow_invalid,
             writer=writer,
+            keeps_saved_models=keeps_saved_models,
             freeze=freeze,
             signature=signature,
             checkpoint=None if checkpoint is None else str(checkpoint),

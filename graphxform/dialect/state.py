@@ -20,6 +20,7 @@ ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
 VARIABLE_QUERIES = frozenset({"VarIsInitializedOp", "IsVariableInitialized"})
 # This tells the runtime how to hold a variable, and neither reads nor changes its value.
 VARIABLE_HINTS = frozenset({"DisableCopyOnRead"})
+VARIABLE_LABEL = "debug_name"  # an attribute of VarHandleOp that only messages show
 
 STATIC_TABLES = frozenset({"HashTable", "HashTableV2"})
 FILE_TABLE_FILLERS = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})

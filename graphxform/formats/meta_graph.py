@@ -6,6 +6,7 @@ from typing import Any
 from graphxform import wire
 from graphxform.dialect.registry import find_op, op_def_bytes
 from graphxform.dialect.signatures import Signature
+from graphxform.dialect.state import VARIABLE_HINTS, VARIABLE_LABEL
 from graphxform.formats.contexts import context_names, update_contexts
 from graphxform.formats.messages import message_class
 from graphxform.formats.reader import read_module
@@ -27,6 +28,7 @@ class MetaGraph:
     context_frame: frozenset[str]
     context_members: frozenset[str]
     nodes: frozenset[str]  # of the main graph; only kept if there are contexts
+    had_labels: bool = False  # on its variables
 
 
 def read_tags(data: bytes, span: wire.Span) -> tuple[str, ...]:
@@ -44,7 +46,7 @@ def read_meta_graph(data: bytes, span: wire.Span, *, only_called: bool = False) 
     frame, members = (frozenset(n for n in names if resolves(module.graph, n)) for names in context_names(rest))
     nodes = frozenset(node.name for node in (module.graph if members else ()))
     ops = frozenset(node.op for node in module.nodes())
-    module._meta_graph = MetaGraph(rest, bool(graphs), ops, frame, members, nodes)
+    module._meta_graph = MetaGraph(rest, bool(graphs), ops, frame, members, nodes, _has_labels(module))
     return module
 
 
@@ -62,15 +64,31 @@ def write_meta_graph(module: Module) -> list[wire.Buffer]:
     restate_shapes(rest, module.exports)
     listed = rest.meta_info_def.stripped_op_list.op
     if listed:
-        for op in sorted({node.op for node in module.nodes()} - meta.ops - {op.name for op in listed}):
-            if op_def := op_def_bytes(op):
-                listed.add().MergeFromString(op_def)
+        _update_op_list(listed, meta, module)
     graph = write_module(module)
     graph = wire.nest(_GRAPH_TAG, graph) if meta.had_graph or any(map(len, graph)) else []
     # In the order of the fields' numbers, as protobuf writes them.
     head = type(rest)(meta_info_def=rest.meta_info_def if rest.HasField("meta_info_def") else None)
     rest.ClearField("meta_info_def")
     return [head.SerializeToString(deterministic=True), *graph, rest.SerializeToString(deterministic=True)]
+
+
+def _has_labels(module: Module) -> bool:
+    return any(VARIABLE_LABEL in node.attrs for graph in module.graphs() for node in graph.with_ops({"VarHandleOp"}))
+
+
+def _update_op_list(listed: Any, meta: MetaGraph, module: Module) -> None:
+    """Add the ops that passes have brought in, and drop what they have removed for the sake of older runtimes."""
+    used = {node.op for node in module.nodes()}
+    for op in sorted(used - meta.ops - {op.name for op in listed}):
+        if op_def := op_def_bytes(op):
+            listed.add().MergeFromString(op_def)
+    for entry in list(listed):
+        if entry.name in (VARIABLE_HINTS & meta.ops) - used:
+            listed.remove(entry)
+        elif entry.name == "VarHandleOp" and meta.had_labels and not _has_labels(module):
+            for attr in [attr for attr in entry.attr if attr.name == VARIABLE_LABEL]:
+                entry.attr.remove(attr)
 
 
 def stale_collections(module: Module) -> list[str]:

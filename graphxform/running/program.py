@@ -11,7 +11,7 @@ from graphxform.analysis.reach import upstream, with_callees
 from graphxform.analysis.resources import holders, needed_steps, state_of, table_setup
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import VARIABLES
-from graphxform.dialect.state import RANDOM
+from graphxform.dialect.state import RANDOM, VARIABLE_LABEL
 from graphxform.dialect.types import TensorType
 from graphxform.errors import RunError, printable
 from graphxform.formats.checkpoint import find_prefix
@@ -95,7 +95,7 @@ def _keep_only(module: Module, needed: set[Node]) -> None:
         if re.search(r"job:|task:|replica:", node.device):  # of the cluster that trained the model
             node.device = ""
         if node.op == "VarHandleOp":
-            node.attrs.pop("debug_name", None)  # a mere label, which an older TensorFlow refuses
+            node.attrs.pop(VARIABLE_LABEL, None)  # which an older TensorFlow refuses
 
 
 class _Setup:

@@ -56,7 +56,10 @@ class Legality:
             nodes = [
                 node for node in nodes if node in needed and (node.op in PLACEHOLDERS or not context.is_input(node))
             ]
-        called = with_callees(module, (name for node in nodes for name in node.callees))
+        roots = [name for node in nodes for name in node.callees]
+        if self.target.loads_saved_models:  # `tf.saved_model.load` imports the functions of all objects
+            roots += module.exports.functions
+        called = with_callees(module, roots)
         return nodes + [node for name, f in module.functions.items() if name in called for node in f.graph]
 
     # Facts for conditions

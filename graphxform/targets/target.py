@@ -43,6 +43,7 @@ class Target:
     unknown_attrs: Mapping[str, Collection[str]] = field(default_factory=dict)  # by op: those too new for it
     conditions: Sequence[tuple[Collection[str], Condition]] = ()  # (ops, check) pairs for what `ops` cannot express
     is_converter: bool = False  # a converter drops the nodes that the outputs do not need
+    loads_saved_models: bool = False  # then a SavedModel need not be frozen for it
     needed_nodes: Callable[[Legality], list[Node]] | None = None  # if it needs fewer nodes still: those
     needs_ranks: bool = False  # whether inputs that state no rank should get one
     defaults: str = ""  # what becomes of an input's default, unless it stays one

@@ -1,4 +1,4 @@
-"""The targets `tensorflow-cpu` and `tensorflow-1.15`, which run a graph as it is."""
+"""The targets `tensorflow-cpu` and `tensorflow-1.15`, which run a graph or a SavedModel as it is."""
 
 from graphxform.ir.names import is_local_cpu
 from graphxform.ir.node import Node
@@ -20,10 +20,13 @@ def _is_placed_elsewhere(node: Node, _: Legality) -> bool:
 
 _ON_THE_CPU = ([EVERY_OP], refuse("{target} may not have the node's device", _is_placed_elsewhere, "device"))
 
-CPU = Target(name="tensorflow-cpu", command=_run, conditions=[_ON_THE_CPU, (["Conv3D"], ungrouped)])
+CPU = Target(
+    name="tensorflow-cpu", loads_saved_models=True, command=_run, conditions=[_ON_THE_CPU, (["Conv3D"], ungrouped)]
+)
 VERSION_1_15 = Target(
     name="tensorflow-1.15",
     aliases=("tensorflow1.15", "tf-1.15", "tf1.15"),
+    loads_saved_models=True,
     command=_run,
     conditions=[_ON_THE_CPU, (["Conv2D", "Conv3D"], ungrouped)],
 )

@@ -167,7 +167,7 @@ def test_check_takes_a_tree_with_a_saved_model():
         ("convert in.pb out.pb --target tflit", "did you mean 'tflite'"),
         ("convert in.pb out.pb --target opencv", "use 'onnx'"),
         ("convert in.pb out.pb --allow-unsupported", "name one with --target"),
-        ("convert in.pb out --target onnx --to saved-model", "a target is given a GraphDef"),
+        ("convert in.pb out --target onnx --to saved-model", "this target is given a GraphDef"),
         ("check in.pb --outputs y", "name one with --target"),
         ("check in.pb --target onnx --outputs z", "'z'"),
     ],

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from graphxform import Node, PipelineError, Rewriter, RulePass, option, register_pass, rule
+from graphxform import Context, Module, Node, Pass, PipelineError, Rewriter, RulePass, option, register_pass, rule
+from graphxform.dialect.state import VARIABLE_HINTS, VARIABLE_LABEL
 from graphxform.errors import suggestion
+from graphxform.ir.boundary import ControlResult
+from graphxform.rewriting.editor import Editor
 
 DOWNGRADED = "ops downgraded"
 
@@ -38,6 +41,43 @@ OLDER: dict[str, tuple[str, Callable[[Node, Rewriter], bool]]] = {
 }
 
 
+_NEWER = (*OLDER, *VARIABLE_HINTS, "VarHandleOp")
+
+
+class DowngradeVariables(Pass):
+    """Removes what newer TensorFlows add to variables, and what changes no value: their hints and their labels."""
+
+    ops: tuple[str, ...] = _NEWER
+
+    def run(self, module: Module, context: Context) -> None:
+        for graph in module.graphs():
+            for node in graph.with_ops({"VarHandleOp"}.intersection(self.ops)):
+                if VARIABLE_LABEL in node.attrs:
+                    del node.attrs[VARIABLE_LABEL]
+                    context.changed("attributes removed")
+        if hints := [node for graph in module.graphs() for node in graph.with_ops(VARIABLE_HINTS & set(self.ops))]:
+            editor = Editor(context)
+            for node in hints:
+                if reason := editor.guard.why_not_edit(node.graph) or editor.guard.why_not_replace(node):
+                    context.skipped(node, reason)
+                else:
+                    _remove_hint(node, editor)
+                    context.changed("nodes removed")
+
+
+def _remove_hint(hint: Node, editor: Editor) -> None:
+    """A NoOp takes its place only if that orders other nodes, or callers know its name."""
+    graph, name = hint.graph, hint.name
+    editor.rewrite(hint, lambda _, rw: rw.add("NoOp"))
+    if (rest := graph.get(name)) and not (rest.control_inputs or editor.context.is_preserved(rest)):
+        for user in rest.control_users:
+            if graph.function and isinstance(user, ControlResult):
+                graph.function.remove(user)
+            else:
+                editor.stop_waiting(user, [rest])
+        editor.remove([rest])
+
+
 @register_pass
 class DowngradeOps(RulePass):
     """Replace newer variants of ops by the oldest ones that are exactly equivalent.
@@ -47,14 +87,21 @@ class DowngradeOps(RulePass):
     AddV2 becomes Add, and FusedBatchNormV3 and V2 become FusedBatchNorm, if the older op takes their dtype and layout
     and has every output that is needed. BatchMatMulV3 and V2 become BatchMatMul, and SelectV2 becomes Select, if shape
     inference also proves that nothing is broadcast. The report names the nodes that stay.
+
+    DisableCopyOnRead, and the attribute `debug_name` of VarHandleOp, change no value and are removed, also from the
+    functions that save and restore a SavedModel. So that stays one, and keeps its variables.
     """
 
     ops: tuple[str, ...] = option(default=(), help="Only these ops, rather than all of them.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if stranger := next((op for op in self.ops if op not in OLDER), None):
-            raise PipelineError(f"{stranger!r} is not one of {', '.join(OLDER)}{suggestion(stranger, OLDER)}")
+        if stranger := next((op for op in self.ops if op not in _NEWER), None):
+            raise PipelineError(f"{stranger!r} is not one of {', '.join(_NEWER)}{suggestion(stranger, _NEWER)}")
+
+    def run(self, module: Module, context: Context) -> None:
+        DowngradeVariables(ops=self.ops or _NEWER).run(module, context)
+        super().run(module, context)
 
     @rule(*OLDER, counts=DOWNGRADED)
     def downgrade(self, node: Node, rw: Rewriter) -> Node | None:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from graphxform import Context, Module, Node, Pass
 from graphxform.analysis.reach import direct_callee
 from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
+from graphxform.dialect.state import VARIABLE_HINTS, VARIABLE_LABEL
 from graphxform.passes.attributes.strip_default_attrs import StripDefaultAttrs
+from graphxform.passes.legalize.downgrade_ops import DowngradeVariables
 from graphxform.passes.legalize.input_ranks import RankInputs
 from graphxform.passes.legalize.patterns.control import drop_check
 from graphxform.passes.legalize.patterns.setup import DropInputPipelines
@@ -46,6 +48,10 @@ def _is_unknown_attr(node: Node, violation: Violation, legality: Legality) -> bo
     return violation.attr in legality.target.unknown_attrs.get(node.op, ())
 
 
+def _is_new_for_variables(node: Node, violation: Violation, _: Legality) -> bool:
+    return node.op in VARIABLE_HINTS or violation.attr == VARIABLE_LABEL
+
+
 def _is_loop_or_list(node: Node, *_: object) -> bool:
     return node.op in WHILES or "TensorList" in node.op
 
@@ -73,6 +79,7 @@ def _in_or_is_call(node: Node, *_: object) -> bool:
 
 CLEANUP = "remove-identities fold-constants prune remove-unused-functions"
 BEFORE_RULES = (
+    LegalizationStep([DowngradeVariables()], _is_new_for_variables, needs_cleanup=False),
     LegalizationStep("lower-ref-ops remove-stale-attrs", lambda _, violation, __: violation is FAULTY),
     LegalizationStep("prune remove-unused-functions", _any, needs_cleanup=False),
     LegalizationStep([DropInputPipelines()], _ops((), "IteratorGetNext", "QueueDequeue")),
