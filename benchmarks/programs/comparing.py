@@ -105,12 +105,13 @@ def _verdict(program: Program, pipeline: str, expected: Expected) -> Verdict:
     if failed(graph):
         return Verdict(ran=True, failure=f"not imported: {brief(graph)}")
     compared, steps = 0, len(expected) * len(program.fetches) * len(program.feeds)
+    plain = {step[:2]: outcome for step, outcome in expected[False]}  # which is right too, where a barrier restores it
     for grappler, outcomes in expected.items():
         with oracle.session(graph, grappler=grappler) as session:
             for step, wanted in outcomes:
                 compared += 1
                 got = attempt(_run, session, program, _without_removed_feeds(step, program, graph))
-                if text := _difference(got, wanted):
+                if (text := _difference(got, wanted)) and (not grappler or _difference(got, plain[step[:2]])):
                     where = f"fetching {step.fetch} with feed set {step.feed_set}, Grappler {('off', 'on')[grappler]}"
                     return Verdict(ran=True, failure=f"{text} ({where})", share=(compared, steps))
     return Verdict(ran=True, share=(compared, steps))
@@ -131,8 +132,8 @@ def _verdict_exported(format: str, program: Program, outcomes: list[tuple[Step, 
 
 
 def _without_removed_feeds(step: Step, program: Program, graph: tf.Graph) -> Step:
-    """A placeholder that was not named as an input may go, once nothing reads it."""
-    present = {operation.name for operation in graph.get_operations()}
+    """A placeholder that was not named as an input may go, once nothing reads it. Its name is then free."""
+    present = {operation.name for operation in graph.get_operations() if operation.type.startswith("Placeholder")}
     feeds = {name: x for name, x in step.feeds.items() if name in program.inputs or node_of(name) in present}
     return step._replace(feeds=feeds)
 

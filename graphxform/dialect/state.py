@@ -59,6 +59,7 @@ READ_ONLY = (RANDOM | HANDLES) | frozenset(
     LookupTableFindV2 LookupTableSizeV2 LookupTableExportV2 Timestamp Empty DeepCopy GuaranteeConst""".split()
 )
 
+_REF_WRITER = re.compile(r"(Sparse)?Apply[A-Z]|Scatter(Nd)?(Add|Sub|Mul|Div|Min|Max|Update)$|StridedSliceAssign")
 _FILE_READERS = frozenset({"ReadFile", "MatchingFiles", "ImmutableConst"})
 _ONLY_ORDERING = frozenset({"NoOp", "ControlTrigger"})
 
@@ -81,8 +82,6 @@ def has_effects(signature: Signature) -> bool:
     return not signature.outputs and signature.name not in _ONLY_ORDERING
 
 
-def writes_resource(op: str) -> bool:
-    """Whether an op changes a resource variable."""
-    if op.startswith("Resource"):
-        return op not in READ_ONLY
-    return op.startswith("Assign") and op.endswith("VariableOp")
+def writes_variable(op: str) -> bool:
+    """Whether an op changes a variable."""
+    return (op.startswith(("Assign", "Resource")) and op not in READ_ONLY) or bool(_REF_WRITER.match(op))

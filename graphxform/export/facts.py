@@ -6,9 +6,9 @@ from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.inlining_cost import InliningCost
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.containers import LIST_OPS
-from graphxform.dialect.dtypes import FLOATS
+from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.operation import Array, Fact
-from graphxform.dialect.state import writes_resource
+from graphxform.dialect.state import writes_variable
 from graphxform.dialect.types import Shape
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
@@ -52,11 +52,11 @@ class Facts:
     def variable_writes(self, graph: Graph) -> set[Node]:
         """The nodes of a graph that change a resource variable, themselves or in a function."""
         calls = (node for name in self._writing for node in self.analyses.calls.sites(name) if node in graph)
-        return {*graph.with_ops(set(filter(writes_resource, graph.by_op()))), *calls}
+        return {*filter(_writes_resource, graph.with_ops(set(filter(writes_variable, graph.by_op())))), *calls}
 
     @cached_property
     def _writing(self) -> set[str]:
-        return self.analyses.calls.containing(lambda node: writes_resource(node.op))
+        return self.analyses.calls.containing(_writes_resource)
 
     @cached_property
     def recursive(self) -> set[str]:
@@ -67,3 +67,7 @@ class Facts:
     def sensitive(self) -> set[Value]:
         """The floats whose relative error an op downstream magnifies."""
         return self.analyses.sensitive
+
+
+def _writes_resource(node: Node) -> bool:
+    return writes_variable(node.op) and any(value.dtype == DType.resource for value in node.inputs)

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from graphxform.rewriting.grappler_barriers import HAZARDS
+from graphxform.rewriting.grappler_hazards import HAZARDS
 from tests.oracle.support import (
     assert_equal,
     assert_same_behaviour,
@@ -98,15 +98,18 @@ def dense_convolution(x):
     return tf.nn.conv2d(tf.reshape(x, [1, -1, 1, 2]), normal(1, 1, 2, 2), 1, "SAME")
 
 
-def effect_behind_a_dead_branch():
-    """`y` is `x`, and fails for a negative `x` through an Assert that only the branch not taken waits for."""
-    with building() as graph:
-        x = placeholder("x", shape=[None, 2])
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_min(x) > 0, data=[x])]):
-            checked = tf.tanh(x)
-        never = tf.cast(hidden(tf.constant(0.0)), tf.bool)
-        dead = tf.sin(tf.raw_ops.Switch(data=checked, pred=never)[1])
-        tf.identity(tf.raw_ops.Merge(inputs=[tf.raw_ops.Switch(data=x, pred=never)[0], dead])[0], "y")
+def update_behind_a_dead_branch(functional):
+    """`y` is `x`. Only the branch that is not taken waits for the variable to be set."""
+    with building(functional=functional) as graph:
+        x, handle = (
+            placeholder("x", shape=[None, 2]),
+            tf.raw_ops.VarHandleOp(dtype="float32", shape=[], shared_name="v"),
+        )
+        with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=tf.reduce_sum(x))]):
+            later = tf.tanh(x)
+        always = tf.logical_or(v1.placeholder_with_default(True, []), hidden(tf.constant(1.0)) > 0)
+        tf.identity(tf.cond(always, lambda: x * 1, lambda: tf.sin(later)), "y")
+        tf.raw_ops.VarIsInitializedOp(resource=handle, name="is_set")
     return graph
 
 
@@ -148,8 +151,7 @@ def test_every_hazard_has_a_case():
         module = gx.load(graph_of(lambda x, formula=formula: formula(x, hidden), x.shape))
         reports += str(gx.transform(module, "remove-identities", outputs="y"))
     reports += str(gx.transform(gx.load(doubling_branch(tf.add)), "remove-identities", outputs="y"))
-    for graph in (scaled_before_a_loop(), effect_behind_a_dead_branch()):
-        reports += str(gx.transform(gx.load(graph), "deploy", outputs="y"))
+    reports += str(gx.transform(gx.load(scaled_before_a_loop()), "deploy", outputs="y"))
     assert [hazard.what for hazard in HAZARDS if hazard.what not in reports] == []
 
 
@@ -169,11 +171,12 @@ def test_a_factor_stays_out_of_the_weights_in_a_loop():
     assert not is_right_under_grappler(without_barriers(after), ONES, wanted)
 
 
-def test_an_effect_behind_a_dead_branch_still_runs():
-    after = convert(effect_behind_a_dead_branch(), "deploy", outputs="y")
-    assert is_right_under_grappler(after, ONES, ONES)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
-        run(after, [("y:0", {"x:0": -ONES})], grappler=True)
+@pytest.mark.parametrize("functional", [False, True])
+def test_an_update_behind_a_dead_branch_still_runs(functional):
+    graph, steps = update_behind_a_dead_branch(functional), [("y:0", {"x:0": ONES}), ("is_set:0", {})]
+    after = convert(graph, "deploy", outputs="y,is_set")
+    assert run(graph, steps, grappler=True)[1] and run(after, steps, grappler=True)[1]
+    assert not run(without_barriers(after), steps, grappler=True)[1]
 
 
 def test_an_epsilon_that_a_twin_shielded():
