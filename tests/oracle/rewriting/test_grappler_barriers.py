@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import graphxform as gx
-from graphxform.rewriting.grappler_hazards import HAZARDS
+from graphxform.rewriting.grappler_hazards import HAZARDS, find_pairs
 from tests.oracle.support import (
     assert_equal,
     assert_same_behaviour,
@@ -146,13 +146,14 @@ def test_a_pair_that_a_pipeline_brings_together_gets_a_barrier(name, pipeline):
 
 
 def test_every_hazard_has_a_case():
-    reports = ""
-    for formula, x in CASES.values():
-        module = gx.load(graph_of(lambda x, formula=formula: formula(x, hidden), x.shape))
-        reports += str(gx.transform(module, "remove-identities", outputs="y"))
-    reports += str(gx.transform(gx.load(doubling_branch(tf.add)), "remove-identities", outputs="y"))
-    reports += str(gx.transform(gx.load(scaled_before_a_loop()), "deploy", outputs="y"))
-    assert [hazard.what for hazard in HAZARDS if hazard.what not in reports] == []
+    graphs = [graph_of(lambda x, formula=formula: formula(x, hidden), x.shape) for formula, x in CASES.values()]
+    converted = [convert(graph, "remove-identities", outputs="y") for graph in (*graphs, doubling_branch(tf.add))]
+    found = set()
+    for after in (*converted, convert(scaled_before_a_loop(), "deploy", outputs="y")):
+        analyses = gx.Context(module := gx.load(without_barriers(after))).analyses
+        pairs = find_pairs(module, analyses)
+        found |= {pair.hazard for pair in pairs if pair.hazard.is_wrong(pair.producer, pair.use.node, analyses)}
+    assert found == set(HAZARDS)
 
 
 @pytest.mark.parametrize("name", CASES)
