@@ -21,6 +21,11 @@ from graphxform.targets.target import EVERY_OP, Condition, Target, Violation
 
 FAULTY = Violation("TensorFlow itself refuses it", "`graphxform check` says why")
 _NO_STATE = "freeze it with its checkpoint, or if it changes, add -p 'expose-state deploy'"
+_STABLE_HLO = "which holds StableHLO that graphxform does not read"
+_WITHOUT_STABLE_HLO = (
+    "export the model again with jax2tf.convert(f, native_serialization=False), as JAX 0.4 can, or from Keras with "
+    "KERAS_BACKEND=tensorflow; or give the SavedModel to TensorFlow's own tf.lite.TFLiteConverter"
+)
 
 
 class Legality:
@@ -91,6 +96,9 @@ class Legality:
     def _objections(self, node: Node) -> Iterator[Violation | None]:
         target, op = self.target, node.op
         if op not in self.context.module.functions:
+            if op == "XlaCallModule" and op not in target.ops:
+                yield Violation(f"{target.name} has no {op}, {_STABLE_HLO}", _WITHOUT_STABLE_HLO)
+                return
             if op not in target.ops:
                 is_state = op in VARIABLES or op.endswith("VariableOp")
                 yield Violation(f"{target.name} has no {op}", _NO_STATE if is_state else target.default_advice)

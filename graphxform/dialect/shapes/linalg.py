@@ -76,7 +76,8 @@ def _factors(op: Operation) -> RuleResult:
 
 
 @rule("Einsum")
-def _einsum(op: Operation) -> RuleResult:
+def einsum(op: Operation) -> RuleResult:
+    """The shape that an equation gives."""
     *operands, result = parse_einsum(op.attr("equation"))
     sizes: dict[str, Dim] = {}
     batch: Dims | None = ()
