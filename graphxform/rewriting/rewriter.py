@@ -12,11 +12,12 @@ from graphxform.dialect.dtypes import DType
 from graphxform.dialect.state import RANDOM
 from graphxform.dialect.tensors import Tensor, elements_of
 from graphxform.dialect.traits import VIEWS
-from graphxform.dialect.types import Shape
+from graphxform.dialect.types import Shape, TensorType
 from graphxform.errors import Declined, EditError, suggestion
 from graphxform.ir.closure import closure
 from graphxform.ir.colocation import CLASS
 from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
+from graphxform.ir.function import Function
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
@@ -41,6 +42,7 @@ class Rewriter:
         self._matched = {node: None}
         self._is_whole = True  # whether all the matched nodes go once the node is replaced
         self._made: dict[Node, Node | None] = {}  # each with the matched node that it is a new form of
+        self._functions: list[Function] = []
 
     # Matching
 
@@ -130,6 +132,13 @@ class Rewriter:
         self._made[node] = like
         return node
 
+    def add_function(self, stem: str, types: Sequence[TensorType]) -> tuple[Function, Rewriter]:
+        """A new function with some arguments and no results yet, and a rewriter that builds in it."""
+        module = self._editor.module
+        self._functions.append(function := module.add_function(module.unique_function_name(stem)))
+        arguments = [function.add_argument(f"arg{slot}", type) for slot, type in enumerate(types)]
+        return function, Rewriter(self._editor, arguments[0].node)
+
     # Finishing
 
     def needed_for(self, result: Replacement) -> set[Node]:
@@ -142,6 +151,9 @@ class Rewriter:
         if self._made:
             self.node.graph.remove(*self._made)
             self._made.clear()
+        if self._functions:
+            self._editor.module.remove_functions(*self._functions)
+            self._functions.clear()
 
     def commit(self, result: Replacement) -> list[Node]:
         """Put a result in the place of the matched nodes. Return the nodes to which a rule may now apply."""

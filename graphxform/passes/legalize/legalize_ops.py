@@ -123,7 +123,10 @@ class _RulesWhereRefused(Pass):
                 violation = legality.why_illegal(node)
                 result = function(node, rw) if violation else None
                 if result is not None:
-                    for new in rw.needed_for(result):
+                    made = rw.needed_for(result)
+                    if any(new.callees for new in made):  # the next round judges a loop, once its shapes are inferred
+                        return result
+                    for new in made:
                         left = legality.why_illegal(new)
                         if left and (left == violation or not (new.op in with_rules or left.attr)):
                             rw.decline()

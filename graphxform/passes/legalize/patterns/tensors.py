@@ -114,6 +114,12 @@ def concat(parts: Sequence[Term], axis: int) -> Term:
     return b.add("ConcatV2", [*parts, b.integers(axis)]) if parts[1:] else parts[0]
 
 
+def split(x: Term, count: int, axis: int) -> list[Term]:
+    """Equal parts of an axis."""
+    b = x.builder
+    return list(map(b.term, b.rw.add("Split", axis, b.value_of(x), num_split=count).outputs))
+
+
 def reduce(x: Term, op: str, axes: Sequence[int], *, keep: bool = False) -> Term:
     """A reduction, such as Sum, over some axes."""
     return x.apply(op, x.builder.integers(axes), keep_dims=keep) if axes else x
