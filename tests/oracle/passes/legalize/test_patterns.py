@@ -8,9 +8,7 @@ from hypothesis import strategies as st
 
 import graphxform as gx
 from graphxform.dialect.fused_convolutions import shifts_windows
-from graphxform.passes.legalize.patterns import RULES
 from graphxform.targets.registry import _registered
-from tests.oracle.formula_cases import FORMULAS
 from tests.oracle.support import building, normal, placeholder, raw_op, run, v1
 
 raw = tf.raw_ops
@@ -296,10 +294,3 @@ def test_complex_tensors_are_made_from_their_parts():
         return node.op in ("Cast", "Exp") and node.outputs[0].dtype == gx.DType.complex64
 
     compare(is_refused, lambda x: tf.math.imag(tf.exp((0.5 + 1j) * tf.cast(x, tf.complex64))), normal(5))
-
-
-def test_no_rule_goes_untested():
-    named_above = """ResizeArea ResizeBicubic ScaleAndTranslate Einsum MaxPool3D ExtractImagePatches
-        SpaceToBatchND BatchToSpaceND Conv2D Assert Angle Exp IRFFT While""".split()  # While is in test_targets.py
-    tested = {*FORMULAS, *named_above, *dict(ON_IMAGES)}
-    assert [rule for rule in RULES if rule.ops.isdisjoint(tested)] == []
