@@ -116,3 +116,21 @@ def forget_shapes_after(module: Module, nodes: Iterable[Node]) -> set[Node]:
         if function and INPUT_SHAPES in function._attrs and vertex in function._arguments:
             derive(function, INPUT_SHAPES)
     return reached
+
+
+@contextmanager
+def assuming_shapes(module: Module, shapes: Mapping[Node, Shape]) -> Iterator[None]:
+    """Give placeholders other shapes for a while."""
+    saved = {node: (node.attrs.raw.get("shape"), node.outputs[0].type) for node in shapes}
+    with keeping_later_shapes(module):
+        try:
+            for node, shape in shapes.items():
+                node.attrs["shape"] = Attr.of(shape, "shape")
+            yield
+        finally:
+            for node, (attr, type) in saved.items():
+                if attr is None:
+                    del node.attrs["shape"]
+                else:
+                    node.attrs["shape"] = attr
+                node.outputs[0].type = type

@@ -94,6 +94,10 @@ class Report:
         by_name: dict[str, PassReport] = {}
         for part in self.passes:
             by_name.setdefault(part.name, PassReport(part.name))._absorb(part)
+        told: set[tuple[str, ...]] = set()  # what several passes skip for one reason is said by the first
+        for part in by_name.values():
+            part.skipped = {why: names for why, names in part.skipped.items() if (why, *names) not in told}
+            told.update((why, *names) for why, names in part.skipped.items())
         idle = [name for name, part in by_name.items() if part == PassReport(name)] if len(by_name) > _FEW else []
         lines = [str(part) for name, part in by_name.items() if name not in idle]
         return "\n".join([*lines, printable(f"nothing changed: {', '.join(idle)}")] if idle else lines)

@@ -10,13 +10,13 @@ from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
 from graphxform.dialect.traits import SHAPE_QUERIES
 from graphxform.dialect.types import Shape, element_count
-from graphxform.errors import listing
 from graphxform.ir.boundary import Argument, Boundary
 from graphxform.ir.closure import closure
 from graphxform.ir.node import Node
 from graphxform.ir.order import in_order
 from graphxform.ir.value import Value
 from graphxform.pipeline.context import Context
+from graphxform.pipeline.report import Note, NoteKind
 from graphxform.targets.target import EVERY_OP, Condition, Target, Violation
 
 FAULTY = Violation("TensorFlow itself refuses it", "`graphxform check` says why")
@@ -26,10 +26,14 @@ _WITHOUT_STABLE_HLO = (
     "export the model again with jax2tf.convert(f, native_serialization=False), as JAX 0.4 can, or from Keras with "
     "KERAS_BACKEND=tensorflow; or give the SavedModel to TensorFlow's own tf.lite.TFLiteConverter"
 )
+_FREEZE = "that is for the objects of the SavedModel; a destination that ends in .pb gets one signature, frozen"
 
 
 class Legality:
     """A target's verdict on each node, also on those that the rewriter adds. Conditions ask it for facts."""
+
+    # For conditions to give. Once nothing more can be rewritten, `shape_advice.py` finds the inputs that it is about.
+    shape_advice = Note.of(NoteKind.NEEDS_SHAPE, "fix the shapes of the inputs with --input-shape")
 
     def __init__(self, target: Target, context: Context, analyses: Analyses | None = None) -> None:
         self.target, self.context, self.analyses = target, context, analyses or context.analyses
@@ -47,7 +51,10 @@ class Legality:
         """Why the runtime would refuse a node, if so."""
         if node in self.analyses.faulty:
             return FAULTY
-        return next(filter(None, self._objections(node)), None)
+        violation = next(filter(None, self._objections(node)), None)
+        if violation and node.graph.function and node.graph.function.name in self._only_for_objects:
+            return violation._replace(advice=_FREEZE)
+        return violation
 
     def seen(self) -> list[Node]:
         """The nodes that matter: all of the main graph, or for a converter what the outputs need; and their callees."""
@@ -82,16 +89,13 @@ class Legality:
         return bool(is_inlined and isinstance(value.node, Argument))
 
     @cached_property
-    def open_inputs(self) -> list[Value]:
-        """The placeholders whose shapes are not fixed."""
-        inputs = (node for node in self.context.module.graph.with_ops(PLACEHOLDERS, in_order=True) if node.is_used)
-        return [node.outputs[0] for node in inputs if element_count(self.shape(node.outputs[0])) is None]
-
-    @cached_property
-    def shape_advice(self) -> str:
-        """What to do about a shape that is not known, if an input leaves one open."""
-        names = [value.node.name for value in self.open_inputs]
-        return f"fix the shape of {listing(names)} with --input-shape" if names else self.target.default_advice
+    def _only_for_objects(self) -> set[str]:
+        """The functions that a SavedModel holds for Python's loader, such as those that train, or may not edit."""
+        module = self.context.module
+        if not (self.target.loads_saved_models and module.exports.functions):
+            return set()
+        called = with_callees(module, (name for node in module.graph for name in node.callees))
+        return (module.functions.keys() - called) | set(module.exports.open_functions)
 
     def _objections(self, node: Node) -> Iterator[Violation | None]:
         target, op = self.target, node.op

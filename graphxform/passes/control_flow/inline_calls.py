@@ -68,6 +68,8 @@ class InlineCalls(Pass):
                 is_for_xla, reason = is_compiled(call, callee), inliner.why_not_inline(call, callee)
                 if is_for_xla and not reason:
                     reason = needing_xla.get(callee.name, NEEDS_XLA)
+                if self.for_inference and context.is_looked_up(call):  # it saves or restores
+                    continue
                 if callee.name in shared:
                     context.skipped(call, "the function is shared, so a copy would enlarge the SavedModel")
                 elif reason:

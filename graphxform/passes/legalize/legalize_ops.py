@@ -16,6 +16,7 @@ from graphxform.targets.commands import has_input_pipeline
 from graphxform.targets.cuts import cut_advice
 from graphxform.targets.legality import Legality
 from graphxform.targets.registry import find_target
+from graphxform.targets.shape_advice import shape_advice
 from graphxform.targets.target import Target, Violation
 
 _MAX_ROUNDS = 4  # each is linear, and a further one is needed only for refused nodes that a step has added
@@ -77,11 +78,16 @@ class _Legalization:
 
     def report(self) -> None:
         """Name what is still refused."""
+        lacking = {
+            node: violation
+            for node, violation in self.refused.items()
+            if NoteKind.NEEDS_SHAPE in (kind_of(violation.advice), kind_of(self._declined.get(label(node))))
+        }
+        shapes = shape_advice(lacking, self._legality) if lacking else {}
         for node, violation in self.refused.items():
             why = self._declined.get(label(node))
             reason = f"{violation.reason}, and it could not be replaced: {why}" if why else violation.reason
-            advice = self._legality.shape_advice if kind_of(why) is NoteKind.NEEDS_SHAPE else violation.advice
-            self._context.skipped(node, str(Violation(reason, advice)))
+            self._context.skipped(node, str(Violation(reason, shapes.get(node, violation.advice))))
         seen = self._legality.seen() if self._target.defaults else []
         defaults = [node for node in seen if node.op == "PlaceholderWithDefault"]
         if defaults := [

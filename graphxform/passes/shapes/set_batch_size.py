@@ -1,13 +1,9 @@
 """set-batch-size: another number of examples at a time."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-
 from graphxform import Context, Module, Node, Pass, PassError, PipelineError, Shape, option, register_pass
 from graphxform.analysis.shapes import Shapes
-from graphxform.dialect.attributes import Attr
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.ir.hints import forget_own_shapes, forget_shapes_after, keeping_later_shapes
+from graphxform.ir.hints import assuming_shapes, forget_own_shapes, forget_shapes_after
 from graphxform.passes.shapes.batch_size.batch_info import Batched, Grow
 from graphxform.passes.shapes.batch_size.editing import Rebatcher
 from graphxform.passes.shapes.batch_size.trace import Trace
@@ -68,12 +64,12 @@ class SetBatchSize(Pass, changes_batch_size=True):
             known = context.analyses.infer(trust_hints=False).contradictions
             # Nothing can be inferred from a setting such as a dropout rate, if it does not say that it is a scalar.
             scalars = {node: Shape() for node in verdicts.placeholders if node.outputs[0].shape is None}
-            with _assuming({**scalars, **_with_batch(inputs, old or _PROBE)}):
+            with assuming_shapes(module, {**scalars, **_with_batch(inputs, old or _PROBE)}):
                 editor = Editor(context)
                 trace = Trace(editor.guard, _infer(context), inputs, old or _PROBE)
                 verdicts.judge(trace, is_fixed=bool(old), assumed=list(scalars))
             edited = _edit(Rebatcher(editor, trace, new), trace, verdicts) if old else []
-            with _assuming({**scalars, **_with_batch(inputs, new or _PROBE)}):
+            with assuming_shapes(module, {**scalars, **_with_batch(inputs, new or _PROBE)}):
                 verdicts.confirm(_infer(context), known, is_fixed=bool(old))
             for node, shape in _with_batch(inputs, new).items():
                 context.changed("inputs reshaped", _first(node) != new)
@@ -131,24 +127,6 @@ def _with_batch(inputs: list[Node], size: int | None) -> dict[Node, Shape]:
         node: Shape([first if size is None and isinstance(first, str) else size, *rest])
         for node, (first, *rest) in shapes.items()
     }
-
-
-@contextmanager
-def _assuming(shapes: Mapping[Node, Shape]) -> Iterator[None]:
-    """Give placeholders other shapes for a while."""
-    saved = {node: (node.attrs.raw.get("shape"), node.outputs[0].type) for node in shapes}
-    with keeping_later_shapes(next(iter(shapes)).graph.module):
-        try:
-            for node, shape in shapes.items():
-                node.attrs["shape"] = Attr.of(shape, "shape")
-            yield
-        finally:
-            for node, (attr, type) in saved.items():
-                if attr is None:
-                    del node.attrs["shape"]
-                else:
-                    node.attrs["shape"] = attr
-                node.outputs[0].type = type
 
 
 def _infer(context: Context) -> Shapes:

@@ -7,8 +7,8 @@ from graphxform.rewriting.casting import cast_to, retyped
 from graphxform.rewriting.rules import IRREPLACEABLE, Rule
 from graphxform.targets.legality import Legality
 
-# These only tell a compiler that the op computes a gradient.
-_HINTS = frozenset({"grad_a", "grad_b", "grad_x", "grad_y"})
+# These only tell a compiler that the op computes a gradient, or ask for a check.
+_HINTS = frozenset({"grad_a", "grad_b", "grad_x", "grad_y", "validate_shape"})
 # The attributes that type sizes and positions, which fit in either width of integer.
 _INDEX_ATTRS = frozenset(
     """Index Taxis Tblock_shape Tcrops Tdim Tidx Tindices Tlen Tmultiples Tnumsegments Tpaddings Tperm Tshape Tshift

@@ -55,3 +55,19 @@ def unfuse_batch_norm(norm: Node, rw: Rewriter) -> list[Value | None] | None:
     variance = rw.op("Mean", rw.op("Square", centred), axes, keep_dims=True) if is_training else variance
     factor = rw.op("Mul", scale, rw.op("Rsqrt", rw.op("AddV2", variance, norm.attrs["epsilon"])))
     return [rw.op("AddV2", rw.op("Mul", centred, factor), offset), *(None for _ in norm.outputs[1:])]
+
+
+@rule("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", counts=DECOMPOSED)
+def average_outside(norm: Node, rw: Rewriter) -> list[Value] | None:
+    """An older op gives the statistics of the batch, and leaves their moving averages to other nodes."""
+    factor = norm.attrs["exponential_avg_factor"]
+    if factor == 1 or not norm.attrs["is_training"]:
+        return None
+    empty = np.zeros(0, np.float32)
+    plain = rw.add(norm.op, *norm.inputs[:3], empty, empty, like=norm)
+    del plain.attrs["exponential_avg_factor"]
+    averages = [
+        rw.op("AddV2", rw.op("Mul", old, 1 - factor), rw.op("Mul", new, factor))
+        for old, new in zip(norm.inputs[3:], plain.outputs[1:3], strict=True)
+    ]
+    return [plain.outputs[0], *averages, *plain.outputs[3:]]

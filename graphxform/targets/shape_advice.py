@@ -1,0 +1,76 @@
+"""Which inputs need a fixed shape for a runtime to take a node, if that would help at all."""
+
+from collections.abc import Iterable, Mapping
+
+from graphxform.analysis.analyses import Analyses
+from graphxform.analysis.reach import bodies_of
+from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW
+from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.types import Shape, element_count
+from graphxform.errors import listing
+from graphxform.ir.boundary import Argument
+from graphxform.ir.closure import closure
+from graphxform.ir.hints import assuming_shapes
+from graphxform.ir.node import Node
+from graphxform.pipeline.report import NoteKind, kind_of
+from graphxform.targets.legality import Legality
+from graphxform.targets.target import Violation
+
+_PROBE = 64  # stands for an open size other than the batch; it survives a few strides
+
+
+def shape_advice(refused: Mapping[Node, Violation], legality: Legality) -> dict[Node, str]:
+    """The advice for nodes that are refused, or not replaced, for want of a shape or a constant.
+
+    The open inputs get some sizes for a while. Where that shows no cure, as for a size that depends on data,
+    no shape is advised.
+    """
+    shapes = {node: legality.shape(node.outputs[0]) for node in _placeholders(legality)}
+    open_inputs = [node for node, shape in shapes.items() if element_count(shape) is None]
+    advice = dict.fromkeys(refused, legality.target.default_advice)
+    if not (refused and open_inputs):
+        return advice
+    context, known = legality.context, legality.analyses.proved.contradictions
+    unranked = {value for node in refused for value in node.inputs if legality.shape(value) is None}
+    behind = {node: _behind(node, legality) for node in refused}
+    with assuming_shapes(context.module, {node: _probed(dims) for node in open_inputs if (dims := shapes[node])}):
+        trial = Legality(legality.target, context, Analyses(context.module, context.is_input))
+        clashes = trial.analyses.proved.contradictions.keys() - known.keys()
+        for node, violation in refused.items():
+            if not (inputs := [each for each in open_inputs if each in behind[node]]):
+                continue
+            # The trial proves nothing if it lacks a rank or its sizes do not fit, nor where fixed sizes would let
+            # a loop be unrolled or a branch be chosen.
+            is_unsure = any(shapes[each] is None for each in inputs) or not clashes.isdisjoint(behind[node])
+            is_unsure |= any(each.op in CALL_FORMS or each.op in V1_CONTROL_FLOW for each in behind[node])
+            if kind_of(violation.advice) is NoteKind.NEEDS_SHAPE:
+                left = trial.why_illegal(node)
+                is_cured = left is None or kind_of(left.advice) is not NoteKind.NEEDS_SHAPE
+            else:  # a pattern declined
+                is_cured = all(element_count(trial.shape(value)) is not None for value in node.inputs)
+                is_cured |= any(trial.shape(value) is not None for value in unranked.intersection(node.inputs))
+            if is_cured or is_unsure:
+                advice[node] = f"fix the shape of {listing([each.name for each in inputs], 8)} with --input-shape"
+            else:
+                advice[node] = "; ".join(filter(None, ["that depends on the data, not on a shape", advice[node]]))
+    return advice
+
+
+def _placeholders(legality: Legality) -> list[Node]:
+    return [node for node in legality.context.module.graph.with_ops(PLACEHOLDERS, in_order=True) if node.is_used]
+
+
+def _probed(shape: Shape) -> Shape:
+    return Shape([size if isinstance(size, int) else _PROBE if axis else 1 for axis, size in enumerate(shape)])
+
+
+def _behind(node: Node, legality: Legality) -> set[Node]:
+    """A node and those whose values may reach it, also through calls and loops."""
+
+    def sources(each: Node) -> Iterable[Node]:
+        if isinstance(each, Argument) and (function := each.graph.function):
+            return legality.analyses.calls.sites(function.name)
+        results = (result for body in bodies_of(each) for result in body.results)
+        return [*(value.node for value in each.inputs), *results]
+
+    return closure([node], sources)
