@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import Any
 
 from graphxform.analysis.reach import CallGraph
 from graphxform.dialect.state import IN_PLACE
 from graphxform.dialect.traits import COPYING
+from graphxform.dialect.types import element_count
+from graphxform.errors import TensorError
 from graphxform.ir.boundary import Argument
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
-if TYPE_CHECKING:
-    pass
-
 _MAX_IDENTITIES = 16  # which bounds the work for each reader of a shared constant
+_MAX_ELEMENTS = 1 << 16  # of a constant that is decoded
 
 _NEVER_FOLDED = frozenset({"Empty", "DeepCopy"})
 
@@ -65,3 +66,15 @@ def overwritten(module: Module, calls: CallGraph) -> set[Node]:
             yield from calls.sites(function.name)
 
     return closure((value.node for node in writers for value in node.inputs[:1]), sources)
+
+
+def small_elements(value: Value) -> list[Any] | None:
+    """The elements of a small constant."""
+    path = constant_path(value, lambda _: False)
+    stated = path[-1].attrs.raw.get("value") if path else None
+    if stated:
+        for tensor in stated.items("tensor"):
+            if (element_count(tensor.shape) or 0) <= _MAX_ELEMENTS:
+                with suppress(TensorError):
+                    return list(tensor.numpy().ravel().tolist())
+    return None

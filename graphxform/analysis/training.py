@@ -7,7 +7,7 @@ from contextlib import suppress
 from math import floor
 from typing import Any
 
-from graphxform.analysis.constants import constant_path
+from graphxform.analysis.constants import small_elements
 from graphxform.analysis.reach import CallGraph
 from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.control_flow import CALL_FORMS, ENTER, IF, MERGE, SWITCH
@@ -15,8 +15,7 @@ from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.state import CHECKPOINT, OPTIMIZER
 from graphxform.dialect.traits import BATCH_NORMS, ORDERINGS, PASS_THROUGH, RESHAPING, UNIFORM
-from graphxform.dialect.types import Shape, element_count
-from graphxform.errors import TensorError
+from graphxform.dialect.types import Shape
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -58,7 +57,6 @@ _THRESHOLDS: dict[str, Callable[..., Any]] = {
 _FORMULAS = _ARITHMETIC | _THRESHOLDS
 _SAMPLES = 1e-6, 1 - 1e-6
 _MAX_STEPS = 10
-_MAX_ELEMENTS = 1 << 16  # of a constant that is decoded
 
 ShapeOf = Callable[[Value], Shape | None]
 
@@ -149,7 +147,7 @@ def is_layer_norm(node: Node, shape_of: ShapeOf) -> bool:
     shape = shape_of(source) or ()
     width = 3 if node.attrs.get("data_format") == "NCHW" else 2
     is_rows = shape[0] == shape[width] == 1 if len(shape) == 4 and shape[0] else source.node.op == "Reshape"
-    return is_rows and (scale.node.op == "Fill" or set(_elements(scale) or ()) == {1})
+    return is_rows and (scale.node.op == "Fill" or set(small_elements(scale) or ()) == {1})
 
 
 def dropouts(nodes: Iterable[Node]) -> list[Node]:
@@ -185,7 +183,7 @@ def _is_batch_variance(node: Node, shape_of: ShapeOf) -> bool:
     is_average = node.op == "Mean" or (node.op == "Sum" and "moments" in node.name)
     if not is_average or len(node.inputs) != 2 or node.inputs[0].node.op not in ("Square", "SquaredDifference"):
         return False
-    axes, shape = _elements(node.inputs[1]) or [], shape_of(node.inputs[0])
+    axes, shape = small_elements(node.inputs[1]) or [], shape_of(node.inputs[0])
     return 0 in axes and (shape is None or len(axes) == len(shape) - 1)
 
 
@@ -231,22 +229,10 @@ def _evaluate(node: Node, given: Mapping[Node, float], steps: int) -> float | No
     if node in given:
         return given[node]
     if node.op == "Const" and node.outputs and node.outputs[0].dtype in FLOATS:
-        return elements[0] if (elements := _elements(node.outputs[0])) and len(elements) == 1 else None
+        return elements[0] if (elements := small_elements(node.outputs[0])) and len(elements) == 1 else None
     if not steps or node.op in MERGE:
         return None
     operands: list[Any] = [_evaluate(source, given, steps - 1) for source in _operands(node)]
     with suppress(TypeError, ValueError, OverflowError):  # an operand is missing, unknown or not finite
         return float(_FORMULAS.get(node.op, operator.pos)(*operands))
-    return None
-
-
-def _elements(value: Value) -> list[Any] | None:
-    """The elements of a small constant."""
-    path = constant_path(value, lambda _: False)
-    stated = path[-1].attrs.raw.get("value") if path else None
-    if stated:
-        for tensor in stated.items("tensor"):
-            if (element_count(tensor.shape) or 0) <= _MAX_ELEMENTS:
-                with suppress(TensorError):
-                    return list(tensor.numpy().ravel().tolist())
     return None

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import product
 from pathlib import Path
 
+from graphxform.analysis.composites import is_row_splits
 from graphxform.analysis.reach import CallGraph, bodies_of
 from graphxform.analysis.shapes import Shapes
 from graphxform.analysis.training import rate_for_inference
@@ -100,17 +101,8 @@ class InputUsage:
         return any(node.op in ORDERINGS for node, _ in self._uses(value, _moves_elements))
 
     def is_row_splits(self, value: Value) -> bool:
-        """Whether a vector holds the offsets of a ragged tensor's rows.
-
-        Such a vector is read by a ragged op, or sliced into the rows' starts, `[:-1]`, and their ends, `[1:]`.
-        """
-        slices = set()
-        for node, slot in self._uses(value, lambda node, slot: node.op in _SAME_TENSOR):
-            if slot in _row_splits_slots(node):
-                return True
-            if node.op == "StridedSlice" and slot == 0 and not node.attrs.get("shrink_axis_mask"):
-                slices.add((*self._elements(node.inputs[1]), *self._elements(node.inputs[2])))
-        return slices >= {(0, -1), (1, 0)}
+        """Whether a vector holds the offsets of a ragged tensor's rows."""
+        return is_row_splits(value, self._flow)
 
     def thresholds(self, value: Value) -> set[float]:
         """The values of an input at which an op changes its behaviour, as far as only shifts and scales lie between."""
@@ -232,14 +224,3 @@ class InputUsage:
 
 def _moves_elements(node: Node, slot: int) -> bool:
     return slot in range(len(node.inputs))[_SAME_ELEMENTS.get(node.op, slice(0))]
-
-
-def _row_splits_slots(node: Node) -> Collection[int]:
-    """The inputs of a node that are row splits."""
-    if node.op == "RaggedTensorToTensor":
-        return [slot for slot, kind in enumerate(node.attrs["row_partition_types"], 3) if kind == "ROW_SPLITS"]
-    if node.op in ("RaggedTensorToSparse", "RaggedTensorToVariant"):
-        return range(len(node.inputs) - 1)
-    if node.op == "RaggedGather":
-        return range(len(node.inputs) - 2)
-    return {"RaggedBincount": [0], "StringNGrams": [1], "UnicodeEncode": [1]}.get(node.op, ())

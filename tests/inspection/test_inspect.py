@@ -300,3 +300,14 @@ def test_the_hash_seed_does_not_matter():
         for seed in "12"
     }
     assert len(outputs) == 1
+
+
+@pytest.mark.parametrize("skip", [op("skip", "Identity", "bicubic"), op("skip", "Tanh", "bicubic")])
+def test_an_input_that_is_added_to_the_prediction_is_no_label(skip):
+    image = [placeholder("bicubic", sizes=[None, 3]), skip, op("sharp", "Add", "dense", "skip")]
+    assert names(trainer(*image, op("error", "Sub", "sharp", "labels")), "outputs") == ["sharp"]
+
+
+def test_a_label_may_be_added_if_it_is_negated():
+    model = trainer(op("minus", "Neg", "labels"), op("error", "Add", "dense", "minus"))
+    assert names(model, "outputs") == ["dense"]

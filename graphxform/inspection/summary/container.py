@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from graphxform.formats import serving
 from graphxform.formats.meta_graph import read_tags
+from graphxform.formats.references import resolves
 from graphxform.formats.source import source_of
 from graphxform.inspection.inference import Types
-from graphxform.inspection.summary.values import Typed, type_fields
+from graphxform.inspection.summary.values import Typed, parts_among, type_fields
+from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 
 
@@ -16,6 +18,7 @@ class Signature:
 
     inputs: dict[str, Typed]
     outputs: dict[str, Typed]
+    parts: dict[str, str]  # for the inputs that belong to a ragged or sparse tensor: what each is of which
 
 
 def tag_sets(module: Module) -> list[list[str]]:
@@ -32,4 +35,13 @@ def signatures(module: Module, types: Types) -> dict[str, Signature]:
         return {key: Typed(name, *type_fields(types.named(name, type))) for key, (name, type) in tensors.items()}
 
     found = sorted(serving.signatures(module).items(), key=lambda item: item[0] != serving.DEFAULT_SIGNATURE)
-    return {name: Signature(typed(inputs), typed(outputs)) for name, (inputs, outputs) in found}
+    return {name: Signature(typed(inputs), typed(outputs), _parts(module, inputs)) for name, (inputs, outputs) in found}
+
+
+def _parts(module: Module, inputs: serving.Tensors) -> dict[str, str]:
+    graph = module.graph
+    return parts_among({key: graph.value(name) for key, (name, _) in inputs.items() if _is_tensor(graph, name)})
+
+
+def _is_tensor(graph: Graph, name: str) -> bool:
+    return resolves(graph, name) and bool(graph[name].outputs)

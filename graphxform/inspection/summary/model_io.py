@@ -1,12 +1,12 @@
 """A graph's inputs, and a ranked guess at its outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphxform.dialect.state import INPUT_PIPELINE
 from graphxform.inspection.inference import Types
 from graphxform.inspection.summary.container import Signature
 from graphxform.inspection.summary.output_ranking import OutputRanker, behind_proxy, is_fed, is_for_saver
-from graphxform.inspection.summary.values import Typed, type_fields, value_name
+from graphxform.inspection.summary.values import Typed, parts_among, type_fields, value_name
 from graphxform.ir.module import Module
 from graphxform.ir.value import Value
 
@@ -17,17 +17,21 @@ class End(Typed):
 
     op: str
     reason: str
+    part: str = ""  # what an input is of a ragged or sparse tensor
 
 
 def inputs(module: Module, types: Types) -> list[End]:
     """What callers feed, required inputs first. The file names that a loader feeds are left out."""
-    ends = []
+    ends, fed = [], dict[str, Value]()
     for node in module.graph:
         if is_fed(node) and not is_for_saver(node):
             reason = "optional" if node.op == "PlaceholderWithDefault" else "required" if node.is_used else "unused"
             ends += [_end(value, types, reason) for value in node.outputs]
+            fed |= {value_name(value): value for value in node.outputs}
         elif INPUT_PIPELINE.match(node.op):
             ends += [_end(value, types, "input pipeline") for value in node.outputs if not value.dtype.is_handle]
+    parts = parts_among(fed)
+    ends = [replace(end, part=parts.get(end.name, "")) for end in ends]
     return sorted(ends, key=lambda end: ["required", "input pipeline", "optional", "unused"].index(end.reason))
 
 

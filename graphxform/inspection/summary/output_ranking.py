@@ -35,6 +35,7 @@ _OUTPUT_NAMES = (  # the stronger hint first
 )
 _LOSS_PREPARATION = frozenset({"Cast", "Log"})
 _GUARDS = frozenset({"Add", "AddV2", "Sub", "Maximum", "Minimum", "ClipByValue"})  # as in log(1 - p + epsilon)
+_SUMS = frozenset({"Add", "AddV2", "AddN"})
 _HEADS = frozenset({"Softmax", "LogSoftmax", "Sigmoid"})
 _MAX_STEPS = 8  # back from a loss, or from a layer to its weights
 
@@ -89,12 +90,16 @@ class OutputRanker:
         ]
 
     def _find_losses(self, ops: dict[Node, str], sources: Collection[Node]) -> set[Node]:
-        """The losses and metrics: all that follows a known loss, or a label: an input that reaches no layer."""
+        """The losses and metrics: all that follows a known loss, or a label: an input that reaches no layer.
+
+        An input that is only added to what the layers give is no label, but a skip connection.
+        """
         before = self._before_layers
         seeds = [node for node, op in ops.items() if _LOSS_OP.match(op) or _LOSS_SCOPE.search(node.name)]
         if self._is_training or seeds:
             uses = [list(value.uses) for node in sources for value in node.outputs]
-            seeds += [use.node for each in uses if not any(use.node in before for use in each) for use in each]
+            labels = (each for each in uses if not any(use.node in before for use in each))
+            seeds += [use.node for each in labels if not self._is_added(each) for use in each]
         losses = _after(node for node in seeds if node not in before)
         if self._is_training and losses & self._learned <= self._infrastructure:  # the input is its own label
             differences = (n for n, op in ops.items() if op in ("Sub", "SquaredDifference") and n not in before)
@@ -105,6 +110,23 @@ class OutputRanker:
             )
             losses |= _after(totals)
         return losses
+
+    def _is_added(self, uses: Iterable[Use]) -> bool:
+        """Whether an input, however it is prepared, first meets what the layers give in sums that are no errors."""
+        ahead = self._learned | self._infrastructure
+
+        def onward(node: Node) -> list[Node]:
+            return [] if node in ahead or node.op in READS_ONLY_SHAPE else [use.node for _, use in node.output_uses()]
+
+        reached = closure((use.node for use in uses), onward)
+        meetings = [node for node in reached if node in self._learned and node not in self._infrastructure]
+        operands = (value.node for node in meetings for value in node.inputs)
+        is_negated = any(node.op == "Neg" for node in (*reached, *operands))
+        return (
+            bool(meetings)
+            and not is_negated
+            and all(node.op in _SUMS and not self._is_scalar(node.outputs[0]) for node in meetings)
+        )
 
     def _is_given(self, value: Value) -> bool:
         return value.node in self._data_dependent and value.node not in self._learned

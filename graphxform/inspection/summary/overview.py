@@ -77,11 +77,12 @@ class Summary:
         sections: list[Section] = []
         for name, signature in list(self.signatures.items())[:_SIGNATURES_SHOWN]:
             for side, tensors in (("inputs", signature.inputs), ("outputs", signature.outputs)):
-                rows = [(key, typed._type(), typed.name) for key, typed in tensors.items()]
+                parts = signature.parts if side == "inputs" else {}
+                rows = [(key, typed._type(), typed.name, parts.get(key, "")) for key, typed in tensors.items()]
                 sections.append(Section(f"Signature {name}: {side}", rows, 1 if len(sections) > 1 else 3))
         if any(signature.outputs for signature in self.signatures.values()):
             return sections
-        inputs = [(e.name, e._type(), e.op, "" if e.reason == "required" else e.reason) for e in self.inputs]
+        inputs = [(e.name, e._type(), e.op, e.part if e.reason == "required" else e.reason) for e in self.inputs]
         outputs = [(e.name, e._type(), e.op, "" if e.reason == "unconsumed" else e.reason) for e in self.outputs]
         return [Section("Inputs", inputs or [("none",)], 2), Section("Likely outputs", outputs or [("none",)], 2)]
 

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from graphxform.analysis.composites import composite_parts
+from graphxform.analysis.reach import CallGraph
+from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.attributes import Attr, AttrPlaceholder, FuncRef
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.tensors import Tensor
@@ -48,6 +51,14 @@ def value_name(value: Value) -> str:
     if value._label:
         return f"{name}:{value._label}"
     return value.name if value.port or ":" in name else name
+
+
+def parts_among(inputs: dict[str, Value]) -> dict[str, str]:
+    """For the inputs that belong to a ragged or sparse tensor: what each is of which."""
+    if not any(value.dtype in (DType.int32, DType.int64) for value in inputs.values()):
+        return {}
+    flow = ValueFlow(CallGraph(next(iter(inputs.values())).node.graph.module).sites)
+    return {name: str(part) for name, part in composite_parts(inputs, flow).items()}
 
 
 def plain(item: Any) -> Any:
