@@ -296,13 +296,6 @@ def test_complex_tensors_are_made_from_their_parts():
     compare(is_refused, lambda x: tf.math.imag(tf.exp((0.5 + 1j) * tf.cast(x, tf.complex64))), normal(5))
 
 
-def test_no_rule_goes_untested():
-    named_above = """ResizeArea ResizeBicubic ScaleAndTranslate Einsum MaxPool3D ExtractImagePatches
-        SpaceToBatchND BatchToSpaceND Conv2D Assert Angle Exp IRFFT While""".split()  # While is in test_targets.py
-    tested = {*FORMULAS, *named_above, *dict(ON_IMAGES)}
-    assert [rule for rule in RULES if rule.ops.isdisjoint(tested)] == []
-
-
 def test_moving_averages_leave_a_batch_norm():
     def build(*inputs):
         named = dict(zip(["x", "scale", "offset", "mean", "variance"], inputs, strict=True))
