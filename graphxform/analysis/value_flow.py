@@ -106,6 +106,10 @@ class ValueFlow:
             return _passed(node, port + _index_arguments(node))
         return _returned(node, port) if is_call(node) else forwarded_from(value)
 
+    def origins(self, value: Value) -> list[Node]:
+        """The nodes that compute what a value may be a copy of."""
+        return [each.node for each in closure([value], self.predecessors) if not self.predecessors(each)]
+
     def _callers(self, function: Function) -> list[Node]:
         return [site for site in self._sites(function.name) if not site.is_removed and is_call(site)]
 

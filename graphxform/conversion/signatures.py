@@ -5,7 +5,7 @@ from dataclasses import replace
 from graphxform.analysis.reach import upstream
 from graphxform.analysis.resources import nodes_running
 from graphxform.conversion.options import ConvertOptions
-from graphxform.dialect.state import writes_variable
+from graphxform.dialect.state import TABLE_UPDATES, writes_variable
 from graphxform.formats.serving import DEFAULT_SIGNATURE, signatures
 from graphxform.ir.module import Module
 from graphxform.pipeline.base import named_inputs
@@ -18,7 +18,7 @@ def options_by_signature(options: ConvertOptions, module: Module) -> dict[str, C
     if len(known) < 2 or is_one or not (options.writer and options.writer.holds_signatures):
         return {options.signature or (next(iter(known)) if len(known) == 1 else DEFAULT_SIGNATURE): options}
     graph = module.graph
-    writing = nodes_running(module, {node.op for node in module.nodes() if writes_variable(node.op)})
+    writing = nodes_running(module, TABLE_UPDATES | {node.op for node in module.nodes() if writes_variable(node.op)})
     served = upstream(graph[name] for _, outputs in known.values() for name, _ in outputs.values())
     writers = tuple(node.name for node in writing if node in served)
     fed = {name: {*inputs, *(graph[each].name for each, _ in inputs.values())} for name, (inputs, _) in known.items()}

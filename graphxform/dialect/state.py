@@ -23,6 +23,11 @@ VARIABLE_HINTS = frozenset({"DisableCopyOnRead"})
 VARIABLE_LABEL = "debug_name"  # an attribute of VarHandleOp that only messages show
 
 STATIC_TABLES = frozenset({"HashTable", "HashTableV2"})
+MUTABLE_TABLES = frozenset(
+    f"Mutable{kind}{end}" for kind in ("HashTable", "HashTableOfTensors", "DenseHashTable") for end in ("", "V2")
+)
+TABLES = STATIC_TABLES | MUTABLE_TABLES
+TABLE_UPDATES = frozenset({"LookupTableInsert", "LookupTableInsertV2", "LookupTableRemoveV2"})
 FILE_TABLE_FILLERS = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
 TABLE_FILLERS = FILE_TABLE_FILLERS | frozenset(
     "InitializeTable InitializeTableV2 InitializeTableFromDataset LookupTableImport LookupTableImportV2".split()

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from graphxform.dialect.dtypes import HALVES, DType
-from graphxform.dialect.state import HANDLES
+from graphxform.dialect.state import HANDLES, TABLES
 from graphxform.dialect.types import Shape, element_count
 from graphxform.errors import SaveError
 from graphxform.export.builder import Builder
@@ -19,7 +19,6 @@ from graphxform.export.fusions import Fusion, Gelu
 from graphxform.export.liveness import ends_of, live_steps
 from graphxform.export.registry import FORMATS
 from graphxform.export.tensor_lists import TensorList
-from graphxform.ir.closure import closure
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
@@ -158,8 +157,8 @@ def stand_in(b: Builder, value: Value) -> Translated:
     if value.dtype == DType.variant:
         return TensorList.stand_in(b, value)
     if value.dtype == DType.resource:
-        sources = holders_of(b, value)
-        if not sources or any(node.op not in HANDLES for node in sources):
+        sources = b.facts.analyses.value_flow.origins(value)
+        if not sources or any(node.op not in HANDLES | TABLES for node in sources):
             raise Unsupported("of a handle that only a run tells")
         return Resource(sources[0])
     if value.dtype not in b.dtypes:
@@ -169,12 +168,6 @@ def stand_in(b: Builder, value: Value) -> Translated:
     if tensor := b.facts.analyses.constant(value):
         return b.weights(tensor.numpy, tensor.dtype, tensor.shape)
     return b.input(value.dtype, b.facts.shape(value))
-
-
-def holders_of(b: Builder, handle: Value) -> list[Node]:
-    """The nodes that a handle may come from."""
-    earlier = b.facts.analyses.value_flow.predecessors
-    return [each.node for each in closure([handle], earlier) if not earlier(each)]
 
 
 def _finished(b: Builder, value: Value, output: Any) -> Any:

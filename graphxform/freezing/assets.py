@@ -1,9 +1,5 @@
 """The files that a bare graph fills its tables from, which become assets when it is packed."""
 
-from collections.abc import Sequence
-from os.path import isfile, realpath
-from pathlib import Path
-
 from graphxform import DType, Module, Node
 from graphxform.dialect.state import FILE_TABLE_FILLERS
 from graphxform.freezing.restoring import origin
@@ -26,20 +22,6 @@ def constant_paths(module: Module) -> dict[Node, str]:
             if tensor.dtype == DType.string and tensor.shape == ():
                 found[node] = tensor.numpy().item().decode(errors="surrogateescape")
     return found
-
-
-def find_file(path: str, folders: Sequence[Path]) -> Path | None:
-    """The file at a path, or else one of its name in the folders, to which it may have moved with the graph.
-
-    Given folders, no file outside them counts, nor a hidden one: a stranger's model could name any file on the machine.
-    """
-    homes, name = [Path(realpath(folder)) for folder in folders], Path(path).name
-    places = [Path(path), *(home / inner for home in homes for inner in (path, name, f"assets/{name}"))]
-    for place in (Path(realpath(place)) for place in places if isfile(place)):
-        inner = [place.relative_to(home).parts for home in homes if place.is_relative_to(home)]
-        if not homes or any(not any(part.startswith(".") for part in parts) for parts in inner):
-            return place
-    return None
 
 
 def make_feedable(constant: Node) -> str:

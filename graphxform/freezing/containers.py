@@ -1,11 +1,10 @@
 """`freeze` and `pack` on whole models: reading the checkpoint, freezing, and putting the result in its container."""
 
 import os
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from os.path import isfile, normpath, realpath
+from os.path import isfile
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,8 +15,9 @@ from graphxform.formats.checkpoint import Checkpoint
 from graphxform.formats.folders import Made, checkpoint_files
 from graphxform.formats.objects import ObjectGraph
 from graphxform.formats.source import source_of
+from graphxform.formats.vocabularies import find_file, unambiguous
 from graphxform.freezing import freeze as freezing
-from graphxform.freezing.assets import constant_paths, find_file, make_feedable
+from graphxform.freezing.assets import constant_paths, make_feedable
 from graphxform.freezing.freeze import Plan
 from graphxform.freezing.inner import inner_names, set_outputs
 from graphxform.freezing.packing import Keyed, resolve_signature
@@ -58,14 +58,14 @@ def freeze_graph(module: Module, options: FreezeOptions) -> tuple[Module, list[P
         outer = [name for name in options.outputs if name not in inner and module.graph.get(name)]
         frozen, reports = freeze_graph(module, replace(options, outputs=[], keep=[*options.keep, *outer]))
         return frozen, [*reports, *_cut_inside(frozen, list(options.outputs), inner, list(options.keep))]
-    files = serving.asset_files(module)
+    files, origin = serving.asset_files(module), source_of(module).file
     frozen, assets, reports = _freeze(module, _graph_plan(module, options), options, freezing.freeze)
     carried = {tensor: files[old] for tensor, old in assets.items() if old in files}
     given = {value for value in options.pin.values() if isinstance(value, str)}
     pinned = {node: find_file(path, ()) for node, path in constant_paths(frozen).items() if path in given}
     carried |= {f"{node.name}:0": file for node, file in pinned.items() if file}
     source = source_of(frozen)  # The original's folder still bounds the files that packing may take.
-    frozen._source = replace(source, file=source_of(module).file, assets={**source.assets, **carried})
+    frozen._source = replace(source, file=origin, assets={**source.assets, **carried})
     return frozen, reports
 
 
@@ -115,7 +115,7 @@ def adopt_files(module: Module, folders: Sequence[Path] = (), given: Collection[
     source, notes = source_of(module), dict[str, list[str]]()
     assets, folders = dict(source.assets), [*folders, *([source.file.parent] if source.file else [])]
     paths = constant_paths(module)
-    found = _unambiguous({path: find_file(path, () if path in given else folders) for path in paths.values()})
+    found = unambiguous({path: find_file(path, () if path in given else folders) for path in paths.values()})
     for constant, path in paths.items():
         name = constant.name
         if file := assets.get(f"{name}:0") or found.get(path):
@@ -125,16 +125,6 @@ def adopt_files(module: Module, folders: Sequence[Path] = (), given: Collection[
             notes.setdefault(f"no file beside the graph is {path!r}, so that path stays in", []).append(name)
     module._source = replace(source, assets=assets)
     return notes
-
-
-def _unambiguous(found: Mapping[str, Path | None]) -> dict[str, Path]:
-    """A file that several paths would get, such as `a/words` and `b/words`, goes to none for its name alone."""
-    claims = Counter(found.values())
-    return {
-        path: file
-        for path, file in found.items()
-        if file and (claims[file] == 1 or Path(realpath(path)) == file or str(file).endswith(os.sep + normpath(path)))
-    }
 
 
 def _freeze(

@@ -11,7 +11,7 @@ from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import listing
 from graphxform.freezing.naming import as_output, as_placeholder, cut_at, give_names
 from graphxform.freezing.restoring import Restoring
-from graphxform.freezing.state import add_initializer, assigned_constants, overwritten
+from graphxform.freezing.state import add_imports, add_initializer, assigned_constants, overwritten
 from graphxform.freezing.variables import (
     KEEP_THE_MODEL,
     UNINITIALIZED,
@@ -63,6 +63,8 @@ def freeze(module: Module, plan: Plan, restoring: Restoring, context: Context) -
         named, ends = [*named, *setup], [*ends, *setup]
     steps, preset = keep_needed(module, plan, ends, restoring, context)
     context.changed("nodes removed", max(count - len(graph), 0))
+    if plan.is_for_writer:
+        steps += add_imports(module, restoring, steps, plan.weights)
     inputs = {key: node for key, node in inputs.items() if node in graph}
     # Freezing replaces nodes, so from here on only their names count.
     keyed = [(key, node.name) for key, node in (*inputs.items(), *outputs.items())]

@@ -3,11 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from graphxform import Graph, Module, Node, Tensor
-from graphxform.analysis.reach import upstream
+from graphxform import Graph, Module, Node, PassError, Tensor
+from graphxform.analysis.reach import CallGraph, upstream
 from graphxform.analysis.resources import holders, state_of
+from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.sources import PLACEHOLDERS, VARIABLES
-from graphxform.dialect.state import ASSIGNMENTS, INITIALIZER
+from graphxform.dialect.state import ASSIGNMENTS, INITIALIZER, MUTABLE_TABLES, TABLE_UPDATES
+from graphxform.freezing.restoring import Restoring, origin
+from graphxform.freezing.variables import Weights
+
+_ONLY_READ = "give --signature one that only reads it, or keep this model as a SavedModel"
 
 
 def overwritten(module: Module, steps: Sequence[Node]) -> dict[Node, Node]:
@@ -31,6 +36,41 @@ def assigned_constants(module: Module, assignments: Mapping[Node, Node], fed: It
     shapes = Shapes(module, trust_hints=False, fed={*fed, *module.graph.with_ops(PLACEHOLDERS)})
     facts = {variable: shapes[step.inputs[1]] for variable, step in assignments.items() if not step.is_used}
     return {variable: Tensor.of(f.elements, f.type.dtype.base) for variable, f in facts.items() if f.is_constant}
+
+
+def add_imports(module: Module, restoring: Restoring, steps: Sequence[Node], weights: Weights) -> list[Node]:
+    """Nodes that fill tables from constants as the restore op would from the checkpoint, unless a step comes after."""
+    graph, added = module.graph, []
+    if not restoring.imports:
+        return []
+    initialized, flow = set(holders(module, upstream(steps)).values()), ValueFlow(CallGraph(module).sites)
+    updates = (node for node in module.nodes() if node.op in TABLE_UPDATES)
+    changed = {state_of(table) for node in updates for table in flow.origins(node.inputs[0])}
+    for table in graph.with_ops(MUTABLE_TABLES, in_order=True):
+        state, name = state_of(table), f"{table.name}/restore"
+        if state not in restoring.imports or state in initialized:
+            continue
+        if state in changed:
+            raise PassError(f"a run may change the table {table.name!r}; {_ONLY_READ}")
+        saved = restoring.imports[state]
+        op, tensors = saved.op, [weights.read(source.key, source.part) for source in saved.sources]
+        if table.inputs:
+            op, tensors = "LookupTableInsertV2", _entries(table, *tensors)
+        if tensors:
+            contents = [graph.constant(tensor, name=graph.unique_name(f"{name}/saved")) for tensor in tensors]
+            added.append(graph.add(op, [table, *contents], name=graph.unique_name(name)))
+            restoring.obscure.discard(state)
+    return added
+
+
+def _entries(table: Node, keys: Tensor, values: Tensor) -> list[Tensor]:
+    """What a dense table of scalar keys holds, out of all its buckets. Nothing for any other."""
+    markers = [origin(value).node for value in table.inputs]  # of empty and of deleted buckets
+    if len(markers) != 2 or any(node.op != "Const" or node.attrs["value"].ndim for node in markers):
+        return []
+    flat, (empty, deleted) = keys.numpy().ravel(), (node.attrs["value"] for node in markers)
+    is_used, rows = (flat != empty) & (flat != deleted), values.numpy().reshape(-1, *table.attrs["value_shape"])
+    return [Tensor.of(flat[is_used], keys.dtype), Tensor.of(rows[is_used], values.dtype)]
 
 
 def add_initializer(graph: Graph, steps: Iterable[Node], values: Mapping[Node, Tensor]) -> Node:

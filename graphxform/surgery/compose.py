@@ -16,7 +16,8 @@ from graphxform.dialect.types import TensorType, show_type
 from graphxform.errors import Error, NotFoundError, PassError, PipelineError, listing, printable
 from graphxform.formats.serving import DEFAULT_SIGNATURE, bare_copy, signatures
 from graphxform.formats.source import source_of
-from graphxform.freezing.assets import constant_paths, find_file
+from graphxform.formats.vocabularies import find_file
+from graphxform.freezing.assets import constant_paths
 from graphxform.freezing.packing import default_results
 from graphxform.ir.exports import Exports
 from graphxform.ir.module import Module

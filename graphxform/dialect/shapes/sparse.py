@@ -19,7 +19,8 @@ declare(
         "SparseTensorDenseAdd": "_, _, _, * -> *",
         "SparseFillEmptyRowsGrad": "n -> n, .",
         "SparseReduceMaxSparse SparseReduceSumSparse DeserializeSparse DeserializeManySparse": "-> ??, ?, ?",
-        "TakeManySparseFromTensorsMap RaggedTensorToSparse": "-> ??, ?, ?",
+        "TakeManySparseFromTensorsMap": "-> ??, ?, ?",
+        "RaggedRange": "-> ?, ?",
         "SparseCross SparseCrossHashed SparseCrossV2": "-> ?2, ?, 2",
         "SparseToSparseSetOperation": "_, _, r -> ?r, ?, r",
         "SerializeSparse": "-> 3",
@@ -38,6 +39,13 @@ declare(
 def _set_operation(op: Operation) -> RuleResult:
     other = op.inputs[1].rank if op.name == "DenseToDenseSetOperation" else op.ranked(3, 1)[0]
     rank = len(shape) if (shape := at_least(op, 0, 2)) else other
+    return [(None, rank), (None,), (rank,)]
+
+
+@rule("RaggedTensorToSparse")
+def _from_ragged(op: Operation) -> RuleResult:
+    inner = op.inputs[-1].rank
+    rank = None if inner is None else len(op.inputs) - 1 + inner
     return [(None, rank), (None,), (rank,)]
 
 

@@ -190,18 +190,23 @@ def _sorted_segments(kind: str, data: Expr, ids: Expr, count: Expr | None) -> Ex
 
 @translates("Bincount DenseBincount")
 def bincount(node: Node, b: Builder, values: Expr, size: Expr, weights: Expr) -> Expr:
-    values, size = values.as_index(), moves.index(size)
-    is_batch = node.op == "DenseBincount" and values.rank == 2
-    rows = moves.dim(values, 0) if is_batch else b.constant(1)
-    bins = values + moves.unsqueeze(moves.count_to(b, rows), [1]) * size if is_batch else values
-    bins = moves.flatten((values < size).choose(bins, -1))
+    if node.op == "DenseBincount" and values.rank == 2:
+        count = moves.dim(values, 0)
+        return count_in_rows(node, values, moves.unsqueeze(moves.count_to(b, count), [1]), count, size, weights)
+    return moves.flatten(count_in_rows(node, values, b.constant(0), b.constant(1), size, weights))
+
+
+def count_in_rows(node: Node, values: Expr, homes: Expr, rows: Expr, size: Expr, weights: Expr) -> Expr:
+    """A matrix of so many rows that counts the values below a size, each in the row that is its home."""
+    b, values, size = values.builder, values.as_index(), moves.index(size)
+    bins = moves.flatten((values < size).choose(values + homes * size, -1))
     weights = moves.flatten(weights)  # which may be empty, and then are all 1
     weights = moves.pad(weights, [0], [moves.dim(bins, 0) - moves.dim(weights, 0)], 1)
     if node.attrs.get("binary_output"):
         counts = segments("Update", moves.fill(b, moves.shape_of(bins), 1, weights.dtype), bins, rows * size, 0)
     else:
         counts = segments("Sum", weights, bins, rows * size, 0)
-    return moves.reshape(counts, [rows, size]) if is_batch else counts
+    return moves.reshape(counts, [rows, size])
 
 
 @translates("HistogramFixedWidth")

@@ -6,7 +6,7 @@ from graphxform.dialect.dtypes import FLOATS
 from graphxform.export import moves
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Expr, Unsupported
-from graphxform.export.ops.indexing import flat_positions, scatter_nd, segments
+from graphxform.export.ops.indexing import count_in_rows, flat_positions, scatter_nd, segments
 from graphxform.export.reducing import largest, running_sum, top, total
 from graphxform.export.registry import translates
 from graphxform.ir.node import Node
@@ -47,6 +47,24 @@ def reshape(node: Node, b: Builder, indices: Expr, old: Expr, new: Expr) -> list
     return [moves.stack(columns, 1), moves.vector(b, after)]
 
 
+@translates("SparseReorder")
+def reorder(node: Node, b: Builder, indices: Expr, values: Expr, sizes: Expr) -> list[Expr]:
+    """A stable sort by each axis, from the last. The flat positions might not fit an index."""
+    indices = moves.ranked(indices, 2)
+    order = moves.count_to(b, count := moves.dim(indices, 0))
+    for axis in reversed(range(sizes.static(0))):
+        column = moves.gather(moves.gather(indices, b.constant(axis), 1), order)
+        order = moves.gather(order, top(column, count, largest=False)[1])
+    return [moves.gather(indices, order), moves.gather(moves.ranked(values, 1), order)]
+
+
+@translates("SparseSlice")
+def block(node: Node, b: Builder, indices: Expr, values: Expr, sizes: Expr, starts: Expr, wanted: Expr) -> list[Expr]:
+    sizes, indices = (sizes - starts).at_most(wanted).at_least(0), moves.ranked(indices, 2) - starts
+    is_inside = total(((indices < 0) | (indices >= sizes)).as_index(), [1]).equals(0)
+    return [moves.compress(indices, is_inside), moves.compress(moves.ranked(values, 1), is_inside), sizes]
+
+
 @translates("SparseFillEmptyRows")
 def fill_empty_rows(node: Node, b: Builder, indices: Expr, values: Expr, sizes: Expr, default: Expr) -> list[Expr]:
     indices, count = moves.ranked(indices, 2).as_index(), moves.item(sizes.as_index(), 0)
@@ -70,7 +88,7 @@ def decode_greedily(node: Node, b: Builder, logits: Expr, lengths: Expr) -> list
     is_kept = is_real & ~labels.equals(classes + blank if blank < 0 else blank)
     if node.attrs["merge_repeated"]:
         is_kept = is_kept & ~labels.equals(moves.cut(moves.pad_axis(labels, 1, 1, 0, -1), [1], [0], [-1]))
-    coordinates, sizes = _coordinates([_splits_of(total(is_kept.as_index(), [1]))])
+    coordinates, sizes = _coordinates([splits_of(total(is_kept.as_index(), [1]))])
     return [
         moves.stack(coordinates, 1),
         moves.compress(moves.flatten(labels), moves.flatten(is_kept)),
@@ -79,7 +97,7 @@ def decode_greedily(node: Node, b: Builder, logits: Expr, lengths: Expr) -> list
     ]
 
 
-def _rows_of(splits: Expr) -> tuple[Expr, Expr]:
+def rows_of(splits: Expr) -> tuple[Expr, Expr]:
     """For each value of a ragged tensor, its row and its place in that row."""
     b, count = splits.builder, moves.item(splits, -1)
     ends = moves.cut(splits, [0], [1], [moves.END])
@@ -88,11 +106,13 @@ def _rows_of(splits: Expr) -> tuple[Expr, Expr]:
     return rows, moves.count_to(b, count) - moves.gather(splits, rows)
 
 
-def _splits_of(lengths: Expr) -> Expr:
+def splits_of(lengths: Expr) -> Expr:
+    """Where each row of a ragged tensor starts, and where the last one ends."""
     return running_sum(moves.pad(lengths, [1], [0]), 0)
 
 
-def _lengths_of(splits: Expr) -> Expr:
+def lengths_of(splits: Expr) -> Expr:
+    """The length of each row of a ragged tensor."""
     return moves.cut(splits, [0], [1], [moves.END]) - moves.cut(splits, [0], [0], [-1])
 
 
@@ -105,10 +125,27 @@ def ragged_range(node: Node, b: Builder, *bounds: Expr) -> list[Expr]:
     start, limit, step = map(moves.flatten, bounds)
     span = (step > 0).choose(limit - start, start - limit).at_least(0)
     lengths = (span / abs(step)).apply("Ceil") if step.dtype in FLOATS else (span + abs(step) - 1) / abs(step)
-    splits = _splits_of(lengths.as_index())
-    rows, places = _rows_of(splits)
+    splits = splits_of(lengths.as_index())
+    rows, places = rows_of(splits)
     start, step = (moves.gather(moves.expand(each, moves.shape_of(lengths)), rows) for each in (start, step))
     return [splits, start + places.to(step.dtype) * step]
+
+
+@translates("RaggedBincount")
+def ragged_bincount(node: Node, b: Builder, splits: Expr, values: Expr, size: Expr, weights: Expr) -> Expr:
+    splits = _as_splits(splits)
+    return count_in_rows(node, moves.ranked(values, 1), rows_of(splits)[0], moves.dim(splits, 0) - 1, size, weights)
+
+
+@translates("SparseBincount")
+def sparse_bincount(
+    node: Node, b: Builder, indices: Expr, values: Expr, sizes: Expr, size: Expr, weights: Expr
+) -> Expr:
+    values = moves.ranked(values, 1)
+    if sizes.static(0) == 1:
+        return moves.flatten(count_in_rows(node, values, b.constant(0), b.constant(1), size, weights))
+    rows = moves.gather(moves.ranked(indices, 2), b.constant(0), 1).as_index()
+    return count_in_rows(node, values, rows, moves.item(sizes.as_index(), 0), size, weights)
 
 
 @translates("RaggedGather")
@@ -120,8 +157,8 @@ def ragged_gather(node: Node, b: Builder, *inputs: Expr) -> list[Expr]:
     if not indices.rank:
         raise Unsupported("of a scalar index")
     for splits in map(_as_splits, levels):
-        results.append(_splits_of(moves.gather(_lengths_of(splits), picked)))
-        rows, places = _rows_of(results[-1])
+        results.append(splits_of(moves.gather(lengths_of(splits), picked)))
+        rows, places = rows_of(results[-1])
         picked = moves.gather(moves.gather(splits, picked), rows) + places
     return [*results, moves.gather(values, picked)]
 
@@ -130,9 +167,9 @@ def _coordinates(levels: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
     """The indices of each value of a ragged tensor along its axes, and the shape that just holds them."""
     coordinates, sizes = list[Expr](), [moves.dim(levels[0], 0) - 1]
     for splits in levels:
-        rows, places = _rows_of(splits)
+        rows, places = rows_of(splits)
         coordinates = [*([moves.gather(each, rows) for each in coordinates] or [rows]), places]
-        sizes.append(largest(_lengths_of(splits), 0))
+        sizes.append(largest(lengths_of(splits), 0))
     return coordinates, sizes
 
 
@@ -154,7 +191,7 @@ def to_tensor(node: Node, b: Builder, stated: Expr, values: Expr, default: Expr,
             continue
         splits = _as_splits(partition)
         if kind == "VALUE_ROWIDS" and count:
-            splits = _splits_of(segments("Sum", moves.fill(b, moves.shape_of(splits), 1, b.index), splits, count, 0))
+            splits = splits_of(segments("Sum", moves.fill(b, moves.shape_of(splits), 1, b.index), splits, count, 0))
         levels.append(splits)
         count = moves.item(splits, -1)
     coordinates, sizes = _coordinates(levels)

@@ -3,7 +3,8 @@
 from graphxform import Context, Graph, Module, Node, Pass, PassError, TensorType, Value, register_pass
 from graphxform.analysis.reach import upstream, upstream_to
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.dialect.state import INPUT_PIPELINE
+from graphxform.dialect.state import INITIALIZER, INPUT_PIPELINE
+from graphxform.passes.cleanup.unread_state import release_unread_state
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.hints import absorb_hints
 
@@ -25,14 +26,19 @@ class Prune(Pass):
     Without `--outputs`, every placeholder stays. A function keeps its arguments, what its results need, and the
     effects that a caller may run.
 
+    The `initialize_state` of a frozen graph stops setting up variables and tables that nothing else uses. A cut also
+    takes away the variables that then feed only their own updates, as the seeds of Keras's random layers do.
+
     A PlaceholderWithDefault keeps its default. A tensor is not cut if a MetaGraph's signatures, saver or
     collections depend on it, since they may not feed it. A tensor inside a TensorFlow 1 loop cannot be cut.
     """
 
     def run(self, module: Module, context: Context) -> None:
         main = module.graph
-        _cut_inputs(module, context)
+        is_cut = _cut_inputs(module, context)
         _keep_only(main, context.required_in(main), Editor(context))
+        if INITIALIZER in main and release_unread_state(context, with_updates=is_cut):
+            _keep_only(main, context.required_in(main), Editor(context))
         editor = Editor(context)
         guard = editor.guard
         effects = guard.analyses.effects
@@ -51,11 +57,12 @@ def _keep_only(graph: Graph, roots: list[Node], editor: Editor) -> None:
     editor.context.changed("nodes removed", len(unneeded))
 
 
-def _cut_inputs(module: Module, context: Context) -> None:
+def _cut_inputs(module: Module, context: Context) -> bool:
+    """Return whether any input is an inner tensor."""
     graph, exports = module.graph, module.exports
     named = {node for node in context.required_in(graph) if node.op not in PLACEHOLDERS and context.fed_ports(node)}
     if not named:
-        return
+        return False
     fed = [node for node in graph if node in named]
     absorb_hints(module, context)
     editor = Editor(context)
@@ -84,6 +91,7 @@ def _cut_inputs(module: Module, context: Context) -> None:
             editor.replace(node, [placeholders.get(value.port, first).outputs[0] for value in node.outputs])
         context.changed("inputs cut", len(placeholders))
     context.changed("nodes removed", editor.removed)
+    return True
 
 
 def _has_one_output(node: Node) -> bool:

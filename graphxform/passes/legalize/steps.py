@@ -9,9 +9,11 @@ from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
 from graphxform.dialect.state import VARIABLE_HINTS, VARIABLE_LABEL
 from graphxform.passes.attributes.strip_default_attrs import StripDefaultAttrs
 from graphxform.passes.legalize.downgrade_ops import DowngradeVariables
+from graphxform.passes.legalize.hashing import cross_integers, hash_integers
 from graphxform.passes.legalize.input_ranks import RankInputs
 from graphxform.passes.legalize.patterns.control import drop_check
 from graphxform.passes.legalize.patterns.setup import DropInputPipelines
+from graphxform.passes.legalize.tables import LowerTables, ReadVocabularies
 from graphxform.pipeline.parser import Pipeline
 from graphxform.targets.legality import FAULTY, Legality
 from graphxform.targets.target import Violation
@@ -73,6 +75,15 @@ def _is_call_for_xla(node: Node, _: Violation, legality: Legality) -> bool:
     return legality.target.is_converter and bool(direct_callee(node))
 
 
+def _is_lookup(node: Node, _: Violation, legality: Legality) -> bool:
+    return node.op.startswith("LookupTable") and legality.target.is_converter and "HashTableV2" in legality.target.ops
+
+
+def _is_hash_for_writer(node: Node, _: Violation, legality: Legality) -> bool:
+    """Only our own writers are known to get all 64 bits of a product right."""
+    return node.op in ("StringToHashBucketFast", "SparseCross") and legality.target.needed_nodes is not None
+
+
 def _in_or_is_call(node: Node, *_: object) -> bool:
     return bool(node.graph.function or direct_callee(node))
 
@@ -86,6 +97,7 @@ BEFORE_RULES = (
     LegalizationStep("remove-device", lambda node, violation, _: node.device and violation.attr == "device", False),
     LegalizationStep("inline-calls(for_inference=true)", _in_or_is_call),
     LegalizationStep("legalize-ops(target=tensorflow-cpu) inline-calls(for_inference=true)", _is_call_for_xla),
+    LegalizationStep([LowerTables(), ReadVocabularies()], _is_lookup),
     LegalizationStep("lower-quantized", _is_quantized),
     LegalizationStep("fold-constants", _any),
     LegalizationStep("convert-layout(to=NHWC)", lambda node, *_: str(node.attrs.get("data_format")).startswith("NC")),
@@ -93,6 +105,7 @@ BEFORE_RULES = (
     LegalizationStep("simplify-loops", _ops(CALL_FORMS, "TensorList", "EmptyTensorList")),
 )
 AFTER_RULES = (
+    LegalizationStep([hash_integers, cross_integers], _is_hash_for_writer),
     LegalizationStep([_StripQuietly()], _is_unknown_attr, needs_cleanup=False),
     LegalizationStep([RankInputs(or_scalars=True)], _has_unranked_condition),
     LegalizationStep("unroll-loops", _is_loop_or_list),

@@ -11,7 +11,8 @@ from tests.oracle.export.rows import BF16, F32, F64, I64, In
 _LACKING = (F64, tf.uint64, BF16)
 _REFUSED = {
     (tf.string,): """ConcatV2 DynamicStitch OneHot Pack Select SelectV2 SparseFillEmptyRows SparseToDense
-        TensorScatterUpdate Unique UniqueWithCounts growing""",
+        TensorScatterUpdate Unique UniqueWithCounts growing StaticRegexFullMatch StaticRegexReplace StringJoin
+        StringLower StringNGrams StringSplit StringSplitV2 StringUpper""",
     (I64, tf.uint32): """BitwiseAnd BitwiseOr BitwiseXor SegmentMax SegmentMin SegmentProd TensorScatterMax
         TensorScatterMin UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd""",
     (F32, tf.int32, I64): "HistogramFixedWidth",
