@@ -28,7 +28,9 @@ class Guard:
             if function.is_generic:
                 return "generic function"
             if function.name in self.module.exports.open_functions:
-                return "the object graph names a tensor inside it"
+                return (
+                    "the SavedModel refers to a tensor in this function, as for a custom gradient, so it stays as it is"
+                )
             if function.name in self.analyses.differentiated:
                 return "SymbolicGradient differentiates it as it is written"
         return "it has a cycle that is not a loop" if graph.has_cycle else None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from graphxform.ir.module import Module
     from graphxform.ir.node import Node
     from graphxform.pipeline.base import Pass
     from graphxform.targets.commands import ConverterArgs
@@ -44,6 +45,7 @@ class Target:
     conditions: Sequence[tuple[Collection[str], Condition]] = ()  # (ops, check) pairs for what `ops` cannot express
     is_converter: bool = False  # a converter drops the nodes that the outputs do not need
     loads_saved_models: bool = False  # then a SavedModel need not be frozen for it
+    remark: Callable[[Module], str | None] | None = None  # what else its users should know of a model
     needed_nodes: Callable[[Legality], list[Node]] | None = None  # if it needs fewer nodes still: those
     needs_ranks: bool = False  # whether inputs that state no rank should get one
     defaults: str = ""  # what becomes of an input's default, unless it stays one

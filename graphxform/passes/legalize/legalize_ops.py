@@ -94,6 +94,8 @@ class _Legalization:
             n for n in defaults if self._target.list_ops or not (self._context.fed_ports(n) or has_input_pipeline(n))
         ]:
             self._context.note(self._target.defaults, *defaults)
+        if self._target.remark and (remark := self._target.remark(self._context.module)):
+            self._context.note(remark)
         if self.refused and (cut := cut_advice(self.refused, self._legality)):
             self._context.note(cut)
 

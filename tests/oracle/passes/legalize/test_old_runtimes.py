@@ -58,3 +58,15 @@ def test_it_runs_saves_and_restores(source, tmp_path, options, gone):
 def test_a_file_still_gets_a_graph(source, tmp_path):
     assert invoke("convert", str(source), str(tmp_path / "out.pb"), "--target", "tf1.15").exit_code == 0
     assert not gx.load(tmp_path / "out.pb").exports.is_meta_graph
+
+
+def test_the_report_says_that_custom_gradients_need_a_session(tmp_path):
+    @tf.custom_gradient
+    def square(x):
+        return x * x, lambda upstream: upstream * x
+
+    root = tf.Module()
+    root.call = tf.function(lambda x: square(x + 1), input_signature=[tf.TensorSpec([2])])
+    tf.saved_model.save(root, tmp_path / "in", root.call)
+    [outcome] = gx.convert(tmp_path / "in", tmp_path / "out", runtime="tf1.15")
+    assert "load it into a session" in str(outcome.report)
