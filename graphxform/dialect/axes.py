@@ -12,6 +12,7 @@ from graphxform.dialect import traits
 from graphxform.dialect.axis_attrs import channel_axis, einsum_labels, parse_einsum
 from graphxform.dialect.control_flow import MERGE
 from graphxform.dialect.operation import Operation
+from graphxform.dialect.xla import convolution_axes, dot_labels
 
 Labels = Sequence[Hashable]  # one for each axis of a tensor
 
@@ -95,7 +96,10 @@ MAPPED = _MAPPERS.keys()  # the ops that have an axis map
 
 def axis_map(op: Operation) -> AxisMap:
     """The axis map of one of the `MAPPED` ops. Raises UnknownAxesError if too little is known of its inputs."""
-    return _MAPPERS[op.name](op)
+    try:
+        return _MAPPERS[op.name](op)
+    except (ValueError, IndexError) as error:  # as for dimension numbers that do not fit the inputs
+        raise UnknownAxesError(f"its attributes do not fit its inputs: {error}") from None
 
 
 def _maps(*groups: str | Iterable[str]) -> Callable[[_Mapper], _Mapper]:
@@ -238,7 +242,20 @@ def _matmul(op: Operation) -> AxisMap:
     return AxisMap(inputs, [[*stack, *"ij"]], broadcast=frozenset(() if op.name == "BatchMatMul" else stack))
 
 
-@_maps("Einsum")
+@_maps("XlaDot XlaDotV2")
+def _dot(op: Operation) -> AxisMap:
+    left, right, result = dot_labels(op.attr("dimension_numbers"), _rank(op, 0), _rank(op, 1))
+    return AxisMap({0: left, 1: right}, [result])
+
+
+@_maps("XlaConv XlaConvV2")
+def _general_convolution(op: Operation) -> AxisMap:
+    axes = convolution_axes(op.attr("dimension_numbers"))
+    image, result = ([order.index(axis) for axis in range(len(order))] for order in (axes.image, axes.result))
+    return AxisMap({0: image}, [result], frozenset(image) - ({0} if op.attr("batch_group_count", 1) == 1 else set()))
+
+
+@_maps("Einsum XlaEinsum")
 def _einsum(op: Operation) -> AxisMap:
     """Only the axes of an ellipsis broadcast."""
     equation = op.attr("equation")

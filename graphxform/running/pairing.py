@@ -30,7 +30,7 @@ class Input:
     pinned: object = None  # the constant that the other side has under its name
     can_be_unfed: bool = False  # the first side has a default, and the other must do without a feed too
     has_same_default: bool = False
-    holds_examples: bool = False  # so it is split if the first side takes another batch size
+    batch_axis: int | None = None  # along which it is split, if the first side takes another batch size
 
 
 @dataclass
@@ -189,7 +189,7 @@ def _match_inputs(pairing: Pairing, settings: Settings) -> None:
     needed = [{side: tensor for side, tensor in tensors.items() if tensor in needs[side]} for tensors in linked]
     joined = _joined(list(filter(None, needed)), sides, settings)
     if settings.batch_size_changed:
-        pairing.old_batch_size = next(filter(None, map(_old_batch_size, joined)), None)
+        pairing.old_batch_size = next((size for _, size in filter(None, map(_old_batch, joined))), None)
     pairing.inputs = [_input(tensors, pairing, settings) for tensors in joined]
     for name, shape in settings.shapes.items():
         for item in _inputs_named(pairing, name):
@@ -267,28 +267,29 @@ def _joined(inputs: list[dict[Side, str]], sides: Sequence[Side], settings: Sett
     raise RunError(f"the inputs do not match: {have}; pair them as in --inputs {old[0]}={new[0]}")
 
 
-def _old_batch_size(tensors: dict[Side, str]) -> int | None:
-    """The first dimension of an input on the first side, if it is fixed and the other side has another."""
+def _old_batch(tensors: dict[Side, str]) -> tuple[int, int] | None:
+    """The axis and the size of an input's batch on the first side, if it is fixed and the other side has another."""
     old, new = (side.type_of(tensors[side]).shape for side in (next(iter(tensors)), next(reversed(tensors))))
-    return old[0] if old and new and isinstance(old[0], int) and old[0] != new[0] else None
+    pairs = enumerate(zip((old or ())[:2], new or (), strict=False))
+    return next(((axis, ours) for axis, (ours, theirs) in pairs if isinstance(ours, int) and ours != theirs), None)
 
 
 def _input(tensors: dict[Side, str], pairing: Pairing, settings: Settings) -> Input:
     (first, tensor), *_ = tensors.items()
     sides = pairing.sides
     names, types = first.aliases(tensor), [side.type_of(name) for side, name in tensors.items()]
-    holds_examples = False
-    if pairing.old_batch_size and (shape := types[0].shape):
-        holds_examples = bool(_old_batch_size(tensors)) or not isinstance(shape[0], int)
-        if holds_examples:
-            types[0] = types[0].with_shape([None, *shape[1:]])
+    axis = None
+    shape, batch = types[0].shape, _old_batch(tensors)
+    if pairing.old_batch_size and shape and (batch or not isinstance(shape[0], int)):
+        axis = batch[0] if batch else 0
+        types[0] = types[0].with_shape([*shape[:axis], None, *shape[axis + 1 :]])
     dtype = types[0].dtype or types[-1].dtype
     type = types[0].with_dtype(dtype).merge(types[-1].with_dtype(dtype))
     if type is None:
         shapes = " and ".join(f"{show_type(t)} in {side.label}" for side, t in zip(tensors, types, strict=True))
         raise ClashError(f"no value fits both sides of the input {short(names[0])!r}: it is {shapes}")
     item = Input(short(names[0]), tensors, type, all(side.is_optional(name) for side, name in tensors.items()))
-    item.is_only_new, item.holds_examples = sides[0] not in tensors, holds_examples
+    item.is_only_new, item.batch_axis = sides[0] not in tensors, axis
     if settings.pins is None and not type.shape:
         for other in sides:
             if other not in tensors and isinstance(other, GraphIO) and (twin := other.input(*names)):

@@ -52,13 +52,16 @@ class Runner:
         return [self.run(feeds) for feeds in trials]
 
     def _run_in_parts(self, feeds: Values, size: int, run_other: Callable[[], Outcome]) -> Values:
-        labels = [item.label for item in self.plan.pairing.inputs if item.holds_examples and item.label in feeds]
-        count = len(feeds[labels[0]]) if labels else size
-        labels = [label for label in labels if len(feeds[label]) == count]
+        fed = (item for item in self.plan.pairing.inputs if item.label in feeds)
+        axes = {item.label: item.batch_axis for item in fed if item.batch_axis is not None}
+        count = next((feeds[label].shape[axis] for label, axis in axes.items()), size)
+        axes = {label: axis for label, axis in axes.items() if feeds[label].shape[axis] == count}
         parts = []
         for start in range(0, count, size):
             rows = np.arange(start, start + size) % count  # the last part is filled up with the first examples
-            parts.append(self.session.run({**feeds, **{label: feeds[label][rows] for label in labels}}))
+            parts.append(
+                self.session.run({**feeds, **{label: feeds[label].take(rows, axis) for label, axis in axes.items()}})
+            )
         share = count / (len(parts) * size)
         if isinstance(whole := run_other(), RefusedError):
             return parts[0]

@@ -5,7 +5,7 @@ which holds for all its callers.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 from graphxform import Node, Value
 from graphxform.analysis.frames import DeadNodes
@@ -34,11 +34,11 @@ _NOT_HELD = "its loop runs for the longest sequence of a batch, and it may go on
 
 
 class Trace:
-    """The batch info of each value, for inputs that hold `old` examples along their first axis."""
+    """The batch info of each value, for inputs that hold `old` examples along some axis."""
 
-    def __init__(self, guard: Guard, shapes: Shapes, inputs: Collection[Node], old: int) -> None:
+    def __init__(self, guard: Guard, shapes: Shapes, inputs: Mapping[Node, int], old: int) -> None:
         self.shapes, self.old = shapes, old
-        self.infos: dict[Value, BatchInfo] = {node.outputs[0]: Batched(0) for node in inputs}
+        self.infos: dict[Value, BatchInfo] = {node.outputs[0]: Batched(axis) for node, axis in inputs.items()}
         self.sites: dict[Node, RuleContext] = {}
         self.unknown: dict[Node, Unknown] = {}  # the nodes whose work depends on an Unknown
         self._guard, self.inputs = guard, inputs
@@ -70,7 +70,7 @@ class Trace:
         for value, places in self._joins.items():
             if isinstance(info := self.infos.get(value), Batched):
                 found += [(node, Grow(slot, info)) for node, slot in places if not self.infos.get(node.inputs[slot])]
-        found += [(node, Grow(0, Batched(0))) for node in self.inputs if node.inputs]
+        found += [(node, Grow(0, Batched(axis))) for node, axis in self.inputs.items() if node.inputs]
         return sorted(dict.fromkeys(found), key=lambda pair: self._position[pair[0]])
 
     def _truth(self, node: Node, slot: int) -> bool | None:

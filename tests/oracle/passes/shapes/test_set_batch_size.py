@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.compiler.xla import xla_data_pb2
 
 import graphxform as gx
 from tests.oracle.support import (
@@ -16,6 +18,7 @@ from tests.oracle.support import (
     v1,
     variable,
 )
+from tests.support import invoke
 
 W = np.random.default_rng(0).normal(size=(8, 4)).astype(np.float32)
 
@@ -89,6 +92,52 @@ def test_each_example_gets_its_old_result(build, functional, old):
         for grappler in (False, True):
             results = run(after, [("y:0", {"x:0": x[:count]}) for count in counts], grappler=grappler)
             assert_equal(results, [wanted[:count] for count in counts], exact=False, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("old", [1, 2])
+def test_a_cache_of_keys_and_values_holds_the_examples_second(old, tmp_path):
+    with building() as graph:
+        x, past = placeholder("x", shape=[old, 4]), placeholder("past", shape=[2, old, 3, 4])
+        keys, values = (tf.concat([each, x[:, None]], 1) for each in tf.unstack(past))
+        weights = tf.nn.softmax(tf.matmul(tf.reshape(x, [old, 1, 4]), keys, transpose_b=True))
+        tf.reshape(weights @ values, [old, 4], "y")
+    x, past = (np.random.default_rng(0).normal(size=size).astype(np.float32) for size in ((4, 4), (2, 4, 3, 4)))
+    parts = zip(np.split(x, 4 // old), np.split(past, 4 // old, 1), strict=True)
+    wanted = np.concatenate(run(graph, [("y:0", {"x:0": one, "past:0": other}) for one, other in parts]))
+    for size in ("4", "?"):
+        after = convert(graph, f'set-batch-size(size="{size}")')
+        assert_equal(run(after, [("y:0", {"x:0": x, "past:0": past})]), [wanted], exact=False, tolerance=1e-5)
+    gx.save(gx.load(graph), source := str(tmp_path / "in.pb"))
+    verified = invoke("convert", source, str(tmp_path / "out.pb"), "-p", "set-batch-size(size=3)", "--verify")
+    assert verified.exit_code == 0, verified.stderr
+
+
+def test_an_input_of_which_one_example_is_picked_is_no_stack():
+    with building() as graph:
+        tf.add(placeholder("x", shape=[2, 3, 4])[0], 1, "y")
+    with pytest.raises(gx.PassError, match="picks some examples"):
+        convert(graph, "set-batch-size(size=5)")
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_attention_that_dropped_its_batch_of_one(compiled):
+    numbers = xla_data_pb2.DotDimensionNumbers(lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[2])
+    with building() as graph:
+        x = placeholder("x", shape=[1, 3, 4])
+        rows = tf.reshape(tf.tanh(x), [3, 4])
+        scores = xla.dot_general(rows, x, numbers) if compiled else tf.einsum("ik,bjk->ibj", rows, x)
+        tf.transpose(scores, [1, 0, 2], name="y")
+    x = np.random.default_rng(0).normal(size=(5, 3, 4)).astype(np.float32)
+    results = run(convert(graph, 'set-batch-size(size="?")'), [("y:0", {"x:0": x})])
+    assert_equal(results, [np.tanh(x) @ x.transpose(0, 2, 1)], exact=False, tolerance=1e-5)
+
+
+def test_the_parts_of_a_ragged_input_are_refused():
+    with building() as graph:
+        values, splits = placeholder("x", shape=[None]), placeholder("x_1", tf.int64, [None])
+        tf.reduce_sum(tf.RaggedTensor.from_row_splits(values, splits, validate=False), 1, name="y")
+    with pytest.raises(gx.PassError, match="values of ragged x"):
+        convert(graph, "set-batch-size(size=3)")
 
 
 def test_parsed_features_hold_the_examples():
