@@ -152,5 +152,6 @@ KEEPS_PRECISION = "_graphxform_precision"
 FLOATS = HALVES | {DType.float32, DType.float64}
 FRACTION_BITS = {DType.bfloat16: 7, DType.float16: 10, DType.float32: 23, DType.float64: 52}
 # The dtypes that weights are stored in to save room, and how many elements make that worth keeping.
-NARROW = HALVES | {DType.int8, DType.uint8, DType.int16, DType.uint16}
+BYTES = frozenset({DType.int8, DType.uint8})
+NARROW = HALVES | BYTES | {DType.int16, DType.uint16}
 LEAST_WEIGHTS = 256

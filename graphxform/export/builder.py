@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from graphxform.dialect.arrays import limits_of, numpy_dtype
-from graphxform.dialect.dtypes import FLOATS, HALVES, LEAST_WEIGHTS, NARROW, DType
+from graphxform.dialect.dtypes import BYTES, HALVES, LEAST_WEIGHTS, NARROW, DType
 from graphxform.dialect.operation import Array
 from graphxform.dialect.types import Shape, element_count
 from graphxform.export.elementwise import ELEMENTWISE, FOLDS, PREDICATES
@@ -128,9 +128,10 @@ class Builder(ABC):
             return x
         if DType.string in (x.dtype, dtype) or dtype not in self.dtypes:
             raise Unsupported(f"from {x.dtype} to {dtype}")
-        is_stored_narrow = (
-            x.dtype in NARROW and dtype in FLOATS and (element_count(Shape(x.shape or ())) or 0) >= LEAST_WEIGHTS
-        )
+        if x.unrounded:
+            return x.unrounded.to(dtype)
+        widens = x.dtype in NARROW and dtype not in _NARROW
+        is_stored_narrow = widens and (element_count(Shape(x.shape or ())) or 0) >= LEAST_WEIGHTS
         if is_small_constant(x) and not is_stored_narrow:
             with np.errstate(all="ignore"):
                 return self.constant(x.known, dtype)
@@ -281,6 +282,17 @@ def is_small_constant(x: Expr) -> bool:
 def opened(shape: Dims) -> Dims:
     """A shape with nothing but its rank."""
     return None if shape is None else (None,) * len(shape)
+
+
+def bytes_behind(x: Expr) -> Expr | None:
+    """A tensor as eight-bit integers, if it was widened from such, or is a small constant that fits them."""
+    if x.dtype == DType.int32 and is_small_constant(x):
+        narrow = (x.to(dtype) for dtype in (DType.int8, DType.uint8))
+        return next((each for each in narrow if np.array_equal(np.asarray(each.known), np.asarray(x.known))), None)
+    source = _before_cast(x)
+    if not (source and source.dtype in BYTES and _holds(x.dtype, source.dtype)):
+        return None
+    return x.to(source.dtype)
 
 
 def _before_cast(x: Expr) -> Expr | None:

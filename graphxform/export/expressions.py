@@ -57,6 +57,7 @@ class Expr:
     transposed: Expr | None = None  # of a view: the output of its Transpose, once one was needed
     label: str = ""  # what it would like to be called
     quantization: Quantization | None = None
+    unrounded: Expr | None = None  # of bfloat16: the float32 that it was computed in, which later ops read instead
 
     @property
     def known(self) -> Array | None:

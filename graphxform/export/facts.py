@@ -4,6 +4,7 @@ from functools import cached_property
 
 from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.inlining_cost import InliningCost
+from graphxform.analysis.sensitivity import discretized
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.containers import LIST_OPS
 from graphxform.dialect.dtypes import FLOATS, DType
@@ -62,6 +63,11 @@ class Facts:
     def recursive(self) -> set[str]:
         """The functions that may call themselves."""
         return InliningCost(self.context.module).recursive
+
+    @cached_property
+    def discretized(self) -> set[Value]:
+        """The floats that decide an integer, a comparison or a step."""
+        return discretized(self.context.module, self.analyses.value_flow)
 
     @cached_property
     def sensitive(self) -> set[Value]:

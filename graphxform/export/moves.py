@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import LEAST_WEIGHTS, DType
 from graphxform.dialect.types import Dim
 from graphxform.export.builder import Builder, is_small_constant
 from graphxform.export.expressions import Expr, Operand
@@ -315,7 +315,9 @@ def gather(x: Expr, indices: Expr, axis: int = 0, *, wraps: bool = False) -> Exp
         picks = np.asarray(positions.known)
         wraps = bool((picks < 0).any())
         if is_small_constant(x) and (size := x.static(axis)) and ((-size <= picks) & (picks < size)).all():
-            return b.constant(np.take(np.asarray(x.known), picks, axis), x.dtype)
+            table = np.asarray(x.known)
+            if picks.size <= size or picks.size * table.size < LEAST_WEIGHTS * size:  # a repetition stays one
+                return b.constant(np.take(table, picks, axis), x.dtype)
     if x.dtype == DType.string and (x.shape is None or x.rank > 1):  # runtimes take strings only from a vector
         return rearranged(x, lambda places: gather(places, positions, axis, wraps=wraps))
     if x.shape is None or positions.shape is None:

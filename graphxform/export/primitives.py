@@ -95,6 +95,9 @@ class Calculations(Protocol):
     def matmul(self, x: Expr, y: Expr) -> Expr:
         """The products of matrices, whose batches broadcast."""
 
+    def byte_matmul(self, x: Expr, y: Expr) -> Expr | None:
+        """The same for int8 or uint8, with exact sums in int32."""
+
     def softmax(self, x: Expr, is_log: bool) -> Expr:
         """Softmax or its logarithm, over the last axis."""
 

@@ -36,4 +36,6 @@ def elements(array: Any) -> Iterator[Buffer]:
 def byte_count(constant: Expr) -> int:
     """The size of a constant's elements, or 0 for strings."""
     count = math.prod(constant.static(axis) for axis in range(constant.rank))
+    if constant.dtype == DType.int4:  # which is loaded two to a byte
+        return (count + 1) // 2
     return 0 if constant.dtype == DType.string else count * numpy_dtype(constant.dtype).itemsize

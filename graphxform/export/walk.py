@@ -10,6 +10,7 @@ import numpy as np
 
 from graphxform.dialect.dtypes import HALVES, DType
 from graphxform.dialect.state import HANDLES, TABLES
+from graphxform.dialect.traits import SHAPE_QUERIES
 from graphxform.dialect.types import Shape, element_count
 from graphxform.errors import SaveError
 from graphxform.export.builder import Builder
@@ -25,6 +26,8 @@ from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.pipeline.context import label
+
+_READ_UNROUNDED = SHAPE_QUERIES | {"Gather", "GatherV2"}  # which take halves only so as not to widen weights
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,8 @@ def translate_node(b: Builder, node: Node, inputs: Sequence[Any], fusion: Fusion
     for value in (*node.inputs, *node.outputs):
         if value.dtype not in b.dtypes and value.dtype not in (DType.variant, DType.resource):
             raise Unsupported(f"of {value.dtype or 'an unknown dtype'}")
+    if node.op in _READ_UNROUNDED:
+        inputs = [each.unrounded or each if isinstance(each, Expr) else each for each in inputs]
     if fusion or not (translation and translation.takes_halves):
         inputs = [
             each.to(DType.float32) if isinstance(each, Expr) and each.dtype in HALVES else each for each in inputs
@@ -171,10 +176,23 @@ def stand_in(b: Builder, value: Value) -> Translated:
 
 
 def _finished(b: Builder, value: Value, output: Any) -> Any:
-    """An output in the value's dtype, with its name and its proved shape."""
+    """An output in the value's dtype, with its name and its proved shape.
+
+    bfloat16 is rounded between two ops only where a Cast says so, or where that could decide a comparison or a step.
+    """
     if not isinstance(output, Expr):
         return output
-    output, shape = output.to(value.dtype), b.facts.shape(value)
+    is_widened = (value.dtype, output.dtype) == (DType.bfloat16, DType.float32) and not output.load
+    if is_widened and value.node.op != "Cast" and value not in b.facts.discretized:
+        rounded = _described(b, value, output).to(value.dtype)
+        if rounded.home is output.home:
+            rounded.unrounded = output
+        return _described(b, value, rounded)
+    return _described(b, value, output.to(value.dtype))
+
+
+def _described(b: Builder, value: Value, output: Expr) -> Expr:
+    shape = b.facts.shape(value)
     if not output.label:
         output.label = value.name.removesuffix(":0")
     if shape is not None and not output.load and output.home is b.operations:

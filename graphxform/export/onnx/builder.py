@@ -9,6 +9,7 @@ from graphxform.export.expressions import Dims, Expr, Operand
 from graphxform.export.facts import Facts
 from graphxform.export.onnx import calculations, kernels, layers, moves
 from graphxform.export.onnx.opsets import Opset
+from graphxform.export.onnx.weights import unpacked
 from graphxform.export.settings import OPSETS
 
 CUSTOM_DOMAIN = "org.tensorflow"
@@ -42,6 +43,8 @@ class OnnxBuilder(Builder, Opset):
 
     def _add_elementwise(self, op: str, operands: Sequence[Expr], dtype: DType, attrs: dict[str, Any]) -> Expr:
         if op == "Cast":
+            if levels := unpacked(operands[0]):
+                return levels.to(dtype)
             attrs = {"to": kernels.ELEMENT_TYPES[dtype]}
         if op == "Equal" and operands[0].dtype == DType.string:
             self.require(19)

@@ -8,6 +8,7 @@ from graphxform.dialect.operation import Array
 from graphxform.export import moves, reducing
 from graphxform.export.expressions import Expr
 from graphxform.export.fusions import TANH_CUBIC, TANH_SLOPE
+from graphxform.export.levels import SIGN_BIT, fits_four_bits, flipped
 from graphxform.export.onnx.opsets import opset_of
 from graphxform.export.primitives import Reduction
 
@@ -62,6 +63,21 @@ def find_strings(x: Expr, keys: Array) -> Expr:
 
 def matmul(x: Expr, y: Expr) -> Expr:
     return x.apply("MatMul", y)
+
+
+def byte_matmul(x: Expr, y: Expr) -> Expr:
+    """In uint8. With int8 weights onnxruntime's sums saturate on most x86 CPUs, and with int8 inputs it is slow."""
+    b = x.builder
+    zeros = [b.constant(SIGN_BIT * (each.dtype == DType.int8), DType.uint8) for each in (x, y)]
+    return b.emit("MatMulInteger", [_unsigned(x), _unsigned(y), *zeros], [DType.int32], {})[0]
+
+
+def _unsigned(x: Expr) -> Expr:
+    if x.dtype == DType.uint8:
+        return x
+    if x.load and not fits_four_bits(x):
+        return flipped(x)
+    return (x.to(DType.float32) + SIGN_BIT).to(DType.uint8)
 
 
 def softmax(x: Expr, is_log: bool) -> Expr:

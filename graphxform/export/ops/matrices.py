@@ -1,13 +1,14 @@
 """Products, diagonals and decompositions of matrices."""
 
 import math
+from collections.abc import Sequence
 
 from graphxform.dialect.axis_attrs import einsum_labels
-from graphxform.dialect.dtypes import HALVES, DType
+from graphxform.dialect.dtypes import BYTES, HALVES, DType
 from graphxform.dialect.traits import MATMULS
 from graphxform.export import moves
-from graphxform.export.builder import Builder
-from graphxform.export.expressions import Expr, Unsupported
+from graphxform.export.builder import Builder, bytes_behind
+from graphxform.export.expressions import Expr, Unsupported, broadcast
 from graphxform.export.reducing import position, total
 from graphxform.export.registry import translates
 from graphxform.ir.node import Node
@@ -17,10 +18,25 @@ from graphxform.ir.node import Node
 def matmul(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
     names = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
     dtype = node.outputs[0].dtype
-    operands = [moves.ranked(each, 2) if node.op == "MatMul" else each for each in (x, y)]
-    operands = [each.to(DType.float32 if dtype in HALVES else dtype) for each in operands]
+    operands = [moves.ranked(each, 2) if node.op == "MatMul" else each for each in _as_bytes([x, y], dtype)]
     x, y = (moves.swapped(each) if node.attrs[name] else each for each, name in zip(operands, names, strict=True))
-    return x @ y
+    return _product(x, y, dtype)
+
+
+def _as_bytes(operands: Sequence[Expr], dtype: DType) -> Sequence[Expr]:
+    """The factors of a product in int32 as eight-bit integers, if both are no more than that."""
+    if dtype != DType.int32:
+        return operands
+    narrow = [each if each.dtype in BYTES else bytes_behind(each) for each in operands]
+    return operands if None in narrow else list(filter(None, narrow))
+
+
+def _product(x: Expr, y: Expr, dtype: DType) -> Expr:
+    is_narrow = dtype == DType.int32 and {x.dtype, y.dtype} <= BYTES and 0 not in (x.size(-1), y.size(-2))
+    if is_narrow and x.shape and y.shape and (product := x.builder.calculations.byte_matmul(x, y)):
+        return product.shaped([*(broadcast([x.shape[:-2], y.shape[:-2]]) or ()), x.shape[-2], y.shape[-1]])
+    wide = DType.float32 if dtype in HALVES else dtype
+    return x.to(wide) @ y.to(wide)
 
 
 @translates("Einsum")
@@ -35,9 +51,11 @@ def einsum(node: Node, b: Builder, *inputs: Expr) -> Expr:
     batch = "".join(label for label in result if label in first and label in second)
     inner = "".join(label for label in first if label in second and label not in result)
     rows, columns = ("".join(label for label in result if label not in other) for other in (second, first))
-    x, y = _arranged(inputs[0], terms[0], batch + rows + inner), _arranged(inputs[1], terms[1], batch + inner + columns)
+    dtype, sums_first = inputs[0].dtype, bool(set(first + second) - set(result + inner))
+    x, y = inputs if sums_first else _as_bytes(inputs, dtype)
+    x, y = _arranged(x, terms[0], batch + rows + inner), _arranged(y, terms[1], batch + inner + columns)
     outer = [*moves.dims(x)[len(batch) :][: len(rows)], *moves.dims(y)[len(batch) + len(inner) :]]
-    product = _as_matrices(x, len(batch), len(rows)) @ _as_matrices(y, len(batch), len(inner))
+    product = _product(_as_matrices(x, len(batch), len(rows)), _as_matrices(y, len(batch), len(inner)), dtype)
     if len(rows) != 1 or len(columns) != 1:
         product = moves.reshape(product, [*moves.dims(product)[:-2], *outer])
     return _arranged(product, batch + rows + columns, result)

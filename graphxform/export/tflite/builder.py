@@ -15,7 +15,7 @@ _CUSTOM = "custom"
 class LiteBuilder(Builder):
     """Builds one signature. The names of the built-in ops are in capitals."""
 
-    format, dtypes = "tflite", builtins.TENSOR_TYPES.keys() - {DType.resource}
+    format, dtypes = "tflite", builtins.TENSOR_TYPES.keys() - {DType.resource, DType.int4}
     kernels = builtins.KERNELS | {
         op: builtins.KERNELS[name] for op, name in elementwise.BUILTIN_OF.items() if name in builtins.KERNELS
     }

@@ -14,7 +14,7 @@ TENSOR_TYPES = {
     DType.resource: "RESOURCE",
     **{
         DType.of(name): name.upper()
-        for name in "float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32".split()
+        for name in "float16 bfloat16 float32 float64 int4 int8 int16 int32 int64 uint8 uint16 uint32".split()
     },
 }
 
@@ -135,6 +135,7 @@ _PLAIN = "AVERAGE_POOL_2D CONCATENATION MAX_POOL_2D MEAN"
 _VERSIONS: Mapping[str, Sequence[tuple[int, _Test]]] = {
     **dict.fromkeys(_PLAIN.split(), ((2, _INT8),)),
     "ADD": [(4, _INT64), (2, _INT8)],
+    "BATCH_MATMUL": [(2, _INT8)],
     "BROADCAST_TO": [(2, lambda _: True)],
     "CAST": [
         (7, _casts(DType.bfloat16)),
@@ -145,7 +146,7 @@ _VERSIONS: Mapping[str, Sequence[tuple[int, _Test]]] = {
     ],
     "CONV_2D": [(6, _has_groups), (3, _INT8)],
     "DEPTHWISE_CONV_2D": [(3, _INT8), (2, _is_dilated)],
-    "DEQUANTIZE": [(5, _is_by_channel), (3, _of(DType.float16)), (2, _INT8)],
+    "DEQUANTIZE": [(6, _of(DType.int4)), (5, _is_by_channel), (3, _of(DType.float16)), (2, _INT8)],
     "DIV": [(2, _broadcasts_above(4))],
     **dict.fromkeys(("EQUAL", "NOT_EQUAL"), ((3, _STRING),)),
     "FILL": [(2, _of(DType.bool_, DType.string, slot=1))],

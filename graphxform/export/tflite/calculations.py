@@ -15,6 +15,7 @@ from graphxform.export.tflite import weights
 
 _REDUCTIONS = {"Sum": "SUM", "Mean": "MEAN", "Prod": "REDUCE_PROD", "Max": "REDUCE_MAX", "Min": "REDUCE_MIN"}
 _MAX_RANK = 5  # of BATCH_MATMUL
+_EXACT = 2**24  # float32 has every integer up to this
 _HALF_A_STEP = 2.0**-24 * 1.001  # a float32 that grows by this part of itself is rounded to the next
 
 
@@ -68,6 +69,40 @@ def matmul(x: Expr, y: Expr) -> Expr:
         return _as_one_batch(x, y)
     (x, adj_x), (y, adj_y) = _unswapped(x), _unswapped(y)
     return b.op("BATCH_MATMUL", x, y, adj_x=adj_x, adj_y=adj_y)
+
+
+def byte_matmul(x: Expr, y: Expr) -> Expr | None:
+    """In float32, over so few terms at a time that the sums are exact. That is several times as fast as in integers."""
+    depth = x.size(-1) or y.size(-2)
+    if depth is None:
+        if DType.uint8 in (x.dtype, y.dtype) or max(x.rank, y.rank) > _MAX_RANK:
+            return None
+        return x.builder.emit("BATCH_MATMUL", [x, y], [DType.int32], {})[0]
+    step, x = _exact_depth(y, depth, _EXACT // _magnitude(x.dtype)), x.to(DType.float32)
+    if step >= depth:
+        return (x @ y.to(x.dtype)).to(DType.int32)
+    parts = [
+        moves.cut(x, [-1], [at], [at + step]) @ moves.cut(y, [-2], [at], [at + step]).to(x.dtype)
+        for at in range(0, depth, step)
+    ]
+    return sum((part.to(DType.int32) for part in parts[1:]), parts[0].to(DType.int32))
+
+
+def _magnitude(dtype: DType) -> int:
+    return 128 if dtype == DType.int8 else 255
+
+
+def _exact_depth(y: Expr, depth: int, limit: int) -> int:
+    """How many rows of a matrix can be taken together, if the magnitudes in each column may add up to a limit."""
+    safe = limit // _magnitude(y.dtype)
+    if depth <= safe or (levels := y.known) is None:
+        return safe
+    sizes = np.abs(levels, dtype=np.int16)
+    for count in range(1, math.ceil(depth / safe)):
+        step = math.ceil(depth / count)
+        if all(sizes[..., at : at + step, :].sum(-2).max(initial=0) <= limit for at in range(0, depth, step)):
+            return step
+    return safe
 
 
 def _unswapped(x: Expr) -> tuple[Expr, bool]:

@@ -29,7 +29,14 @@ def fuse(b: Builder, operations: list[Operation], readers: Counter[Expr]) -> Non
         return None if producer is None or producer.domain or ACTIVATION in producer.attrs else producer
 
     for operation in b.revisited(operations):
-        if operation.op in ("ADD", "MUL"):
+        if operation.op in OUTPUT_AXES:
+            x, filters, *rest = operation.inputs
+            operation.inputs = [
+                x,
+                filters and (weights.as_float16(filters, OUTPUT_AXES[operation.op]) or filters),
+                *rest,
+            ]
+        elif operation.op in ("ADD", "MUL"):
             _fuse_constant(operation, private)
         elif operation.op in ("RELU", "RELU6"):
             _fuse_activation(operation, private)
@@ -56,7 +63,7 @@ def _along_channels(constant: Expr, x: Expr) -> Expr | None:
     channels, shape = x.size(-1), list(constant.shape or ())
     if not (channels and weights.is_constant(constant)) or len(shape) > x.rank or set(shape[:-1]) - {1}:
         return None
-    if load := constant.load:
+    if (load := constant.load) and shape[-1:] in ([], [1], [channels]):
         return x.builder.weights(lambda: np.broadcast_to(load().ravel(), channels), x.dtype, [channels], constant.label)
     return constant if shape == [channels] else None
 

@@ -10,8 +10,9 @@ from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Array
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Expr, Operation, Quantization
+from graphxform.export.levels import flipped
 from graphxform.export.tflite import weights
-from graphxform.export.tflite.fusing import OUTPUT_AXES
+from graphxform.export.tflite.fusing import ACTIVATION, OUTPUT_AXES
 
 STAND_IN = "FakeQuant"
 # These give some of their input's elements, or zeros.
@@ -38,6 +39,8 @@ class _Rewriter:
         if operation.op == STAND_IN:
             self._replace(operation)
         elif operation.op in _MOVES and (levels := self._levels.get(operation.inputs[0])):
+            if operation.attrs.get(ACTIVATION) == "RELU6":  # six may lie between two levels
+                return
             moved = self._twin(operation, [levels, *operation.inputs[1:]], levels.dtype, levels.quantization)
             self._levels[operation.outputs[0]] = moved
             if operation.inputs[0] in self._computed:
@@ -64,7 +67,9 @@ class _Rewriter:
         operation = x.producer
         if x in self._computed and _grid(self._levels[x]) == _grid_of(grid):
             return self._levels[x]
-        if operation is None or x.home is not self._b.operations or operation.inputs[0] not in self._levels:
+        if operation is None or x.home is not self._b.operations or operation.domain:
+            return None
+        if operation.inputs[0] not in self._levels:
             return None
         if operation.op in OUTPUT_AXES:
             return self._layer(operation, grid)
@@ -99,7 +104,7 @@ class _Rewriter:
         if not _can_rescale("layer", steps, grid) or not (abs(levels) < 2**30).all():
             return None
         if dtype == DType.uint8:
-            narrow = weights.flipped(narrow)
+            narrow = flipped(narrow)
             narrow.quantization = given._replace(zero=given.zero + 128)
         offsets = self._b.constant(levels, DType.int32)
         offsets.quantization = Quantization(steps, np.zeros(steps.shape))

@@ -16,6 +16,7 @@ from graphxform.export.tflite.fusing import fuse
 from graphxform.export.tflite.integers import STAND_IN, use_integers
 from graphxform.export.tflite.subgraphs import Subgraph, bodies_in, flattened, prune
 from graphxform.export.tflite.varying_shapes import guard_varying_shapes
+from graphxform.export.tflite.weights import pack
 from graphxform.export.walk import input_for, translate_graph, translate_outputs
 from graphxform.ir.module import Module
 
@@ -67,6 +68,7 @@ def _finished(b: LiteBuilder, name: str, main: Body) -> Subgraph:
         fuse(b, body.operations, readers)
         if any(operation.op == STAND_IN for operation in body.operations):
             use_integers(b, body.operations)
+        pack(body.operations)
     prune(main)
     guard_varying_shapes(b, main)
     prune(main)

@@ -1,11 +1,11 @@
 """The state of one round of constant folding: the known values, and which nodes may be folded."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from graphxform import Graph, Node, Tensor, TensorType, Value
-from graphxform.dialect.dtypes import FLOATS, HALVES, KEEPS_PRECISION, LEAST_WEIGHTS, NARROW
+from graphxform.dialect.dtypes import KEEPS_PRECISION
 from graphxform.dialect.operation import Fact
-from graphxform.dialect.traits import SHAPE_QUERIES
+from graphxform.passes.folding.narrow_weights import expanding
 from graphxform.rewriting.editor import Editor
 
 
@@ -18,14 +18,18 @@ class Facts:
         self.held: dict[Value, Tensor] = {}  # folded values that wait for nothing, and have no Const yet
         self.declined: dict[Node, str] = {}
         self.has_news = False  # whether a folded value would tell inference more than it knew
-        self._widened: set[Node] = set()
-        self._excluded, self._wanted = excluded, set(wanted)
+        self._excluded, self._wanted = set(excluded), set(wanted)
 
     def open_to_folding(self, graph: Graph) -> list[Node]:
         """The nodes of a graph that may turn out to be constant, in execution order."""
         order = graph.topological_order()
         nodes = order if graph.function else filter(self._wanted.__contains__, order)
         return [node for node in nodes if node.outputs and node.outputs[0] in self.shapes]
+
+    def keep_weights_small(self, nodes: Sequence[Node]) -> None:
+        """Exclude those of some nodes, in execution order, whose results would be weights in a larger form."""
+        is_export = self.context.keeps_narrow_weights
+        self._excluded |= expanding(nodes, lambda value: self[value].size or 0, is_export=is_export)
 
     def __getitem__(self, value: Value) -> Fact:
         tensor = self.held.get(value) or self.editor.analyses.constant(value)
@@ -37,16 +41,4 @@ class Facts:
             if self[node.inputs[0]].is_constant:
                 self.declined[node] = "convert-precision stored its input in half precision"
             return False
-        if self.context.keeps_narrow_weights and self._follows_narrow_weights(node):
-            return False
         return node not in self._excluded and self.editor.guard.may_replace(node)
-
-    def _follows_narrow_weights(self, node: Node) -> bool:
-        """Whether a node makes floats of a constant of at most two bytes an element, or computes with such floats."""
-        if node.op in ("Cast", "Dequantize") and node.outputs[0].dtype in FLOATS - HALVES:
-            source = node.inputs[0]
-            if source.dtype.storage in NARROW and (self[source].size or 0) >= LEAST_WEIGHTS:
-                self._widened.add(node)
-        if node.op not in SHAPE_QUERIES and not self._widened.isdisjoint(value.node for value in node.inputs):
-            self._widened.add(node)
-        return node in self._widened

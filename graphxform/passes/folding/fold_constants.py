@@ -34,7 +34,8 @@ class FoldConstants(Pass):
     sure of matching TensorFlow, as for sums in half precision. A result that would be both large and larger than its
     inputs is declined before it is allocated. A Switch stays if its other branch holds a preserved name, or is all
     that makes an effect outside the conditional run. An If stays if `inline-calls` could not inline its branch.
-    The weights that `convert-precision` stored in half precision stay so.
+    The weights that `convert-precision` stored in half precision stay so. So do eight-bit integers that a Cast widens
+    or that hold four-bit weights, from 256 elements on, and the scales that are repeated for groups of them.
     """
 
     max_bytes: int = option(default=102400, help="A result above this size is large.")

@@ -38,8 +38,9 @@ def fold_values(graph: Graph, facts: Facts, budget: Budget) -> int:
 
     Most results only serve to fold the next node. Those are held back, and get a Const only if their reader stays.
     """
-    folded, editor = 0, facts.editor
-    for node in facts.open_to_folding(graph):
+    folded, editor, nodes = 0, facts.editor, facts.open_to_folding(graph)
+    facts.keep_weights_small(nodes)
+    for node in nodes:
         if node in graph and _is_candidate(node, facts) and (tensors := _evaluate(node, facts, budget)):
             facts.has_news = facts.has_news or any(map(_is_news, map(facts.shapes.__getitem__, node.outputs)))
             for value in node.inputs:
