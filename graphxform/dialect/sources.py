@@ -8,6 +8,7 @@ from graphxform.dialect.types import TensorType
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 REQUIRED_FEEDS = PLACEHOLDERS - {"PlaceholderWithDefault"}
+ARGUMENTS = frozenset({"_Arg", "_DeviceArg"})  # the inputs of a function that was written as a graph
 REF_VARIABLES = frozenset({"Variable", "VariableV2"})
 VARIABLES = REF_VARIABLES | {"VarHandleOp"}
 SOURCES = PLACEHOLDERS | VARIABLES | {"Const"}

@@ -48,9 +48,11 @@ def dot_labels(message: str | bytes, left_rank: int, right_rank: int) -> tuple[l
     return left, right, numbers[3] + [label for label in left + right if (label in left) != (label in right)]
 
 
-def convolution_axes(message: str | bytes) -> ConvolutionAxes:
-    """The layouts of a convolution."""
+def convolution_axes(message: str | bytes, *, is_uniform: bool = False) -> ConvolutionAxes:
+    """The layouts of a convolution. That of the UniformQuantized ops numbers its fields otherwise."""
     numbers = _numbers(message)
+    if is_uniform:
+        numbers = {field: numbers[own] for own, field in enumerate((7, 8, 11, 3, 4, 6, 9, 10, 12), 1)}
     one = {field: (numbers[field] or [0])[-1] for field in (3, 4, 7, 8, 9, 10)}
     axes = [one[7], *numbers[11], one[8]], [*numbers[6], one[3], one[4]], [one[9], *numbers[12], one[10]]
     if any(sorted(order) != list(range(len(axes[0]))) for order in axes):

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from graphxform.analysis.reach import upstream_to
-from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.dialect.sources import ARGUMENTS, PLACEHOLDERS
 from graphxform.dialect.state import INITIALIZER
 from graphxform.dialect.traits import WITH_SIDE_OUTPUTS
 from graphxform.errors import SaveError
@@ -33,7 +33,8 @@ def inputs_of(module: Module, named: Collection[str], outputs: Collection[Value]
     graph = module.graph
     fed = list(dict.fromkeys(map(graph.value, named)))
     needed = upstream_to(outputs, set(fed))
-    others = (node.outputs[0] for node in graph.with_ops(PLACEHOLDERS, in_order=True) if node in needed)
+    sources = (node for node in graph.with_ops(PLACEHOLDERS | ARGUMENTS, in_order=True) if node in needed)
+    others = (node.outputs[0] for node in sources if node.op in PLACEHOLDERS or not node.outputs[0].dtype.is_handle)
     return list(dict.fromkeys([*fed, *others]))
 
 

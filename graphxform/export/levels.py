@@ -8,6 +8,7 @@ from graphxform.dialect.types import Shape, element_count
 from graphxform.export.expressions import Expr
 
 SIGN_BIT = 128
+EXACT_LIMIT = 2**24  # float32 has every integer up to this
 
 
 def flipped(levels: Expr) -> Expr:

@@ -46,6 +46,9 @@ def _broadcasting(op: Operation) -> Inferred:
     return broadcast(op.shape(0), op.shape(1))
 
 
+rule("UniformQuantizedAdd")(_broadcasting)
+
+
 def _concatenated(op: Operation) -> Inferred:
     shapes, axis = [type.shape for type in op.inputs[1 : 1 + len(op.facts) // 3]], op.integer(0)
     first = next(filter(None, shapes), None)

@@ -65,8 +65,10 @@ def matmul(x: Expr, y: Expr) -> Expr:
     return x.apply("MatMul", y)
 
 
-def byte_matmul(x: Expr, y: Expr) -> Expr:
+def byte_matmul(x: Expr, y: Expr) -> Expr | None:
     """In uint8. With int8 weights onnxruntime's sums saturate on most x86 CPUs, and with int8 inputs it is slow."""
+    if not (x.size(-1) or y.size(-2)):  # for a sum of no terms, it writes nothing
+        return None
     b = x.builder
     zeros = [b.constant(SIGN_BIT * (each.dtype == DType.int8), DType.uint8) for each in (x, y)]
     return b.emit("MatMulInteger", [_unsigned(x), _unsigned(y), *zeros], [DType.int32], {})[0]

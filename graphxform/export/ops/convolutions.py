@@ -9,8 +9,9 @@ import numpy as np
 
 from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.export import moves
-from graphxform.export.builder import Builder
+from graphxform.export.builder import Builder, bytes_behind
 from graphxform.export.expressions import Expr, Unsupported
+from graphxform.export.levels import EXACT_LIMIT
 from graphxform.export.reducing import limit
 from graphxform.export.registry import translates
 from graphxform.export.windows import Window
@@ -28,12 +29,32 @@ def _has_kernel(node: Node, x: Expr) -> bool:
 def convolution(node: Node, b: Builder, x: Expr, weights: Expr) -> Expr:
     rank = 5 if node.op == "Conv3D" else 4
     window = Window.of(node, rank, [weights.static(axis) for axis in range(rank - 2)])
+    if x.dtype == DType.int32 and (sums := _of_bytes(node, b, x, weights)):
+        return sums
     x, taken = window.first(x), weights.static(-2)
     groups = (x.size(1) or taken) // max(taken, 1)
     if node.op == "DepthwiseConv2dNative":
         groups, weights = taken, moves.reshape(weights, [*window.sizes, 1, taken * weights.static(-1)])
     window, weights = _without_holes(window, weights)
     return window.back(_convolved(node, window, x, weights, groups))
+
+
+def _of_bytes(node: Node, b: Builder, x: Expr, weights: Expr) -> Expr | None:
+    """A convolution of eight-bit integers in float32. Where its sums could be rounded, take four bits at a time."""
+    image, filters = bytes_behind(x), bytes_behind(weights)
+    if not (image and filters):
+        return None
+    if (levels := filters.known) is None:
+        levels = np.broadcast_to(np.uint8(255), [filters.static(axis) for axis in range(filters.rank)])
+    reach = np.abs(levels, dtype=np.int16).sum(tuple(range(filters.rank - 1))).max(initial=0)
+    image, filters = image.to(DType.float32), filters.to(DType.float32)
+    if reach * 255 <= EXACT_LIMIT:
+        return convolution(node, b, image, filters).to(x.dtype)
+    if reach * 15 > EXACT_LIMIT:
+        return None
+    upper = (image * (1 / 16)).apply("Floor")
+    high, low = (convolution(node, b, each, filters).to(x.dtype) for each in (upper, image - upper * 16))
+    return high * 16 + low
 
 
 def _without_holes(window: Window, weights: Expr) -> tuple[Window, Expr]:

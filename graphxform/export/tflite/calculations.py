@@ -10,12 +10,12 @@ from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.operation import Array
 from graphxform.export import moves, reducing
 from graphxform.export.expressions import Expr
+from graphxform.export.levels import EXACT_LIMIT
 from graphxform.export.primitives import Reduction
 from graphxform.export.tflite import weights
 
 _REDUCTIONS = {"Sum": "SUM", "Mean": "MEAN", "Prod": "REDUCE_PROD", "Max": "REDUCE_MAX", "Min": "REDUCE_MIN"}
 _MAX_RANK = 5  # of BATCH_MATMUL
-_EXACT = 2**24  # float32 has every integer up to this
 _HALF_A_STEP = 2.0**-24 * 1.001  # a float32 that grows by this part of itself is rounded to the next
 
 
@@ -78,7 +78,7 @@ def byte_matmul(x: Expr, y: Expr) -> Expr | None:
         if DType.uint8 in (x.dtype, y.dtype) or max(x.rank, y.rank) > _MAX_RANK:
             return None
         return x.builder.emit("BATCH_MATMUL", [x, y], [DType.int32], {})[0]
-    step, x = _exact_depth(y, depth, _EXACT // _magnitude(x.dtype)), x.to(DType.float32)
+    step, x = _exact_depth(y, depth, EXACT_LIMIT // _magnitude(x.dtype)), x.to(DType.float32)
     if step >= depth:
         return (x @ y.to(x.dtype)).to(DType.int32)
     parts = [

@@ -12,7 +12,7 @@ from graphxform.analysis.frames import FrameAnalysis
 from graphxform.analysis.training import infrastructure_op, infrastructure_scope
 from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT
 from graphxform.dialect.dtypes import FLOATS, DType
-from graphxform.dialect.sources import PLACEHOLDERS, REF_VARIABLES
+from graphxform.dialect.sources import ARGUMENTS, PLACEHOLDERS, REF_VARIABLES
 from graphxform.dialect.state import INPUT_PIPELINE, OPTIMIZER
 from graphxform.dialect.traits import READS_ONLY_SHAPE, REDUCTIONS, RESHAPING, WITH_SIDE_OUTPUTS
 from graphxform.inspection.inference import Types
@@ -220,7 +220,7 @@ def behind_proxy(node: Node) -> Node:
 
 def is_fed(node: Node) -> bool:
     """Whether a node stands for a tensor that callers give."""
-    return node.op in PLACEHOLDERS or (node.op in ("_Arg", "_DeviceArg") and "_handle_dtypes" not in node.attrs)
+    return node.op in PLACEHOLDERS or (node.op in ARGUMENTS and "_handle_dtypes" not in node.attrs)
 
 
 def is_for_saver(node: Node) -> bool:

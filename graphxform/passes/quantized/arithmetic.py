@@ -7,7 +7,7 @@ from graphxform import DType, Node
 from graphxform.passes.quantized.ranges import Range, extreme, ratio, rounded
 from graphxform.rewriting.terms import Term
 
-_EXACT_DEPTH = 2**24 // 255**2  # how many products of two levels float32 is sure to add up exactly
+_FARTHEST = 255  # of two levels
 
 
 def mul(node: Node, x: Term, y: Term, *bounds: Term) -> list[Term]:
@@ -40,13 +40,17 @@ def _factors(node: Node, x: Term, y: Term, bounds: tuple[Term, ...]) -> tuple[Te
 
 def _product(a: Term, b: Term, step: Term, multiply: Callable[[Term, Term], Term], depth: int | None) -> list[Term]:
     """Multiply two factors, where each result is a sum of `depth` products."""
-    if depth is not None and depth <= _EXACT_DEPTH:
-        levels = multiply(a, b)
-    else:  # Runtimes have no integer convolution in common. Four bits at a time keep longer sums exact.
-        upper = (b / 16).floor()
-        levels = multiply(a, upper).to(DType.int32) * 16 + multiply(a, b - upper * 16).to(DType.int32)
     high = step * 2**31
-    return [levels, -high, high]
+    return [exact_product(a, b, multiply, None if depth is None else depth * _FARTHEST), -high, high]
+
+
+def exact_product(a: Term, b: Term, multiply: Callable[[Term, Term], Term], reach: int | None) -> Term:
+    """Multiply distances between levels. The magnitudes of `b` that go into one result add up to `reach` at most."""
+    if reach is not None and reach * _FARTHEST <= 2**24:  # which float32 adds up exactly
+        return multiply(a, b)
+    # Runtimes have no integer convolution in common. Four bits at a time keep longer sums exact.
+    upper = (a / 16).floor()
+    return multiply(upper, b).to(DType.int32) * 16 + multiply(a - upper * 16, b).to(DType.int32)
 
 
 def bias_add(node: Node, x: Term, bias: Term, *bounds: Term) -> list[Term]:

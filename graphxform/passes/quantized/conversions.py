@@ -4,11 +4,9 @@ import numpy as np
 
 from graphxform import DType, Node
 from graphxform.passes.quantized.ranges import (
-    LARGEST_INT32,
     Range,
     along,
     extreme,
-    limits,
     nonzero,
     ratio,
     rounded,
@@ -84,25 +82,3 @@ def requantize(node: Node, x: Term, low: Term, high: Term, new_low: Term, new_hi
 
 def shrink_range(node: Node, x: Term, low: Term, high: Term) -> list[Term]:
     return requantize(node, x, low, high, *requantization_range(node, x, low, high))
-
-
-def uniform_quantize(node: Node, x: Term, scale: Term, zero: Term) -> list[Term]:
-    axis = node.attrs["quantization_axis"]
-    levels = (x * along(1 / scale, x, axis) + 0.5).floor().to(DType.int32) + along(zero, x, axis)
-    return [levels.at_most(node.attrs["quantization_max_val"]).at_least(node.attrs["quantization_min_val"])]
-
-
-def uniform_dequantize(node: Node, x: Term, scale: Term, zero: Term) -> list[Term]:
-    axis = node.attrs["quantization_axis"]
-    return [(x.to(DType.int32) - along(zero, x, axis)).real() * along(scale, x, axis)]
-
-
-def uniform_requantize(node: Node, x: Term, scale: Term, zero: Term, new_scale: Term, new_zero: Term) -> list[Term]:
-    axis, new_axis = node.attrs["input_quantization_axis"], node.attrs["output_quantization_axis"]
-    factor = along(scale, x, axis) / along(new_scale, x, new_axis)
-    steps = ((x.to(DType.int32) - along(zero, x, axis)).real() * factor + 0.5).floor()
-    levels = steps.at_least(limits(DType.qint32)[0]).at_most(LARGEST_INT32).to(DType.int32)
-    levels += along(new_zero, x, new_axis)
-    return [
-        levels.at_most(node.attrs["output_quantization_max_val"]).at_least(node.attrs["output_quantization_min_val"])
-    ]

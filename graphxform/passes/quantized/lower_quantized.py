@@ -15,10 +15,11 @@ class LowerQuantized(Pass, lossy=True, only_loses_precision=True):
                  y = Dequantize(w, lo, hi)           y = AddV2(Mul(Cast(w), step), start)
 
     It lowers Dequantize, QuantizeV2, Requantize, RequantizationRange, QuantizeDownAndShrinkRange,
-    UniformQuantize, UniformDequantize, UniformRequantize, and the Quantized forms of Conv2D, MatMul, BiasAdd,
+    UniformQuantize, UniformDequantize, UniformRequantize, the UniformQuantized forms of Add, ClipByValue, Dot and
+    Convolution with their Hybrid ones, and the Quantized forms of Conv2D, MatMul, BiasAdd,
     Add, Mul, Relu, Relu6, MaxPool, AvgPool, Reshape, Concat and ResizeBilinear. Then it does what
     `legalize-types` does, and removes the Bitcasts that are no longer needed. Weights stay eight-bit in the
-    file, unless `fold-constants` follows. Tensors are worked on as float32 and int32, so expect no gain in speed.
+    file. Tensors are worked on as float32 and int32, so expect no gain in speed.
 
     Results are within one level of those of TensorFlow's CPU kernels, and mostly the same. There are two
     exceptions, where a kernel uses more precision than float32 has. A 32-bit level beyond 2^24 may be right

@@ -7,7 +7,7 @@ from typing import cast
 
 from graphxform import DType, Node, Rewriter, Value, rule
 from graphxform.dialect.dtypes import QUANTIZED
-from graphxform.passes.quantized import arithmetic, conversions, layers
+from graphxform.passes.quantized import arithmetic, conversions, layers, uniform
 from graphxform.rewriting.terms import Builder, Term
 
 
@@ -33,9 +33,15 @@ LOWERINGS = {
     "Requantize": Lowering(conversions.requantize, [(_I32, _U8), (_I32, _I8)]),
     "RequantizationRange": Lowering(conversions.requantization_range, [(_I32, _F32)]),
     "QuantizeDownAndShrinkRange": Lowering(conversions.shrink_range, [(_I32, _U8)]),
-    "UniformQuantize": Lowering(conversions.uniform_quantize, [*product([_F32], [_U8, _I8, _I32])]),
-    "UniformDequantize": Lowering(conversions.uniform_dequantize, [*product([_U8, _I8, _I32], [_F32])]),
-    "UniformRequantize": Lowering(conversions.uniform_requantize, [*product([_I8, _I32], [_I8, _I32])]),
+    "UniformQuantize": Lowering(uniform.quantize, [*product([_F32], [_U8, _I8, _I32])]),
+    "UniformDequantize": Lowering(uniform.dequantize, [*product([_U8, _I8, _I32], [_F32])]),
+    "UniformRequantize": Lowering(uniform.requantize, [*product([_I8, _I32], [_I8, _I32])]),
+    "UniformQuantizedAdd": Lowering(uniform.add, _same(_I32)),
+    "UniformQuantizedClipByValue": Lowering(uniform.clip, _same(_I32)),
+    "UniformQuantizedDot": Lowering(uniform.dot, [(_I8, _I32)]),
+    "UniformQuantizedDotHybrid": Lowering(uniform.dot, [(_I8, _F32)]),
+    "UniformQuantizedConvolution": Lowering(uniform.convolution, [(_I8, _I32)]),
+    "UniformQuantizedConvolutionHybrid": Lowering(uniform.convolution, [(_I8, _F32)]),
     "QuantizedConv2D": Lowering(arithmetic.conv_2d, [(_U8, _I32)], takes_signed_weights=True),
     "QuantizedMatMul": Lowering(arithmetic.mat_mul, [(_U8, _I32)], takes_signed_weights=True),
     "QuantizedMul": Lowering(arithmetic.mul, [(_U8, _I32)]),

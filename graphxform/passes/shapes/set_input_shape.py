@@ -16,7 +16,7 @@ from graphxform import (
 )
 from graphxform.analysis.reach import upstream
 from graphxform.dialect.literals import parse_shape
-from graphxform.dialect.sources import PLACEHOLDERS, SOURCES
+from graphxform.dialect.sources import ARGUMENTS, PLACEHOLDERS, SOURCES
 from graphxform.dialect.types import Dim, show_shape
 from graphxform.ir.closure import closure
 from graphxform.ir.hints import check_shapes_on_saving, declare_shape, forget_own_shapes, forget_shapes_after
@@ -46,7 +46,7 @@ class SetInputShape(Pass, reshapes_inputs=True, names_input=True):
     A shape may also be written `1x8x8x3`, `(1, 8, 8, 3)` or `[1,8,8,3]`.
     A dimension is a number; `?`, `None` or `-1` for any size; or a name. Inputs that use one name promise the same
     size there, and shape inference relies on it. The name is saved in the file, where TensorFlow ignores it.
-    `shape=""` is a scalar, and `shape="*"` any rank.
+    `shape=""` is a scalar, and `shape="*"` any rank. An `_Arg` becomes a placeholder.
 
     Hints downstream are inferred afresh, and ties there that shared a query get their own. Constants and
     attributes are not changed, but the report points out those that seem to hold the old size, such as the
@@ -66,6 +66,9 @@ class SetInputShape(Pass, reshapes_inputs=True, names_input=True):
         parse_shape(self.shape)
 
     def run(self, module: Module, context: Context) -> None:
+        for name in without_keys(module, [self.name]):
+            if (node := module.graph.get(name)) and node.op in ARGUMENTS:
+                _as_placeholder(node, context)
         if self._names_a_cut(module, context):
             context.delegate(Prune())  # which makes it a placeholder
         nodes = [module.graph[name] for name in without_keys(module, [self.name])]
@@ -113,6 +116,18 @@ class SetInputShape(Pass, reshapes_inputs=True, names_input=True):
                 context.note(f"constants that may still hold the old size {size} of dimension {axis}", *stale)
             if stale := _attributes_holding(module, size, axis, affected):
                 context.note(f"shape attributes that may still hold the old size {size} of dimension {axis}", *stale)
+
+
+def _as_placeholder(argument: Node, context: Context) -> None:
+    """TensorFlow's quantizer leaves a model's inputs as `_Arg` nodes, which have no shape to set."""
+    if not argument.outputs or not (dtype := argument.outputs[0].dtype) or dtype.is_handle:
+        return
+    absorb_hints(context.module, context)
+    editor, attrs = Editor(context), {"dtype": dtype, "shape": argument.outputs[0].shape}
+    placeholder = editor.add(argument.graph, "Placeholder", name=f"{argument.name}_0", attrs=attrs)
+    editor.replace(argument, placeholder.outputs, placeholder)
+    context.replace_input(placeholder.name, {0: placeholder})
+    context.changed("arguments made placeholders")
 
 
 def _shares_query(node: Node) -> bool:

@@ -5,6 +5,7 @@ import pickle
 import platform
 import subprocess
 import sys
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -119,6 +120,64 @@ def uniform_requantize(op, given):
         yield raw_op(op, given.levels(dtype, 4, 5), *parameters, Tout=I8, **attrs)
 
 
+def sides(**axes):
+    """The attributes for the operands and the result of a UniformQuantized op."""
+    bounds = {"output": (-(2**31), 2**31 - 1)}
+    return {
+        f"{side}_quantization_{name}": value
+        for side, axis in axes.items()
+        for name, value in zip(("axis", "min_val", "max_val"), (axis, *bounds.get(side, (-128, 127))), strict=True)
+    }
+
+
+def uniform_add(op, given):
+    for lhs, rhs, output in [(-1, -1, -1), (1, 0, 1), (0, -1, -1)]:
+        parameters = [*given.uniform(lhs, (4, 5)), *given.uniform(rhs, (5,)), *given.uniform(output, (4, 5))]
+        attrs = sides(lhs=lhs, rhs=rhs, output=output) | {"output_quantization_max_val": 2**19}
+        yield raw_op(op, given.levels(I32, 4, 5), given.levels(I32, 5), *parameters, **attrs)
+
+
+def uniform_clip(op, given):
+    for axis, size in [(-1, ()), (0, (4,)), (1, (5,))]:
+        bounds = [tf.bitcast(given.of(given.rng.integers(0, 2**19, size) * sign, tf.int32), I32) for sign in (-1, 1)]
+        attrs = {"quantization_axis": axis, "quantization_min_val": -(2**31), "quantization_max_val": 2**31 - 1}
+        yield raw_op(op, given.levels(I32, 4, 5), *bounds, *given.uniform(axis, (4, 5)), **attrs)
+
+
+def uniform_layer(op, given, shapes, axis, output_axis, **attrs):
+    levels = given.rng.integers(-128, 128, shapes[1])
+    weights = tf.constant(levels, I8) if given.constant else tf.bitcast(given.of(levels, tf.int8), I8)
+    of_weights = given.uniform(axis, shapes[1])
+    if op.endswith("Hybrid"):
+        x = given.rng.uniform(-3, 8, shapes[0])
+        x[0] *= axis < 0  # an example without a range
+        return raw_op(op, given.of(x), weights, *of_weights, Tout=tf.float32, **sides(rhs=axis), **attrs)
+    size = () if output_axis < 0 else shapes[1][axis]
+    of_result = given.of(given.rng.uniform(0.02, 0.04, size)), given.of(given.rng.integers(-9, 9, size), tf.int32)
+    operands = [given.levels(I8, *shapes[0]), weights, *given.uniform(-1, ()), *of_weights, *of_result]
+    return raw_op(op, *operands, Tout=I32, **sides(lhs=-1, rhs=axis, output=output_axis), **attrs)
+
+
+def uniform_dot(op, given):
+    for depth, axes in product([7, 1500], [(-1, -1), (1, -1), (1, 1)]):
+        yield uniform_layer(op, given, [(3, depth), (depth, 5)], *axes)
+
+
+def uniform_convolution(op, given):
+    layer, channels_last = partial(uniform_layer, op, given), b"\x10\x03\x1a\2\1\2 \2(\x032\2\0\1@\3J\2\1\2"
+    for padding, stride in product(["SAME", "VALID"], [1, 2]):
+        attrs = {"padding": padding, "window_strides": [stride, 1], "dimension_numbers": channels_last}
+        yield layer([(2, 6, 5, 3), (3, 2, 3, 4)], 3, 3, **attrs)
+        yield layer([(2, 3, 7), (4, 3, 2)], 0, -1, padding=padding, window_strides=[stride], lhs_dilation=[3])
+    yield layer([(2, 2, 4, 5, 3), (3, 2, 2, 3, 1)], -1, -1, padding="SAME")
+    yield layer([(2, 3, 7, 6), (4, 3, 3, 2)], 0, 1, padding="SAME", rhs_dilation=[2, 3], window_strides=[2, 1])
+    yield layer([(2, 200, 4, 3), (4, 200, 3, 3)], 0, 1, padding="EXPLICIT", explicit_padding=[0, 2, 3, 1])
+    if given.constant:  # groups need the number of channels
+        yield layer([(2, 6, 5, 4), (4, 3, 2, 2)], 0, 1, padding="VALID", feature_group_count=2)
+        if not op.endswith("Hybrid"):
+            yield layer([(4, 3, 5, 4), (6, 3, 2, 2)], 0, 1, padding="VALID", batch_group_count=2)
+
+
 def binary(op, given, shapes, dtype=U8, **attrs):
     for first, second in given.rng.permutation(RANGES)[:4].reshape(2, 2, 2):
         operands = [given.levels(dtype, *shape) for shape in shapes]
@@ -188,6 +247,12 @@ CASES = {
     "UniformQuantize": (uniform, 0),
     "UniformDequantize": (uniform, 0),
     "UniformRequantize": (uniform_requantize, 1),
+    "UniformQuantizedAdd": (uniform_add, 2),
+    "UniformQuantizedClipByValue": (uniform_clip, 0),
+    "UniformQuantizedDot": (uniform_dot, 1),
+    "UniformQuantizedDotHybrid": (uniform_dot, 0),
+    "UniformQuantizedConvolution": (uniform_convolution, 1),
+    "UniformQuantizedConvolutionHybrid": (uniform_convolution, 0),
     "QuantizedConv2D": (conv, 0),
     "QuantizedMatMul": (mat_mul, 0),
     "QuantizedMul": (elementwise, 0),
