@@ -32,6 +32,8 @@ def _as_bytes(operands: Sequence[Expr], dtype: DType) -> Sequence[Expr]:
 
 
 def _product(x: Expr, y: Expr, dtype: DType) -> Expr:
+    if any(each.shape is not None and each.rank < 2 for each in (x, y)):
+        raise Unsupported("of a vector or a scalar")
     is_narrow = dtype == DType.int32 and {x.dtype, y.dtype} <= BYTES and 0 not in (x.size(-1), y.size(-2))
     if is_narrow and x.shape and y.shape and (product := x.builder.calculations.byte_matmul(x, y)):
         return product.shaped([*(broadcast([x.shape[:-2], y.shape[:-2]]) or ()), x.shape[-2], y.shape[-1]])

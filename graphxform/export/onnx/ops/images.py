@@ -91,6 +91,6 @@ def fake_quantize(node: Node, b: Builder, x: Expr, *ends: Expr) -> Expr:
         axis = {"axis": x.rank - 1} if grid.scale.rank else {}
         return grid.stored(x).apply("DequantizeLinear", *settings, dtype=x.dtype, **axis)
     rounded, [at], order = moves.behind(grid.rounded(x), [-1] if x.shape else [0])
-    axis = {"axis": at} if grid.scale.rank else {}
+    axis = {"axis": at if x.shape else -1} if grid.scale.rank else {}
     stored = rounded.apply("QuantizeLinear", *settings, dtype=DType.uint8, **axis)
     return moves.viewed(stored.apply("DequantizeLinear", *settings, dtype=x.dtype, **axis).shaped(rounded.shape), order)

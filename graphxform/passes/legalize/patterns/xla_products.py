@@ -40,19 +40,18 @@ def convolution(node: Node, rw: Rewriter, x: Term, weights: Term, *window: Term)
     strides, spacing, rates = (settings(window[slot]) for slot in (0, 2, 3))
     if len(strides) > 3:
         rw.decline("it has more than three spatial axes")
-    x, weights = _widened(node, x, weights)
     x, weights = tensors.transpose(x, axes.image), tensors.transpose(weights, axes.weights)
     groups = node.attrs.get("batch_group_count", 1)
     if groups > 1:
         x = tensors.concat([x.builder.term(part) for part in rw.add("Split", 0, x.value, num_split=groups).outputs], -1)
     if groups > 1 or settings(window[4]) != [1]:  # Conv2D tells the number of groups from the channels
         known_sizes(rw, node.inputs[0], slice(axes.image[-1], axes.image[-1] + 1))
-    result = _convolved(x, weights, margins, strides, spacing, rates).to(node.outputs[0].dtype)
+    result = _convolved(node, x, weights, margins, strides, spacing, rates).to(node.outputs[0].dtype)
     return tensors.transpose(result, [axes.result.index(axis) for axis in range(len(axes.result))])
 
 
 def _convolved(
-    x: Term, weights: Term, margins: list[Term], strides: list[int], spacing: list[int], rates: list[int]
+    node: Node, x: Term, weights: Term, margins: list[Term], strides: list[int], spacing: list[int], rates: list[int]
 ) -> Term:
     """A convolution with the channels last. One of fewer than two spatial axes gets more, of size 1."""
     b, added = x.builder, range(1, max(3 - len(strides), 1))
@@ -65,7 +64,6 @@ def _convolved(
     low, high, interior = ([b.integers(0), *each, b.integers(0)] for each in inner)
     x = tensors.unsqueeze(padded(x, low, high, interior, None), added)
     attrs |= {name: [1, *[1] * len(added), *each, 1] for name, each in (("strides", strides), ("dilations", rates))}
-    result = x.apply(
-        "Conv3D" if len(strides) == 3 else "Conv2D", tensors.unsqueeze(weights, range(len(added))), **attrs
-    )
+    operands = _widened(node, x, tensors.unsqueeze(weights, range(len(added))))  # last, for writers to see the bytes
+    result = b.add("Conv3D" if len(strides) == 3 else "Conv2D", operands, **attrs)
     return result.apply("Squeeze", squeeze_dims=list(added)) if added else result
