@@ -43,8 +43,10 @@ def all_steps(b: Builder, graph: Graph, wanted: Iterable[Value], given: Collecti
     while pending:
         for node, fusion in pending.pop():
             yield node, fusion
+            if fusion or node.op.startswith("Xla"):  # a pattern has to recognize a reducer as it is
+                continue
             for name in node.callees:
-                if (function := functions.get(name)) and name not in seen and fusion is None:
+                if (function := functions.get(name)) and name not in seen:
                     seen.add(name)
                     results = [value for result in function.results for value in result.inputs]
                     pending.append(live_steps(b, function.graph, results, (), ends_of(function)))

@@ -354,6 +354,14 @@ def _(d):
     return x, indices, axis, {"batch_dims": d.pick([batch, batch - indices.ndim])}
 
 
+@cases("TensorScatterUpdate")
+def _(d):
+    x = d.array(d.shape(1))
+    count, depth = d.int(0, 2), d.int(1, x.ndim)
+    updates = np.resize(x.ravel()[::-1], (count, *x.shape[depth:])) if x.size else x
+    return x, d.indices([count, depth], min(x.shape[:depth])), updates
+
+
 @cases("GatherNd")
 def _(d):
     x = d.array()

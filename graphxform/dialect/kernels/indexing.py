@@ -89,6 +89,18 @@ def _gather_nd(op: Operation, x: Array, indices: Array) -> Array:
     return np.broadcast_to(x[(*columns, ...)], shape)
 
 
+@kernel("TensorScatterUpdate")
+def _scatter_update(op: Operation, x: Array, indices: Array, updates: Array) -> Array:
+    require(indices.ndim > 1 and x.size and 0 < indices.shape[-1] <= min(x.ndim, _MAX_INDEX_DEPTH))
+    rows = indices.reshape(-1, indices.shape[-1])
+    require(updates.shape == indices.shape[:-1] + x.shape[rows.shape[1] :] and all(map(_within, rows.T, x.shape)))
+    require(len(np.unique(rows, axis=0)) == len(rows))  # or the order of the writes would matter
+    op.reserve(x.shape)
+    result = x.copy()
+    result[tuple(np.moveaxis(indices, -1, 0))] = updates
+    return result
+
+
 def _within(indices: Array, size: int) -> bool:
     require(indices.dtype.kind == "i")
     return not indices.size or (int(indices.min()) >= 0 and int(indices.max()) < size)

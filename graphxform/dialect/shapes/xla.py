@@ -10,7 +10,7 @@ from graphxform.dialect.xla import convolution_axes, dot_labels, indexing_axes
 
 declare(
     {
-        "XlaDynamicUpdateSlice XlaScatter XlaSharding XlaSort XlaReducePrecision": "* -> *",
+        "XlaDynamicUpdateSlice XlaScatter XlaSharding XlaSort": "* -> *",
         "XlaDynamicSlice": "_, _, =* -> *",
         "XlaKeyValueSort": "*, * -> *",
     }

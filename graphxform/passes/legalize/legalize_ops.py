@@ -124,11 +124,15 @@ class _RulesWhereRefused(Pass):
         target = find_target(self.target)
         rules = [*(step for step in target.rules if isinstance(step, Rule)), *RULES]
         legality, with_rules = Legality(target, context), {op for item in rules for op in item.ops}
+        # A writer does not translate the parts of a fused op, such as Gelu's Erfc, and would not know it without them.
+        unseen = {node for graph in module.graphs() for node in graph if target.needed_nodes}
+        if unseen:
+            unseen -= set(legality.seen())
 
         def guarded(function: Callable[..., Replacement | None]) -> Callable[..., Replacement | None]:
             @wraps(function)
             def apply(node: Node, rw: Rewriter) -> Replacement | None:
-                violation = legality.why_illegal(node)
+                violation = None if node in unseen else legality.why_illegal(node)
                 result = function(node, rw) if violation else None
                 if result is not None:
                     made = rw.needed_for(result)

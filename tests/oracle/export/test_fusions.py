@@ -76,6 +76,11 @@ def test_gelu(check, name):
     assert "Gelu" not in check(graph, GELU_FEEDS, opset=17)
 
 
+def test_gelu_stays_whole_while_other_ops_are_legalized(check):
+    graph = graph_of(lambda x: tf.nn.gelu(x) + tf.math.erfc(x), [None, 5])
+    assert check(graph, GELU_FEEDS[:3], opset=20)["Gelu"] == 1
+
+
 # Layer normalization
 
 

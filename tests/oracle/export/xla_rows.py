@@ -5,7 +5,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops as ops
 from tensorflow.compiler.xla import xla_data_pb2
 
-from tests.oracle.export.rows import F32, FEW, I32, I64, Match, Row, fed, ids
+from tests.oracle.export.rows import F16, F32, FEW, I32, I64, Match, Row, fed, ids
 
 
 def compiled(build):
@@ -208,6 +208,11 @@ ROWS = [
         dtypes=(F32, I32),
     ),
     xla_row("XlaReduceWindow", "aH4", build=windows, dtypes=(F32, I32), match=Match.SUMMED),
-    xla_row("XlaSort", "ab", build=lambda x: [ops.xla_sort(x), ops.xla_key_value_sort(x, x > 0)], dtypes=(F32, I32)),
+    xla_row(
+        "XlaSort",
+        "ab",
+        build=lambda x: [ops.xla_sort(x), ops.xla_key_value_sort(x, 1 / tf.cast(x, F32) > 0)],
+        dtypes=(F32, F16, I32, tf.uint8),
+    ),
     xla_row("XlaVariadicSort", "ab", ids("ab", 2), build=sorts),
 ]
