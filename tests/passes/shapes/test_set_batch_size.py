@@ -125,3 +125,14 @@ def test_reshapes_keep_the_examples_apart(old, factors, order, data):
     [axis] = [axis for axis, (was, now) in enumerate(zip(target, sizes(y), strict=True)) if was != now]
     examples = np.broadcast_to(np.arange(2 * old)[:, None, None], (2 * old, 3, 4)).transpose(order).reshape(sizes(y))
     assert all(len(np.unique(part)) == 1 for part in np.moveaxis(examples, axis, 0))
+
+
+def test_a_quantized_op_without_a_rule_gets_the_advice_to_lower_it():
+    module, x = module_with(1, 4)
+    limits = {"quantization_min_val": -128, "quantization_max_val": 127}
+    levels = add("UniformQuantize", x, np.float32(0.1), np.int32(0), name="q", Tout=gx.DType.qint8, **limits)
+    add("UniformDequantize", levels, np.float32(0.1), np.int32(0), Tout=gx.DType.float32, **limits)
+    with pytest.raises(gx.PassError, match="run lower-quantized first"):
+        gx.transform(module, "set-batch-size(size=3)")
+    gx.transform(module, "lower-quantized set-batch-size(size=3)")
+    assert module.graph["y"].outputs[0].shape == (3, 4)

@@ -187,7 +187,9 @@ class Trace:
         if rule is None and node.op in MAPPED:
             rule = arithmetic.follow_axis_map
         if rule is None:
-            site.give_up("there is no rule for how this op treats a batch")
+            is_quantized = any(value.dtype.is_quantized for value in (*node.inputs, *node.outputs))
+            advice = "; run lower-quantized first" if is_quantized else ""
+            site.give_up(f"there is no rule for how this op treats a batch{advice}")
         try:
             results = rule(site)
         except ShapeError as error:
