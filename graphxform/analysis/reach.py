@@ -27,6 +27,11 @@ def upstream_to(fetched: Iterable[Node | Value], fed: Container[Value], ends: Co
     return closure(unfed(fetched), lambda node: () if node in ends else unfed(node.inputs + node.control_inputs))
 
 
+def read_for(fetched: Iterable[Node], fed: Container[Value] = ()) -> set[Node]:
+    """The nodes whose values go into some others if these values are fed. Control edges do not count."""
+    return closure(fetched, lambda node: [value.node for value in node.inputs if value not in fed])
+
+
 def downstream(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that depend on them through data or control."""
     return closure(nodes, lambda node: node.graph._store.succ[node])

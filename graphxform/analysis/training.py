@@ -155,6 +155,16 @@ def dropouts(nodes: Iterable[Node]) -> list[Node]:
     return [mask for mask, sampler in _masks(nodes).items() if _outcomes(mask, sampler) == {0, 1}]
 
 
+def seeded_draws(nodes: Iterable[Node]) -> list[Node]:
+    """The stateless random ops whose seeds come from a variable, as those of Keras 3's layers do."""
+
+    def sources(node: Node) -> list[Node]:
+        return [value.node for value in node.inputs if value.dtype not in FLOATS and node.op != "Shape"]
+
+    draws = (node for node in nodes if node.op.startswith("Stateless") and not node.callees and "GetKey" not in node.op)
+    return [node for node in draws if any(near.op == "ReadVariableOp" for near in _near([node], sources))]
+
+
 def _as_rate(node: Node, flow: ValueFlow) -> str | None:
     rate = rate_for_inference(node.outputs[0], flow)
     if rate is not None:

@@ -100,7 +100,7 @@ def pipeline_options(default: str) -> Callable[[_Command], _Command]:
 
     def decorate(command: _Command) -> _Command:
         @click.option("-p", "--pipeline", multiple=True, metavar="PIPELINE", help=passes_help)
-        @names_option("--inputs", "A,B", "Tensors that you feed, besides placeholders.")
+        @names_option("--inputs", "A,B", "Tensors that you feed, besides placeholders. KEY=TENSOR names one.")
         @names_option("--outputs", "C,D", "Tensors that you fetch. The default is every unconsumed node.")
         @names_option("--keep", "GLOB", "Further nodes that must stay fetchable. May be repeated.")
         @_tags_option

@@ -28,7 +28,8 @@ from graphxform.ir.module import Module
 from graphxform.ir.names import legal_name
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.pipeline.base import Pass, PassInfo, declares, named_inputs, option_of, with_renamed_inputs
-from graphxform.pipeline.preserved_names import PreservedNames
+from graphxform.pipeline.context import Context
+from graphxform.pipeline.preserved_names import PreservedNames, resolve_interface
 from graphxform.pipeline.report import PassReport, Report, merge_reports
 from graphxform.progress import doing
 
@@ -155,8 +156,10 @@ class _Conversion:
         source = self.module
         named = [] if source.exports.has_signatures else [name for name in self.inputs if name in source.graph]
         keys = {name: _key_of(name, source, signature) for step in self.passes for name in named_inputs(step)}
+        inner = inner_names(source, self.inputs) if inner_names(source, self.outputs) else []
         self._freeze(signature, (*self.options.keep, *self.options.variable_writers), in_place=in_place)
         graph = self.module.graph
+        expose(self.module, inner)  # such outputs have had the calls inlined
         if unread := [name for name in named if name not in graph]:
             raise NotFoundError(f"the outputs do not read {unread[0]!r}, so it cannot be an input of the frozen graph")
         keys = {name: key for name, key in keys.items() if key and name not in graph}
@@ -168,12 +171,34 @@ class _Conversion:
             self.inputs, self.outputs = _flatten_to(self.module, self.inputs, self.outputs, self._keep(), self.report)
             if self.options.exports:
                 self._name_all_ends()
+            if self.options.inputs:
+                self._prepare_cut()
             self.module.inputs, self.module.outputs = list(self.inputs), list(self.outputs)
         preserved = self._run(self.passes)
         if self.options.exports and preserved:  # such a file holds nothing but what its outputs need
             graph = self.module.graph
             declared = {graph[name].name for name in self.module.outputs} | {INITIALIZER}
             self.module.outputs += [name for name in preserved.outputs if name not in declared]
+
+    def _prepare_cut(self) -> None:
+        """Drop the inputs of the signature that a cut replaces, and begin by naming the new ones."""
+        from graphxform.conversion.cuts import NameInputs, replaced_inputs, stop_waiting_for_replaced
+
+        keys = {key: tensor.partition("@")[0] for key, tensor in self.options.input_keys}
+        if keys and not self.outputs:  # or every placeholder would stay
+            self.outputs = tuple(value.name for value in outputs_of(self.module, ()))
+        named = [name.partition("@")[0] for name in self.options.inputs]
+        replaced = replaced_inputs(self.module, named, self.outputs, is_named=bool(keys))
+        self.inputs = tuple(name for name in self.inputs if self.module.graph.get(name) not in replaced)
+        if keys:
+            preserved = resolve_interface(self.module, self.inputs, self.outputs, self._keep())
+            stop_waiting_for_replaced(Context(self.module, preserved))
+        if self.verifier:
+            self.verifier.before_cut(self.module, keys)
+        if keys:
+            renamed = {tensor: key for key, tensor in keys.items()}
+            later = (with_renamed_inputs(step, renamed) for step in self.passes)
+            self.passes = (NameInputs(keys=tuple(keys), tensors=tuple(keys.values())), *later)
 
     def _name_all_ends(self) -> None:
         """Fix the file's inputs and outputs now, so that no pass drops an input that it leaves unread, or a port."""
@@ -271,7 +296,8 @@ def _verifier(options: ConvertOptions) -> Verifier | None:
 
 def _check_fit(options: ConvertOptions, module: Module, container: Container) -> None:
     """Raise for a setting that means nothing for this model."""
-    if (keys := [*options.input_keys, *options.output_keys]) and not options.packs(container):
+    keys = [*(() if options.gives_graph else options.input_keys), *options.output_keys]
+    if keys and not options.packs(container):
         advice = "use the pass rename-signature" if module.exports.has_signatures else "give --to saved-model"
         raise PipelineError(f"{'='.join(keys[0])!r} names a key of a model that is being packed; {advice}")
     if options.freezes(container):

@@ -84,6 +84,18 @@ class Verifier:
         infos = [part.info for part in passes] + [find_pass(inner).info for inner in delegated]
         self._stages.append(_Stage(name, model, infos, preserved, len(preserved.changes) if preserved else 0))
 
+    def before_cut(self, module: Module, keys: Mapping[str, str]) -> None:
+        """If the original lacks a tensor that is to be fed, check the whole model so far, and go on from that."""
+        first, settings = self._stages[0], self.settings
+        if not keys and all(name in first.model.module.graph or name not in module.graph for name in settings.inputs):
+            return
+        flat = _Stage("inlining", Model.of(module, "the whole model").with_assets_of(first.model))
+        whole = {name: feed for name, feed in settings.feeds.items() if name not in (*settings.inputs, *keys)}
+        Verifier(replace(settings, inputs=(), feeds=whole), [*self._stages, flat], self._pins).check()
+        feeds = {keys.get(name, name): feed for name, feed in settings.feeds.items()}
+        inputs = tuple(name.partition("@")[0] for name in settings.inputs)
+        self._stages, self.settings = [flat], replace(settings, inputs=inputs, feeds=feeds)
+
     def check(self) -> Comparison:
         """How the result compares with the original. Raise if it must not be written."""
         stages, tolerance = self._stages, self.settings.tolerance

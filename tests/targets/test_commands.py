@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import graphxform as gx
@@ -15,6 +16,7 @@ from tests.support import (
     I32,
     TESTDATA,
     arg,
+    array,
     call,
     chain,
     const,
@@ -81,6 +83,24 @@ def advised_cut(*arguments):
 def test_a_cut_keeps_the_other_outputs():
     source = saved(*chain("Relu", "Tanh", "Sin", "Digamma"), op("z", "Cos", "n0"))
     assert advised_cut("convert", source, "out.pb", "--target", "onnx") == ["--outputs", "n2,z"]
+
+
+def test_a_cut_keeps_the_weights_rather_than_the_most_nodes():
+    layer = [array("w", np.ones((3, 4), np.float32)), op("y", "MatMul", "n4", "w")]
+    source = saved(*chain("Sin", "Cos", "Tanh", "Relu", "Digamma", "Sin")[:-1], *layer)
+    assert advised_cut("convert", source, "out.pb", "--target", "openvino") == ["--inputs", "n4"]
+
+
+def test_the_inputs_of_a_cut_can_be_named():
+    split = [const("axis", 0, dtype=I32), node("s", "Split", "axis", "n0", T=F32, num_split=2)]
+    source = saved(*chain("Digamma", "Sin")[:2], *split, op("y", "Sub", "s", "s:1"))
+    assert (
+        invoke("convert", source, "out.pb", "--to", "graphdef", "--inputs", "x=s:0,z=s:1", "-p", "deploy").exit_code
+        == 0
+    )
+    graph = gx.load("out.pb").graph
+    assert [value.name for value in graph["y"].inputs] == ["x:0", "z:0"] and len(graph) == 3
+    assert "still an input or an output" in invoke("convert", source, "out.onnx", "--inputs", "y=n0").stderr
 
 
 def test_no_cut_is_advised_that_would_leave_a_refused_node():

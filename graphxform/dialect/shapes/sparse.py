@@ -49,6 +49,17 @@ def _from_ragged(op: Operation) -> RuleResult:
     return [(None, rank), (None,), (rank,)]
 
 
+@rule("RaggedTensorToTensor")
+def _padded(op: Operation) -> RuleResult:
+    """A stated size holds, and -1 stands for that of the longest row."""
+    kinds, inner = op.attr("row_partition_types"), op.inputs[1].rank
+    if inner is None:
+        return None
+    rank = inner + sum(kind != "FIRST_DIM_SIZE" for kind in kinds)
+    stated = op.as_shape(0) if op.inputs[0].rank == 1 else None
+    return stated if stated is not None and len(stated) == rank else (None,) * rank
+
+
 @rule("SparseFillEmptyRows")
 def _filled_rows(op: Operation) -> RuleResult:
     indices, dense = op.ranked(0, 2), op.as_shape(2)

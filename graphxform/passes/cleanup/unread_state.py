@@ -38,7 +38,7 @@ def _bypass_idle_variables(editor: Editor) -> bool:
             inner = closure(fed.intersection(waiter.control_inputs), lambda node: fed.intersection(node.producers))  # noqa: B023
             outer = [source for node in inner for source in node.producers if source not in fed]
             editor.wait_for(waiter, sorted(filter(analyses.follows_effects, outer), key=lambda node: node.name))
-            editor.stop_waiting(waiter, inner)
+            editor.stop_waiting(waiter, inner.intersection(waiter.control_inputs))
             has_bypassed = True
     return has_bypassed
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 
 from graphxform import Context, Module, Node, Pass, Rewriter, option, register_pass
+from graphxform.analysis.training import seeded_draws
 from graphxform.passes.legalize.input_ranks import RankInputs
 from graphxform.passes.legalize.patterns import RULES, attributes
 from graphxform.passes.legalize.steps import AFTER_RULES, BEFORE_RULES, CLEANUP, LegalizationStep
@@ -19,6 +20,10 @@ from graphxform.targets.registry import find_target
 from graphxform.targets.shape_advice import shape_advice
 from graphxform.targets.target import Target, Violation
 
+_AUGMENTS = (
+    "Keras's random layers stay on unless an ExportArchive is given `lambda x: model(x, training=False)`, "
+    "and these draw anew on every call"
+)
 _MAX_ROUNDS = 4  # each is linear, and a further one is needed only for refused nodes that a step has added
 
 
@@ -96,6 +101,8 @@ class _Legalization:
             self._context.note(self._target.defaults, *defaults)
         if self._target.remark and (remark := self._target.remark(self._context.module)):
             self._context.note(remark)
+        if seeded := seeded_draws(self.refused):
+            self._context.note(_AUGMENTS, *seeded)
         if self.refused and (cut := cut_advice(self.refused, self._legality)):
             self._context.note(cut)
 

@@ -1,5 +1,6 @@
 """Tables and Keras's layers for features, in the files of both writers."""
 
+import shlex
 import shutil
 from pathlib import Path
 
@@ -168,3 +169,57 @@ def test_text_is_vectorized_in_onnx(options):
     written = converted("model", "onnx", "--verify")
     for batch in (lines, lines[1:2]):
         np.testing.assert_allclose(written(text=batch), model(tf.constant(batch)), atol=1e-5)
+
+
+def advised_cut(output):
+    [line] = [line for line in output.splitlines() if "a cut" in line]
+    return shlex.split(line.partition(":")[2])
+
+
+@each_format
+def test_the_cut_for_strings_ends_with_their_layers_and_is_named_after_the_features(format):
+    inputs = {name: feature(name, "string") for name in ("city", "color", "text")} | {"age": feature("age", "float32")}
+    encoders = {
+        "city": layers.Hashing(9),
+        "color": layers.StringLookup(vocabulary=["a", "bc"], num_oov_indices=2),
+        "text": layers.TextVectorization(vocabulary=["a", "b"], split="character", output_sequence_length=3),
+    }
+    embedded = [layers.Flatten()(layers.Embedding(9, 2)(layer(inputs[name]))) for name, layer in encoders.items()]
+    model = exported(inputs, layers.Concatenate()([*embedded, inputs["age"]]))
+    cut = advised_cut(refusal("model", format))
+    feeds = {name: tf.constant(WORDS[:, None]) for name in encoders} | {"age": tf.ones([len(WORDS), 1])}
+    encoded = {name: np.asarray(encoders.get(name, np.asarray)(value)) for name, value in feeds.items()}
+    np.testing.assert_allclose(converted("model", format, *cut, "--verify")(**encoded), model(feeds), atol=1e-5)
+
+
+def augmented():
+    image = keras.Input((6, 6, 3), name="image")
+    random = [layers.RandomFlip(), layers.RandomRotation(0.1), layers.RandomZoom(0.1)]
+    features = keras.Sequential([*random, layers.Conv2D(2, 3), layers.Flatten(), layers.Dropout(0.5)])(image)
+    return exported(image, features), np.random.default_rng(0).random((2, 6, 6, 3), np.float32)
+
+
+@each_format
+def test_augmentation_goes_with_either_advice(format):
+    model, image = augmented()
+    wanted, output = model(image, training=False), refusal("model", format)
+    np.testing.assert_allclose(converted("model", format, *advised_cut(output))(image=image), wanted, atol=1e-5)
+    assert b"seed_generator" not in Path(f"out.{format}").read_bytes()
+    assert "model(x, training=False)" in output
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint("serve", lambda x: model(x, training=False), [tf.TensorSpec([None, 6, 6, 3], name="image")])
+    archive.write_out("inactive", verbose=False)
+    np.testing.assert_allclose(converted("inactive", format, "--verify")(image=image), wanted, atol=1e-5)
+    assert b"seed_generator" not in Path(f"out.{format}").read_bytes()
+
+
+def test_a_frozen_graph_keeps_no_seed_behind_a_cut():
+    model, image = augmented()
+    _, spelt = advised_cut(refusal("model", "onnx"))
+    tensor = spelt.partition("=")[2]
+    assert invoke("convert", "model", "out.pb", "-p", "deploy", "--inputs", tensor).exit_code == 0
+    frozen = tf.compat.v1.GraphDef.FromString(Path("out.pb").read_bytes())
+    assert not [node.name for node in frozen.node if "Var" in node.op]
+    [result] = run(frozen, [("output_0:0", {f"{tensor}:0": image})])
+    np.testing.assert_allclose(result, model(image, training=False), atol=1e-5)
