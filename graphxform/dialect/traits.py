@@ -169,13 +169,14 @@ NEVER_NEGATIVE = _ops("Square SquaredDifference Exp Sigmoid Softmax Softplus")
 
 # These clamp their indices when XLA compiles them, where TensorFlow's own kernels fail.
 XLA_CLAMPS = GATHERS | _ops("GatherNd ResourceGather ResourceGatherNd")
+# XLA skips the updates of these whose indices are out of range.
+XLA_SKIPS = _ops("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax")
 # The slot of an integer operand that XLA takes out of range in some other way.
 XLA_TOLERATES = {
     **dict.fromkeys(_ops("ScatterNd Bincount DenseBincount"), 0),
     **dict.fromkeys(
         _ops(
-            """TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax
-            ResourceScatterUpdate ResourceScatterAdd ResourceScatterSub ResourceScatterMul ResourceScatterDiv
+            """ResourceScatterUpdate ResourceScatterAdd ResourceScatterSub ResourceScatterMul ResourceScatterDiv
             ResourceScatterMin ResourceScatterMax ResourceScatterNdUpdate ResourceScatterNdAdd ResourceScatterNdSub
             UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMin UnsortedSegmentMax
             TensorListGetItem TensorListSetItem TensorListGather ReverseSequence SparseSoftmaxCrossEntropyWithLogits

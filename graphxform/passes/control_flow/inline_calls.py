@@ -31,9 +31,10 @@ class InlineCalls(Pass):
 
     With `for_inference`, as in `deploy`, those marks and gradients keep no call, so gradients and speed may differ.
     A TensorFlow 2 SavedModel keeps the calls whose copies would enlarge it, and any SavedModel those that XLA compiles.
-    In a bare graph such a call is inlined with XLA's meaning: a gather clamps its indices, a cast to an integer
-    saturates, and an assertion does nothing. It stays if it draws random numbers, if the plain CPU kernels cannot run
-    its body, or if its inputs could put another operand out of range, such as a scatter's index or an integer divisor.
+    In a bare graph such a call is inlined with XLA's meaning: a gather clamps its indices, a scatter into a tensor
+    skips those that are out of range, a cast to an integer saturates, and an assertion does nothing. It stays if it
+    draws random numbers, if the plain CPU kernels cannot run its body, or if its inputs could put another operand out
+    of range, such as an index into a variable or an integer divisor.
     """
 
     max_nodes: int = option(

@@ -11,7 +11,7 @@ from graphxform.analysis.reach import with_callees
 from graphxform.dialect.control_flow import MUST_COMPILE
 from graphxform.dialect.dtypes import FLOATS, HALVES
 from graphxform.dialect.state import RANDOM
-from graphxform.dialect.traits import CHECKS, READS_ONLY_SHAPE, XLA_CLAMPS, XLA_TOLERATES
+from graphxform.dialect.traits import CHECKS, READS_ONLY_SHAPE, XLA_CLAMPS, XLA_SKIPS, XLA_TOLERATES
 from graphxform.ir.closure import closure
 from graphxform.pipeline.context import Context
 from graphxform.rewriting.rewriter import Replacement
@@ -20,6 +20,7 @@ from graphxform.rewriting.rules import Rule, apply_rules
 NEEDS_XLA = "only XLA runs it as it is meant"
 
 _CHECKS = CHECKS | {"Assert"}
+_ADAPTED = XLA_CLAMPS | XLA_SKIPS | _CHECKS | {"Cast"}
 
 
 def is_compiled(call: Node, function: Function) -> bool:
@@ -51,7 +52,8 @@ class CompiledBody:
 
     def to_adapt(self) -> list[Node]:
         """The nodes that `adapt` has to rewrite."""
-        nodes = [node for graph in self.graphs for node in graph.with_ops(XLA_CLAMPS | _CHECKS | {"Cast"})]
+        nodes = [node for graph in self.graphs for node in graph.with_ops(_ADAPTED)]
+        nodes = [node for node in nodes if node.op not in XLA_SKIPS or self._varies(node.inputs[1])]
         return [node for node in nodes if node.op != "Cast" or self._may_saturate(node)]
 
     def _varies(self, operand: Value) -> bool:
@@ -85,12 +87,14 @@ def adapt(nodes: Iterable[Node], context: Context) -> set[Node]:
             return None
         if node.op in XLA_CLAMPS:
             return _clamped_gather(node, rw)
+        if node.op in XLA_SKIPS:
+            return _skipping_scatter(node, rw)
         if node.op in _CHECKS:
             return node.inputs[0] if node.outputs else rw.add("NoOp")
         return _saturating_cast(node, rw)
 
     if pending:
-        apply_rules(context, [Rule(imitate_xla, XLA_CLAMPS | _CHECKS | {"Cast"}, "ops given XLA's meaning")])
+        apply_rules(context, [Rule(imitate_xla, _ADAPTED, "ops given XLA's meaning")])
     return {node for node in pending if not node.is_removed}
 
 
@@ -109,6 +113,21 @@ def _clamped_gather(node: Node, rw: Rewriter) -> Node:
         limit = rw.op("StridedSlice", sizes, [axis], [axis + 1], [1], shrink_axis_mask=1)
     clamped = rw.op("Maximum", rw.op("Minimum", indices, rw.op("Sub", limit, 1)), 0)
     return rw.add(node.op, source, clamped, *rest, like=node)
+
+
+def _skipping_scatter(node: Node, rw: Rewriter) -> Value:
+    """An update that is out of range goes to one more row, which is then dropped."""
+    x, indices, updates = node.inputs
+    shape, given = rw.shape(x), rw.shape(indices) or ()
+    depth = given[-1] if len(given) > 1 else None
+    if not (shape and depth and isinstance(depth, int)) or indices.dtype not in (DType.int32, DType.int64):
+        rw.decline()
+    limit = rw.op("Slice", rw.op("Shape", x, out_type=indices.dtype), [0], [depth])
+    fits = rw.op("LogicalAnd", rw.op("GreaterEqual", indices, 0), rw.op("Less", indices, limit))
+    spare = rw.op("Mul", limit, [1] + [0] * (depth - 1))
+    moved = rw.op("SelectV2", rw.op("All", fits, -1, keep_dims=True), indices, spare)
+    longer = rw.op("Pad", x, [[0, 1]] + [[0, 0]] * (len(shape) - 1))
+    return rw.op("StridedSlice", rw.op(node.op, longer, moved, updates, like=node), [0], [-1], [1])
 
 
 def _saturating_cast(node: Node, rw: Rewriter) -> Value:

@@ -178,6 +178,19 @@ ROWS = [
     ),
     xla_row("XLA in a loop", "CD", build=filled_in_a_loop),
     Row("XLA in a compiled call", "CD", build=compiled(filled_in_a_loop), dtypes=[F32]),
+    Row(
+        "XLA skips in a compiled scatter",
+        "DC3",
+        ids("a2", 7, -2),
+        build=compiled(
+            lambda x, at: [
+                scatter(x, at, tf.ones([tf.shape(at)[0], 3], x.dtype))
+                for scatter in (tf.tensor_scatter_nd_update, tf.tensor_scatter_nd_sub, tf.tensor_scatter_nd_max)
+            ]
+        ),
+        dtypes=[F32],
+        match=Match.SUMMED,
+    ),
     xla_row(
         "XlaPad",
         "aC",
