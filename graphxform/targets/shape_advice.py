@@ -43,13 +43,15 @@ def shape_advice(refused: Mapping[Node, Violation], legality: Legality) -> dict[
             # a loop be unrolled or a branch be chosen.
             is_unsure = any(shapes[each] is None for each in inputs) or not clashes.isdisjoint(behind[node])
             is_unsure |= any(each.op in CALL_FORMS or each.op in V1_CONTROL_FLOW for each in behind[node])
-            if kind_of(violation.advice) is NoteKind.NEEDS_SHAPE:
+            if is_unsure:  # a translation is not to be tried on sizes that do not fit
+                is_cured = True
+            elif kind_of(violation.advice) is NoteKind.NEEDS_SHAPE:
                 left = trial.why_illegal(node)
                 is_cured = left is None or kind_of(left.advice) is not NoteKind.NEEDS_SHAPE
             else:  # a pattern declined
                 is_cured = all(element_count(trial.shape(value)) is not None for value in node.inputs)
                 is_cured |= any(trial.shape(value) is not None for value in unranked.intersection(node.inputs))
-            if is_cured or is_unsure:
+            if is_cured:
                 advice[node] = f"fix the shape of {listing([each.name for each in inputs], 8)} with --input-shape"
             else:
                 advice[node] = "; ".join(filter(None, ["that depends on the data, not on a shape", advice[node]]))
