@@ -5,7 +5,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops as ops
 from tensorflow.compiler.xla import xla_data_pb2
 
-from tests.oracle.export.rows import F16, F32, FEW, I32, I64, Match, Row, fed, ids
+from tests.oracle.export.rows import BF16, F16, F32, FEW, I32, I64, Match, Row, fed, ids
 
 
 def compiled(build):
@@ -132,19 +132,21 @@ def windows(x):
 
 def ordered_bits(x):
     """The integer by which JAX sorts a float."""
-    bits = tf.bitcast(tf.where(tf.not_equal(x, x), np.nan, tf.where(tf.equal(x, 0), 0.0, x)), I32)
-    mask = tf.bitwise.right_shift(tf.bitcast(tf.bitwise.right_shift(bits, 31), tf.uint32), 1)
-    return tf.bitwise.bitwise_xor(bits, tf.bitcast(mask, I32))
+    signed, unsigned = (I32, tf.uint32) if x.dtype == F32 else (tf.int16, tf.uint16)
+    nan, zero = (tf.constant(each, x.dtype) for each in (np.nan, 0))
+    bits = tf.bitcast(tf.where(tf.not_equal(x, x), nan, tf.where(tf.equal(x, zero), zero, x)), signed)
+    mask = tf.bitwise.right_shift(tf.bitcast(tf.bitwise.right_shift(bits, 8 * signed.size - 1), unsigned), 1)
+    return tf.bitwise.bitwise_xor(bits, tf.bitcast(mask, signed))
 
 
 def sorts(x, ranks):
     def by_both(rank, other_rank, value, other):
         return (rank > other_rank) | (tf.equal(rank, other_rank) & (ordered_bits(value) < ordered_bits(other)))
 
-    by_value = scalars(lambda a, b, *_: ordered_bits(a) < ordered_bits(b), F32, F32, I32, I32)
+    by_value = scalars(lambda a, b, *_: ordered_bits(a) < ordered_bits(b), x.dtype, x.dtype, I32, I32)
     return [
         ops.xla_variadic_sort([x, ranks], 0, by_value, True),
-        ops.xla_variadic_sort([ranks, x], 1, scalars(by_both, I32, I32, F32, F32), True),
+        ops.xla_variadic_sort([ranks, x], 1, scalars(by_both, I32, I32, x.dtype, x.dtype), True),
     ]
 
 
@@ -227,5 +229,5 @@ ROWS = [
         build=lambda x: [ops.xla_sort(x), ops.xla_key_value_sort(x, 1 / tf.cast(x, F32) > 0)],
         dtypes=(F32, F16, I32, tf.uint8),
     ),
-    xla_row("XlaVariadicSort", "ab", ids("ab", 2), build=sorts),
+    xla_row("XlaVariadicSort", "ab", ids("ab", 2), build=sorts, dtypes=(F32, F16, BF16)),
 ]

@@ -161,6 +161,8 @@ def _probes(function: Function, pairs: Sequence[tuple[int, int]]) -> list[Array]
             marks = np.append(marks[~np.isnan(marks)], np.array([-0.0, np.inf, -np.inf], dtype))
             near = [np.nextafter(marks, dtype.type(end)) for end in (np.inf, -np.inf)]
             marks = np.concatenate([marks, *near, np.full(3, np.nan, dtype)])
+            if function.arguments[first].dtype == DType.bfloat16:
+                marks = (marks.view(np.int32) >> 16 << 16).view(dtype)
         elif dtype.kind in "iu":
             marks = np.concatenate(
                 [marks, marks + 1, marks - 1, np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)]
@@ -183,6 +185,8 @@ def _evaluate(function: Function, arguments: Sequence[Array]) -> list[Array] | N
             result = _ORDER_OPS[node.op](*inputs)
         elif node.op == "Const":
             result = np.asarray(node.attrs["value"])
+        elif node.op == "Bitcast" and node.inputs[0].dtype == DType.bfloat16 and dtype == DType.int16:
+            result = (inputs[0].view(np.int32) >> 16).astype(np.int16)
         elif node.op == "Bitcast" and inputs[0].itemsize == np.dtype(_numpy(dtype)).itemsize:
             result = inputs[0].view(_numpy(dtype))
         elif node.op == "Cast" and node.inputs[0].dtype in (DType.bool_, dtype):
