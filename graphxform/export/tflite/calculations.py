@@ -13,6 +13,7 @@ from graphxform.export.expressions import Expr
 from graphxform.export.levels import EXACT_LIMIT
 from graphxform.export.primitives import Reduction
 from graphxform.export.tflite import weights
+from graphxform.export.tflite.elementwise import XNNPACK_RANK
 
 _REDUCTIONS = {"Sum": "SUM", "Mean": "MEAN", "Prod": "REDUCE_PROD", "Max": "REDUCE_MAX", "Min": "REDUCE_MIN"}
 _MAX_RANK = 5  # of BATCH_MATMUL
@@ -23,8 +24,18 @@ def reduce(x: Expr, reduction: Reduction, axes: Sequence[int], keep: bool) -> Ex
     if reduction == "L1":
         return reducing.total(abs(x), axes, keep=keep)
     axes = [axis % x.rank for axis in axes] if x.shape else axes
+    if len(x.shape or ()) > XNNPACK_RANK:  # which takes the op over, and then fails
+        return _axis_by_axis(x, reduction, axes, keep)
     wide = x.to(x.builder.kernel_dtype(op := _REDUCTIONS[reduction], x.dtype))
     return x.builder.emit(op, [wide, x.builder.constant(axes)], [wide.dtype], {"keep_dims": keep})[0].to(x.dtype)
+
+
+def _axis_by_axis(x: Expr, reduction: Reduction, axes: Sequence[int], keep: bool) -> Expr:
+    b, sizes = x.builder, moves.dims(x)
+    for axis in [axis for axis in axes if x.size(axis) != 1]:
+        block = [moves.product(b, sizes[:axis]), sizes[axis], moves.product(b, sizes[axis + 1 :])]
+        x, sizes[axis] = reducing.reduce(moves.reshape(x, block), reduction, [1]), b.constant(1)
+    return moves.reshape(x, [size for axis, size in enumerate(sizes) if keep or axis not in axes])
 
 
 def running_sum(x: Expr, axis: Expr, exclusive: bool, reverse: bool) -> Expr:

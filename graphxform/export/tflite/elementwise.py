@@ -36,7 +36,7 @@ BUILTIN_OF = {
 _RANKS = dict.fromkeys("ADD DIV MAXIMUM MINIMUM MUL SUB".split(), 5)
 _USUAL_RANK = 4
 # XNNPACK's kernels for these are far off for large numbers. It leaves alone what has a higher rank than its own.
-_APPROXIMATED, _XNNPACK_RANK = frozenset({"Cos", "Log", "Sin"}), 6
+_APPROXIMATED, XNNPACK_RANK = frozenset({"Cos", "Log", "Sin"}), 6
 _REFINEMENTS = 3  # each gives 22 more bits of a quotient
 _LARGEST_STEP = 2.0**63 - 2.0**39  # the last float32 that fits int64
 
@@ -62,7 +62,7 @@ def add(op: str, operands: Sequence[Expr], dtype: DType, attrs: dict[str, Any]) 
     if op == "Abs" and dtype != DType.float32:
         return x.at_least(-x)
     if op in _APPROXIMATED:
-        unusual = moves.reshape(x, [*[1] * _XNNPACK_RANK, -1])
+        unusual = moves.reshape(x, [*[1] * XNNPACK_RANK, -1])
         return moves.reshape(builtin(BUILTIN_OF[op], unusual, dtype=dtype), moves.shape_of(x))
     if op in ("BitwiseAnd", "BitwiseOr"):
         return _and_or(op, *operands)

@@ -8,6 +8,7 @@ from graphxform.analysis.reach import direct_callee
 from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
 from graphxform.dialect.state import VARIABLE_HINTS, VARIABLE_LABEL
 from graphxform.passes.attributes.strip_default_attrs import StripDefaultAttrs
+from graphxform.passes.legalize.broadcast_sums import fix_broadcast_sums
 from graphxform.passes.legalize.downgrade_ops import DowngradeVariables
 from graphxform.passes.legalize.hashing import cross_integers, hash_integers
 from graphxform.passes.legalize.input_ranks import RankInputs
@@ -100,6 +101,7 @@ BEFORE_RULES = (
     LegalizationStep([LowerTables(), ReadVocabularies()], _is_lookup),
     LegalizationStep("lower-quantized", _is_quantized),
     LegalizationStep("fold-constants", _any),
+    LegalizationStep([fix_broadcast_sums], _ops({"BroadcastGradientArgs"})),
     LegalizationStep("convert-layout(to=NHWC)", lambda node, *_: str(node.attrs.get("data_format")).startswith("NC")),
     LegalizationStep("raise-control-flow lower-tensor-arrays simplify-loops", _ops(V1_CONTROL_FLOW, "TensorArray")),
     LegalizationStep("simplify-loops", _ops(CALL_FORMS, "TensorList", "EmptyTensorList")),

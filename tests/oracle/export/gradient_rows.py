@@ -22,6 +22,12 @@ def gradient(function):
     return build
 
 
+def older_gradient(x, y):
+    """TensorFlow 1 does not keep the axes."""
+    axes = apply("BroadcastGradientArgs", tf.shape(x), tf.shape(y))
+    return [tf.reshape(tf.reduce_sum(x * y, own), tf.shape(like)) for own, like in zip(axes, (x, y), strict=True)]
+
+
 def sliced(x, *, key):
     return x[key]
 
@@ -75,6 +81,9 @@ ROWS = [
         never_empty="b",
         **SUMMED,
     ),
+    Row("gradient of Sub", "aB", "aB", build=gradient(lambda x, y: x - y[:, : tf.shape(y)[1] % 2 * 99 + 1]), **SUMMED),
+    Row("gradient of Tile", "ab2c", build=gradient(lambda x: tf.tile(x, [1, 2, 3, 2])), **SUMMED),
+    Row("Reshape of Sum", "ab", "b", build=older_gradient, **SUMMED),
     Row("ConcatOffset", "ab", "ac", "a2", build=gradient(lambda *parts: tf.concat(parts, -1)), dtypes=[F32]),
     Row(
         "StridedSliceGrad",

@@ -4,19 +4,23 @@ Each rule replaces the op that leads back to real numbers, and computes the real
 from where they began. The complex ops go once nothing reads them. A Fourier transform becomes a product of matrices.
 """
 
+from typing import Any
+
 import numpy as np
 
 from graphxform import DType, Node, Rewriter, Value, rule
 from graphxform.dialect.arrays import numpy_dtype
-from graphxform.dialect.operation import Array
-from graphxform.passes.legalize.patterns.sizes import known_sizes
+from graphxform.dialect.traits import MOVES_DATA, SELECTS
+from graphxform.passes.legalize.patterns import fourier
+from graphxform.rewriting.terms import Builder
 
 _Parts = tuple[Value, Value | None]  # real and imaginary; None stands for zeros
 
 _SPLIT = "complex ops made real"
-_PRODUCERS = ("Cast", "Complex", "RFFT", "Identity", "Conj", "Exp", "Add", "AddV2", "Sub", "Mul")
-_MAX_LENGTH = 2048  # of a transform, whose matrices grow with the square
-_MAX_STEPS = 16
+_TRANSFORMS = ("RFFT", "FFT", "IFFT")
+_LINEAR = MOVES_DATA | SELECTS | {"Neg", "AddN", "Sum", "Mean", "Cumsum"}
+_PRODUCERS = (*"Cast Complex Identity Conj Exp Add AddV2 Sub Mul Square Div RealDiv".split(), *_TRANSFORMS, *_LINEAR)
+_MAX_STEPS = 64
 
 
 @rule("Real", "Imag", "Angle", "ComplexAbs", counts=_SPLIT)
@@ -31,12 +35,16 @@ def part_of_complex(node: Node, rw: Rewriter) -> Value:
 
 @rule("IRFFT", counts=_SPLIT)
 def inverse_transform(node: Node, rw: Rewriter) -> Value:
-    length, cosines, sines = _waves(node, rw)
-    bins = np.arange(len(cosines))[:, None]
-    # Each bin but the first and the middle one stands for its mirror image too.
-    weights = np.select([2 * bins > length, (bins == 0) | (2 * bins == length)], [0, 1], 2) / length
-    real, imaginary = _Splitter(rw).both(node.inputs[0])
-    return rw.op("Sub", _times(real, weights * cosines, rw), _times(imaginary, weights * sines, rw))
+    b = Builder(rw)
+    real, imaginary = map(b.term, _Splitter(rw).both(node.inputs[0]))
+    return b.value_of(fourier.inverse_real_transform((real, imaginary), _length(node, rw)))
+
+
+@rule("Shape", "Size", counts=_SPLIT)
+def shape_of_complex(node: Node, rw: Rewriter) -> Value | None:
+    if node.inputs[0].dtype not in (DType.complex64, DType.complex128):
+        return None
+    return rw.op(node.op, _Splitter(rw).both(node.inputs[0])[0], out_type=node.outputs[0].dtype)
 
 
 @rule("Cast", "Exp", counts=_SPLIT)
@@ -81,11 +89,46 @@ class _Splitter:
         if node.op == "Complex":  # whose operands broadcast; adding zeros would lose the sign of a zero
             real, imaginary = node.inputs
             return rw.op("Sub", real, rw.op("ZerosLike", imaginary)), rw.op("Sub", imaginary, rw.op("ZerosLike", real))
+        if node.op in _TRANSFORMS:
+            return self._transformed(node, steps)
+        if node.op in _LINEAR:
+            return self._moved(node, value.port, steps)
+        if node.op in ("Div", "RealDiv"):
+            return self._quotient(node, steps)
+        return self._product(node, steps) if node.op in ("Mul", "Square") else self._by_parts(node, steps)
+
+    def _transformed(self, node: Node, steps: int) -> _Parts:
+        b = Builder(self._rw)
         if node.op == "RFFT":
-            length, cosines, sines = _waves(node, rw)
-            kept, bins = (np.arange(len(cosines)) < length)[:, None], length // 2 + 1  # a longer signal is cropped
-            return _times(first, kept * cosines[:, :bins], rw), _times(first, 0 - kept * sines[:, :bins], rw)
-        return self._product(node, steps) if node.op == "Mul" else self._by_parts(node, steps)
+            real, imaginary = fourier.real_transform(b.term(node.inputs[0]), _length(node, self._rw))
+            return b.value_of(real), b.value_of(imaginary)
+        real, imaginary = map(b.term, self.both(node.inputs[0], steps))
+        length = fourier.last_size(b.term(node.inputs[0])) or self._rw.decline("it is empty")
+        if node.op == "FFT":
+            real, imaginary = fourier.transform((real, imaginary), length)
+        else:  # the inverse is the same with the parts exchanged
+            imaginary, real = (part / length for part in fourier.transform((imaginary, real), length))
+        return b.value_of(real), b.value_of(imaginary)
+
+    def _moved(self, node: Node, port: int, steps: int) -> _Parts:
+        """An op that does the same to each part."""
+        operands = [self.both(x, steps) if x.dtype == node.outputs[0].dtype else (x, x) for x in node.inputs]
+        attrs: dict[str, Any] = {
+            name: attr for name, attr in node.attrs.raw.items() if name[0] != "_" and name not in ("T", "Tparams")
+        }
+        real, imaginary = (self._rw.add(node.op, *side, **attrs).outputs[port] for side in zip(*operands, strict=True))
+        return real, imaginary
+
+    def _quotient(self, node: Node, steps: int) -> _Parts:
+        op = self._rw.op
+        (a, b), (c, d) = self.both(node.inputs[0], steps), self._parts(node.inputs[1], steps)
+        if not d:
+            return op("RealDiv", a, c), op("RealDiv", b, c)
+        size = op("AddV2", op("Abs", c), op("Abs", d))  # which keeps the squares in range
+        x, y = op("RealDiv", c, size), op("RealDiv", d, size)
+        norm = op("AddV2", op("Mul", c, x), op("Mul", d, y))
+        real, imaginary = op("AddV2", op("Mul", a, x), op("Mul", b, y)), op("Sub", op("Mul", b, x), op("Mul", a, y))
+        return op("RealDiv", real, norm), op("RealDiv", imaginary, norm)
 
     def _by_parts(self, node: Node, steps: int) -> _Parts:
         op = self._rw.op
@@ -98,7 +141,7 @@ class _Splitter:
 
     def _product(self, node: Node, steps: int) -> _Parts:
         op = self._rw.op
-        (a, b), (c, d) = (self._parts(value, steps) for value in node.inputs)
+        (a, b), (c, d) = (self._parts(node.inputs[slot], steps) for slot in (0, -1))
         if b and d:
             return op("Sub", op("Mul", a, c), op("Mul", b, d)), op("Add", op("Mul", a, d), op("Mul", b, c))
         return op("Mul", a, c), op("Mul", b, c) if b else op("Mul", a, d) if d else None
@@ -109,17 +152,6 @@ def _exponential(real: Value, imaginary: Value, rw: Rewriter) -> tuple[Value, Va
     return rw.op("Mul", size, rw.op("Cos", imaginary)), rw.op("Mul", size, rw.op("Sin", imaginary))
 
 
-def _waves(node: Node, rw: Rewriter) -> tuple[int, Array, Array]:
-    """A transform's length, and its cosines and sines, with a row for each element of its operand's last axis."""
-    [length], [rows] = rw.constant(node.inputs[1]).tolist(), known_sizes(rw, node.inputs[0], slice(-1, None))
-    if not 0 < length <= _MAX_LENGTH or rows > _MAX_LENGTH:
-        rw.decline(f"a transform of more than {_MAX_LENGTH} points is too large as a matrix")
-    steps = np.outer(np.arange(rows), np.arange(length)) % length
-    angles = 2 * np.pi * steps / length
-    return length, np.cos(angles), np.where(2 * steps % length, np.sin(angles), 0)  # exact zeros keep an angle's sign
-
-
-def _times(value: Value, matrix: Array, rw: Rewriter) -> Value:
-    """The product of the last axis of a value with a matrix."""
-    product = rw.op("BatchMatMulV2", rw.op("ExpandDims", value, -2), matrix.astype(numpy_dtype(value.dtype.base)))
-    return rw.op("Squeeze", product, squeeze_dims=[-2])
+def _length(node: Node, rw: Rewriter) -> int:
+    """The number of points of a real transform."""
+    return int(rw.constant(node.inputs[1]).item()) or rw.decline("it is empty")

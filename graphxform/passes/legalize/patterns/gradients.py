@@ -1,5 +1,7 @@
 """Legalization patterns for the gradient ops in a model for inference, as in Grad-CAM and force fields."""
 
+from collections.abc import Sequence
+
 from graphxform import DType, Node, Rewriter
 from graphxform.dialect.dtypes import HALVES
 from graphxform.passes.legalize.patterns import tensors
@@ -78,17 +80,18 @@ def reciprocal_grad(rw: Rewriter, y: Term, dy: Term) -> Term:
 
 @decomposition("BroadcastGradientArgs")
 def broadcast_axes(node: Node, rw: Rewriter, *shapes: Term) -> list[Term]:
-    """For each of two shapes, the axes on which it has size 1 or none. Equal shapes have no such axes."""
+    return [mask.apply("Where").reshape([-1]).to(shapes[0].dtype) for mask in broadcast_masks(shapes)]
+
+
+def broadcast_masks(shapes: Sequence[Term]) -> list[Term]:
+    """For each of two shapes, whether it has size 1 or none on each axis. Equal shapes have no such axes."""
     b, ranks = shapes[0].builder, [_length(shape) for shape in shapes]
-    rank = max(ranks)
-    if not rank:
-        return [b.number([], shapes[0].dtype)] * 2
-    padded = [tensors.concat([b.number([1] * (rank - n), s.dtype), s], 0) for s, n in zip(shapes, ranks, strict=True)]
-    masks = [each.equals(1) for each in padded]
-    if ranks[0] == ranks[1]:
-        differ = tensors.reduce(padded[0].apply("NotEqual", padded[1]), "Any", [0])
-        masks = [mask & differ for mask in masks]
-    return [mask.apply("Where").reshape([-1]).to(shapes[0].dtype) for mask in masks]
+    ones = [b.number([1] * (max(ranks) - rank), shapes[0].dtype) for rank in ranks]
+    masks = [tensors.concat(pair, 0).equals(1) for pair in zip(ones, shapes, strict=True)]
+    if ranks[0] != ranks[1]:
+        return masks
+    differ = tensors.reduce(shapes[0].apply("NotEqual", shapes[1]), "Any", [0])
+    return [mask & differ for mask in masks]
 
 
 @decomposition("ConcatOffset")
