@@ -33,11 +33,11 @@ def fix_broadcast_sums(node: Node, rw: Rewriter) -> Value:
     b, port = Builder(rw), node.inputs[1].port
     shapes = rw.producer(node.inputs[1], "BroadcastGradientArgs", shared=True).inputs
     given, stated = rw.shape(node.inputs[0]) or (), [_sizes_in(rw, shape) for shape in shapes]
-    if not given or len(given) != max(map(len, stated)):
+    if not 0 < (rank := max(map(len, stated))) <= len(given):
         rw.decline()
-    own, other = ([1] * (len(given) - len(sizes)) + sizes for sizes in (stated[port], stated[1 - port]))
+    own, other = ([1] * (rank - len(sizes)) + sizes for sizes in (stated[port], stated[1 - port]))
     x, certain = b.term(node.inputs[0]), []
-    for axis, size in enumerate(given):
+    for axis, size in enumerate(given[:rank]):  # a matrix product broadcasts only its first axes
         # Summing one element changes nothing, so it makes no difference whether such an axis is named.
         if size == 1 or (size is not None and size == own[axis]) or (isinstance(own[axis], int) and own[axis] != 1):
             continue

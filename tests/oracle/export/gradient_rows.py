@@ -82,6 +82,7 @@ ROWS = [
         **SUMMED,
     ),
     Row("gradient of Sub", "aB", "aB", build=gradient(lambda x, y: x - y[:, : tf.shape(y)[1] % 2 * 99 + 1]), **SUMMED),
+    Row("gradient of BatchMatMulV2", "a1bc", "dc2", build=gradient(tf.matmul), **SUMMED),
     Row("gradient of Tile", "ab2c", build=gradient(lambda x: tf.tile(x, [1, 2, 3, 2])), **SUMMED),
     Row("Reshape of Sum", "ab", "b", build=older_gradient, **SUMMED),
     Row("ConcatOffset", "ab", "ac", "a2", build=gradient(lambda *parts: tf.concat(parts, -1)), dtypes=[F32]),

@@ -29,7 +29,7 @@ def spectrogram(node: Node, rw: Rewriter, samples: Term) -> Term:
 def cepstrum(node: Node, rw: Rewriter, power: Term, rate: Term) -> Term:
     """The cosine transform of the logarithms of mel bands."""
     if rw.analyses.constant(node.inputs[1]) is None:
-        rw.decline("its sample rate is not a constant; set that with --pin")
+        rw.decline("its sample rate is not a constant; cut there with --inputs, then convert the result with --pin")
     bands, bins = node.attrs["filterbank_channel_count"], fourier.last_size(power)
     limits = node.attrs["lower_frequency_limit"], node.attrs["upper_frequency_limit"]
     spacing = 0.5 * tensors.numbers(rate)[0] / max(bins - 1, 1)

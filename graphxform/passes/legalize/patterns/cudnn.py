@@ -4,68 +4,76 @@ Their parameters are one vector: the matrices of all cells, and then the biases 
 layer. It has a matrix for each gate's input, one for each gate's state, perhaps a projection, and two biases a gate.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from graphxform import Node, Rewriter
+from graphxform.dialect.types import element_count
 from graphxform.passes.legalize.patterns import tensors
 from graphxform.passes.legalize.patterns.recurrence import lstm_step, scan
 from graphxform.passes.legalize.patterns.sizes import NEEDS_SHAPE
 from graphxform.passes.legalize.patterns.tensors import decomposition
 from graphxform.rewriting.terms import Term
 
-_Shape = tuple[int, ...]
+_Shape = tuple[Term, ...]
 _Stepped = tuple[list[Term], list[Term]]
 
 _GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 
 
 class _Layout(NamedTuple):
-    """The sizes of a network."""
+    """The sizes of a network. In a function that a SavedModel offers to Python, only a run may tell some."""
 
     layers: int
-    units: int
-    width: int  # of the input
+    units: Term
+    width: Term  # of the input
     directions: int
     gates: int
     projected: int  # the size of the hidden state if it is projected, or else 0
 
     @classmethod
-    def of(cls, node: Node, rw: Rewriter, layers: int, units: int, width: int) -> "_Layout":
-        mode = node.attrs["input_mode"]
-        if mode == "skip_input" or (mode == "auto_select" and width == units):
+    def of(cls, node: Node, rw: Rewriter, layers: int, units: Term, width: Term) -> "_Layout":
+        mode, projected = node.attrs["input_mode"], node.attrs.get("num_proj", 0)
+        if mode == "auto_select" and (width.known is None or units.known is None):
+            rw.decline(NEEDS_SHAPE)
+        if mode == "skip_input" or (mode == "auto_select" and width.known == units.known):
             rw.decline("its first layer has no input weights")
-        gates, projected = _GATES[node.attrs["rnn_mode"]], node.attrs.get("num_proj", 0)
-        return cls(layers, units, width, _directions(node), gates, projected if projected < units else 0)
+        if projected and units.known is None:
+            rw.decline(NEEDS_SHAPE)
+        projected = 0 if projected == units.known else projected
+        return cls(layers, units, width, _directions(node), _GATES[node.attrs["rnn_mode"]], projected)
+
+    @property
+    def hidden(self) -> Term:
+        """The size of the hidden state."""
+        return self.units.builder.integers(self.projected) if self.projected else self.units
 
     def shapes(self, *, by_gate: bool) -> list[_Shape]:
         """The parts of the parameters, in order: each gate's own, or those of a cell's gates stacked."""
-        count, rows = (self.gates, self.units) if by_gate else (1, self.gates * self.units)
-        hidden, cells = self.projected or self.units, self.layers * self.directions
+        count, rows = (self.gates, self.units) if by_gate else (1, self.units * self.gates)
+        hidden, cells = self.hidden, self.layers * self.directions
         shapes: list[_Shape] = []
         for cell in range(cells):
-            width = self.width if cell < self.directions else self.directions * hidden
+            width = self.width if cell < self.directions else hidden * self.directions
             shapes += [(rows, width)] * count + [(rows, hidden)] * count
             if self.projected:
                 shapes.append((hidden, self.units))
         return shapes + [(rows,)] * (2 * count * cells)
 
-    @property
-    def size(self) -> int:
-        """The number of parameters."""
-        return sum(map(math.prod, self.shapes(by_gate=False)))
+    def counts(self, shapes: Sequence[_Shape]) -> Term:
+        """The number of elements in each part."""
+        b = self.units.builder
+        return tensors.vector(b, [tensors.product(b, shape) for shape in shapes])
 
     def parts(self, parameters: Term, *, by_gate: bool) -> list[Term]:
         """The matrices and biases."""
         b, shapes = parameters.builder, self.shapes(by_gate=by_gate)
-        sizes = b.rw.shape(whole := b.value_of(parameters)) or [None]
-        if isinstance(sizes[0], int) and sizes != (self.size,):
-            b.rw.decline(f"it has {sizes[0]} parameters, and its sizes call for {self.size}")
-        pieces = b.rw.add("SplitV", whole, np.array(list(map(math.prod, shapes)), np.int32), 0, num_split=len(shapes))
-        return [b.term(piece).reshape(shape) for piece, shape in zip(pieces.outputs, shapes, strict=True)]
+        whole, counts = b.value_of(parameters), self.counts(shapes)
+        size = element_count(b.rw.shape(whole))
+        if counts.known is not None and size not in (None, counts.known.sum()):
+            b.rw.decline(f"it has {size} parameters, and its sizes call for {counts.known.sum()}")
+        pieces = b.rw.add("SplitV", whole, b.value_of(counts), 0, num_split=len(shapes))
+        return [tensors.reshape(b.term(piece), shape) for piece, shape in zip(pieces.outputs, shapes, strict=True)]
 
     def cells(self, parameters: Term) -> list[list[Term]]:
         """For each cell, the biases of its input and its state, and then its matrices."""
@@ -80,7 +88,12 @@ class _Layout(NamedTuple):
 
 @decomposition("CudnnRNNParamsSize")
 def parameter_count(node: Node, rw: Rewriter, *sizes: Term) -> Term:
-    return sizes[0].builder.number([_stated_layout(node, rw, sizes).size], node.outputs[0].dtype)
+    layout = _stated_layout(node, rw, sizes)
+    return (
+        layout.counts(layout.shapes(by_gate=False))
+        .apply("Sum", sizes[0].builder.integers(0), keep_dims=True)
+        .to(node.outputs[0].dtype)
+    )
 
 
 @decomposition("CudnnRNNCanonicalToParams", "CudnnRNNCanonicalToParamsV2")
@@ -99,14 +112,14 @@ def network(
     node: Node, rw: Rewriter, x: Term, hidden: Term, cell: Term, parameters: Term, lengths: Term | None = None
 ) -> list[Term]:
     b, mode, is_time_major = x.builder, node.attrs["rnn_mode"], node.attrs.get("time_major", True)
-    given = [hidden, cell] if mode == "lstm" else [hidden]
+    x, *given = map(_ranked, [x, hidden, cell] if mode == "lstm" else [x, hidden])
     layout = _inferred_layout(node, rw, x, given)
     if node.attrs["is_training"] and node.attrs["dropout"] and layout.layers > 1:
         rw.decline("it is in training mode, with dropout between its layers; export the model with training off")
     order = [0, 1, 2] if is_time_major else [1, 0, 2]
     x, cells = tensors.transpose(x, order), layout.cells(parameters)
     # Whatever `time_major` makes their shape, cuDNN reads and writes the states one cell after the other.
-    sizes = [layout.projected or layout.units, layout.units]
+    sizes = [layout.hidden, layout.units]
     first = [tensors.reshape(s, [len(cells), tensors.dims(x)[1], size]) for s, size in zip(given, sizes, strict=False)]
     last = []
     for layer in range(layout.layers):
@@ -125,22 +138,31 @@ def network(
     return [tensors.transpose(x, order), *results, *workspaces]
 
 
+def _ranked(x: Term) -> Term:
+    """An input or a state, for which it is proved that it has three axes."""
+    shape = x.builder.rw.shape(x.builder.value_of(x))
+    if shape is None:
+        return x.apply("EnsureShape", shape=[None] * 3)
+    return x if len(shape) == 3 else x.builder.rw.decline("its input and states must have three axes")
+
+
 def _directions(node: Node) -> int:
     return 2 if node.attrs["direction"] == "bidirectional" else 1
 
 
 def _stated_layout(node: Node, rw: Rewriter, sizes: Sequence[Term]) -> _Layout:
-    return _Layout.of(node, rw, *(tensors.numbers(size)[0] for size in sizes))
+    layers, units, width = (tensors.numbers(size)[0] for size in sizes)
+    return _Layout.of(node, rw, layers, sizes[0].builder.integers(units), sizes[0].builder.integers(width))
 
 
 def _inferred_layout(node: Node, rw: Rewriter, x: Term, states: Sequence[Term]) -> _Layout:
-    shapes = [tensors.sizes_of(each) for each in (x, states[0], states[-1])]
-    if any(len(shape) != 3 for shape in shapes):
-        rw.decline("its input and states must have three axes")
-    cells, units, width = shapes[1][0 if node.attrs.get("time_major", True) else 1], shapes[2][2], shapes[0][2]
-    if not (cells and units and width):
+    axis, source = 0 if node.attrs.get("time_major", True) else 1, node.inputs[1].node
+    cells = tensors.sizes_of(states[0])[axis]
+    if cells is None and source.op == "ExpandDims" and not rw.analyses.is_opaque(source):  # as Keras makes its one cell
+        cells = 1 if rw.analyses.fact(source.inputs[1]).scalar() == axis else None
+    if not cells:
         rw.decline(NEEDS_SHAPE)
-    return _Layout.of(node, rw, cells // _directions(node), units, width)
+    return _Layout.of(node, rw, cells // _directions(node), tensors.dims(states[-1])[2], tensors.dims(x)[2])
 
 
 def _run(

@@ -9,17 +9,19 @@ from tests.oracle.export.rows import apply
 from tests.oracle.export.runtimes import written
 from tests.oracle.support import building, normal, placeholder, run
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not support masking")
+
 UNITS, WIDTH = 4, 3
 X, LENGTHS = normal(3, 5, WIDTH).clip(-2, 2), np.int32([5, 2, 1])
 
 
-def as_cudnn(mode, weights, x, lengths):
+def as_cudnn(mode, weights, x, lengths, state=None):
     """The op that Keras writes for a layer when it sees a GPU."""
     kernel, recurrent, bias = weights
     order = [1, 0, 2] if mode == "gru" else [0, 1, 2, 3]
     groups = [kernel.T, recurrent.T, *(bias if mode == "gru" else [0 * bias, bias])]
     parameters = np.concatenate([np.split(group, len(order))[gate].ravel() for group in groups for gate in order])
-    zeros = tf.zeros([tf.shape(x)[0], 1, UNITS])
+    zeros = tf.expand_dims(tf.zeros([tf.shape(x)[0], UNITS]) if state is None else state, 1)
     cell = zeros if mode == "lstm" else 0.0
     return apply("CudnnRNNV3", x, zeros, cell, parameters, lengths, rnn_mode=mode, time_major=False)
 
@@ -54,6 +56,23 @@ def test_cudnn_gives_the_results_of_keras_on_the_cpu(kind):
     for grappler in (False, True):
         [got] = run(gx.to_graph_def(module), [("y:0", {f"{k}:0": v for k, v in feeds.items()})], grappler=grappler)
         np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+def test_a_saved_model_keeps_its_variables(tmp_path):
+    layer = tf.keras.layers.LSTM(UNITS, return_sequences=True)
+    wanted, model = layer(X), tf.Module()
+    model.gain, model.state = tf.Variable(2.0), tf.Variable(tf.zeros([len(X), UNITS]))
+    weights = layer.get_weights()
+
+    @tf.function(input_signature=[tf.TensorSpec([None, None, WIDTH])], autograph=False)
+    def predict(x):
+        return as_cudnn("lstm", weights, x, tf.fill(tf.shape(x)[:1], tf.shape(x)[1]), model.state)[0] * model.gain
+
+    model.predict = predict
+    tf.saved_model.save(model, str(tmp_path / "gpu"), predict)
+    gx.convert(tmp_path / "gpu", tmp_path / "cpu", runtime="tensorflow-cpu")
+    loaded = tf.saved_model.load(str(tmp_path / "cpu"))
+    np.testing.assert_allclose(loaded.predict(X), 2 * wanted, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
