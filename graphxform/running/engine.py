@@ -17,6 +17,7 @@ from typing import IO, Any
 
 GREETING = b"graphxform engine 1\n"  # whatever comes before it was printed by a wrapper
 PROTOCOL = 4
+ONNX_BFLOAT16 = 16
 
 
 def encode(value: Any) -> tuple[str, tuple[int, ...], Any]:
@@ -93,7 +94,31 @@ class Onnx:
     def run(self, feeds: dict[str, Any], fetches: list[str]) -> Any:
         for name in [name for name, value in feeds.items() if value.dtype == object]:
             feeds[name] = decode("O", feeds[name].shape, [item.decode() for item in feeds[name].flat])
-        return self.session.run(fetches, feeds)
+        ends = (*self.session.get_inputs(), *self.session.get_outputs())
+        halves = {end.name for end in ends if "bfloat16" in end.type}
+        return self._run_with_halves(feeds, fetches, halves) if halves else self.session.run(fetches, feeds)
+
+    def _run_with_halves(self, feeds: dict[str, Any], fetches: list[str], halves: set[str]) -> Any:
+        """onnxruntime's Python passes bfloat16 only as bits, which are the upper half of a float32's."""
+        import ctypes
+
+        import numpy as np
+        from onnxruntime import OrtValue
+
+        def wrapped(name: str, array: Any) -> Any:
+            if name not in halves:
+                return OrtValue.ortvalue_from_numpy(array)
+            bits = np.array(array.astype("f").view("I") >> 16, "H")
+            return OrtValue.ortvalue_from_numpy_with_onnx_type(bits, ONNX_BFLOAT16)
+
+        def unwrapped(name: str, value: Any) -> Any:
+            if name not in halves:
+                return value.numpy()
+            bits = np.frombuffer(ctypes.string_at(value.data_ptr(), 2 * int(np.prod(value.shape()))), "H")
+            return (bits.astype("I") << 16).view("f").reshape(value.shape())
+
+        values = {name: wrapped(name, array) for name, array in feeds.items()}
+        return list(map(unwrapped, fetches, self.session.run_with_ort_values(fetches, values)))
 
 
 class Lite:
@@ -134,6 +159,8 @@ class Lite:
             if scale:
                 steps = np.round(value / scale + zero)
                 feeds[name] = np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+            elif dtype.__name__ == "bfloat16":  # which is sent as float32
+                feeds[name] = value.astype(dtype)
             elif value.dtype == object and not value.ndim:  # of which the interpreter would take the address
                 feeds[name] = value.astype(bytes)
         values, results = (self.runner or self._invoke)(**feeds), []

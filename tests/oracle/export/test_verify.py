@@ -38,6 +38,13 @@ def test_keys_that_are_no_node_names_are_verified(format):
         assert (result.exit_code, "verify: " in result.output) == (0, True), result.output
 
 
+@each_format
+def test_inputs_and_outputs_of_bfloat16_are_verified(format):
+    source = saved(placeholder("x", gx.DType.bfloat16, [None, 3]), node("y", "Tanh", "x", T=gx.DType.bfloat16))
+    result = invoke("convert", source, f"out.{format}", "--verify")
+    assert (result.exit_code, "verify: " in result.output) == (0, True), result.output
+
+
 def test_a_wrong_translation_is_caught():
     default = node("shift", "PlaceholderWithDefault", "one", dtype=F32, shape=shape([]))
     source = saved(
