@@ -149,3 +149,7 @@ def test_a_model_from_tensorflows_quantizer_converts(format, shapes, tmp_path):
     size, compute = exported(format, with_argument, tmp_path, input_shapes=shapes)
     assert size < 1.4 * weights.size
     np.testing.assert_array_equal(compute(x), expected(graph, x))
+    [shaped] = (
+        node for node in convert(with_argument, "set-input-shape(name=x, shape=2x8x8x3)").node if node.name == "x"
+    )
+    assert (shaped.op, tf.TensorShape(shaped.attr["shape"].shape)) == ("Placeholder", x.shape)
