@@ -131,6 +131,8 @@ def diagonal_part(node: Node, b: Builder, x: Expr, k: Expr | None = None, paddin
 
 
 def _diagonal_of(x: Expr, k: int = 0) -> Expr:
+    if x.rank < 2:
+        raise Unsupported("of a vector or a scalar")
     *batch, rows, columns = moves.dims(x)
     steps = moves.count_to(x.builder, (rows - max(-k, 0)).at_most(columns - max(k, 0)))
     return moves.gather(
