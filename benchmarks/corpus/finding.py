@@ -60,7 +60,7 @@ def read_cases(folder: Path, file: Path | None) -> dict[Path, dict]:
 
 
 def find_models(folder: Path, cases: dict[Path, dict]) -> tuple[list[Entry], int]:
-    """The models under a folder, and the number of other files."""
+    """The models under a folder, and the number of other files. Links to folders are not searched."""
     entries, others = [], 0
     for parent, folders, files in os.walk(folder):
         folders.sort()

@@ -3,6 +3,10 @@
 A statement is a function from a scope to a new value. Every value is a float32 tensor of `WIDTH` columns and as many
 rows as the inputs, with elements between -1 and 1. So any two can be combined, and rounding errors stay small.
 Predicates, indices and trip counts come from integers alone, so that rounding cannot flip them.
+
+A new statement gets a weight in `STATEMENTS` in `generator.py`, which changes every seed's program. To raise no false
+alarm, it must order each read of a variable against each write, and never compare, round or truncate a float near a
+threshold, unless that float is computed exactly.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -21,7 +21,12 @@ _MOVED = "hints moved into types"
 
 
 def absorb_hints(module: Module, context: Context) -> list[Graph]:
-    """Move every shape hint into the types, and return the graphs that have types to move them into."""
+    """Move every shape hint into the types, and return the graphs that have types to move them into.
+
+    The earlier of two hints wins. On a node, `output_shapes` comes before `_output_shapes`. On an argument, the order
+    is `_output_shapes`, `handle_data`, and the function's `_input_shapes`. A hint of the wrong length or kind is
+    ignored and kept. One that conflicts with the type is dropped, and written back from the type.
+    """
     graphs = []
     for graph in module.graphs():
         if graph.function and graph.function.is_generic:

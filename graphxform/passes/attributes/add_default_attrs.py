@@ -8,10 +8,7 @@ from graphxform.passes.attributes.defaults import defaults_of
 class AddDefaultAttrs(Pass, keeps_arithmetic=True):
     """Write out every attribute that a node leaves to its op's default: the converse of `strip-default-attrs`.
 
-        before   y = Cast(x) {DstT: int32}        after   y = Cast(x) {DstT: int32, Truncate: false}
-
-    This cures "NodeDef missing attr" in the runtimes and converters that do not fill in defaults themselves, as for an
-    old graph or a TensorFlow 2 SavedModel. The defaults are those of TensorFlow 2.22.
+    This cures "NodeDef missing attr" in runtimes that do not fill in defaults. The defaults are TensorFlow 2.22's.
     """
 
     def run(self, module: Module, context: Context) -> None:

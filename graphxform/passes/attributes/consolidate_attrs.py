@@ -13,23 +13,10 @@ class ConsolidateAttrs(Pass, keeps_arithmetic=True):
         before   y = Relu(x) {_output_shapes: [(?, 3)]}      y:0 is tensor<*xf32>
         after    y = Relu(x)                                 y:0 is tensor<?x3xf32>
 
-    The hints, each list in order of priority:
-
-    - On a node: `output_shapes` of If, Case and While, then `_output_shapes`.
-    - On a function's argument: `_output_shapes`, `handle_data`, then the function's `_input_shapes`.
-    - On a function's result: `handle_data`.
-
-    The attributes dropped are `Tcond`, `Tin`, `Tout` and `T` of If, Case, While and For, in their
-    stateless forms too. Saving writes back all that was removed, from the types as they then are,
-    so later passes need not maintain it.
-
-    A hint of the wrong length or kind is ignored and kept. A well-formed hint that conflicts with
-    the type leaves the type alone, and is written back from the type. Dimensions below -1 become
-    dynamic. Generic functions are skipped, and a type attribute is kept if the types are unknown or
-    say something else.
-
-    The hint of an unknown op counts too. It is kept as well if it describes more outputs than are
-    read. In a function, which names outputs without numbering them, it counts if all its shapes are equal.
+    The hints are `_output_shapes`, `_input_shapes`, `handle_data`, and `output_shapes` of If, Case and While. The
+    type attributes of those ops and of For are dropped too. Saving writes all of them back from the types as they
+    then are, so later passes need not maintain them. A hint that is malformed, or conflicts with the type, leaves the
+    type alone.
     """
 
     def run(self, module: Module, context: Context) -> None:

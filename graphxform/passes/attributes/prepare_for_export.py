@@ -19,16 +19,9 @@ _WRITTEN = "attributes written from types"
 class PrepareForExport(Pass, keeps_arithmetic=True):
     """Write attributes from the edge types: the converse of `consolidate-attrs`.
 
-        before   y = Relu(x)                                 y:0 is tensor<?x3xf32>
-        after    y = Relu(x) {_output_shapes: [(?, 3)]}      if it had that hint before
-
-    `_output_shapes` and `_input_shapes` return where consolidation removed them. Every If, Case,
-    While and For gets the type attributes that it lacks, and the first three `output_shapes` as
-    well. Every resource argument and result whose contents are known gets `handle_data`.
-
-    Saving does not need this pass: it restores what consolidation removed, and only that. Use it to
-    see the attributes in memory, or to add those that the input never had. Generic functions are
-    skipped.
+    Saving restores what consolidation removed without this pass. Use it to see the attributes in memory, or to add
+    those that the input never had: the type attributes and `output_shapes` of conditionals and loops, and
+    `handle_data` for resources.
     """
 
     def run(self, module: Module, context: Context) -> None:

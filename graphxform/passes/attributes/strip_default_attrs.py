@@ -10,10 +10,8 @@ class StripDefaultAttrs(Pass, keeps_arithmetic=True):
 
         before   y = Cast(x) {DstT: int32, Truncate: false}        after   y = Cast(x) {DstT: int32}
 
-    TensorFlow adds an attribute to an op with a default that keeps the old behaviour, and a runtime from before
-    then says "NodeDef mentions attr … not in Op". Stripping cures that wherever the default is used. The report names
-    the attributes that have a default but another value: an older runtime may not know those, and they cannot go. It
-    also names any that even TensorFlow 2.22 does not know.
+    This cures "NodeDef mentions attr … not in Op" in an older runtime, wherever the default is used. The report names
+    the attributes that have another value, and those that even TensorFlow 2.22 does not know.
     """
 
     def run(self, module: Module, context: Context) -> None:

@@ -9,7 +9,10 @@ from graphxform.dialect.types import Dim
 
 @rule("Conv2D", "DepthwiseConv2dNative", "Conv3D", counts="paddings fused")
 def fuse_pad(conv: Node, rw: Rewriter) -> Value | None:
-    """A Pad of zeros ahead of a VALID convolution, where SAME puts the filter in the same places."""
+    """A Pad of zeros ahead of a VALID convolution, where SAME puts the filter in the same places.
+
+    The padding never becomes EXPLICIT, which several runtimes lack.
+    """
     pad = rw.producer(conv.inputs[0], "Pad", "PadV2", shared=True)
     attrs, rank = conv.attrs, 5 if conv.op == "Conv3D" else 4
     amounts, strides, dilations = rw.constant(pad.inputs[1]), attrs["strides"], attrs["dilations"]

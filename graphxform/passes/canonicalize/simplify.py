@@ -13,23 +13,12 @@ class Simplify(RulePass):
                  d = Mul(RealDiv(x, 1), m)
                  y = Relu(d)
 
-    It removes a multiplication or division by one and an addition or subtraction of zero, where no broadcast can
-    change the shape, and a Select whose condition is the same everywhere. The sign of a zero may change: `-0.0 + 0`
-    is `0.0`, and is now `-0.0`. Nor does the removed op flush subnormal numbers to zero.
+    It removes `x * 1`, `x + 0` and their kin, a Select whose condition is the same everywhere, dropout that keeps
+    everything, and ops such as Reshape, Slice, Pad, Cast or Sum where they provably return their input. It joins
+    chains of Transposes, reshapes and lossless Casts, and moves a Pad of zeros into a convolution if SAME pads alike.
 
-    It removes dropout that keeps everything, once its rate is a constant, which `pin-input` makes it. A uniform sample
-    of TensorFlow's lies from 0 to `1 - epsilon` in every float type, so `u >= 0` holds and `1 + u` never rounds to 2.
-    A stateful random op stays if anything else reads it, since that would then get other numbers.
-
-    It joins chains of Transpose, of Reshape, Squeeze and ExpandDims, and of Cast through a type that loses nothing.
-    It removes a Reshape, Squeeze, BroadcastTo, Tile, Slice, StridedSlice, Pad, Transpose, Cast, Concat, Split, AddN,
-    ReverseV2 or reduction that is proved to return its input. Shape hints prove nothing.
-
-    A Pad of zeros goes into a VALID Conv2D, DepthwiseConv2dNative or Conv3D if SAME pads alike, which with strides
-    depends on the size of the input. It never makes the padding EXPLICIT, which several runtimes lack.
-
-    Run `fold-constants` first: operands must be constants. A copy of a ref variable, such as `v + 0`, stays. A graph
-    that failed on a wrong shape may no longer fail.
+    Operands must be constants, so run `fold-constants` first, and `pin-input` for a dropout's rate. The sign of a
+    zero may change, subnormal numbers are no longer flushed, and a graph that failed on a wrong shape may now run.
     """
 
     rules = (

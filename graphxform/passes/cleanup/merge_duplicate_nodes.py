@@ -25,12 +25,9 @@ class MergeDuplicateNodes(Pass):
                  q = Mul(b, x)
                  y = Sub(p, q)
 
-    Constants are equal if their elements have the same bits, however they are encoded. An attribute that is left
-    out equals its default, and shape hints and colocations do not count.
-
-    Never merged are inputs, the parts of a loop, and nodes that have effects, draw random numbers or read a ref
-    variable. Outputs and the results of a function stay. So does what a loop's variable starts from, since converters
-    take that node for the loop's own, and change it.
+    Constants are compared by their elements, and shape hints and colocations do not count. Inputs and outputs stay,
+    as do the parts of a loop, its initial values, and nodes that have effects, draw random numbers or read a ref
+    variable.
     """
 
     def run(self, module: Module, context: Context) -> None:
@@ -87,6 +84,7 @@ def _can_merge(node: Node, guard: Guard) -> bool:
 
 
 def _starts_variable(reader: Node) -> bool:
+    """Converters take the node that a loop's variable starts from for the loop's own, and change it."""
     return reader.op in WHILES or (reader.op in ENTER and not reader.attrs.get("is_constant"))
 
 

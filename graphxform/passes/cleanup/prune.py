@@ -18,19 +18,14 @@ class Prune(Pass):
                  y = Relu(h)
                  loss = L2Loss(y)
 
-    A tensor named in `--inputs` becomes a Placeholder of its name, dtype and inferred shape. A Placeholder has
-    only one output, so `split:1` becomes a Placeholder `split_1` behind an IdentityN `split`, and is fed as before.
-    If `split` has to run anyway, for another of its outputs or for a control edge, it stays as it is.
-    So does any node that a control edge waits for, if that runs an effect such as the update of a variable.
+    A tensor named in `--inputs` becomes a Placeholder of its dtype and inferred shape, and is fed by the same name:
+    `split:1` becomes a Placeholder `split_1` behind an IdentityN `split`. Its node stays if it has to run anyway, for
+    another output or for an effect. A PlaceholderWithDefault keeps its default. A tensor is not cut inside a
+    TensorFlow 1 loop, or if a MetaGraph's signatures, saver or collections depend on it.
 
-    Without `--outputs`, every placeholder stays. A function keeps its arguments, what its results need, and the
-    effects that a caller may run.
-
-    The `initialize_state` of a frozen graph stops setting up variables and tables that nothing else uses. A cut also
-    takes away the variables that then feed only their own updates, as the seeds of Keras's random layers do.
-
-    A PlaceholderWithDefault keeps its default. A tensor is not cut if a MetaGraph's signatures, saver or
-    collections depend on it, since they may not feed it. A tensor inside a TensorFlow 1 loop cannot be cut.
+    Without `--outputs`, every placeholder stays. A function keeps its arguments and its effects. A frozen graph's
+    `initialize_state` stops setting up the variables and tables that nothing else uses, and a cut also takes away
+    variables that then feed only their own updates.
     """
 
     def run(self, module: Module, context: Context) -> None:

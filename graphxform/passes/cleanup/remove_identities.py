@@ -18,13 +18,10 @@ class RemoveIdentities(Pass):
                  c = CheckNumerics(x)
                  y = MatMul(c, r, ^w)
 
-    It removes Identity, IdentityN, CheckNumerics, StopGradient, PreventGradient and Snapshot, so the graph is
-    for inference: it no longer reports a NaN, and its gradients may differ. Consumers inherit control inputs.
-    A control edge goes if its source is in no loop or branch and follows no effect, or if a data edge implies it.
-
-    A node stays if it is an input, an output or a function's result, anchors a branch or a loop's body, reads a
-    ref variable, copies to another device, or saves control edges by gathering them. So does one that is marked
-    `_grappler_do_not_remove`.
+    It removes Identity, IdentityN, CheckNumerics, StopGradient, PreventGradient and Snapshot, so the graph no longer
+    reports a NaN, and its gradients may differ. Consumers inherit control inputs. A node stays if it is preserved or
+    a function's result, anchors a branch or a loop, reads a ref variable, copies to another device, gathers many
+    control edges, or is marked `_grappler_do_not_remove`.
     """
 
     def run(self, module: Module, context: Context) -> None:

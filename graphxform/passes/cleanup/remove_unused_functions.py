@@ -10,12 +10,8 @@ _INTERFACE = "api_implements"
 class RemoveUnusedFunctions(Pass):
     """Remove the functions that the main graph does not reach.
 
-        before   y = PartitionedCall(x) {f: used}    after   y = PartitionedCall(x) {f: used}
-                 functions: used, unused                     functions: used
-
-    These stay too: what a SavedModel's objects name, registered gradients, the gradient of a function that stays,
-    and other implementations of its `api_implements`, which TensorFlow may choose instead. A file that holds
-    only a library is left alone, and so is a malformed function that has no name.
+    Registered gradients stay, as do the functions that a SavedModel's objects name, and a used function's gradient
+    and `api_implements` alternatives. A file that holds only a library is left alone.
     """
 
     def run(self, module: Module, context: Context) -> None:

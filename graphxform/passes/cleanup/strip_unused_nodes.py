@@ -28,9 +28,9 @@ class StripUnusedNodes(Pass):
         strip-unused-nodes(type=float, shape="1,299,299,3")
         strip-unused-nodes(name=image, shape_for_name="-1,224,224,3", name=ids, shape_for_name="8")
 
-    A dtype or shape that is not given comes from the graph. Shapes are written as for `set-input-shape`. A dtype is
-    needed only after an unknown op, and it is an error if it contradicts the graph. An input that is a Placeholder
-    already stays as it is, but a PlaceholderWithDefault that is named as an input loses its default.
+    Shapes are written as for `set-input-shape`. What you do not give comes from the graph. A dtype is needed only
+    after an unknown op, and must not contradict the graph. An existing Placeholder stays as it is, but a
+    PlaceholderWithDefault that is named as an input loses its default.
     """
 
     type: str | None = option(default=None, help="The dtype of the new placeholders.")

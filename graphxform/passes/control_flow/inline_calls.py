@@ -19,22 +19,18 @@ class InlineCalls(Pass):
         before   y = PartitionedCall(x) {f: square}      after   y/product = Mul(x, x)
                                                                  y = Identity(y/product)
 
-    It inlines partitioned calls, stateful or not, functions that are called as ops, and islands, at any depth
-    and in function bodies too. The copies are named after the call, or where calls nest under a short scope such as
-    `call_1`. They wait for its control inputs and stay in its loop or branch, and its results wait for the effects that
-    it would run. If, Case and While stay.
+    It inlines calls and islands at any depth. If, Case and While stay. The copies are named after the call, or under
+    a short scope such as `call_1` where calls nest.
 
-    A call stays if its function is recursive or generic, has a gradient function of its own, is marked
-    `_noinline`, `api_implements` or `_XlaMustCompile`, holds an unknown op or a resource of its own, or may
-    return a dead tensor. So does a call that is an input, that a saver runs, or whose function has effects that
-    no result waits for, if whether they run is up to Grappler.
+    A call stays if it is an input or a saver runs it. So does one whose function is recursive or generic, holds an
+    unknown op or its own resource, may return a dead tensor, or leaves it to Grappler whether an effect runs. Without
+    `for_inference`, which `deploy` sets, a gradient function or the mark `_noinline`, `api_implements` or
+    `_XlaMustCompile` also keeps it.
 
-    With `for_inference`, as in `deploy`, those marks and gradients keep no call, so gradients and speed may differ.
-    A TensorFlow 2 SavedModel keeps the calls whose copies would enlarge it, and any SavedModel those that XLA compiles.
-    In a bare graph such a call is inlined with XLA's meaning: a gather clamps its indices, a scatter into a tensor
-    skips those that are out of range, a cast to an integer saturates, and an assertion does nothing. It stays if it
-    draws random numbers, if the plain CPU kernels cannot run its body, or if its inputs could put another operand out
-    of range, such as an index into a variable or an integer divisor.
+    A TensorFlow 2 SavedModel keeps the calls whose copies would enlarge it, and any SavedModel those that XLA
+    compiles. In a bare graph a compiled call is inlined with XLA's meaning, so that a gather clamps its indices and
+    an assertion does nothing. It stays if it draws random numbers, or if plain CPU kernels cannot give the same
+    results.
     """
 
     max_nodes: int = option(

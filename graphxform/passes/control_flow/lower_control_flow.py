@@ -26,11 +26,8 @@ class LowerControlFlow(Pass):
         before   y = If(p, x) {then: Tanh, else: Neg}    after   s = Switch(x, p)
                                                                  y = Merge(Neg(s:0), Tanh(s:1))
 
-    It works at any depth, and removes the functions that it leaves unused. A Case becomes nested conditionals. An op
-    that a session would lower is lowered in the same way, so each output needs only what it reads. Any other op takes
-    all its inputs and runs all its effects for each output, as it did. Islands are unwrapped first.
-
-    An op stays if `inline-calls` could not inline one of its functions, or if it lies in a function that XLA compiles.
+    Each output needs the feeds and effects that it did. A Case becomes nested conditionals, and islands are unwrapped
+    first. An op stays if `inline-calls` could not inline one of its functions, or if XLA compiles it.
     """
 
     def run(self, module: Module, context: Context) -> None:

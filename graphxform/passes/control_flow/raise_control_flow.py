@@ -24,14 +24,12 @@ class RaiseControlFlow(Pass):
                  b = Tanh(s:1)
                  y = Merge(a, b)
 
-    Each Merge and Exit leaves an Identity of its name. The new ops are marked for a session to lower again, so each
-    output needs only the feeds and the effects that it needed before. A runtime that does not lower them runs them
-    whole. A loop begins with a counter and a limit, as in TensorFlow 2, and passes its invariants on as variables.
-    What no Merge or Exit needs is dropped. Without `--outputs`, an unconsumed node of a branch stays fetchable, and
-    gives zero when the other branch is taken.
+    Each Merge and Exit leaves an Identity of its name. A session lowers the new ops again, so each output needs only
+    the feeds and effects that it did; other runtimes run them whole. Without `--outputs`, an unconsumed node of a
+    branch stays fetchable, and gives zero when the other branch is taken.
 
-    A loop or a conditional stays as it is, and the report says why, if it works on a ref variable, is tied to its
-    gradient by stacks, holds a name that you preserve or an unknown op, or is wired in a way that does not nest.
+    A loop or a conditional stays, and the report says why, if it works on a ref variable, is tied to its gradient by
+    stacks, holds a preserved name or an unknown op, or does not nest.
     """
 
     def run(self, module: Module, context: Context) -> None:

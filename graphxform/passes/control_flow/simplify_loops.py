@@ -19,16 +19,12 @@ class SimplifyLoops(Pass):
                  w = Const(...)                                   y = While(i, n, h, l)
                  y = While(i, n, h, unused, w, l)                 and w is in the body
 
-    Loop variables, branch results and branch arguments that nothing needs are dropped. A constant that is passed in
-    and never changed moves into the functions that read it. Proved shapes go into the node's `output_shapes`, into
-    the hints that its functions' arguments have, and into the `element_shape` of lists. A size of a list's elements
-    is proved if all that is written into the list has it. To fix those sizes, run `set-input-shape` first.
+    Loop variables, branch results and branch arguments that nothing needs are dropped, and constants move into the
+    functions that read them, unless a weight would then be stored twice. A list gets the element shape that all its
+    writes have. To fix those sizes, run `set-input-shape` first, and for TensorFlow 1's loops `raise-control-flow`.
 
-    The first two variables of a loop stay, because converters take them for its counter and its limit. So do a result
-    with an effect behind it, and all outputs of a preserved node. A constant of over 256 bytes moves only if it is
-    then still stored once. A function that something else refers to is copied before its interface changes, unless it
-    holds such a constant. A list keeps its shape if it is an input or an output, or if an op reads it that is not
-    followed, such as a concatenation or a gradient's sum. For TensorFlow 1's loops, run `raise-control-flow` first.
+    A loop's first two variables stay, as do results with effects and all outputs of a preserved node. A list keeps
+    its shape if it is an input or an output, or if an op such as a concatenation reads it.
     """
 
     def run(self, module: Module, context: Context) -> None:

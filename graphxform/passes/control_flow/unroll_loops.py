@@ -24,17 +24,13 @@ class UnrollLoops(Pass):
                      which writes Tanh(l[i]) to item i                b = Tanh(r:1)
                  y = TensorListStack(w:3)                             y = Pack(a, b)
 
-    The trip count comes from evaluating the condition, so it may depend on constants and on proved shapes: run
-    `set-input-shape` first. Nested loops are unrolled too. The copies are named `LOOP/ITERATION/NODE`, and keep the
-    order of their effects. What is the same in every iteration, weights above all, is there only once. Reads of a list
-    at known indices become slices and stacks of what was written. Run `deploy` afterwards to fold the counters, and
-    the conditionals that depend on them.
+    The trip count may depend on constants and proved shapes, so run `set-input-shape` first, and for TensorFlow 1's
+    loops `raise-control-flow lower-tensor-arrays`. The copies are named `LOOP/ITERATION/NODE`, and share their
+    weights. Run `deploy` afterwards to fold the counters.
 
     A loop stays if its trip count is not proved or is over the limit, if its condition has effects, if it draws
-    random numbers from a seed, if only `parallel_iterations=1` orders effects that some outputs do without, or if
-    `inline-calls` could not inline its body. A list stays if it is an output, or if it is read at an index that is not
-    known, or in a loop, a conditional or a call that stays. For TensorFlow 1's loops, run `raise-control-flow` first,
-    and `lower-tensor-arrays` for their arrays.
+    random numbers from a seed, if only `parallel_iterations=1` orders its effects, or if its body cannot be inlined.
+    A list stays if it is an output, or is read at an unknown index or in a function that stays.
     """
 
     max_iterations: int = option(default=128, help="A loop that runs more often stays.")

@@ -17,8 +17,8 @@ class ObfuscateNames(Pass, keeps_arithmetic=True):
         before   conv1/Relu = Relu(x)              after   0 = Relu(x)
                  y = Softmax(conv1/Relu)                   y = Softmax(0)
 
-    Preserved names stay, and so do the nodes of a function in which the object graph names a tensor. This is no way
-    to keep a secret: the names of functions, loop frames and shared resources stay, as does debug information.
+    Preserved names stay, as do those in a function in which a SavedModel's object graph names a tensor. This keeps no
+    secret: the names of functions, loop frames and shared resources stay, as does debug information.
     """
 
     def run(self, module: Module, context: Context) -> None:

@@ -10,8 +10,8 @@ class RemoveControlDependencies(Pass, lossy=True):
 
         before   y = Identity(x, ^check)        after   y = Identity(x)
 
-    The nodes that were waited for stay, until `prune` removes them. A control input from within a TensorFlow 1 loop or
-    branch stays too, since it may be what puts the node there. A function still runs its control results.
+    The nodes that were waited for stay until `prune` removes them. A control input from within a TensorFlow 1 loop or
+    branch stays, and a function still runs its control results.
     """
 
     def run(self, module: Module, context: Context) -> None:

@@ -15,11 +15,10 @@ class RemoveNodes(Pass, lossy=True):
         before   a = CheckNumerics(x, ^c)        after   y = Relu(x, ^c)
                  y = Relu(a)
 
-    Whether the op changes its input is not checked; `remove-identities` is the safe choice. Consumers inherit the
-    node's control inputs. Each output of an IdentityN becomes the matching input. The producers of other inputs stay.
-
-    A node stays if it is preserved, if it makes or anchors a TensorFlow 1 loop or branch, if it changes the dtype, if
-    a later output is read, or if a function's result depends on its control edges.
+    Whether the op changes its input is not checked; `remove-identities` is the safe choice. Each output of an
+    IdentityN becomes the matching input. A node stays if it is preserved, makes or anchors a TensorFlow 1 loop or
+    branch, changes the dtype, has a later output that is read, or has control edges that a function's result depends
+    on.
     """
 
     op: tuple[str, ...] = option(help="The ops to remove.")

@@ -11,9 +11,8 @@ class RemoveSignatures(Pass, edits_signatures=True, removes_signatures=True):
         remove-signatures(name="classification, regression")
         remove-signatures(name=*, keep=serving_default)
 
-    What only they needed is no longer preserved, so a later `prune remove-unused-functions` or `deploy` removes it.
-    With `--freeze` they are removed first, and so are the weights that only they read. It is an error if a name
-    matches no signature, or if none would remain.
+    A later `deploy` removes what only they needed, and `--freeze` leaves out the weights that only they read. It is
+    an error if a name matches no signature, or if none would remain.
     """
 
     name: tuple[str, ...] = option(help="Names or globs of the signatures to remove.")

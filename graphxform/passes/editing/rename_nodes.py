@@ -15,10 +15,8 @@ class RenameNodes(Pass, keeps_arithmetic=True):
         rename-nodes(pattern=^, replacement=teacher/)                    adds one
         rename-nodes(pattern="dense_(\d+)", replacement="layer\1")
 
-    As with `rename-node`, consumers and colocations follow, a variable keeps its state, and later passes preserve
-    inputs and outputs under their new names. A node that a signature, saver or collection refers to keeps its name,
-    and so does a frozen graph's `initialize_state`. Nothing is renamed if two nodes would get the same name, or one a
-    name that TensorFlow refuses.
+    It renames as `rename-node` does, but passes over a frozen graph's `initialize_state` and the nodes that a
+    signature, saver or collection refers to. Nothing is renamed if a new name would be taken or invalid.
     """
 
     pattern: str = option(help="A regular expression, in Python's syntax.")

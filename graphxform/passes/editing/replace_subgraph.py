@@ -27,14 +27,13 @@ class ReplaceSubgraph(Pass, lossy=True):
         before   a = Mul(x, 0.1)            after   y = LeakyRelu(x, alpha=0.1)
                  y = Maximum(a, x)
 
-    The part is what lies between `inputs` and `outputs`, or else a name `scope`. A glob such as `*/gelu` replaces each
-    scope that it matches. The node reads the tensors that enter the scope and gives those that leave it, both in the
-    order of the file, unless `inputs` and `outputs` list them. The part's constants go with it: to pass a weight to
-    the node, name it in `inputs`. Whatever the rest of the graph still needs stays. The node is named after the scope
-    or the output, and preserved names can still be fetched.
+    The part lies between `inputs` and `outputs`, or is a name `scope`; a glob such as `*/gelu` replaces each match.
+    The node reads the tensors that enter the scope and gives those that leave it, in the order of the file, unless
+    you list them. To pass it a weight, name that in `inputs`. Preserved names, and whatever the rest of the graph
+    needs, stay.
 
-    Whether the op computes the same is not checked. Its dtypes are, if graphxform or `--op-defs` knows it; an unknown
-    op needs every attribute spelt out, as in `attr="T=float32"`. The part must hold each loop and conditional whole.
+    Whether the op computes the same is not checked. An op that neither graphxform nor `--op-defs` knows needs every
+    attribute, as in `attr="T=float32"`. The part must hold each loop and conditional whole.
     """
 
     op: str = option(help="The op of the new node.")

@@ -20,10 +20,9 @@ class ReplaceWeights(Pass, lossy=True):
 
         replace-weights(file=tuned.npz)
 
-    A key is the name of a Const, or `node@function`. Constants that the file does not name stay as they are. Each array
-    must have the shape and the dtype of its constant, except that float32 stands for bfloat16, which numpy lacks.
-    Nothing is changed unless all fit. To give a variable a value, freeze the model in the same command. Freezing drops
-    what only a saver or an optimizer reads, so a file with all the weights of such a model needs `ignore_missing`.
+    A key is the name of a Const, or `node@function`. Nothing is changed unless each array has the shape and dtype of
+    its constant; float32 stands for bfloat16. To give a variable a value, freeze the model in the same command.
+    Freezing drops what only a saver or an optimizer reads, so those keys need `ignore_missing`.
     """
 
     file: str = option(help="The .npz file.")

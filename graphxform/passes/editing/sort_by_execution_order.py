@@ -7,11 +7,7 @@ from graphxform import Context, Module, Pass, register_pass
 class SortByExecutionOrder(Pass, keeps_arithmetic=True):
     """Write each node after those that it reads or waits for, for readers that go through a file once.
 
-        before   y = Relu(x)                after   x = Placeholder()
-                 x = Placeholder()                  y = Relu(x)
-
-    The Merge of a TensorFlow 1 loop comes before its NextIteration. A graph that is in order stays as it is, and so
-    does one with a cycle that is not a loop.
+    The Merge of a TensorFlow 1 loop comes before its NextIteration. A graph with any other cycle stays as it is.
     """
 
     def run(self, module: Module, context: Context) -> None:

@@ -71,19 +71,15 @@ class FoldBatchNorms(RulePass):
                  m = Mul(c, scale)                       y = BiasAdd(c, offset)
                  y = AddV2(m, offset)
 
-    A layer is a Conv2D, Conv3D, DepthwiseConv2dNative, Conv2DBackpropInput or MatMul with constant float weights,
-    in either data format. What folds is a run of fused batch norms in inference mode, BiasAdd, and Mul, Div,
-    Add and Sub with a constant that is a scalar or has one value for each channel, up to the last step that scales
-    and the offset that completes it. The run may pass through Identity, BatchToSpaceND and Squeeze. All other
-    arithmetic stays as it is written. The result keeps the last node's name. Shared weights are copied.
-    Floats may differ in rounding. Run `fold-constants` first, since only Const and Identity count as constant.
+    A layer is a Conv2D, Conv3D, DepthwiseConv2dNative, Conv2DBackpropInput or MatMul with constant float weights, so
+    run `fold-constants` first. What folds is a run of fused batch norms in inference mode, BiasAdd, and Mul, Div, Add
+    and Sub with a scalar or one value for each channel. The result keeps the last node's name, and may differ in
+    rounding. Shared weights are copied.
 
-    A run ends at a node that is preserved or has other users, and before a constant that would broadcast the
-    layer's result to another shape. It stays whole where the change in rounding could show: if a weight or an offset
-    is large, as in `mask * 1e9 - 1e9`; if a weight would underflow; if an output would lose a small offset; or if
-    the result reaches a step such as Floor or a comparison, or an op such as Sqrt or Log, ahead of another layer.
-    A fused batch norm also stays if it trains, or if it is preserved or its other outputs are used.
-    The report names the batch norms that stay, but no other scaling, and no layer normalization.
+    A run ends at a node that is preserved or has other users. It is not folded where rounding could show: with
+    extreme weights or offsets, as in `mask * 1e9 - 1e9`, or if the result reaches an op such as Floor, a comparison,
+    Sqrt or Log ahead of another layer. A fused batch norm also stays if its other outputs are used. The report names
+    the batch norms that stay.
     """
 
     rules = (fold_into_layer, report_norm)

@@ -23,19 +23,14 @@ class FoldConstants(Pass):
                  c = Mul(a, b)
                  y = Mul(x, c)
 
-    It folds ops on constants, shape queries on proved dimensions, and conditionals with a known predicate:
-    Switch and Merge lose the branch that is never taken, and an If or a Case gives way to the one that is.
-    A constant takes the name of the node that it replaces, and keeps its control dependencies, its loop and
-    its branch. What only the folded nodes used is removed. Floats may differ from TensorFlow's in rounding,
-    but not those that decide an integer, a comparison or a step: in `Ceil(Log(n) / Log(2))` each Log stays.
+    It folds ops on constants, shape queries on proved dimensions, and conditionals with a known predicate. A constant
+    takes the name of the node that it replaces. Floats may differ from TensorFlow's in rounding, but not those that
+    decide an integer, a comparison or a step: in `Ceil(Log(n) / Log(2))` each Log stays.
 
-    Nothing is folded that has effects or touches files, that an in-place op overwrites, or that is an input, even one
-    with a default. An op stays if it has no kernel here, if TensorFlow would fail on it, or if the kernel cannot be
-    sure of matching TensorFlow, as for sums in half precision. A result that would be both large and larger than its
-    inputs is declined before it is allocated. A Switch stays if its other branch holds a preserved name, or is all
-    that makes an effect outside the conditional run. An If stays if `inline-calls` could not inline its branch.
-    The weights that `convert-precision` stored in half precision stay so. So do eight-bit integers that a Cast widens
-    or that hold four-bit weights, from 256 elements on, and the scales that are repeated for groups of them.
+    Inputs stay, even those with a default, as do ops that have effects, would fail, or have no kernel here that
+    matches TensorFlow's. So does a result that would be both large and larger than its inputs. Weights stay small if
+    `convert-precision` halved them, or if they are 256 or more integers of eight or four bits. A conditional stays if
+    its other branch holds a preserved name or makes an outside effect run, or if its branch cannot be inlined.
     """
 
     max_bytes: int = option(default=102400, help="A result above this size is large.")

@@ -10,8 +10,8 @@ class BackportConcatV2(RulePass, name="backport-concatv2"):
 
         before   y = ConcatV2(a, b, axis)        after   y = Concat(axis, a, b)
 
-    An int64 axis becomes int32. A negative one, which the oldest runtimes refuse, is counted from the front if it is
-    a constant and the rank is proved. For newer ops, see `downgrade-ops`.
+    An int64 axis becomes int32. A negative constant one is counted from the front if the rank is proved. For newer
+    ops, see `downgrade-ops`.
     """
 
     @rule("ConcatV2", counts="ops backported")

@@ -31,16 +31,10 @@ class _Family:
 class BackportTensorArrayV3(Pass, name="backport-tensor-array-v3"):
     """Replace TensorArrayV3, and the ops that work on it, by their V2 forms.
 
-        before   a = TensorArrayV3(size)                    after   a = TensorArrayV2(size)
-                 w = TensorArrayWriteV3(a, i, x, a:1)               a/flow = Const(1, ^a)
-                                                                    w = TensorArrayWriteV2(a, i, x, a/flow)
-
-    A V2 handle is a string, so the Enter and Switch nodes that carry it change their dtype. TensorFlow refuses the V2
-    ops in a graph of producer version 26 or later, so the graph then states 25. A V2 array does not learn the shape of
-    its elements from the first write. Reading one that was never written then fails, and the report names such arrays.
-
-    An array stays, with all its ops, if it or its handle is preserved, or if the handle goes into a function, is
-    merged with another, or is read by an op that has no V2 form. For other runtimes, see `lower-tensor-arrays`.
+    The graph then states a producer version of at most 25, since TensorFlow refuses the V2 ops in later ones. Reading
+    an unwritten element may now fail, and the report names such arrays. An array stays if it is preserved, or if its
+    handle enters a function, is merged with another, or is read by an op without a V2 form. For other runtimes, see
+    `lower-tensor-arrays`.
     """
 
     def run(self, module: Module, context: Context) -> None:

@@ -11,13 +11,11 @@ class FusePadAndConv(RulePass):
         before   p = MirrorPad(x, margins)        after   y = FusedPadConv2D(x, margins, w)
                  y = Conv2D(p, w)
 
-    The fused op is meant for TensorFlow on a CPU. Floats may differ in rounding.
-
-    Its kernel gives every image of a batch the result of the first, shifts its windows where a stride leaves several
-    rows or columns unread, and fails if the rows under the filter take more than 8 MiB. So a convolution stays, and is
-    reported, unless the proved shapes rule these out: set them first, with a batch of one. It also stays if it has
-    NCHW, dilations, groups, explicit padding, half precision or another device, or if the MirrorPad has other users or
-    margins that are not constant.
+    The fused op is for TensorFlow on a CPU, and may round differently. Its kernel gives every image of a batch the
+    result of the first, shifts its windows where a stride leaves several rows or columns unread, and fails if the
+    rows under the filter take over 8 MiB. So a convolution stays unless the shapes rule these out: set them first,
+    with a batch of one. It also stays with NCHW, dilations, groups, explicit padding, half precision or another
+    device, or if the MirrorPad has other users or varying margins.
     """
 
     @rule("Conv2D", counts=FUSED)

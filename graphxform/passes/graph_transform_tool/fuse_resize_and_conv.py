@@ -11,8 +11,8 @@ class FuseResizeAndConv(RulePass):
         before   r = ResizeBilinear(x, size)        after   y = FusedResizeAndPadConv2D(x, size, zeros, w)
                  y = Conv2D(r, w)
 
-    It declines where `fuse-pad-and-conv` does, and so needs a batch of one. It also leaves a resize that has
-    `half_pixel_centers`, as those of TensorFlow 2 do, or that has other users.
+    It declines where `fuse-pad-and-conv` does, and for a resize with other users or with `half_pixel_centers`, as in
+    TensorFlow 2.
     """
 
     @rule("Conv2D", counts=FUSED)

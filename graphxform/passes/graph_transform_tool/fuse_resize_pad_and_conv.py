@@ -12,8 +12,8 @@ class FuseResizePadAndConv(RulePass):
                  p = MirrorPad(r, margins)
                  y = Conv2D(p, w)
 
-    It declines where `fuse-pad-and-conv` or `fuse-resize-and-conv` does, and so needs a batch of one. Run it before
-    `fuse-pad-and-conv`, which would take the padding alone.
+    It declines where `fuse-pad-and-conv` or `fuse-resize-and-conv` does. Run it before `fuse-pad-and-conv`, which
+    would take the padding alone.
     """
 
     @rule("Conv2D", counts=FUSED)

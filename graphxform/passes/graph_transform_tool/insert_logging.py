@@ -20,13 +20,9 @@ class InsertLogging(Pass):
                  y = Sin(h)                 h__print__ = Print(h, h)
                                             y = Sin(h__print__)
 
-    A node is logged if it passes both filters and another node reads it, so a last output is not. One line shows all
-    the outputs that are read. A call or an input has a line for each, since one may be computed without the others.
-    Results stay the same. A Print has no device, as it runs only on a CPU. `remove-nodes(op=Print, max_inputs=9)` takes
-    the logging out again.
-
-    It leaves out handles, ref variables, outputs of unknown dtype, and the Switch, Merge and other parts of
-    TensorFlow 1's control flow. A node that is logged with the same message already gets no second Print.
+    A node is logged if it passes both filters and another node reads it, so a last output is not. Handles, ref
+    variables, unknown dtypes and TensorFlow 1's control-flow ops are left out. `remove-nodes(op=Print, max_inputs=9)`
+    takes the logging out again.
     """
 
     op: tuple[str, ...] = option(default=(), help="Only nodes of these ops.")

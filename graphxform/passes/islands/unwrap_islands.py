@@ -11,12 +11,8 @@ from graphxform.passes.islands.unwrapping import unwrap
 class UnwrapIslands(Pass, keeps_arithmetic=True):
     """Move the nodes of each island back into the body that calls it: the inverse of `wrap-islands`.
 
-        before   x = Placeholder()                                  after   x = Placeholder()
-                 island = PartitionedCall(x) {f: island_1c291ca3}           h = Tanh(x)
-                 y = Identity(island)                                       y = Relu(h)
-
-    The nodes get their names and edges back, though not always their place in the file. Other calls
-    are left alone, as is an island that has several callers, is itself an input or output, or is faulty.
+    The nodes get their names and edges back, though not always their place in the file. An island stays if it has
+    several callers, is itself an input or output, or is faulty.
     """
 
     def run(self, module: Module, context: Context) -> None:

@@ -21,22 +21,15 @@ class WrapIslands(Pass, keeps_arithmetic=True):
                  h = Tanh(x)                         island = PartitionedCall(x) {f: island_1c291ca3}
                  y = Relu(h)                         y = Identity(island)
 
-    An island is a marked library function with one call. Inputs and outputs keep their names; the
-    names of other nodes are hidden, unless `--keep` asks for them. Only inputs can be fed. Side effects
-    keep their order and still happen. Loops and conditionals of TensorFlow 1 go inside whole.
+    An island is a marked library function with one call. Inputs and outputs keep their names, and only inputs can be
+    fed. Other names are hidden, unless `--keep` asks for them. Side effects keep their order.
 
-    An island runs all or nothing, so no output may gain a feed or an effect: outputs that differ in
-    either, such as logits and a loss that also needs labels, get separate islands. Outputs that share
-    an island also share its errors.
+    An island runs all or nothing, so outputs that need different feeds or effects, such as logits and a loss, get
+    separate islands. Outputs that share an island share its errors.
 
-    What cannot move without a change in behaviour stays outside, and the report says why: ref variables,
-    savers, initializers and train ops; the nodes that create resources; queues and iterators; unknown
-    ops; a MetaGraph's nodes that name a device besides the local CPU, since `clear_devices` does not look
-    into functions; and a loop or conditional that would have to be cut, because its own outputs differ
-    in what they need. `raise-control-flow` lets most such loops go inside.
-
-    Empty, generic and already wrapped bodies are skipped. A body that has islands, and further nodes that can go into
-    one, is unwrapped and wrapped afresh.
+    These stay outside, and the report says why: ref variables, savers, initializers, train ops, queues, iterators,
+    nodes that create resources, unknown ops, and a MetaGraph's nodes on a device besides the local CPU. So does a
+    TensorFlow 1 loop or conditional that would have to be cut, which `raise-control-flow` usually cures.
     """
 
     def run(self, module: Module, context: Context) -> None:

@@ -25,22 +25,17 @@ class ConvertLayout(Pass):
                  y = Mean(s, [2, 3])                    s = AddV2(c, t)
                                                         y = Mean(s, [1, 2])
 
-    NHWC stands for channels last at any rank, NDHWC included, and NCHW for channels first. It converts
-    convolutions, pools, batch norms, BiasAdd, DepthToSpace and SpaceToDepth, and their gradients, among which are
-    the transposed convolutions. The ops between them follow if that saves Transposes: elementwise ops, joining,
-    splitting, slicing, padding, tiling, reductions, adding and dropping axes, Shape, the ops around a dilated
-    convolution, and TensorFlow 1's loops and conditionals. Constants are stored in the new order. Where only axes
-    of size one move, a Reshape does it, if possible one that is there. The graph's own Transposes cancel too, such
-    as those that Keras puts around each channels-first layer on a CPU. Sums may be taken in another order, and so
-    round differently.
+    NHWC stands for channels last at any rank, and NCHW for channels first. The pass converts convolutions, pools,
+    batch norms, BiasAdd, DepthToSpace, SpaceToDepth and their gradients. The ops between them follow if that saves
+    Transposes, and the graph's own Transposes cancel too. Sums may round differently. TensorFlow's plain CPU kernels
+    run few ops in NCHW.
 
-    Preserved names keep their layout, unless `inputs` or `outputs` lists them. Callers must then feed or fetch
-    them in the new one, so `--verify` does not apply. Any other node may keep its name and change its layout.
-    Functions are converted too, but their arguments and results keep their layout, so run `deploy` first.
+    Preserved names keep their layout, unless `inputs` or `outputs` lists them, in which case `--verify` does not
+    apply. Any other node may keep its name and change its layout. A function's arguments and results keep theirs, so
+    run `deploy` first.
 
-    It reports the ops that it leaves: those in NCHW_VECT_C, TensorFlow's internal and fused ones, and on the way
-    to NCHW a pool across channels and a BiasAdd of unknown rank. A BiasAdd of a matrix is in both layouts.
-    TensorFlow's plain CPU kernels run few ops in NCHW.
+    The report names the ops that stay: those in NCHW_VECT_C, fused and internal ones, and on the way to NCHW a pool
+    across channels or a BiasAdd of unknown rank.
     """
 
     to: Literal["NHWC", "NCHW"] = option(default="NHWC", help="The layout to convert to.")

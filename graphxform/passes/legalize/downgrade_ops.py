@@ -82,14 +82,9 @@ def _remove_hint(hint: Node, editor: Editor) -> None:
 class DowngradeOps(RulePass):
     """Replace newer variants of ops by the oldest ones that are exactly equivalent.
 
-        before   y = AddV2(a, b)        after   y = Add(a, b)
-
-    AddV2 becomes Add, and FusedBatchNormV3 and V2 become FusedBatchNorm, if the older op takes their dtype and layout
-    and has every output that is needed. BatchMatMulV3 and V2 become BatchMatMul, and SelectV2 becomes Select, if shape
-    inference also proves that nothing is broadcast. The report names the nodes that stay.
-
-    DisableCopyOnRead, and the attribute `debug_name` of VarHandleOp, change no value and are removed, also from the
-    functions that save and restore a SavedModel. So that stays one, and keeps its variables.
+    AddV2 becomes Add, FusedBatchNormV3 and V2 become FusedBatchNorm, BatchMatMulV3 and V2 become BatchMatMul, and
+    SelectV2 becomes Select, wherever the older op provably does the same. The report names the nodes that stay.
+    DisableCopyOnRead and VarHandleOp's `debug_name` are removed, and a SavedModel keeps its variables.
     """
 
     ops: tuple[str, ...] = option(default=(), help="Only these ops, rather than all of them.")

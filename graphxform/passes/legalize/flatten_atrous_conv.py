@@ -23,13 +23,12 @@ class FlattenAtrousConv(RulePass):
                  c = Conv2D(s, w)
                  y = BatchToSpaceND(c, rate, crops)
 
-    This is for runtimes that lack the two reshuffling ops: the new filter takes more room and more arithmetic.
-    It covers Conv2D and DepthwiseConv2dNative in NHWC with constant float weights. The padding becomes VALID, SAME
-    or EXPLICIT, whichever gives the same result, even where the paddings are computed from the size of the input.
-    An infinity or a NaN in the input reaches more of the result than before, as the zeros multiply it.
+    This is for runtimes that lack the two reshuffling ops. It covers Conv2D and DepthwiseConv2dNative in NHWC with
+    constant float weights, and may make the padding EXPLICIT. The new filter takes more room and time, and its zeros
+    spread an infinity or a NaN further.
 
-    A convolution stays if it has strides or dilations of its own, is preserved or has other users, if the crops
-    cannot be shown to take back only padding, or if the filter would have more than 2**26 elements.
+    A convolution stays if it has strides, dilations or other users, is preserved, has crops that may cut more than
+    padding, or would get a filter of over 2**26 elements.
     """
 
     @rule("BatchToSpaceND", counts="convolutions flattened")

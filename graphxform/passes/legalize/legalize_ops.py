@@ -34,12 +34,9 @@ class LegalizeOps(Pass):
         before   y = Inv(x)        after   y = RealDiv(1, x)        with target=onnx
 
     A graph that the runtime takes stays as it is. Otherwise, as far as the refused nodes call for it, the pass
-    repairs and prunes the graph, inlines calls, folds constants, lowers quantized ops, converts the layout, changes the
-    form of loops and lists, replaces ops by others that compute the same, and strips devices and attributes that the
-    runtime does not know. Floats may differ in rounding, and an assertion may go. Only quantized ops need a lossy pass,
-    and then the report says so.
-
-    The report names each node that is still refused, with the reason and what would help.
+    repairs and prunes the graph, inlines calls, folds constants, converts layouts, loops and lists, replaces ops, and
+    strips devices and attributes. Floats may differ in rounding, and an assertion may go. Only lowering quantized ops
+    is lossy. The report says so, and names each node that is still refused, and what would help.
     """
 
     target: str = option(help="A built-in target, such as onnx or tflite, or one that you registered.")

@@ -22,19 +22,17 @@ class ConvertPrecision(Pass, lossy=True, only_loses_precision=True):
                  y = MatMul(x, w)                    w = Cast(w_float16)
                                                      y = MatMul(x, w)
 
-    Inputs, outputs and every other preserved name keep their dtypes. A constant stays, and is reported, if one of its
-    values would overflow or is not finite, or if all of them would underflow. Variables stay, so freeze them first.
-    Run `deploy` before this pass. After it, `deploy` keeps the weights small, but cannot fold a batch norm into them.
+    Preserved names keep their dtypes. A constant stays, and is reported, if a value would overflow or is not finite,
+    or if all would underflow. Freeze variables and run `deploy` first: a batch norm cannot be folded into halved
+    weights.
 
-    With `compute=true`, convolutions and matrix products run in the dtype. So do the activations, additions,
-    multiplications, fused batch norms and moves of elements whose inputs then are in it, or are constants that fit.
-    All else stays in float32: softmax, sums and means, powers, divisions, what a loop or a call is passed, and any op
-    that has no CPU kernel for the dtype in TensorFlow. Activations can still overflow in float16, so check the result
-    with `compare`.
+    With `compute=true`, convolutions and matrix products run in the dtype, as do the activations, additions,
+    multiplications, batch norms and moves after them. All else stays in float32, such as softmax, sums, divisions,
+    what a loop or a call is passed, and ops without a CPU kernel for the dtype. Activations can still overflow in
+    float16, so check the result with `compare`.
 
-    With `dtype=float32`, constants and ops in either half precision become float32, whoever made them so, and the
-    Casts between them go. That does not restore lost digits. Variables, lists, random ops and what a loop, a branch or
-    a call is passed keep their dtypes, and are reported.
+    With `dtype=float32`, constants and ops in half precision become float32, which restores no lost digits.
+    Variables, lists, random ops and what a loop, a branch or a call is passed keep their dtypes, and are reported.
     """
 
     dtype: Literal["float16", "bfloat16", "float32"] = option(help="The dtype to convert to.")

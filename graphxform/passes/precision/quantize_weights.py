@@ -19,10 +19,8 @@ class QuantizeWeights(RulePass, lossy=True, only_loses_precision=True):
                                                      w_quantized_max = Const(float32)
                                                      w = Dequantize(w_quantized_const, w_quantized_min, w_quantized_max)
 
-    The 256 levels are spread evenly over a range that covers the values and zero, so each value moves by at most
-    about 1/510 of that range. The model still computes in floats. Run it after `fold-constants`, which would undo it.
-
-    A constant stays if it is an input, or if it holds an infinity or a NaN.
+    Each value moves by at most about 1/510 of a range that covers the values and zero. The model still computes in
+    floats. Run it after `fold-constants`, which would undo it. A constant stays if it is an input or is not finite.
     """
 
     minimum_size: int = option(default=1024, help="Constants with fewer elements stay as they are.")

@@ -18,11 +18,8 @@ class RoundWeights(Pass, lossy=True, only_loses_precision=True):
 
         before   w = Const(0, 0.3, 3.1, 4, ...)        after   w = Const(0.5, 0.5, 3.5, 3.5, ...)   with num_steps=4
 
-    The range of each constant of 16 or more elements is cut into equal buckets, and each value moves to the centre
-    of its own. No node is added or removed.
-
-    A constant stays if it is an input, if it holds an infinity or a NaN, or if its values are on `num_steps`
-    evenly spaced levels already, as they are after this pass.
+    The range of each constant of 16 or more elements is cut into equal buckets, and each value moves to the centre of
+    its own. A constant stays if it is an input, is not finite, or is on such levels already.
     """
 
     num_steps: int = option(default=256, help="The number of buckets.")

@@ -16,19 +16,13 @@ class LegalizeTypes(Pass, keeps_arithmetic=True):
                  y = Dequantize(w, lo, hi)           w/as_quint8 = Bitcast(w) {quint8}
                                                      y = Dequantize(w/as_quint8, lo, hi)
 
-    qint8, qint16, qint32, quint8 and quint16 change on edges, in type attributes, constants,
-    function signatures, control-flow bodies, subtypes and ref types. Where an op's signature or
-    kernel needs a quantized type, the op keeps it and a Bitcast bridges the two, so the graph still
-    runs. The report lists those ops, and says which of them `lower-quantized` can replace. No Bitcast can
-    convert the contents of a variable, list or queue, so one that such an op works on stays quantized,
-    as does the signature of a function that it calls.
-    Unknown ops, faulty nodes and generic functions stay as they are, and are bridged too.
+    Where an op needs a quantized type, it keeps it behind a Bitcast, so the graph still runs. So do unknown ops, and
+    the variables, lists and queues that such ops work on. The report lists them, and says which `lower-quantized` can
+    replace.
 
-    Quantized inputs and outputs become integers, and are reported. Those of a MetaGraph's signatures and
-    functions, and its checkpointed variables, always keep their types.
-
-    `mode=retype` only relabels every node, as XLA's pass does, for compilers that want that. TensorFlow refuses
-    most such graphs, so saving one needs `--allow-invalid`.
+    Quantized inputs and outputs become integers, except for a MetaGraph's signatures, functions and checkpointed
+    variables. TensorFlow refuses most graphs from `mode=retype`, which does what XLA's pass does, so saving one needs
+    `--allow-invalid`.
     """
 
     mode: Literal["bridge", "retype"] = option(

@@ -14,26 +14,19 @@ class LowerQuantized(Pass, lossy=True, only_loses_precision=True):
         before   w = Const() {quint8}        after   w = Const() {uint8}
                  y = Dequantize(w, lo, hi)           y = AddV2(Mul(Cast(w), step), start)
 
-    It lowers Dequantize, QuantizeV2, Requantize, RequantizationRange, QuantizeDownAndShrinkRange,
-    UniformQuantize, UniformDequantize, UniformRequantize, the UniformQuantized forms of Add, ClipByValue, Dot and
-    Convolution with their Hybrid ones, and the Quantized forms of Conv2D, MatMul, BiasAdd,
-    Add, Mul, Relu, Relu6, MaxPool, AvgPool, Reshape, Concat and ResizeBilinear. Then it does what
-    `legalize-types` does, and removes the Bitcasts that are no longer needed. Weights stay eight-bit in the
-    file. Tensors are worked on as float32 and int32, so expect no gain in speed.
+    It lowers Dequantize, QuantizeV2, Requantize, RequantizationRange and QuantizeDownAndShrinkRange; the Quantized
+    forms of Conv2D, MatMul, BiasAdd, Add, Mul, Relu, Relu6, MaxPool, AvgPool, Reshape, Concat and ResizeBilinear;
+    UniformQuantize, UniformDequantize and UniformRequantize; and the UniformQuantized forms of Add, ClipByValue, Dot
+    and Convolution, Hybrid ones included. Then it does what `legalize-types` does. Other ops, and dtypes without a
+    portable kernel, stay and are reported.
 
-    Results are within one level of those of TensorFlow's CPU kernels, and mostly the same. There are two
-    exceptions, where a kernel uses more precision than float32 has. A 32-bit level beyond 2^24 may be right
-    to only seven digits. And where a range is not constant, now and then the level of zero or the
-    size of a step rounds the other way. A sum or product is then off by as much as one level of an operand
-    would make it. The new ops do not check their ranges, as the kernels do.
+    Weights stay eight-bit, but the arithmetic is float32 and int32, so expect no gain in speed. A Conv2D or MatMul
+    may have qint8 weights, from -127 to 127, beside a quint8 input. Such a Conv2D takes level 0 for zero, as oneDNN
+    does; the MatMul takes it from each range.
 
-    The weights of a Conv2D or MatMul may be qint8 beside a quint8 input. Their range then spans the levels from
-    -127 to 127. The Conv2D follows oneDNN's kernel, the only one, which takes level 0 for zero in both operands, as
-    the SCALED mode does. The MatMul has no kernel, and takes the level of zero from each range.
-
-    Any other op keeps its Bitcasts and is reported. So do faulty nodes, those in generic functions, those that
-    a loader relies on, and those with dtypes for which TensorFlow has no portable kernel. Quantized inputs and
-    outputs become integers, as in `legalize-types`.
+    Results are within one level of TensorFlow's CPU kernels, with two exceptions. A 32-bit level beyond 2^24 may be
+    right to only seven digits. And where a range is not constant, a sum or product may be off as if an operand were
+    one level off. The new ops do not check their ranges.
     """
 
     keep_io: bool = option(default=False, help="Leave inputs and outputs quantized, and bridge them instead.")

@@ -19,18 +19,13 @@ class LowerRefOps(Pass):
         before   v = Const()                 after   v = Const()
                  y = AssignAdd(v, x)                 y = Add(v, x)
 
-    Freezing replaces a variable by a constant but leaves the ops that write to it, and TensorFlow then refuses
-    the graph: "was passed float … incompatible with expected float_ref". Each such op becomes the value that it
-    would give on the first run: Assign, AssignAdd and AssignSub; the Scatter and ScatterNd families;
-    StridedSliceAssign and ApplyGradientDescent; RefSwitch, RefEnter and their kin; and the same writes, and the reads,
-    of a resource variable. Nothing carries over between runs.
+    This cures "was passed float … incompatible with expected float_ref" in a graph whose variables were frozen but
+    whose writes were left. Each assignment, scatter or ApplyGradientDescent becomes the value that it would give on
+    the first run, and nothing carries over between runs. Ops on real variables stay. One without a formula, such as
+    ApplyAdam, stays and is reported.
 
     A node that waits for a write reads the written value. That value cannot follow it out of a branch, into the next
-    iteration of a loop, into a function, or past another write that runs beside it: the report names each node that
-    reads an older one.
-
-    The ops are found by what they are given, not by name, so those on real variables stay. An op without a formula,
-    such as ApplyAdam, is reported and left alone, with those that pass it the variable.
+    iteration, into a function, or past a concurrent write: the report names each node that reads an older one.
     """
 
     def run(self, module: Module, context: Context) -> None:

@@ -7,8 +7,6 @@ from graphxform import Context, Module, Pass, register_pass
 class RemoveDevice(Pass):
     """Clear the device of every node, so that the graph runs on a machine without those devices.
 
-        before   y = Relu(x) on /job:worker/gpu:3        after   y = Relu(x)
-
     Colocations stay.
     """
 

@@ -16,12 +16,9 @@ _Hint = tuple[Shape | None, ...]  # a shape for each output
 class RemoveStaleAttrs(Pass, keeps_arithmetic=True):
     """Remove the shape hints that are wrong, and the colocations with nodes that are gone.
 
-        before   x = Placeholder() {shape: (?, 3)}             after   x = Placeholder() {shape: (?, 3)}
-                 y = Relu(x) {_output_shapes: [(1, 3)]}                y = Relu(x)
-
-    A hint is wrong if it has the wrong length or kind, contradicts an inferred shape or another hint, or fixes a
-    dimension that an input leaves free. Hints connected with a wrong one go too, unless inference proves them. Those
-    of unknown ops stay. `infer-shapes(annotate=true)` writes fresh ones.
+    A hint is wrong if it is malformed, contradicts an inferred shape or another hint, or fixes a dimension that an
+    input leaves free. Connected hints go too, unless they are proved or belong to unknown ops.
+    `infer-shapes(annotate=true)` writes fresh ones.
     """
 
     def run(self, module: Module, context: Context) -> None:

@@ -14,14 +14,9 @@ class InferShapes(Pass, keeps_arithmetic=True):
         before   x: [?,8,8,3]   y = Conv2D(x, w): unknown   z = Reshape(y, [-1, 256]): unknown
         after    x: [?,8,8,3]   y: [?,8,8,4]                z: [?,256], and all three `?` are one dimension
 
-    Inference follows broadcasting, convolutions, reductions, indexing, arithmetic on partly known
-    shapes, tensor lists and arrays, resources, calls, If, Case, While and TensorFlow 1 loops, to a
-    fixed point. It never guesses: an op without a rule has unknown outputs, and two dimensions are equal
-    only if they come from one, or if `set-input-shape` gave them one name. A function's types hold for
-    all its callers.
-
-    A contradiction is reported with the node and both shapes, and leaves that node's outputs unknown.
-    Hints that the graph already had are written back with what was learnt.
+    Inference follows calls, conditionals, loops and tensor lists, and never guesses. An op without a rule has unknown
+    outputs. Two dimensions are equal only if they come from one, or if `set-input-shape` gave them one name. A
+    contradiction is reported with the node and both shapes. Hints that the graph already had are updated.
     """
 
     annotate: bool = option(default=False, help="Write `_output_shapes` on every node.")

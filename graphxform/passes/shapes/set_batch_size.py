@@ -34,20 +34,17 @@ class SetBatchSize(Pass, changes_batch_size=True):
         before   x: [1,8,8,4]   y = Reshape(x, [1, -1, 4])    h = ConcatV2(row, Fill([1, 16], 0), 1)
         after    x: [?,8,8,4]   y = Reshape(x, [-1, 64, 4])   h = ConcatV2(row, Fill([batch, 16], 0), 1)
 
-    The batch is the first dimension of the input of the highest rank, and of each other input that has the same
-    size there or any. It is the second of an input that the graph only unstacks, such as a cache of keys and values.
-    The pass follows it through functions, loops, tensor lists and tensor arrays, also where it is transposed or merged
-    with another dimension. It rewrites a size only where the examples are, so a constant that merely equals the old
-    size stays. Zero states and the like get a row for each example. The signatures and the object graph of a
-    SavedModel follow. The parts of a ragged or sparse input have no such dimension, and are refused.
+    The batch is the first dimension of the input of the highest rank, and of each other input that has the same size
+    there or any. In an input that the graph only unstacks, such as a cache of keys and values, it is the second.
+    Inputs need a known rank, and ragged or sparse ones are refused.
 
-    It fails, and names the node, where an output or a variable depends on an op that mixes examples, picks some of
-    them, computes with their number or has no rule. If the batch was free already, no constant is changed. Such a
-    node is then only reported, unless the graph turns out to hold a fixed size. An input needs a known rank.
+    The pass follows the batch through functions, loops and lists, so a constant that merely equals the old size
+    stays. Zero states get a row for each example, and a SavedModel's signatures follow.
 
-    A loop may run for the longest sequence, as that of `dynamic_rnn` does. Each of its results that is needed must
-    then be proved to stay as it is once `time >= lengths`: a state that a Select keeps, or a tensor array or list that
-    is filled up with zeros.
+    It fails, and names the node, if an output or a variable depends on an op that mixes examples, picks some,
+    computes with their number or has no rule. If the batch was free already and the graph holds no fixed size, that
+    node is only reported. A loop that runs for the longest sequence, as in `dynamic_rnn`, must provably leave the
+    shorter ones as they are.
     """
 
     size: str = option(help="The number of examples, or `?` for any.")

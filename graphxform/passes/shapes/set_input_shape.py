@@ -43,19 +43,13 @@ class SetInputShape(Pass, reshapes_inputs=True, names_input=True):
 
         set-input-shape(name=image, shape="batch,224,224,3")
 
-    A shape may also be written `1x8x8x3`, `(1, 8, 8, 3)` or `[1,8,8,3]`.
-    A dimension is a number; `?`, `None` or `-1` for any size; or a name. Inputs that use one name promise the same
-    size there, and shape inference relies on it. The name is saved in the file, where TensorFlow ignores it.
-    `shape=""` is a scalar, and `shape="*"` any rank. An `_Arg` becomes a placeholder.
+    A shape may also be written `1x8x8x3`, `(1, 8, 8, 3)` or `[1,8,8,3]`; `""` is a scalar, and `"*"` any rank. A
+    dimension is a number; `?`, `None` or `-1` for any size; or a name. Inputs that use one name promise the same size
+    there. The name is saved in the file, where TensorFlow ignores it. An `_Arg` becomes a placeholder.
 
-    Hints downstream are inferred afresh, and ties there that shared a query get their own. Constants and
-    attributes are not changed, but the report points out those that seem to hold the old size, such as the
-    shape of a Reshape or the element shape of a tensor array, and any contradiction that results.
-    `set-batch-size` rewrites those that hold the batch. A SavedModel's signatures, and the functions of its object
-    graph that they call, get the new shapes.
-
-    A later step may resolve a contradiction, by reshaping another input or removing the node. If one remains, the
-    model is not written, and the error names the node.
+    Hints and a SavedModel's signatures get the new shapes. Constants and attributes do not, but the report points out
+    those that seem to hold the old size; `set-batch-size` rewrites those that hold the batch. If a contradiction is
+    left when the pipeline ends, the model is not written.
     """
 
     name: str = option(help="The placeholder, or its key in the signatures.")

@@ -23,15 +23,9 @@ class TieDynamicShapes(Pass):
                                              h/tie = Reshape(h, h/shape)
                                              y = Relu(h/tie)
 
-    It goes by the edge types, so run `infer-shapes` first. An output's tie takes the output's name.
-
-    Left alone are static and unranked results, results that nothing reads, function arguments, ties
-    themselves, and results used only by an existing tie and its query. Refs and handles are never tied,
-    nor are the results of Enter, Merge, Switch and NextIteration: other converters recognize loops by
-    that pattern.
-
-    With `share=true`, a value uses the query of one that it is computed from, if the two provably have the
-    same shape. Hints prove nothing.
+    Run `infer-shapes` first. An output's tie takes the output's name. Unranked and unread results, function
+    arguments, refs and handles get no tie. Nor do Enter, Merge, Switch and NextIteration, by which converters
+    recognize loops.
     """
 
     do_not_recurse_op_names: tuple[str, ...] = option(

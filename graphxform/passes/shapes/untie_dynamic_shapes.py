@@ -10,12 +10,7 @@ from graphxform.rewriting.editor import Editor
 class UntieDynamicShapes(Pass):
     """Remove the ties and queries that `tie-dynamic-shapes` added, and give outputs their names back.
 
-        before   h/shape = Shape(h)                  after   y = Relu(h)
-                 h/tie = Reshape(h, h/shape)
-                 y = Relu(h/tie)
-
-    Other Shape and Reshape nodes stay. So does a tie that has gained control edges, or that is itself an
-    input or an output under a name of its own.
+    A tie stays if it has gained control edges, or is an input or an output under a name of its own.
     """
 
     def run(self, module: Module, context: Context) -> None:

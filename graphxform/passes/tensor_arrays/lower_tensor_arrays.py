@@ -29,16 +29,13 @@ class LowerTensorArrays(Pass):
                  w = TensorArrayWriteV3(a, i, x, a:1)                w = TensorListSetItem(a, i, x)
                  y = TensorArrayReadV3(a, j, w)                      y = TensorListGetItem(w, j, shape)
 
-    The flow becomes the list, through loops, branches and calls in either form, and the handle goes. A scatter or
-    a gather of all elements becomes TensorListFromTensor or TensorListStack. The lists state the element shapes that
-    inference proves. A flow that is fetched, or read as a number, is still a float zero. Where a control edge puts a
-    read after writes that its flow lacks, they are repeated for it. An array of dynamic size needs a runtime whose
-    TensorListSetItem has `resize_if_index_out_of_bounds`. A list does not refuse a second write to an element, nor a
-    read after it is cleared or closed, so a graph that failed in that way may now run.
+    It follows arrays through loops, branches and calls. One of dynamic size needs a runtime whose TensorListSetItem
+    has `resize_if_index_out_of_bounds`. A list allows a second write to an element, and a read after it is cleared,
+    so a graph that failed in that way may now run.
 
-    An array stays whole if it has a gradient array, holds handles or is older than V3; if its handle is preserved,
-    returned or mixed with another; if its flow is fed, or is computed from other values; or if a read may follow a
-    write, in a loop, a branch or a call, that its flow does not carry.
+    An array stays if it has a gradient array, holds handles or is older than V3; if its handle is preserved, returned
+    or mixed with another; or if its flow is fed or computed, or lacks a write that a read may follow in a loop, a
+    branch or a call.
     """
 
     def run(self, module: Module, context: Context) -> None:

@@ -29,17 +29,13 @@ class ExposeState(Pass, lossy=True):
                  AssignVariableOp(v, y)                      state_out/v = Identity(y)
                                                              state_initial/v = Const()
 
-    The caller keeps the state from here on. It feeds `state_in/v` with `state_initial/v` in the first call, and then
-    with what `state_out/v` gave in the call before. The results are then the original's, as if all its outputs had
-    been fetched together in each call. The initial value is the one that freezing took from the checkpoint, or else
-    that of the variable's initializer, which no longer does anything for it. Later passes keep the new nodes.
+    Feed `state_in/v` with `state_initial/v` in the first call, and then with the last `state_out/v`. The results are
+    the original's, as if all its outputs were fetched together in each call. The initial value comes from the
+    checkpoint, or else from the variable's initializer. A SavedModel or a MetaGraph must be frozen first.
 
-    Resource and ref variables are followed through calls, conditionals and loops. Where TensorFlow 1's control flow
-    takes one, `raise-control-flow` runs first. Nodes that use such a variable and that no output needs are removed.
-
-    It fails, and names the node, if a read or a write may run before or after another write, if a function writes
-    without a result that waits for it, if the condition of a loop writes, or if an op has no form on values, as
-    ApplyAdam has none. A SavedModel or a MetaGraph must be frozen first, as it is for a target named `.pb`.
+    Variables are followed through calls, conditionals and loops, and their users that no output needs are removed.
+    The pass fails, and names the node, if a write is not ordered against the other reads and writes, if no result of
+    a function waits for its write, if a loop's condition writes, or if an op such as ApplyAdam has no form on values.
     """
 
     variables: tuple[str, ...] = option(default=(), help="Names or globs. By default, all that the outputs update.")
