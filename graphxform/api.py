@@ -225,7 +225,26 @@ def to_meta_graph_def(module: Module, *, allow_invalid: bool = False) -> Any:
 
 
 def to_mlir(module: Module, *, elide: bool = False) -> str:
-    """The module as text in MLIR's `tf` and `tf_executor` dialects. `elide` shortens large constants."""
+    """The module as text in MLIR's `tf` and `tf_executor` dialects. `elide` shortens large constants.
+
+    - The main graph is `@main`, or `@main_1` if that is taken, with its inputs and outputs in `tf.entry_function`.
+      `versions` is `tf.versions` on the module.
+    - A function is a private `func.func`, with `tf.gradient`, `tf.signature.is_stateful`, and `tf.` before its other
+      attributes. A function's name as an op is `tf.LegacyCall`.
+    - A body without islands or TensorFlow 1 control flow is a list of `tf` ops, in an order that respects the control
+      edges. Any other is a `tf_executor.graph`, with a token for each control edge and an island around each `tf` op.
+    - Switch, Merge and their kin are `tf_executor` ops; NextIteration is a `Source` and a `Sink`. An island is a
+      `tf_executor.island` in place of its call and proxies, or a function if it has several calls or a gradient.
+    - StatelessIf, StatelessCase and StatelessWhile are `tf.If`, `tf.Case` and `tf.While` with `is_stateless = true`.
+    - A node's name is its location. Its attributes include the defaults, except what `consolidate-attrs` dropped.
+      What a function attribute `f` binds is `f.T`.
+    - A constant is `dense<...>`, in hexadecimal above 100 elements. It is a `tensor_proto` if it is quantized, a
+      handle, damaged, or a few values that stand for many. With `elide`, one of over 16 elements or 512 bytes is
+      `dense_resource<__elided__>`, unless it repeats one short value.
+    - An unknown op's output has the dtype that its users expect, or else `!tf_type.tensor`. A known op on unknown
+      dtypes is `tf.untyped.Mul` and so on, and an input that names nothing is `tf._Dangling`.
+    - Bytes that are not printable ASCII are escaped, and a named dimension prints as `?`.
+    """
     from graphxform.formats import mlir
 
     _check_module(module)

@@ -2,7 +2,8 @@
 
 Each line is a JSON object: `format` (1), `model` (its path within the tree), and the SHA-256 digests
 `source`, `recipe` and `output`. It also has the `version` that wrote it, unless that was 0.1.0. The last line about
-a model counts. Any other line is ignored, which at worst converts a model again.
+a model counts. Any other line is ignored, which at worst converts a model again. The recipe is made of the passes, the
+options, the preserved names and the version.
 """
 
 import hashlib

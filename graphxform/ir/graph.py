@@ -153,7 +153,8 @@ class Graph:
         """Add copies of some nodes of any one graph, with the edges among them, and return the copy of each.
 
         `inputs` says what the copies read instead of a value, or wait for instead of a node, that is not copied.
-        The functions that the nodes call come along from another module.
+        Within one graph it may leave those out. Names and loop frames get the `prefix`. The functions that the nodes
+        call come along from another module.
         """
         return copy_nodes(list(nodes), self, inputs or {}, prefix)
 

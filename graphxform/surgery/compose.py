@@ -79,6 +79,11 @@ def compose(first: Any, second: Any, connect: Connections = (), *, report: Repor
 
     `connect` pairs tensors of the first with the inputs of the second that they feed. Without it, the models lie
     side by side. A SavedModel or a MetaGraph is frozen first. What was done is added to `report`.
+
+    The second model is cut at a connected tensor that is no placeholder. Shapes that may not agree are checked when
+    the graph runs. Functions, loops, variables and tables are kept apart, but an initializer that both models have
+    sets up both. The result has the older producer version, so that retired ops still load; up to version 21,
+    TensorFlow takes a scalar placeholder for one of any shape.
     """
     report = Report() if report is None else report
     pairs = list(connect.items() if isinstance(connect, Mapping) else connect)

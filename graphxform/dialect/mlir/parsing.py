@@ -17,7 +17,22 @@ _FULL_TYPES = {name.removeprefix("TFT_").lower(): number for name, number in Ful
 
 
 def parse_attribute(text: str) -> Any:
-    """The Python value of an attribute in MLIR's syntax. This is the inverse of `format_attribute`."""
+    """The Python value of an attribute in MLIR's syntax. This is the inverse of `format_attribute`.
+
+        1 : i8, 3 : index, 0.1 : f16, 0x7C00 : f16, true    an int, a float or a bool, as that type holds it
+        "text"                                              a str, or bytes if it is not UTF-8
+        [1, 2], array<i32: 1, 2>, {a = 1, b}                a list or a dict
+        unit, or a name without a value                     Ellipsis
+        f32, !tf_type.string, tensor<?xf32>                 a DType or a TensorType
+        dense<[1, 2]> : tensor<2xi32>                       a Tensor, as is #tf_type<tensor_proto : "0x...">
+        #tf_type.shape<?x2>, #tf_type.shape<*>              a Shape, in which a negative size is dynamic, or None
+        @f, #tf_type.func<@f, {k = 1}>                      a FuncRef
+        #tf_type.placeholder<"T">                           an AttrPlaceholder
+        #tf_type.version<...>, #tf_type.full_type<...>      a VersionDef or a FullTypeDef
+
+    `!tf_type<string>` and `#tf_type<shape<2>>` are read like the forms with a dot. Types that TensorFlow has no dtype
+    for are refused, and so are nested symbols, sparse or elided tensors, and nesting more than 100 deep.
+    """
     scanner = Scanner(text)
     value = _attribute(scanner, 0)
     scanner.finish()

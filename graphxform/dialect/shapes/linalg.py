@@ -64,6 +64,7 @@ def _eigen(op: Operation) -> RuleResult:
 
 @rule("Qr Svd")
 def _factors(op: Operation) -> RuleResult:
+    """The unused outputs of Svd stay unknown: TensorFlow's own shape is wrong, and a true hint would not import."""
     shape = at_least(op, 0, 2)
     if shape is None:
         return None
