@@ -12,6 +12,7 @@ from graphxform.analysis.frames import FrameAnalysis
 from graphxform.analysis.reach import CallGraph, downstream
 from graphxform.analysis.sensitivity import discretized, near_singularities
 from graphxform.analysis.value_flow import ValueFlow
+from graphxform.dialect.control_flow import CALL_FORMS, MERGE
 from graphxform.dialect.tensors import Tensor
 from graphxform.ir.boundary import Dangling
 from graphxform.ir.closure import closure
@@ -189,7 +190,19 @@ class Analyses:
 
     def fact(self, value: Value) -> Fact:
         """What is proved of a value."""
-        if value not in self.proved:
-            for node in self._unseen_ancestors(value.node, lambda old: all(v in self.proved for v in old.outputs)):
-                self.proved.extend(node, is_fed=self._is_fed(node))
-        return self.proved[value]
+        known = vars(self).get("proved") or self._known
+        if value not in known:
+            for node in self._unseen_ancestors(value.node, lambda old: all(v in known for v in old.outputs)):
+                known.extend(node, is_fed=self._is_fed(node))
+        return known[value]
+
+    @cached_property
+    def _known(self) -> Shapes:
+        """Without loops, calls and variables, a node's facts follow from its ancestors', and are inferred as asked."""
+        module = self._module
+        is_straight = not (module.functions or module.graph.has_cycle or any(map(_joins_facts, module.graph.by_op())))
+        return self.infer(trust_hints=False, wanted=()) if is_straight else self.proved
+
+
+def _joins_facts(op: str) -> bool:
+    return op in MERGE or op in CALL_FORMS or op.startswith(("TensorArray", "Assign"))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from graphxform.analysis.analyses import Analyses
@@ -37,7 +39,7 @@ _SEEN_THROUGH = GRADIENT_STOPS | {"Snapshot", "Squeeze"}  # beside identities an
 _CONVOLUTIONS = frozenset({"Conv2D", "Conv3D"})  # into whose weights Grappler moves a factor
 _PERMUTING = RETURNS_INPUT | RESHAPING | BLOCK_MOVES | ENTER | EXIT | {"Transpose", "ReverseV2", "Roll"}
 _MAX_STEPS = 64  # from a reader back to its producers, which bounds the work on a long chain of calls
-_MAX_FOLDED = 8  # nodes behind an operand that may be a constant to Grappler
+_MAX_FOLDED = 16  # nodes behind an operand that may be a constant to Grappler
 
 
 class Hazard(NamedTuple):
@@ -88,7 +90,7 @@ def _is_sensitive(_: Node, reader: Node, analyses: Analyses) -> bool:
 
 def _may_cross_frames(product: Node, convolution: Node, analyses: Analyses) -> bool:
     is_looping = any(analyses.flow(node).in_loop(node) for node in (product, convolution))
-    return is_looping and any(_may_fold(value, analyses) for value in product.inputs)
+    return is_looping and any(map(_may_fold, product.inputs))
 
 
 HAZARDS = (
@@ -103,6 +105,14 @@ HAZARDS = (
     Hazard("move a factor into the wrong branch", BRANCHING, ADDITIONS, lambda *_: True, needs_repeat=True),
 )
 _BY_READER = {op: [hazard for hazard in HAZARDS if op in hazard.readers] for each in HAZARDS for op in each.readers}
+_REPEATS = {op: [hazard for hazard in some if hazard.needs_repeat] for op, some in _BY_READER.items()}
+# The others, grouped by the way back from the reader, which they share.
+_BY_WAY = {
+    op: {
+        way: list(same) for way, same in groupby((h for h in some if not h.needs_repeat), attrgetter("slot", "through"))
+    }
+    for op, some in _BY_READER.items()
+}
 
 
 def _shape(value: Value, analyses: Analyses) -> Shape | None:
@@ -136,33 +146,31 @@ def find_pairs(module: Module, analyses: Analyses) -> Iterator[Pair]:
 
 def _pairs_with(reader: Node, analyses: Analyses) -> Iterator[Pair]:
     inputs = reader.inputs
-    for hazard in _BY_READER[reader.op]:
-        if hazard.needs_repeat:
-            yield from _repeats(hazard, reader, analyses)
-            continue
-        for slot, value in enumerate(inputs):
-            if hazard.slot not in (slot, None):
-                continue
-            for producer, path in _producers(value, hazard.through, analyses):
-                if producer.op in hazard.producers and (
-                    hazard.slot == slot or _is_beside_constant(reader, slot, analyses)
-                ):
+    for hazard in _REPEATS.get(reader.op, ()):
+        yield from _repeats(hazard, reader, analyses)
+    for (own, through), hazards in _BY_WAY[reader.op].items():
+        for slot in _beside_constant(reader) if own is None else range(len(inputs))[own : own + 1]:
+            for producer, path in _producers(inputs[slot], through, analyses):
+                for hazard in (hazard for hazard in hazards if producer.op in hazard.producers):
                     yield Pair(hazard, producer, Use(reader, slot), _obstacles([reader, *path]))
 
 
-def _is_beside_constant(reader: Node, slot: int, analyses: Analyses) -> bool:
-    return [index for index, value in enumerate(reader.inputs) if not _may_fold(value, analyses)] == [slot]
+def _beside_constant(reader: Node) -> list[int]:
+    """The slot of the only operand that is no constant."""
+    slots = [slot for slot, value in enumerate(reader.inputs) if not _may_fold(value)]
+    return slots if len(slots) == 1 else []
 
 
-def _may_fold(value: Value, analyses: Analyses) -> bool:
+def _may_fold(value: Value) -> bool:
     """Whether a value is a constant, or is computed in a few steps from constants and from shapes."""
     pending = [value]
     for each in pending:
-        if analyses.constant(each) or each.node.op in READS_ONLY_SHAPE:
+        op, inputs = each.node._op, each.node.inputs
+        if op == "Const" or op in READS_ONLY_SHAPE:
             continue
-        if not each.node.inputs or each.node.op in LAYERS or len(pending) > _MAX_FOLDED:
+        if not inputs or op in LAYERS or len(pending) > _MAX_FOLDED:
             return False
-        pending += each.node.inputs
+        pending += inputs
     return True
 
 

@@ -1,7 +1,7 @@
 """Rules such as `x + 0 = x` and `x * 1 = x`, and for a Select with a constant condition."""
 
 from graphxform import Node, Rewriter, Value, rule
-from graphxform.passes.canonicalize.operands import filled, fits
+from graphxform.passes.canonicalize.operands import filled, fits, may_be_all
 
 _EITHER_SIDE = {"Mul": 1, "Add": 0, "AddV2": 0, "LogicalAnd": True, "LogicalOr": False}
 _ON_THE_RIGHT = _EITHER_SIDE | {"Sub": 0, "Div": 1, "RealDiv": 1, "DivNoNan": 1}
@@ -23,6 +23,8 @@ def drop_left_operand(node: Node, rw: Rewriter) -> Value | None:
 
 
 def _beside(kept: Value, other: Value, neutral: int, rw: Rewriter) -> Value | None:
+    if not may_be_all(other, neutral):
+        return None
     number, like = filled(other, rw)
     return kept if number == neutral and fits(like, kept, rw) else None
 

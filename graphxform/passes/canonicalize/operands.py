@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from graphxform import Rewriter, Value
+from graphxform import Rewriter, Tensor, Value
 from graphxform.dialect.control_flow import BRANCHING, ENTER
 from graphxform.dialect.kernels.operands import BOOL, REALS
 from graphxform.dialect.operation import Array
@@ -10,6 +10,7 @@ from graphxform.dialect.tensors import elements_of
 from graphxform.ir.boundary import Argument
 
 _LIKE = {"OnesLike": 1, "ZerosLike": 0}
+_MAY_BE_FILLED = frozenset({*_LIKE, *ENTER, *BRANCHING, "Cast", "Fill", "BroadcastTo", "Identity"})
 _PLAIN = REALS | BOOL
 
 
@@ -28,6 +29,20 @@ def known(value: Value, rw: Rewriter) -> Array | None:
     source = node.inputs[0].node if node.op == "Identity" else node
     is_passed_in = source.op in ENTER or source.op in BRANCHING or isinstance(source, Argument)
     return analyses.fact(value).constant() if is_passed_in else None
+
+
+def may_be_all(value: Value, number: int) -> bool:
+    """A quick test, which most operands fail, of whether `filled` could find a number."""
+    node = value.node
+    if node.op != "Const":
+        return node.op in _MAY_BE_FILLED or isinstance(node, Argument)
+    attr = node.attrs.raw.get("value")
+    return attr is not None and attr.kind == "tensor" and _first_element(attr.value) == number
+
+
+def _first_element(tensor: Tensor) -> object:
+    elements = elements_of(tensor)
+    return elements.item(0) if elements is not None and elements.size else None
 
 
 def filled(value: Value, rw: Rewriter) -> Filled:

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from graphxform import Graph, Node, Tensor, TensorType, Value
+from graphxform import Graph, Node, TensorType, Value
+from graphxform.analysis.computable import needing_inference
 from graphxform.dialect.dtypes import KEEPS_PRECISION
 from graphxform.dialect.operation import Fact
 from graphxform.passes.folding.narrow_weights import expanding
@@ -12,10 +13,12 @@ from graphxform.rewriting.editor import Editor
 class Facts:
     """What inference found before the round, and the constants made since."""
 
-    def __init__(self, editor: Editor, wanted: Collection[Node], excluded: Collection[Node], trust_hints: bool) -> None:
+    def __init__(self, editor: Editor, wanted: list[Node], excluded: Collection[Node], trust_hints: bool) -> None:
         self.editor, self.context = editor, editor.context
-        self.shapes = editor.analyses.infer(trust_hints=trust_hints, wanted=wanted)
-        self.held: dict[Value, Tensor] = {}  # folded values that wait for nothing, and have no Const yet
+        inferred = needing_inference(wanted)
+        self.shapes = editor.analyses.infer(trust_hints=trust_hints, wanted=inferred)
+        self._plain = set(wanted).difference(inferred)
+        self.held: dict[Value, Fact] = {}  # folded values that wait for nothing, and have no Const yet
         self.declined: dict[Node, str] = {}
         self.has_news = False  # whether a folded value would tell inference more than it knew
         self._excluded, self._wanted = set(excluded), set(wanted)
@@ -24,15 +27,17 @@ class Facts:
         """The nodes of a graph that may turn out to be constant, in execution order."""
         order = graph.topological_order()
         nodes = order if graph.function else filter(self._wanted.__contains__, order)
-        return [node for node in nodes if node.outputs and node.outputs[0] in self.shapes]
+        return [node for node in nodes if node.outputs and (node in self._plain or node.outputs[0] in self.shapes)]
 
     def keep_weights_small(self, nodes: Sequence[Node]) -> None:
         """Exclude those of some nodes, in execution order, whose results would be weights in a larger form."""
-        is_export = self.context.keeps_narrow_weights
-        self._excluded |= expanding(nodes, lambda value: self[value].size or 0, is_export=is_export)
+        is_export, fact = self.context.keeps_narrow_weights, self.editor.analyses.fact
+        self._excluded |= expanding(nodes, lambda value: fact(value).size or 0, is_export=is_export)
 
     def __getitem__(self, value: Value) -> Fact:
-        tensor = self.held.get(value) or self.editor.analyses.constant(value)
+        if fact := self.held.get(value):
+            return fact
+        tensor = self.editor.analyses.constant(value)
         return self.shapes[value] if tensor is None else Fact(TensorType(tensor.dtype, tensor.shape), tensor)
 
     def may_fold(self, node: Node) -> bool:

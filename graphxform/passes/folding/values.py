@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from graphxform import DType, Graph, Node, Operation, ShapeError, Tensor, TensorType
+from graphxform import DType, Graph, Node, Operation, ShapeError, Tensor, TensorType, Value
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.operations import operation
 from graphxform.dialect import state
@@ -41,25 +41,26 @@ def fold_values(graph: Graph, facts: Facts, budget: Budget) -> int:
     folded, editor, nodes = 0, facts.editor, facts.open_to_folding(graph)
     facts.keep_weights_small(nodes)
     for node in nodes:
-        if node in graph and _is_candidate(node, facts) and (tensors := _evaluate(node, facts, budget)):
-            facts.has_news = facts.has_news or any(map(_is_news, map(facts.shapes.__getitem__, node.outputs)))
+        if node in graph and _is_candidate(node, facts) and (results := _evaluate(node, facts, budget)):
+            facts.has_news = facts.has_news or any(_is_news(value, facts) for value in node.outputs)
             for value in node.inputs:
                 facts.held.pop(value, None)  # its producer goes with this node
             if not node.control_inputs and _has_one_reader(node, editor) and editor.analyses.is_free(node):
-                facts.held[node.outputs[0]] = tensors[0]
+                facts.held[node.outputs[0]] = results[0]
             else:
-                _replace(node, tensors, editor)
+                _replace(node, results, editor)
             folded += 1
     while facts.held:
-        value, tensor = facts.held.popitem()
-        if value.node in graph:
-            _replace(value.node, [tensor], editor)
+        value, fact = facts.held.popitem()
+        if value.node in graph:  # it waits for nothing, and so needs none of the rewriter's care
+            constant = editor.constant(value.node, _tensor(fact), name="folded")
+            editor.replace(value.node, [constant], constant.node)
     return folded
 
 
-def _is_news(inferred: Fact) -> bool:
+def _is_news(value: Value, facts: Facts) -> bool:
     """Whether inference lacked the shape of a folded value, or the elements of one that it could have followed."""
-    return not inferred.is_constant and (inferred.size or 0) <= SMALL
+    return value in facts.shapes and not (inferred := facts.shapes[value]).is_constant and (inferred.size or 0) <= SMALL
 
 
 def _has_one_reader(node: Node, editor: Editor) -> bool:
@@ -85,7 +86,7 @@ class _TooLargeError(Exception):
     """A result is over the budget."""
 
 
-def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Tensor] | None:
+def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Fact] | None:
     inputs = [facts[value] for value in node.inputs]
     outputs = inputs if node.op == "Identity" else [facts[value] for value in node.outputs]
     dtypes = [value.dtype for value in node.outputs]
@@ -103,7 +104,7 @@ def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Tensor] | None:
             return None
         if sum(map(_bytes_of, results)) > budget.allows(inputs):
             raise _TooLargeError
-        return list(map(_tensor, results, dtypes))
+        return [Fact(TensorType(dtype, each.shape), each) for each, dtype in zip(results, dtypes, strict=False)]
     except _TooLargeError:
         facts.declined[node] = _TOO_LARGE
     except (ShapeError, TensorError):
@@ -120,11 +121,13 @@ def _compute(op: Operation, allowed: int) -> list[Array]:
     return fold(op, limit=allowed // max(map(_item_bytes, op.output_dtypes))) or []
 
 
-def _replace(node: Node, tensors: list[Tensor], editor: Editor) -> None:
-    editor.rewrite(node, lambda _, rw: [rw.op("Const", name="folded", value=tensor) for tensor in tensors])
+def _replace(node: Node, results: list[Fact], editor: Editor) -> None:
+    editor.rewrite(node, lambda _, rw: [rw.op("Const", name="folded", value=_tensor(fact)) for fact in results])
 
 
-def _tensor(elements: Tensor | Array, dtype: DType) -> Tensor:
+def _tensor(constant: Fact) -> Tensor:
+    elements, dtype = constant.elements, constant.type.dtype
+    assert elements is not None
     if isinstance(elements, Tensor):
         return elements
     if elements.size > 1 and not any(elements.strides):  # one value many times over, which is stored once
@@ -149,4 +152,4 @@ def _bytes_of(elements: Tensor | Array) -> int:
         return elements.stored_bytes
     if elements.dtype == object:
         return sum(len(item) + 1 if isinstance(item, bytes) else elements.itemsize for item in elements.flat)
-    return elements.nbytes
+    return elements.nbytes if any(elements.strides) else elements.itemsize
