@@ -10,7 +10,7 @@ gx.save(module, "out.pb")
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from graphxform.analysis.effects import can_duplicate, can_have_side_effects

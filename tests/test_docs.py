@@ -21,9 +21,9 @@ def test_commands_succeed(page):
     run_commands(page, "console")
 
 
-def test_the_page_of_passes_is_up_to_date():
-    generator = runpy.run_path(str(ROOT / "docs/generate.py"))
-    assert generator["PAGE"].read_text(encoding="utf-8") == generator["page"](), "run: python docs/generate.py"
+def test_the_generated_pages_are_up_to_date():
+    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run: python docs/generate.py"
 
 
 def test_every_recipe_has_an_example_that_runs():

@@ -1,9 +1,11 @@
 """What a release offered still works, and what it wrote still opens. `released/generate.py` records a release."""
 
 import json
+import re
 import shutil
 
 import networkx
+import numpy as np
 import pytest
 
 import graphxform as gx
@@ -42,8 +44,10 @@ def take_recorded_recipe(monkeypatch, folder):
     monkeypatch.setattr(ConvertOptions, "digest", record["recipe"])
 
 
-def test_the_first_release_is_recorded():
-    assert RELEASES[0].name == "0.1.0"
+def test_every_release_is_recorded():
+    versions = re.findall(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    assert versions[0] == gx.__version__
+    assert [folder.name for folder in RELEASES] == ["0.1.0", *reversed(versions[1:])]
 
 
 def test_every_released_name_flag_and_option_is_kept(release):
@@ -108,6 +112,17 @@ def test_released_ties_are_known_and_untie(release):
     assert not gx.transform(module, "tie-dynamic-shapes").changed
     assert gx.transform(module, "untie-dynamic-shapes").changed
     assert by_name(gx.to_graph_def(module)) == by_name(gx.to_graph_def(gx.load(release / "sources/classifier.pb")))
+
+
+@pytest.mark.usefixtures("scratch_folder")
+def test_released_weights_go_back_into_a_model():
+    module = gx.load(TESTDATA / "classifier.pb")
+    weights = gx.read_weights(module)
+    np.savez("zeros.npz", **{name: np.zeros_like(array) for name, array in weights.items()})
+    assert gx.transform(module, "replace-weights(file=zeros.npz)").changed
+    shutil.copy(ROOT / "tests/released/0.2.0/weights.npz", ".")
+    gx.transform(module, "replace-weights(file=weights.npz)")
+    np.testing.assert_equal(gx.read_weights(module), weights)
 
 
 def test_a_released_frozen_graph_deploys(release):

@@ -54,11 +54,11 @@ class Translations:
         return self._base._built_in | self._own if self._base else self._own
 
 
-_SHARED = Translations("graphxform.export.ops")
-ONNX = Translations("graphxform.export.onnx.ops", _SHARED)
-TFLITE = Translations("graphxform.export.tflite.ops", _SHARED)
+SHARED = Translations("graphxform.export.ops")
+ONNX = Translations("graphxform.export.onnx.ops", SHARED)
+TFLITE = Translations("graphxform.export.tflite.ops", SHARED)
 FORMATS = {"onnx": ONNX, "tflite": TFLITE}
-translates = _SHARED.translates
+translates = SHARED.translates
 
 
 def register_onnx_translation(*names: str) -> Callable[[_Function], _Function]:

@@ -9,6 +9,8 @@ A folder is written once, when its version is released, and never changed.
 import json
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 from promises import Facts, offered
@@ -32,6 +34,9 @@ def write_files() -> None:
     shutil.copytree(FOLDER / "packed", FOLDER / "in_place/packed")
     shutil.copy(sources / "classifier.pb", FOLDER / "in_place")
     converted(FOLDER / "in_place", None, "rename-node(old_node_name=pool, new_node_name=features)", in_place=True)
+    if hasattr(gx, "read_weights"):  # from 0.2.0 on
+        command = ["weights", sources / "classifier.pb", FOLDER / "weights.npz"]
+        subprocess.run([sys.executable, "-P", "-m", "graphxform", *command], check=True)
 
 
 def converted(*arguments: object, **options: object) -> None:
