@@ -84,11 +84,11 @@ def rounds_as_tensorflow(op: str, inputs: Sequence[Fact]) -> bool:
 
 
 def _arguments(facts: Sequence[Fact], kernel: Kernel, partly: bool) -> list[Array] | None:
+    if all(fact.is_constant for fact in facts):
+        return [array for fact in facts if (array := fact.array()) is not None]
     lenient = range(len(facts))[kernel.partial] if partly else range(0)
     if not all(fact.is_constant or slot in lenient for slot, fact in enumerate(facts)):
         return None
-    if all(fact.is_constant for fact in facts):
-        return [array for fact in facts if (array := fact.array()) is not None]
     if not all(fact.is_constant or (fact.type.dtype in INDEX_DTYPES and _is_small(fact)) for fact in facts):
         return None
     arrays = []

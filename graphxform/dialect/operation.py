@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +22,6 @@ MAX_ELEMENTS = 2**31  # no GraphDef can hold more
 Array = NDArray[Any]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Fact:
     """What is known of a tensor before the graph runs.
 
@@ -31,20 +29,14 @@ class Fact:
     array of objects, each an int, None if it is unknown, or the name of the dimension that it equals.
     """
 
-    type: TensorType
-    elements: Tensor | Array | None = None
+    __slots__ = ("elements", "is_constant", "size", "type")
 
-    @property
-    def is_constant(self) -> bool:
-        """Whether every element is known."""
-        if isinstance(self.elements, np.ndarray):
-            return self.elements.dtype != object or self.type.dtype == DType.string
-        return self.elements is not None
-
-    @property
-    def size(self) -> int | None:
-        """The number of elements, if it is known."""
-        return element_count(self.type.shape)
+    def __init__(self, type: TensorType, elements: Tensor | Array | None = None) -> None:
+        is_partial = isinstance(elements, np.ndarray) and elements.dtype == object and type.dtype != DType.string
+        self.type: Final = type
+        self.elements: Final = elements
+        self.is_constant: Final = elements is not None and not is_partial  # whether every element is known
+        self.size: Final = element_count(type.shape)  # the number of elements, if it is known
 
     def array(self) -> Array | None:
         """The elements, decoded."""

@@ -25,10 +25,12 @@ class Shape(tuple[Dim, ...]):
     __slots__ = ()
 
     def __new__(cls, dims: Iterable[Dim] = ()) -> Shape:
-        return super().__new__(cls, [dim if dim is None or isinstance(dim, str) else _size(dim) for dim in dims])
+        return tuple.__new__(cls, [dim if type(dim) is int and dim >= 0 else _dim(dim) for dim in dims])
 
 
-def _size(dim: int) -> int | None:
+def _dim(dim: Dim) -> Dim:
+    if dim is None or isinstance(dim, str):
+        return dim
     size = operator.index(dim)
     return size if size >= 0 else None
 
