@@ -113,7 +113,7 @@ def _run_guarded(
     module: Module, passes: list[Pass], preserved: PreservedNames, allow_invalid: bool, watch: Watcher | None
 ) -> Report:
     """Run passes, and then put barriers where they have exposed a pattern that Grappler gets wrong."""
-    if all(part.info.keeps_arithmetic for step in passes for part in step._parts()):
+    if module._is_export or all(part.info.keeps_arithmetic for step in passes for part in step._parts()):
         return run_passes(module, passes, preserved, allow_invalid=allow_invalid, watch=watch)
     passes.append(GrapplerBarriers(Context(module, preserved)))
     report = run_passes(module, passes, preserved, allow_invalid=allow_invalid, watch=watch)

@@ -167,7 +167,7 @@ class _Conversion:
         self.inputs, self.outputs = (*self.module.inputs, *self.inputs), tuple(self.module.outputs)
 
     def transform(self) -> None:
-        if self.options.gives_graph:  # for whoever hands it on, and needs the names as the passes leave them
+        if self.options.gives_graph or self.options.input_keys:  # the names are needed as the passes leave them
             self.inputs, self.outputs = _flatten_to(self.module, self.inputs, self.outputs, self._keep(), self.report)
             if self.options.exports:
                 self._name_all_ends()
@@ -203,7 +203,7 @@ class _Conversion:
     def _name_all_ends(self) -> None:
         """Fix the file's inputs and outputs now, so that no pass drops an input that it leaves unread, or a port."""
         module = self.module
-        module._keeps_narrow_weights = True
+        module._is_export = True
         kept = [node for glob in self.options.keep for node in module.graph.find(name=glob)]
         outputs = [*outputs_of(module, self.outputs), *(value for node in kept for value in node.outputs)]
         pinned = {module.graph.get(name) for name in _pinned(self.passes)}
@@ -296,7 +296,7 @@ def _verifier(options: ConvertOptions) -> Verifier | None:
 
 def _check_fit(options: ConvertOptions, module: Module, container: Container) -> None:
     """Raise for a setting that means nothing for this model."""
-    keys = [*(() if options.gives_graph else options.input_keys), *options.output_keys]
+    keys = [*(() if options.gives_graph or container is Container.GRAPH else options.input_keys), *options.output_keys]
     if keys and not options.packs(container):
         advice = "use the pass rename-signature" if module.exports.has_signatures else "give --to saved-model"
         raise PipelineError(f"{'='.join(keys[0])!r} names a key of a model that is being packed; {advice}")

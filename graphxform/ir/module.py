@@ -68,7 +68,7 @@ class Module:
         self._message_classes: dict[str, Any] = {}  # of the message that it was loaded from, by name
         self._inlined_scopes: dict[str, tuple[str, str]] = {}  # by first part: a short scope, and the call's name
         self._keys: dict[str, str] = {}  # by node: the signature's key that freezing could not make its name
-        self._keeps_narrow_weights = False  # whether folding must not expand weights of half precision or eight bits
+        self._is_export = False  # whether it is on its way to another format
         self._source: Any = None  # these two belong to `formats`
         self._meta_graph: Any = None
         self._custom_ops: Mapping[str, Signature] = {}  # from a MetaGraph's list of the ops that it uses

@@ -60,9 +60,9 @@ class Context:
         return report
 
     @property
-    def keeps_narrow_weights(self) -> bool:
-        """Whether weights of half precision or eight bits must stay so, as they do on the way to another format."""
-        return self.module._keeps_narrow_weights
+    def is_export(self) -> bool:
+        """Whether the module is on its way to another format, where narrow weights stay so and Grappler never runs."""
+        return self.module._is_export
 
     def is_input(self, node: Node) -> bool:
         """Whether callers may feed this node: a placeholder of the main graph, or one named as an input."""

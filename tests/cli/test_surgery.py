@@ -133,3 +133,8 @@ def test_a_plugin_that_fails_is_named(source, message):
     Path("mine.py").write_text(source)
     result = run("convert testdata/classifier.pb out.pb --plugin mine.py")
     assert result.exit_code == 2 and message in result.stderr
+
+
+def test_a_key_names_the_input_of_a_cut():
+    assert run("convert testdata/classifier.pb head.pb -p prune --inputs features=pool --outputs logits").exit_code == 0
+    assert [node.name for node in gx.load("head.pb").graph.with_ops({"Placeholder"})] == ["features"]

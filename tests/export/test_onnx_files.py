@@ -99,6 +99,13 @@ def test_open_dimensions_stay_open_and_share_their_names():
     assert (rows, ends(graph.output)["y"]) == ("batch", ["batch", columns]) and isinstance(columns, str)
 
 
+def test_another_format_needs_no_barriers_against_grappler():
+    sums = [const("one", 1.0), const("tiny", 1e-12), op("a", "AddV2", "x", "one"), op("b", "Identity", "a")]
+    source = saved(placeholder("x", F32, [2]), *sums, op("y", "AddV2", "b", "tiny"))
+    assert "grappler-barriers" in invoke("convert", source, "out.pb", "-p", "deploy").output
+    assert "grappler-barriers" not in invoke("convert", source, "out.onnx").output
+
+
 def test_an_input_keeps_its_default():
     default = node("scale", "PlaceholderWithDefault", "two", dtype=F32, shape=shape([]))
     model = written(saved(placeholder("x", F32, [1]), const("two", 2.0), default, op("y", "Mul", "x", "scale")))

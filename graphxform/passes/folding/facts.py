@@ -31,8 +31,8 @@ class Facts:
 
     def keep_weights_small(self, nodes: Sequence[Node]) -> None:
         """Exclude those of some nodes, in execution order, whose results would be weights in a larger form."""
-        is_export, fact = self.context.keeps_narrow_weights, self.editor.analyses.fact
-        self._excluded |= expanding(nodes, lambda value: fact(value).size or 0, is_export=is_export)
+        fact = self.editor.analyses.fact
+        self._excluded |= expanding(nodes, lambda value: fact(value).size or 0, is_export=self.context.is_export)
 
     def __getitem__(self, value: Value) -> Fact:
         if fact := self.held.get(value):

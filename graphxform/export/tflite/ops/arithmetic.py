@@ -6,13 +6,11 @@ from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import DType
 from graphxform.export import moves
 from graphxform.export.builder import Builder
-from graphxform.export.expressions import Expr, Quantization
+from graphxform.export.expressions import Expr
 from graphxform.export.ops import arithmetic, reductions
-from graphxform.export.ops.quantization import FAKE_QUANTS, Grid
 from graphxform.export.reducing import reduce
 from graphxform.export.registry import TFLITE
-from graphxform.export.tflite import elementwise, weights
-from graphxform.export.tflite.integers import STAND_IN
+from graphxform.export.tflite import elementwise
 from graphxform.ir.node import Node
 
 _BUILTINS = {"Atan2": "ATAN2", "Square": "SQUARE", "SquaredDifference": "SQUARED_DIFFERENCE"}
@@ -47,16 +45,3 @@ def shift(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
     is_last = amount.equals(8 * numpy_dtype(wide.dtype).itemsize - 1)  # whose power does not fit
     power = moves.gather(b.constant(np.left_shift(1, np.arange(bits)), wide.dtype), is_last.choose(0, amount))
     return is_last.choose((wide < 0).choose(b.constant(-1, wide.dtype), 0), (wide - wide % power) / power)
-
-
-@TFLITE.translates(FAKE_QUANTS)
-def fake_quantize(node: Node, b: Builder, x: Expr, *ends: Expr) -> Expr:
-    grid = Grid.of(node, b, ends)
-    if not grid.is_eight_bits or (grid.scale.rank and not x.load):
-        return grid.rounded(x)
-    levels = Quantization(np.asarray(grid.scale.known).ravel(), np.asarray(grid.zero.known, np.int64).ravel())
-    if x.load:
-        return weights.widened(grid.stored(x), levels._replace(axis=x.rank - 1 if levels.scale.size > 1 else 0))
-    base, _, order = moves.behind(x, [])
-    attrs = {"grid": levels, "has_all_levels": (grid.first, grid.last) == (0, 255)}
-    return moves.viewed(b.emit(STAND_IN, [base, grid.rounded(base)], [x.dtype], attrs)[0].shaped(base.shape), order)
