@@ -30,6 +30,7 @@ _MAGIC = {
 # The files that some commands can use, each with its kind. A Keras archive is a zip too, so these come second.
 _USABLE = {
     rb"....TFL3": ("tflite", f"a TensorFlow Lite model; {_GIVE_SOURCE}"),
+    rb"(?:<\?xml[^>]*>\s*)?<net\s[^>]*version=": ("openvino", f"an OpenVINO model; {_GIVE_SOURCE}"),
     rb"PK(?:\x03\x04|\x05\x06)": ("zip", f"a zip archive; {_UNPACK}"),
     rb".{257}ustar[\0 ]": ("tar", f"a tar archive; {_UNPACK}"),
 }
@@ -85,8 +86,8 @@ def archive_kind(error: Exception) -> str | None:
 
 
 def runtime_of(error: Exception) -> str | None:
-    """`onnx` or `tflite`, if an error refuses such a model."""
-    return error.kind if isinstance(error, OtherKindError) and error.kind in ("onnx", "tflite") else None
+    """`onnx`, `tflite` or `openvino`, if an error refuses such a model."""
+    return error.kind if isinstance(error, OtherKindError) and error.kind in ("onnx", "tflite", "openvino") else None
 
 
 def text_kind(text: str) -> NotAGraphError | None:

@@ -181,11 +181,55 @@ class Lite:
         return {name: self.interpreter.get_tensor(end["index"]) for name, end in self.outputs.items()}
 
 
+class OpenVino:
+    """An OpenVINO model, on the CPU. It computes in float32, where some processors would take bfloat16 by default."""
+
+    needs = ("openvino",)
+
+    def __init__(self, model: str, signature: None) -> None:
+        sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # it would report the import
+        import openvino
+
+        self.name = "OpenVINO " + openvino.__version__.split("-")[0]
+        self.model = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+
+    def ends(self) -> tuple[list[Any], list[Any]]:
+        def describe(end: Any) -> Any:
+            names, dims, kind = sorted(end.names) or [end.node.friendly_name], end.partial_shape, end.element_type
+            dtype = {"bf16": "bfloat16", "string": "string"}.get(kind.get_type_name()) or kind.to_dtype().name
+            shape = [dim.get_length() if dim.is_static else None for dim in dims] if dims.rank.is_static else None
+            self.ports[names[0]] = end
+            return [names[0], *names], dtype, shape, False
+
+        self.ports: dict[str, Any] = {}
+        return list(map(describe, self.model.inputs)), list(map(describe, self.model.outputs))
+
+    def reset(self) -> None:
+        pass
+
+    def run(self, feeds: dict[str, Any], fetches: list[str]) -> Any:
+        import openvino
+
+        def as_tensor(value: Any, kind: Any) -> Any:
+            if kind != openvino.Type.bf16:
+                return value.astype(bytes) if value.dtype == object else value.copy()
+            bits = (value.astype("f").view("u4") >> 16).astype("u2")  # numpy has no bfloat16
+            tensor = openvino.Tensor(kind, list(value.shape))
+            tensor.data.view("u2")[...] = bits
+            return tensor
+
+        def as_array(value: Any, kind: Any) -> Any:
+            return (value.view("u2").astype("u4") << 16).view("f") if kind == openvino.Type.bf16 else value
+
+        results = self.model({name: as_tensor(x, self.ports[name].element_type) for name, x in feeds.items()})
+        return [as_array(results[self.ports[name]], self.ports[name].element_type) for name in fetches]
+
+
 class Server:
     """Each public method answers the request of its name."""
 
     def __init__(self) -> None:
-        self._kinds: dict[str, Any] = {"tensorflow": TensorFlow, "onnx": Onnx, "tflite": Lite}
+        self._kinds: dict[str, Any] = {"tensorflow": TensorFlow, "onnx": Onnx, "tflite": Lite, "openvino": OpenVino}
         self._models: list[Any] = []
 
     def can_run(self, kind: str) -> bool:

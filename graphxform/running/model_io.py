@@ -201,7 +201,7 @@ def _only_serves_a_variable(node: Node) -> bool:
 
 
 class ForeignModelIO:
-    """An ONNX or TensorFlow Lite model, of which we know only what the engine says."""
+    """An ONNX, TensorFlow Lite or OpenVINO model, of which we know only what the engine says."""
 
     is_declared = True
 

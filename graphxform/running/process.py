@@ -27,6 +27,7 @@ _PACKAGES = {
     "tensorflow": ("TensorFlow", "pip install '.[engine]' in graphxform's folder, or pip install tensorflow"),
     "onnx": ("onnxruntime", "pip install onnxruntime"),
     "tflite": ("TensorFlow Lite interpreter", "pip install ai-edge-litert"),
+    "openvino": ("OpenVINO", "pip install --no-deps openvino"),
 }
 _NODE = re.compile(r"\{\{(?:function_)?node ([^}]*)\}\}")
 
