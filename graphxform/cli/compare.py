@@ -22,8 +22,8 @@ def compare(
 ) -> None:
     """Run two models on the same inputs, and show how far their results are apart.
 
-    This needs a Python that has TensorFlow. NEW may also be an ONNX or TensorFlow Lite file. The exit status is 0 if
-    the results are the same, 1 if they differ, and 2 if neither could be shown.
+    This needs a Python that has TensorFlow. NEW may also be an ONNX, TensorFlow Lite or OpenVINO (.xml) file. The exit
+    status is 0 if the results are the same, 1 if they differ, and 2 if neither could be shown.
 
     \b
     Examples:

@@ -155,6 +155,15 @@ class ConvertOptions:
         """Whether the result is in another runtime's format."""
         return self.writer is not None and self.writer.function is not None
 
+    @property
+    def feeds_a_converter(self) -> bool:
+        """Whether the result is a graph that another runtime's converter takes."""
+        if self.runtime is None:
+            return False
+        from graphxform.targets.registry import find_target
+
+        return find_target(self.runtime).is_converter
+
     def export(self, graphs: Mapping[str, Module], name: str) -> Files:
         """The files in that format, for the converted graph of each signature."""
         assert self.writer and self.writer.serializer

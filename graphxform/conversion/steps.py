@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -12,7 +12,7 @@ from graphxform import api, validation
 from graphxform.conversion.options import ConvertOptions
 from graphxform.conversion.signatures import options_by_signature
 from graphxform.dialect.registry import parse_op_list, register_op_list
-from graphxform.dialect.sources import VARIABLES
+from graphxform.dialect.sources import PLACEHOLDERS, REQUIRED_FEEDS, VARIABLES
 from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import Error, NotFoundError, PassError, PipelineError, listing, printable
 from graphxform.export.ends import inputs_of, outputs_of
@@ -26,6 +26,7 @@ from graphxform.gate.inputs import separate_job
 from graphxform.gate.transaction import write_files
 from graphxform.ir.module import Module
 from graphxform.ir.names import legal_name
+from graphxform.ir.value import Value
 from graphxform.ir.verifier import faulty_nodes
 from graphxform.pipeline.base import Pass, PassInfo, declares, named_inputs, option_of, with_renamed_inputs
 from graphxform.pipeline.context import Context
@@ -171,6 +172,8 @@ class _Conversion:
             self.inputs, self.outputs = _flatten_to(self.module, self.inputs, self.outputs, self._keep(), self.report)
             if self.options.exports:
                 self._name_all_ends()
+            elif self.options.feeds_a_converter:
+                self.inputs = self._all_inputs(outputs_of(self.module, self.outputs), REQUIRED_FEEDS)
             if self.options.inputs:
                 self._prepare_cut()
             self.module.inputs, self.module.outputs = list(self.inputs), list(self.outputs)
@@ -206,9 +209,14 @@ class _Conversion:
         module._is_export = True
         kept = [node for glob in self.options.keep for node in module.graph.find(name=glob)]
         outputs = [*outputs_of(module, self.outputs), *(value for node in kept for value in node.outputs)]
-        pinned = {module.graph.get(name) for name in _pinned(self.passes)}
-        inputs = [value for value in inputs_of(module, self.inputs, outputs) if value.node not in pinned]
-        self.inputs, self.outputs = (tuple(dict.fromkeys(value.name for value in ends)) for ends in (inputs, outputs))
+        self.inputs, self.outputs = self._all_inputs(outputs), tuple(dict.fromkeys(value.name for value in outputs))
+
+    def _all_inputs(self, outputs: Sequence[Value], ops: Collection[str] = PLACEHOLDERS) -> tuple[str, ...]:
+        """The named inputs, and the placeholders with these ops that the outputs need, unless they are pinned."""
+        pinned = {self.module.graph.get(name) for name in _pinned(self.passes)}
+        named = set(map(self.module.graph.value, self.inputs))
+        needed = (value for value in inputs_of(self.module, self.inputs, outputs) if value.node not in pinned)
+        return tuple(value.name for value in needed if value in named or value.node.op in ops)
 
     def transform_and_pack(self, file: Path | None) -> None:
         from graphxform.freezing.containers import adopt_files  # which needs numpy

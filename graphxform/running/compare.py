@@ -45,8 +45,8 @@ def compare(
 ) -> Comparison:
     """Run two models on the same inputs, in another process, and say how far their results are apart.
 
-    The models are modules, which are not changed, or anything that `load` takes. `new` may also be the path of an ONNX
-    or TensorFlow Lite file. `feeds` maps names to values, or is the path of an .npz file; other inputs are drawn.
+    The models are modules, which are not changed, or anything that `load` takes. `new` may also be the path of an ONNX,
+    TensorFlow Lite or OpenVINO file. `feeds` maps names to values, or is the path of an .npz file; others are drawn.
     """
     ends: dict[str, Any] = {"inputs": inputs, "outputs": outputs, "input_shapes": input_shapes, "feeds": feeds}
     settings = Settings.of(

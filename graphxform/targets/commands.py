@@ -25,6 +25,7 @@ class ConverterArgs:
     path: Path
     inputs: dict[str, Shape | None]
     outputs: list[str]
+    final_outputs: list[str]  # for each of those, the name of its `final_reader` if it has one
     is_legal: bool = True  # whether the runtime's own ops are enough
 
     def file(self, suffix: str | None = None) -> str:
@@ -40,9 +41,14 @@ def next_command(target: Target, module: Module, path: Path, *, is_legal: bool =
     if target.command is None or not outputs:
         return None
     shapes = {value.name: value.shape for value in _feeds(module, outputs)}
-    return " ".join(
-        map(quoted, target.command(ConverterArgs(path, shapes, [value.name for value in outputs], is_legal)))
-    )
+    names, finals = [value.name for value in outputs], [(final_reader(value) or value).name for value in outputs]
+    return " ".join(map(quoted, target.command(ConverterArgs(path, shapes, names, finals, is_legal))))
+
+
+def final_reader(value: Value) -> Value | None:
+    """The value, or an Identity of it, that is the first output of a node which nothing reads."""
+    copies = (node.outputs[0] for node, _ in value.uses if node.op == "Identity")
+    return next((each for each in (value, *copies) if not each.port and not each.node.is_used), None)
 
 
 def quoted(word: str, *, for_windows: bool = os.name == "nt") -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from graphxform.analysis.convolutions import group_count
-from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.ir.node import Node
 from graphxform.targets.legality import Legality
 from graphxform.targets.target import Condition, Violation
@@ -33,17 +32,15 @@ def constant(*slots: int) -> Condition:
     return condition
 
 
+def static(what: str, is_open: Callable[[Node, Legality], object]) -> Condition:
+    """Something that follows from shapes must be known ahead of a run."""
+
+    def condition(node: Node, legality: Legality) -> Violation | None:
+        if not is_open(node, legality):
+            return None
+        return Violation(f"{legality.target.name} gets {node.op} right only if it knows {what}", legality.shape_advice)
+
+    return condition
+
+
 ungrouped = refuse("{target} has no {op} in groups", lambda node, legality: group_count(node, legality.shape) > 1)
-
-
-def _pools_channels(pool: Node, _: Legality) -> bool:
-    """The converters would pool the wrong axes, or refuse."""
-    return bool(pool.attrs["ksize"][channel_axis(pool.attrs["data_format"])] != 1)
-
-
-OF_ALL_CONVERTERS = [
-    (["Concat"], constant(0)),
-    (["ConcatV2"], constant(-1)),
-    (["GatherV2"], constant(2)),
-    (["MaxPool"], refuse("{target} has no {op} across channels", _pools_channels)),
-]

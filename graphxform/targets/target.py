@@ -42,6 +42,7 @@ class Target:
     ops: OpTable = field(default_factory=dict)
     list_ops: Callable[[], OpTable] | None = None  # for a built-in target that has no generated table
     unknown_attrs: Mapping[str, Collection[str]] = field(default_factory=dict)  # by op: those too new for it
+    inexact_ops: Collection[str] = ()  # those that compute integers in float32
     conditions: Sequence[tuple[Collection[str], Condition]] = ()  # (ops, check) pairs for what `ops` cannot express
     is_converter: bool = False  # a converter drops the nodes that the outputs do not need
     loads_saved_models: bool = False  # then a SavedModel need not be frozen for it

@@ -6,7 +6,8 @@
 A table lists the ops that a runtime accepts. An op's entry names each attribute of which the runtime refuses some
 value, with the values that it takes. Every probe that fails is printed with its reason.
 
-This package runs on Python 3.7, so it cannot import graphxform.
+OpenVINO's table comes from the rows in tests/oracle/export/, by `from_rows.py`. The rest of this package runs on Python
+3.7, so it cannot import graphxform.
 """
 
 import os

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -15,7 +15,7 @@ from .signatures import TODAY, allowed, is_type
 
 # The formats that examples are not written in, each with its counterpart that has the channels last.
 CHANNELS_FIRST = {"NCHW": "NHWC", "NCDHW": "NDHWC", "CHANNELS_FIRST": "CHANNELS_LAST"}
-_PREFERRED = ("float32", "int32", "complex64")
+_PREFERRED = ("float32", "int32")
 _PER_AXIS = ("strides", "ksize", "explicit_paddings")
 
 
@@ -23,32 +23,14 @@ _PER_AXIS = ("strides", "ksize", "explicit_paddings")
 class Case:
     """A graph under construction, and what to feed it and fetch from it."""
 
-    # For runtimes that hold complex numbers only inside a graph: the ops that turn one into real results.
-    complex_parts: Sequence[str] = ()
     graph: tf.Graph = field(default_factory=tf.Graph)
     feeds: dict[str, np.ndarray] = field(default_factory=dict)
-    fetches: list[str] = field(default_factory=list)
+    fetches: list[tf.Tensor] = field(default_factory=list)
 
-    def feed(self, value: Any, dtype: Any = None) -> tf.Tensor:
-        value = np.asarray(value)
-        if value.dtype.kind == "c" and self.complex_parts:
-            return tf.complex(self.feed(value.real.copy()), self.feed(value.imag.copy()))
-        if dtype is not None and dtype == tf.bfloat16:  # which the runtimes' interfaces cannot pass
-            return tf.cast(self.feed(value.astype("float32")), dtype)
-        tensor = tf.placeholder(dtype or value.dtype, value.shape, name=f"in{len(self.feeds)}")
+    def feed(self, value: np.ndarray, dtype: tf.DType) -> tf.Tensor:
+        tensor = tf.placeholder(dtype, value.shape, name=f"in{len(self.feeds)}")
         self.feeds[tensor.name] = value
         return tensor
-
-    def fetch(self, tensor: tf.Tensor) -> None:
-        if tensor.dtype.is_complex and self.complex_parts:
-            for op in self.complex_parts:
-                self.fetch(
-                    getattr(tf.raw_ops, op)(**{TODAY[op].input_arg[0].name: tensor}, Tout=tensor.dtype.real_dtype)
-                )
-        elif tensor.dtype == tf.bfloat16:
-            self.fetch(tf.cast(tensor, tf.float32))
-        else:
-            self.fetches.append(tf.identity(tensor, name=f"out{len(self.fetches)}").name)
 
 
 def default_types(op: str) -> dict[str, str]:
@@ -77,20 +59,14 @@ def add_node(case: Case, op: str, changes: dict[str, Any]) -> None:
         attrs[name] = np.ravel(_rotated(attrs[name]) if channels_first else attrs[name]).tolist()
     inputs = []
     for seed, (arg, given) in enumerate(zip(signature.input_arg, example.inputs)):
-        dtype = tf.as_dtype(arg.type or attrs[arg.type_attr or arg.type_list_attr])
-        listed = isinstance(given, tuple)
-        group = enumerate(given if listed else [given], 10 * seed)
-        tensors = [_tensor(case, each, dtype, number, channels_first) for number, each in group]
-        inputs.append(tensors if listed else tensors[0])
-    inferred = {name for arg in signature.input_arg for name in (arg.type_attr, arg.type_list_attr)}
+        dtype = tf.as_dtype(arg.type or attrs[arg.type_attr])
+        inputs.append(_tensor(case, given, dtype, 10 * seed, channels_first))
+    inferred = {arg.type_attr for arg in signature.input_arg}
     # The function takes only keywords, and names its first parameters differently from some ops' inputs.
     function = getattr(tf.raw_ops, op)
     arguments = dict(zip(tf_inspect.getfullargspec(function).args, inputs))
     function(**arguments, **{name: value for name, value in attrs.items() if name not in inferred})
-    for tensor in case.graph.get_operations()[-1].outputs[example.outputs]:
-        case.fetch(tensor)
-    if not case.feeds:  # converters refuse a graph without inputs
-        case.fetch(-case.feed(np.ones(1, "float32")))
+    case.fetches += case.graph.get_operations()[-1].outputs[example.outputs]
 
 
 def with_channels_first(op: str, result: np.ndarray) -> np.ndarray:

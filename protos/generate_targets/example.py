@@ -21,30 +21,23 @@ class Input:
     def array(self, dtype: Any, seed: int) -> np.ndarray:
         """The values as an array of a `tf.DType`."""
         values = self._drawn(dtype, seed) if self.values is None else np.array(self.values)
-        if dtype.name == "string":
-            texts = [str(value).encode() for value in values.flat]
-            return np.array(texts, object).reshape(values.shape)
         if dtype.is_quantized:
             return values.astype(dtype.name[1:])
-        return np.asarray(values > 0) if dtype.is_bool else values.astype(dtype.as_numpy_dtype)
+        return values.astype(dtype.as_numpy_dtype)
 
     def _drawn(self, dtype: Any, seed: int) -> np.ndarray:
         """Small values of both signs and never zero, so that nothing overflows and anything can divide."""
         random = np.random.RandomState(seed)
         sizes = random.uniform(0.1, 2.4, self.shape)
-        if not (dtype.is_floating or dtype.is_complex):
+        if not dtype.is_floating:
             sizes = np.ceil(sizes * 2)
         if not (self.positive or dtype.name.startswith(("uint", "quint"))):
             sizes = sizes * random.choice([-1, 1], self.shape)
-        return np.asarray(sizes + 1j * random.uniform(-1, 1, self.shape) if dtype.is_complex else sizes)
+        return np.asarray(sizes)
 
 
 def data(*shape: int) -> Input:
     return Input(shape)
-
-
-def positive(*shape: int) -> Input:
-    return Input(shape, positive=True)
 
 
 def image(*shape: int) -> Input:
@@ -66,27 +59,16 @@ def sizes(*values: int) -> Input:
 
 
 class Example:
-    """A node's inputs and attributes. A plain value is a constant input, and a tuple is a list of inputs."""
+    """A node's inputs and attributes. A plain value is a constant input."""
 
     def __init__(self, *inputs: Any, **attrs: Any) -> None:
-        self.inputs = [tuple(map(_input, each)) if isinstance(each, tuple) else _input(each) for each in inputs]
+        self.inputs = [_input(each) for each in inputs]
         self.attrs = attrs
         self.outputs = slice(None)
-        self.random = False
 
-    def first(self, count: int = 1) -> Example:
-        """Fetch only the outputs that inference uses."""
-        self.outputs = slice(count)
-        return self
-
-    def last(self) -> Example:
-        """Fetch only the last output, which is the one that a recurrent cell hands on."""
-        self.outputs = slice(-1, None)
-        return self
-
-    def unpredictable(self) -> Example:
-        """Compare only the shapes of the results."""
-        self.random = True
+    def first(self) -> Example:
+        """Fetch only the output that inference uses."""
+        self.outputs = slice(1)
         return self
 
     def with_depth(self) -> Example:

@@ -1,162 +1,62 @@
-"""Find what a runtime accepts by trying examples, with one attribute changed at a time."""
+"""Find what TensorFlow's kernels refuse only when they are built or run, by trying examples."""
 
 from __future__ import annotations
 
-import re
-from typing import Any, Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
+import tensorflow.compat.v1 as tf
 
-from .cases import CHANNELS_FIRST, Case, add_node, default_types, with_channels_first
+from .cases import CHANNELS_FIRST, Case, add_node, with_channels_first
 from .examples import EXAMPLES
 from .isolation import Crash, Isolated
-from .programs import PROGRAMS
-from .runtimes import run_tensorflow
-from .signatures import TODAY, allowed, is_type
-from .table import Entry
-
-DTYPES = (
-    "float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool string complex64".split()
-)
-RIGHT, INVALID = "right", "invalid in TensorFlow"
-# These also pass on handles, which the programs with lists and tables try.
-_FORWARDING = ("Identity", "IdentityN")
-# Attributes that TensorFlow's kernels take only in matching precisions.
-_DOUBLE = {"float32": "float64", "complex64": "complex128"}
-_CAUSE = re.compile(r"'tf\.\w+' op is neither[\w ]+|No Op registered for \w+|Type Error.*|No conversion rule.*")
+from .signatures import TODAY
 
 
 class Prober(Isolated):
-    """Tries graphs in one runtime."""
+    """Tries examples in the installed TensorFlow."""
 
-    def __init__(self, run: Callable[[Case], list[Any]], complex_parts: Sequence[str] = ()) -> None:
-        super().__init__(self._judge)
-        self._run, self._complex_parts = run, complex_parts
+    def __init__(self) -> None:
+        super().__init__(_fault)
 
-    def verdict(self, name: str, changes: dict[str, Any]) -> str:
-        """RIGHT, INVALID, or why the runtime refuses a program or an op's example."""
+    def takes(self, op: str, changes: dict[str, Any]) -> bool:
+        """Whether an op's example is right with some attributes changed."""
         try:
-            verdict = self(name, changes)
+            fault = self(op, changes)
         except Crash as crash:
-            verdict = str(crash)
-        if verdict != RIGHT and not (verdict.startswith(INVALID) and changes):
-            print(f"{name} {changes}: {verdict}", flush=True)
-        return INVALID if verdict.startswith(INVALID) else verdict
+            fault = str(crash)
+        if fault:
+            print(f"{op} {changes}: {fault}", flush=True)
+        return not fault
 
-    def dilated(self, op: str, base: dict[str, Any]) -> str:
-        """The verdict on an op's example with a dilated filter, or RIGHT if it can have none."""
+    def dilates(self, op: str) -> bool:
+        """Whether an op's example is right with a dilated filter, if it can have one."""
         if all(attr.name != "dilations" for attr in TODAY[op].attr):
-            return RIGHT
+            return True
         inner = len(EXAMPLES[op].attrs["strides"]) - 2
-        return self.verdict(op, {**base, "dilations": (1, *[2] * inner, 1)})
-
-    def table(self, claimed: Iterable[str] = ()) -> dict[str, Entry]:
-        """The ops that pass their probes, and those that the runtime claims to know and no probe covers."""
-        ops: dict[str, Entry | None] = {op: {} for op in claimed}
-        for name, program in PROGRAMS.items():
-            ops.update(dict.fromkeys(program.ops, {} if self.verdict(name, {}) == RIGHT else None))
-        ops.update({op: self._entry(op) for op in EXAMPLES})
-        return {op: entry for op, entry in ops.items() if entry is not None}
-
-    def _entry(self, op: str) -> Entry | None:
-        base = next((changes for changes in _starts(op) if self.verdict(op, changes) == RIGHT), None)
-        if base is None:
-            return None
-        entry = {}
-        for attr in TODAY[op].attr:
-            verdicts = {value: self._changed(op, base, attr, value) for value in _candidates(attr)}
-            if set(verdicts.values()) - {RIGHT, INVALID}:
-                # A flag that does not fit the example says nothing against the runtime. A dtype has no kernel at all.
-                passing = (RIGHT,) if is_type(attr) else (RIGHT, INVALID)
-                entry[attr.name] = [value for value, verdict in verdicts.items() if verdict in passing]
-                entry[attr.name] += ["resource", "variant"] if op in _FORWARDING else []
-        if self.dilated(op, base) not in (RIGHT, INVALID):
-            entry["dilations"] = [1]
-        return entry
-
-    def _changed(self, op: str, base: dict[str, Any], attr: Any, value: Any) -> str:
-        if value == "NCHW_VECT_C":
-            return "only for GPUs"
-        types = {**default_types(op), **base}
-        if types.get(attr.name) == value:
-            return RIGHT
-        verdict = self.verdict(op, {**base, attr.name: value})
-        if verdict == INVALID and op == "BatchMatMulV3" and is_type(attr):
-            return self.verdict(op, dict.fromkeys(types, value))
-        if verdict == INVALID and value in _DOUBLE.values() and "complex64" in types.values():
-            return self.verdict(op, {name: _DOUBLE.get(dtype, dtype) for name, dtype in types.items()})
-        return verdict
-
-    def _judge(self, name: str, changes: dict[str, Any]) -> str:
-        try:
-            case = self._case(name, changes)
-            wanted = self._expected(name, changes, case)
-        except Exception as error:
-            return f"{INVALID}: {_summary(error)}"
-        try:
-            results = self._run(case)
-        except Exception as error:
-            return _summary(error)
-        random = name in EXAMPLES and EXAMPLES[name].random
-        rough = bool({"float16", "bfloat16"} & set(changes.values()))
-        faults = (_fault(want, np.asarray(got), random, rough) for want, got in zip(wanted, results))
-        return next(filter(None, faults), RIGHT)
-
-    def _case(self, name: str, changes: dict[str, Any]) -> Case:
-        case = Case(self._complex_parts)
-        with case.graph.as_default():
-            if name in PROGRAMS:
-                PROGRAMS[name].add_to(case)
-            else:
-                add_node(case, name, changes)
-        return case
-
-    def _expected(self, name: str, changes: dict[str, Any], case: Case) -> list[np.ndarray]:
-        """TensorFlow's results. Many of its CPU kernels want the channels last, so that is how they are asked."""
-        twin = CHANNELS_FIRST.get(changes.get("data_format"))
-        if twin is None:
-            return [np.asarray(result) for result in run_tensorflow(case)]
-        results = run_tensorflow(self._case(name, {**changes, "data_format": twin}))
-        return [with_channels_first(name, result) for result in results]
+        return self.takes(op, {"dilations": (1, *[2] * inner, 1)})
 
 
-def _starts(op: str) -> list[dict[str, Any]]:
-    """The changes to try until one passes: none, then each width of integer, and each flag that is known to matter."""
-    starts: list[dict[str, Any]] = [{}]
-    for attr in TODAY[op].attr:
-        if is_type(attr):
-            others = allowed(attr) & {"int32", "int64"} - {default_types(op)[attr.name]}
-            starts += [{attr.name: dtype} for dtype in sorted(others)]
-        if attr.name in ("half_pixel_centers", "narrow_range", "pad_to_max_output_size"):
-            starts.append({attr.name: True})
-    return starts
+def _fault(op: str, changes: dict[str, Any]) -> str:
+    """With the channels first, the results must be those with the channels last."""
+    twin = CHANNELS_FIRST.get(changes.get("data_format"))
+    try:
+        results = _run(op, changes)
+        others = _run(op, {**changes, "data_format": twin}) if twin else []
+    except Exception as error:
+        return f"{type(error).__name__}: {' '.join(str(error).split())}"[:300]
+    for got, other in zip(results, others):
+        want = with_channels_first(op, other)
+        if got.shape != want.shape or not np.allclose(got, want, 0, 1e-3 * np.abs(want).max(initial=1e-3)):
+            return f"WRONG: {got.ravel()[:6].tolist()} instead of {want.ravel()[:6].tolist()}"
+    return ""
 
 
-def _candidates(attr: Any) -> list[Any]:
-    if attr.name == "num_bits":
-        return list(range(2, 17))
-    values = allowed(attr) or set()
-    if is_type(attr) and len(values) > 5:
-        values &= set(DTYPES)
-    return sorted(values)
-
-
-def _fault(want: np.ndarray, got: np.ndarray, random: bool, rough: bool) -> str | None:
-    if got.shape != want.shape and not got.size == want.size == 1:
-        return f"WRONG: shape {got.shape} instead of {want.shape}"
-    if random:
-        return None
-    if want.dtype.kind in "OS":
-        same = np.array_equal(want.astype(str).ravel(), got.astype(str).ravel())
-    elif want.dtype.kind in "fc":
-        margin = (2e-2 if rough else 1e-3) * np.abs(want[np.isfinite(want)]).max(initial=1e-3)
-        same = np.allclose(got, want, rtol=0, atol=margin, equal_nan=True)
-    else:
-        same = np.array_equal(got.ravel(), want.ravel())
-    return None if same else f"WRONG: {got.ravel()[:6].tolist()} instead of {want.ravel()[:6].tolist()}"
-
-
-def _summary(error: Exception) -> str:
-    text = " ".join(str(error).split())
-    cause = _CAUSE.search(text)
-    return f"{type(error).__name__}: {cause.group() if cause else text}"[:300]
+def _run(op: str, changes: dict[str, Any]) -> list[np.ndarray]:
+    case = Case()
+    with case.graph.as_default():
+        add_node(case, op, changes)
+    config = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    with tf.Session(graph=case.graph, config=config) as session:
+        return [np.asarray(result) for result in session.run(case.fetches, case.feeds)]

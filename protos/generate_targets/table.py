@@ -17,6 +17,7 @@ class Table:
     runtime: str
     ops: dict[str, Entry]
     unknown_attrs: dict[str, list[str]] = field(default_factory=dict)
+    inexact_ops: list[str] = field(default_factory=list)
 
     def write(self, name: str) -> Path:
         """Write sorted JSON with an op on each line, so that a new version of a runtime gives a readable diff."""
@@ -24,6 +25,8 @@ class Table:
         parts = [f'"runtime": {json.dumps(self.runtime)}', _section("ops", ops)]
         if self.unknown_attrs:
             parts.append(_section("unknown_attrs", self.unknown_attrs))
+        if self.inexact_ops:
+            parts.append(f'"inexact_ops": {json.dumps(self.inexact_ops)}')
         path = FOLDER / f"{name}.json"
         path.write_text("{" + ",\n".join(parts) + "}\n")
         return path

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import tensorflow.compat.v1 as tf
 
-from . import claims, kernels, runtimes
+from . import kernels
 from .examples import EXAMPLES
-from .probing import RIGHT, Prober
+from .probing import Prober
 from .signatures import TODAY, allowed, is_type
 from .table import Table
 
@@ -15,11 +15,9 @@ _WITH_STAND_INS = {"QuantizedAvgPool", "QuantizedConv2D", "QuantizedMatMul", "Qu
 
 
 def openvino() -> Table:
-    import openvino
+    from .from_rows import openvino_table
 
-    claimed = claims.openvino_translators()
-    with Prober(runtimes.run_openvino, complex_parts=["Real", "Imag"]) as prober:
-        return Table(f"OpenVINO {openvino.__version__.split('-')[0]} on a CPU", prober.table(claimed))
+    return openvino_table()
 
 
 def tensorflow_cpu() -> Table:
@@ -39,15 +37,15 @@ def tensorflow_1_15() -> Table:
 def _tensorflow() -> Table:
     """What the registries say, less what kernels refuse only when they are built or run."""
     ops = kernels.accepted()
-    with Prober(runtimes.run_tensorflow) as prober:
+    with Prober() as prober:
         for op in sorted(set(ops) & set(EXAMPLES)):
             for attr in TODAY[op].attr:
                 if attr.name in ("data_format", "padding") or (op in _WITH_STAND_INS and is_type(attr)):
                     values = set(ops[op].get(attr.name, allowed(attr) or ()))
-                    taken = [value for value in sorted(values) if prober.verdict(op, {attr.name: value}) == RIGHT]
+                    taken = [value for value in sorted(values) if prober.takes(op, {attr.name: value})]
                     if len(taken) < len(values):
                         ops[op][attr.name] = taken
-            if prober.dilated(op, {}) != RIGHT:
+            if not prober.dilates(op):
                 ops[op]["dilations"] = [1]
     return Table(f"TensorFlow {tf.__version__} with plain CPU kernels", ops)
 

@@ -7,7 +7,7 @@ from graphxform import Context, Module, Node, Pass, Rewriter, option, register_p
 from graphxform.analysis.training import seeded_draws
 from graphxform.passes.legalize.input_ranks import RankInputs
 from graphxform.passes.legalize.patterns import RULES, attributes
-from graphxform.passes.legalize.steps import AFTER_RULES, BEFORE_RULES, CLEANUP, LegalizationStep
+from graphxform.passes.legalize.steps import AFTER_RULES, BEFORE_RULES, CLEANUP, LAST, LegalizationStep
 from graphxform.pipeline.context import label
 from graphxform.pipeline.parser import resolve_pipeline
 from graphxform.pipeline.report import NoteKind, kind_of
@@ -16,6 +16,7 @@ from graphxform.rewriting.rules import Rule, apply_rules
 from graphxform.targets.commands import has_input_pipeline
 from graphxform.targets.cuts import cut_advice
 from graphxform.targets.legality import Legality
+from graphxform.targets.openvino import MENDED_LAST
 from graphxform.targets.registry import find_target
 from graphxform.targets.shape_advice import shape_advice
 from graphxform.targets.target import Target, Violation
@@ -54,6 +55,7 @@ class LegalizeOps(Pass):
             changes = [*map(work.try_passes, BEFORE_RULES), work.try_rules(), *map(work.try_passes, AFTER_RULES)]
             if not any(changes):
                 break
+        work.try_passes(LAST)
         work.report()
 
 
@@ -67,7 +69,8 @@ class _Legalization:
 
     def try_passes(self, step: LegalizationStep) -> bool:
         """Run some passes if a refused node calls for them. Return whether they changed anything."""
-        if not any(step.helps(node, violation, self._legality) for node, violation in self.refused.items()):
+        refused = ((node, why) for node, why in self.refused.items() if step is LAST or why not in MENDED_LAST)
+        if not any(step.helps(node, violation, self._legality) for node, violation in refused):
             return False
         return self._run(resolve_pipeline(step.pipeline), clean_up=step.needs_cleanup)
 
@@ -137,14 +140,18 @@ class _RulesWhereRefused(Pass):
             @wraps(function)
             def apply(node: Node, rw: Rewriter) -> Replacement | None:
                 violation = None if node in unseen else legality.why_illegal(node)
-                result = function(node, rw) if violation else None
+                result = function(node, rw) if violation and violation not in MENDED_LAST else None
                 if result is not None:
                     made = rw.needed_for(result)
                     if any(new.callees for new in made):  # the next round judges a loop, once its shapes are inferred
                         return result
                     for new in made:
                         left = legality.why_illegal(new)
-                        if left and (left == violation or not (new.op in with_rules or left.attr)):
+                        if (
+                            left
+                            and left not in MENDED_LAST
+                            and (left == violation or not (new.op in with_rules or left.attr))
+                        ):
                             rw.decline()
                 return result
 

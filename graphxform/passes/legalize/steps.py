@@ -12,11 +12,13 @@ from graphxform.passes.legalize.broadcast_sums import fix_broadcast_sums
 from graphxform.passes.legalize.downgrade_ops import DowngradeVariables
 from graphxform.passes.legalize.hashing import cross_integers, hash_integers
 from graphxform.passes.legalize.input_ranks import RankInputs
+from graphxform.passes.legalize.openvino import CopyLoopVariables, ExposeOutputs, FillUpLists, RenameClashes
 from graphxform.passes.legalize.patterns.control import drop_check
 from graphxform.passes.legalize.patterns.setup import DropInputPipelines
 from graphxform.passes.legalize.tables import LowerTables, ReadVocabularies
 from graphxform.pipeline.parser import Pipeline
 from graphxform.targets.legality import FAULTY, Legality
+from graphxform.targets.openvino import MENDED_LAST, SHARED_BUFFER, SHORT_LIST
 from graphxform.targets.target import Violation
 
 _Test = Callable[[Node, Violation, Legality], object]
@@ -45,6 +47,10 @@ def _ops(ops: Collection[str], *prefixes: str) -> _Test:
 
 def _any(node: Node, violation: Violation, legality: Legality) -> bool:
     return not _is_unknown_attr(node, violation, legality)
+
+
+def _is(wanted: Violation) -> _Test:
+    return lambda _, violation, __: violation is wanted
 
 
 def _is_unknown_attr(node: Node, violation: Violation, legality: Legality) -> bool:
@@ -92,7 +98,7 @@ def _in_or_is_call(node: Node, *_: object) -> bool:
 CLEANUP = "remove-identities fold-constants prune remove-unused-functions"
 BEFORE_RULES = (
     LegalizationStep([DowngradeVariables()], _is_new_for_variables, needs_cleanup=False),
-    LegalizationStep("lower-ref-ops remove-stale-attrs", lambda _, violation, __: violation is FAULTY),
+    LegalizationStep("lower-ref-ops remove-stale-attrs", _is(FAULTY)),
     LegalizationStep("prune remove-unused-functions", _any, needs_cleanup=False),
     LegalizationStep([DropInputPipelines()], _ops((), "IteratorGetNext", "QueueDequeue")),
     LegalizationStep("remove-device", lambda node, violation, _: node.device and violation.attr == "device", False),
@@ -107,6 +113,8 @@ BEFORE_RULES = (
     LegalizationStep("simplify-loops", _ops(CALL_FORMS, "TensorList", "EmptyTensorList")),
 )
 AFTER_RULES = (
+    LegalizationStep([CopyLoopVariables()], _is(SHARED_BUFFER), needs_cleanup=False),
+    LegalizationStep([FillUpLists()], _is(SHORT_LIST)),
     LegalizationStep([hash_integers, cross_integers], _is_hash_for_writer),
     LegalizationStep([_StripQuietly()], _is_unknown_attr, needs_cleanup=False),
     LegalizationStep([RankInputs(or_scalars=True)], _has_unranked_condition),
@@ -118,4 +126,8 @@ AFTER_RULES = (
     LegalizationStep(
         "lower-control-flow", lambda node, _, legality: node.op in CALL_FORMS and "Merge" in legality.target.ops
     ),
+)
+# This comes once, at the end, since a cleanup would undo it.
+LAST = LegalizationStep(
+    [ExposeOutputs(), RenameClashes()], lambda _, violation, __: violation in MENDED_LAST, needs_cleanup=False
 )

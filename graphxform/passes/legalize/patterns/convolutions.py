@@ -10,6 +10,7 @@ from graphxform.dialect.fused_convolutions import BATCH_FAULT, STRIDE_FAULT, shi
 from graphxform.passes.legalize.patterns.formulas import DECOMPOSED
 from graphxform.passes.legalize.patterns.sizes import known_sizes
 from graphxform.rewriting.casting import cast_to
+from graphxform.targets.openvino import WINDOWS
 
 
 @rule("Conv2D", counts="grouped convolutions made depthwise")
@@ -121,3 +122,12 @@ def batch_to_space(node: Node, rw: Rewriter) -> Value:
         sizes[0], sizes[axis] = sizes[0] // block, sizes[axis] * block
     starts = [0, *(start for start, _ in crops), *[0] * (len(sizes) - 1 - len(blocks))]
     return rw.op("Slice", rw.op("Reshape", value, sizes), starts, known_sizes(rw, node.outputs[0]))
+
+
+@rule(*WINDOWS, counts="paddings kept apart")
+def copy_padded(node: Node, rw: Rewriter) -> Value | None:
+    """For a runtime that would merge a Pad into this op wrongly."""
+    image = node.inputs[0]
+    if node.attrs["padding"] != "SAME" or image.node.op not in ("Pad", "PadV2"):
+        return None
+    return rw.op(node.op, rw.op("SelectV2", True, image, image), *node.inputs[1:], like=node)
