@@ -19,11 +19,12 @@ JOBS = {
     "deploy": (DEPLOY, ["tool"]),
     "freeze and deploy": (["-p", "deploy"], ["freeze"]),
     "onnx": (["--to", "onnx", *DEPLOY[2:]], ["tf2onnx"]),
+    "tflite": (["--to", "tflite", *DEPLOY[2:]], ["tflite"]),
     "remove-device": (["-p", "remove-device"], ["tool", "remove_device"]),
 }
 WORKLOADS = dict.fromkeys(["mobilenet_v2", "densenet201", "vgg16", "ladder_200k"], ("standard", "deploy"))
-WORKLOADS |= {name: [*WORKLOADS[name], "onnx"] for name in ("mobilenet_v2", "densenet201")}
-WORKLOADS |= {"resnet152": ["onnx"]}  # on vgg16, tf2onnx needs more than 24 GB of memory
+WORKLOADS |= {name: [*WORKLOADS[name], "onnx", "tflite"] for name in ("mobilenet_v2", "densenet201")}
+WORKLOADS |= {"resnet152": ["onnx", "tflite"]}  # on vgg16, tf2onnx needs more than 24 GB of memory
 WORKLOADS |= {"detector": ["deploy"], "efficientnet": ["freeze and deploy"], "ladder_20k.pbtxt": ["remove-device"]}
 
 

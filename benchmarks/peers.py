@@ -36,19 +36,15 @@ def tool(source: str, target: str, recipe: str = RECIPE, inputs: str = "x", outp
 def tf2onnx(source: str, target: str) -> None:
     from tf2onnx import convert
 
-    sys.argv[1:] = [
-        "--graphdef",
-        source,
-        "--output",
-        target,
-        "--inputs",
-        "x:0",
-        "--outputs",
-        "Identity:0",
-        "--opset",
-        "17",
-    ]
+    sys.argv[1:] = ["--graphdef", source, "--output", target, *"--inputs x:0 --outputs Identity:0 --opset 17".split()]
     convert.main()
+
+
+def tflite(source: str, target: str) -> None:
+    import tensorflow as tf
+
+    with open(target, "wb") as stream:
+        stream.write(tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(source, ["x"], ["Identity"]).convert())
 
 
 def freeze(source: str, target: str) -> None:
@@ -63,4 +59,4 @@ def freeze(source: str, target: str) -> None:
 
 
 if __name__ == "__main__":
-    {peer.__name__: peer for peer in (tensorflow, tool, tf2onnx, freeze)}[sys.argv[1]](*sys.argv[2:])
+    {peer.__name__: peer for peer in (tensorflow, tool, tf2onnx, tflite, freeze)}[sys.argv[1]](*sys.argv[2:])
