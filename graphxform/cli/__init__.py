@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import signal
 import sys
 from typing import Any
@@ -62,6 +63,7 @@ def run() -> None:
     One model lives until the process ends, so the cyclic collector could only waste time on it, even at exit.
     """
     gc.disable()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin, and slow this one down
     for number in _ENDING:
         if signal.getsignal(number) != signal.SIG_IGN:  # as SIGHUP is under nohup
             signal.signal(number, _terminate)

@@ -1,9 +1,10 @@
 """Converting one model, from its source to its destination."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os.path import realpath
 from pathlib import Path
+from typing import NamedTuple
 
 from graphxform import api
 from graphxform.conversion.options import ConvertOptions
@@ -29,8 +30,7 @@ _NOT_THAT_FORMAT = "the output is still a TensorFlow {}, whatever its name; that
 _OTHER_FORMATS = frozenset({".onnx", ".tflite", ".json"})  # a name that `--to` overrules counts too
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """How a result is put at its destination."""
 
     mirror: bool = False  # keep the source's form, whatever the destination's name

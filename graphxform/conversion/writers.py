@@ -1,10 +1,9 @@
 """The table of output formats. A new format is a row here, and the function that the row names."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from graphxform.errors import PipelineError, listing
 
@@ -17,8 +16,7 @@ if TYPE_CHECKING:
 Serializer = Callable[[Mapping[str, "Module"], str, "ExportSettings"], "Files"]
 
 
-@dataclass(frozen=True)
-class Writer:
+class Writer(NamedTuple):
     """A format that `--to` can name. A model is frozen into one graph for a file, and packed for a folder."""
 
     name: str

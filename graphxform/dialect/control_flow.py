@@ -1,7 +1,7 @@
 """The families of control-flow ops: TensorFlow 1's dataflow primitives, and the ops that call functions."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+from typing import NamedTuple
 
 SWITCH = frozenset({"Switch", "RefSwitch"})
 MERGE = frozenset({"Merge", "RefMerge", "_XlaMerge"})
@@ -12,8 +12,7 @@ BRANCHING = SWITCH | {"_SwitchN"}
 V1_CONTROL_FLOW = BRANCHING | MERGE | ENTER | EXIT | NEXT_ITERATION | {"LoopCond", "ControlTrigger"}
 
 
-@dataclass(frozen=True)
-class CallForm:
+class CallForm(NamedTuple):
     """How an op hands its inputs to functions, and which attributes merely repeat its types."""
 
     bodies: tuple[str, ...]  # the attributes naming the functions whose results become its outputs

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from graphxform.dialect.plugins import claim, load_plugins
 
@@ -20,16 +19,18 @@ ShapeRule = Callable[["Operation"], "RuleResult"]
 _Function = Callable[..., Any]
 
 _Rule = TypeVar("_Rule", bound=ShapeRule)
+_Entry = TypeVar("_Entry")
 _Kernel = TypeVar("_Kernel", bound=_Function)
 
 
-@dataclass(frozen=True)
-class Kernel:
+class Kernel(NamedTuple):
     """Computes an op on numpy arrays. In the `partial` inputs it accepts integers that are only partly known."""
 
     function: _Function
     partial: slice
 
+
+_COMMON = ("binary", "unary", "elementwise", "layout", "convolution", "networks", "reductions", "linalg")
 
 _rules: dict[str, ShapeRule] = {}
 _kernels: dict[str, Kernel] = {}
@@ -59,16 +60,14 @@ def kernel(ops: str, partial: slice = slice(0)) -> Callable[[_Kernel], _Kernel]:
 
 def find_shape_rule(op: str) -> ShapeRule | None:
     """The shape rule of an op, if it has one."""
-    _load_tables()
     load_plugins()
-    return _rules.get(op) or _built_in_rules.get(op)
+    return _rules.get(op) or _built_in_rule(op)
 
 
 def find_kernel(op: str) -> Kernel | None:
     """The kernel of an op, if it has one."""
-    _load_tables()
     load_plugins()
-    return _kernels.get(op) or _built_in_kernels.get(op)
+    return _kernels.get(op) or _built_in_kernel(op)
 
 
 def _registrar(
@@ -84,8 +83,26 @@ def _registrar(
     return register
 
 
+@lru_cache(maxsize=4096)
+def _built_in_rule(op: str) -> ShapeRule | None:
+    return _load_until(op, _built_in_rules, f"{__package__}.shapes")
+
+
+@lru_cache(maxsize=4096)
+def _built_in_kernel(op: str) -> Kernel | None:
+    return _load_until(op, _built_in_kernels, f"{__package__}.kernels")
+
+
+def _load_until(op: str, table: dict[str, _Entry], package: str) -> _Entry | None:
+    """Import the modules of a package until the table has an op. Most graphs need only the common ones."""
+    for name in _modules(package):
+        if op in table:
+            break
+        import_module(f"{package}.{name}")
+    return table.get(op)
+
+
 @cache
-def _load_tables() -> None:
-    for package in map(import_module, (f"{__package__}.shapes", f"{__package__}.kernels")):
-        for module in iter_modules(package.__path__):
-            import_module(f"{package.__name__}.{module.name}")
+def _modules(package: str) -> list[str]:
+    names = [module.name for module in iter_modules(import_module(package).__path__)]
+    return sorted(names, key=lambda name: name not in _COMMON)

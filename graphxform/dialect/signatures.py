@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphxform.dialect.attributes import Attr
 from graphxform.dialect.dtypes import DType
@@ -15,8 +14,7 @@ from graphxform.errors import EditError
 MAX_LIST_LENGTH = 1 << 20  # of one op's inputs or outputs: a node claims it in a few bytes
 
 
-@dataclass(frozen=True, slots=True)
-class ArgSpec:
+class ArgSpec(NamedTuple):
     """One input or output of an op, which may stand for a list of tensors."""
 
     name: str
@@ -61,8 +59,7 @@ class ArgSpec:
         return tuple(dtype.ref for dtype in dtypes) if self.is_ref else dtypes
 
 
-@dataclass(frozen=True, slots=True)
-class AttrSpec:
+class AttrSpec(NamedTuple):
     """One attribute of an op. An empty `allowed` permits anything."""
 
     kind: str
@@ -80,8 +77,7 @@ class AttrSpec:
         return cls(attr.type, default, choices, attr.minimum if has_minimum else 0)
 
 
-@dataclass(frozen=True, slots=True)
-class Binding:
+class Binding(NamedTuple):
     """A signature with its attributes filled in. A side is None if the length of a list is unknown."""
 
     inputs: tuple[DType, ...] | None

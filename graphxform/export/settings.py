@@ -1,12 +1,11 @@
 """The options of the writers."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 OPSETS = range(17, 22)  # of ONNX
 
 
-@dataclass(frozen=True)
-class ExportSettings:
+class ExportSettings(NamedTuple):
     """What the user has said about a file of another runtime."""
 
     opset: int | None = None

@@ -1,7 +1,6 @@
 """MetaGraphs: a GraphDef, with the signatures, savers, collections and objects that refer into it."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphxform import wire
 from graphxform.dialect.registry import find_op, op_def_bytes
@@ -18,8 +17,7 @@ from graphxform.ir.module import Module
 _GRAPH_TAG = wire.tag(2)
 
 
-@dataclass(frozen=True)
-class MetaGraph:
+class MetaGraph(NamedTuple):
     """A MetaGraphDef without its GraphDef, and what the graph was like when the two were read."""
 
     rest: Any

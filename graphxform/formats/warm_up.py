@@ -3,9 +3,8 @@
 One that fails keeps the model from loading. They are not read: they stay if every request that was valid still is.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.sources import PLACEHOLDERS
@@ -18,16 +17,14 @@ WARM_UP = Path("assets.extra", "tf_serving_warmup_requests")
 SET_ASIDE = WARM_UP.with_suffix(".old")  # what the file becomes when a model is converted in place
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     """The tensors that a key feeds, and the types that the signature and their nodes declare."""
 
     tensors: list[str]
     types: list[TensorType]
 
 
-@dataclass(frozen=True)
-class Contract:
+class Contract(NamedTuple):
     """What a request may rely on in a signature."""
 
     inputs: dict[str, Input]

@@ -1,6 +1,6 @@
 """Replacing the nodes whose outputs can be computed now."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from graphxform import DType, Graph, Node, Operation, ShapeError, Tensor, TensorType, Value
 from graphxform.analysis.effects import is_call
@@ -20,8 +20,7 @@ _TOO_LARGE = "the result would be large, and larger than the inputs"
 _DECIDES = "its last bit could differ from TensorFlow's, and decides an integer or a comparison"
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(NamedTuple):
     """A result may take `always` bytes, or as many as its inputs do, but never more than `at_most`."""
 
     always: int

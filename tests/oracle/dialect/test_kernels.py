@@ -115,5 +115,5 @@ def test_long_tensors():
 
 
 def test_every_folder_has_cases():
-    assert semantics.find_kernel("Add")  # loads the table
+    assert not semantics.find_kernel("Unknown")  # which loads the whole table
     assert set(semantics._built_in_kernels) == set(GENERATORS)
