@@ -92,16 +92,17 @@ def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Fact] | None:
     try:
         if not facts.may_fold(node):
             return None
+        allowed = budget.allows(inputs)
         if all(fact.is_constant for fact in outputs):  # inference has been here, as it has for shape queries
             results = [fact.elements for fact in outputs if fact.elements is not None]
         elif all(fact.is_constant for fact in inputs) and node.signature and find_kernel(node.op):
             if facts.shapes.needs_tensorflows_rounding(node, inputs):
                 facts.declined[node] = _DECIDES
                 return None
-            results = [*_compute(operation(node, inputs), budget.allows(inputs))]
+            results = [*_compute(operation(node, inputs), allowed)]
         else:
             return None
-        if sum(map(_bytes_of, results)) > budget.allows(inputs):
+        if sum(map(_bytes_of, results)) > allowed:
             raise _TooLargeError
         return [Fact(TensorType(dtype, each.shape), each) for each, dtype in zip(results, dtypes, strict=False)]
     except _TooLargeError:
