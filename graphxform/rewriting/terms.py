@@ -169,6 +169,10 @@ class Builder:
     def add(self, op: str, inputs: Sequence[Term], **attrs: Any) -> Term:
         return self.term(self.rw.op(op, *map(self.value_of, inputs), **attrs))
 
+    def add_several(self, op: str, inputs: Sequence[Term], **attrs: Any) -> list[Term]:
+        """Add a node that has several outputs."""
+        return list(map(self.term, self.rw.add(op, *map(self.value_of, inputs), **attrs).outputs))
+
     def elementwise(self, op: str, *operands: Operand) -> Term:
         """Apply an op to terms and numbers. A number takes the dtype of the term beside it."""
         typed = [term for term in operands[op == "SelectV2" :] if isinstance(term, Term)]

@@ -4,8 +4,8 @@ This rule is no pattern, since what a runtime refuses is the node that gives the
 """
 
 from graphxform import DType, Node, Rewriter, Value, rule
-from graphxform.passes.legalize.patterns import tensors
 from graphxform.passes.legalize.patterns.gradients import broadcast_masks
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Builder, Term
 
 _Size = int | str | None  # a string names an open size

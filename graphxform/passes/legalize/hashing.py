@@ -6,7 +6,7 @@ An int64 holds the bits of each unsigned word. TensorFlow Lite shifts no int64, 
 import numpy as np
 
 from graphxform import DType, Node, Rewriter, Value, rule
-from graphxform.passes.legalize.patterns import tensors
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Builder, Term
 
 _COUNTS = "hashes spelt out"
@@ -49,10 +49,10 @@ def cross_integers(node: Node, rw: Rewriter) -> list[Value] | None:
     totals = features[0][1]
     for _, lengths in features[1:]:
         totals = totals * lengths
-    zero, one = (b.value_of(b.number(each, DType.int64)) for each in (0, 1))
-    splits, places = rw.add("RaggedRange", zero, b.value_of(totals), one).outputs
-    indices_out, _, shape = rw.add("RaggedTensorToSparse", splits, places).outputs
-    homes, place, picked = tensors.gather(b.term(indices_out), b.integers(0), 1), b.term(places), list[Term]()
+    zero, one = (b.number(each, DType.int64) for each in (0, 1))
+    splits, place = b.add_several("RaggedRange", [zero, totals, one])
+    indices_out, _, shape = b.add_several("RaggedTensorToSparse", [splits, place])
+    homes, picked = tensors.gather(indices_out, b.integers(0), 1), list[Term]()
     for values, lengths in reversed(features):
         starts, own = lengths.apply("Cumsum", b.integers(0), exclusive=True), tensors.gather(lengths, homes)
         picked.insert(0, tensors.gather(values, tensors.gather(starts, homes) + place % own))
@@ -61,7 +61,7 @@ def cross_integers(node: Node, rw: Rewriter) -> list[Value] | None:
     for feature in picked:
         result = _xor(_xor(result, b.number(factor, DType.int64)), _mixed(feature * factor) * factor) * factor
         result = _mixed(_mixed(result) * factor)
-    return [indices_out, b.value_of(_bucket(result, node.attrs["num_buckets"] or 2**63 - 1)), shape]
+    return list(map(b.value_of, [indices_out, _bucket(result, node.attrs["num_buckets"] or 2**63 - 1), shape]))
 
 
 def _signed(word: int) -> int:

@@ -5,15 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from graphxform import DType, Node
+from graphxform import DType, Node, Rewriter
 from graphxform.dialect.xla import ConvolutionAxes, convolution_axes
 from graphxform.passes.quantized.arithmetic import exact_product
 from graphxform.passes.quantized.ranges import LARGEST_INT32, along, limits, ratio, rounded
-from graphxform.pipeline.report import Note, NoteKind
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Term
 
 _LOWEST, _HIGHEST = limits(DType.qint8)
-_NEEDS_SHAPE = Note.of(NoteKind.NEEDS_SHAPE, "its shape is not known")
 _WINDOW = ("window_strides", "lhs_dilation", "rhs_dilation")
 _LEAST_SPAN = 255 / float(np.finfo(np.float32).max)  # below which the inverse of a step overflows
 
@@ -27,15 +26,15 @@ def quantize(node: Node, x: Term, scale: Term, zero: Term) -> list[Term]:
 def dequantize(node: Node, x: Term, scale: Term, zero: Term) -> list[Term]:
     axis = node.attrs["quantization_axis"]
     if x.dtype == DType.int32:
-        return [_less(x, along(zero, x, axis)).real() * along(scale, x, axis)]
-    return [_less(x.real(), along(zero.real(), x, axis)) * along(scale, x, axis)]  # as writers expect of weights
+        return [_minus(x, along(zero, x, axis)).real() * along(scale, x, axis)]
+    return [_minus(x.real(), along(zero.real(), x, axis)) * along(scale, x, axis)]  # as writers expect of weights
 
 
 def requantize(node: Node, x: Term, scale: Term, zero: Term, new_scale: Term, new_zero: Term) -> list[Term]:
     axis, new_axis = node.attrs["input_quantization_axis"], node.attrs["output_quantization_axis"]
     factor = along(scale, x, axis) / along(new_scale, x, new_axis)
-    steps = _rescaled(_less(x.to(DType.int32), along(zero, x, axis)), factor)
-    return [_clamped(node, _less(steps, -along(new_zero, x, new_axis)))]
+    steps = _rescaled(_minus(x.to(DType.int32), along(zero, x, axis)), factor)
+    return [_clamped(node, _minus(steps, -along(new_zero, x, new_axis)))]
 
 
 def add(node: Node, x: Term, y: Term, *parameters: Term) -> list[Term]:
@@ -45,13 +44,13 @@ def add(node: Node, x: Term, y: Term, *parameters: Term) -> list[Term]:
     def steps(operand: Term, side: str, scale: Term, zero: Term) -> Term:
         axis = node.attrs[f"{side}_quantization_axis"]
         factor = along(scale / new_scale, operand, axis)
-        return _rescaled(_less(operand, along(zero, operand, axis)), factor)
+        return _rescaled(_minus(operand, along(zero, operand, axis)), factor)
 
     new_axis = node.attrs["output_quantization_axis"]
     if new_axis >= 0 and min(node.attrs["lhs_quantization_axis"], node.attrs["rhs_quantization_axis"]) < 0:
         x.builder.rw.decline("its result has a scale for each channel and an operand has not, which TensorFlow refuses")
     total = steps(x, "lhs", *parameters[:2]) + steps(y, "rhs", *parameters[2:4])
-    return [_clamped(node, _less(total, -along(new_zero, total, new_axis)))]
+    return [_clamped(node, _minus(total, -along(new_zero, total, new_axis)))]
 
 
 def clip(node: Node, x: Term, low: Term, high: Term, scale: Term, zero: Term) -> list[Term]:
@@ -64,10 +63,10 @@ def dot(node: Node, x: Term, weights: Term, *parameters: Term) -> list[Term]:
 
 
 def convolution(node: Node, x: Term, weights: Term, *parameters: Term) -> list[Term]:
-    axes = _axes(node, x, weights)
-    image = _transposed(x, axes.image)
+    axes = _axes(node, x.builder.rw)
+    image = tensors.transpose(x, axes.image)
     result = _layer(node, image, weights, parameters, partial(_convolved, node, len(axes.image) - 2), axes.weights)
-    return [_transposed(result, np.argsort(axes.result).tolist())]
+    return [tensors.transpose_back(result, axes.result)]
 
 
 def _layer(
@@ -81,12 +80,12 @@ def _layer(
     """A product with weights, whose output channels come last once their axes are in that order, and stay last."""
     is_hybrid = x.dtype == DType.float32
     scale, zero = parameters[:2] if is_hybrid else parameters[2:4]
-    factors = _less(_transposed(weights, order).real(), zero.real())
+    factors = _minus(tensors.transpose(weights, order).real(), zero.real())
     reach = _reach(node, zero, order[-1])
     if not is_hybrid:
-        sums = exact_product(_less(x.real(), parameters[1].real()), factors, multiply, reach)
+        sums = exact_product(_minus(x.real(), parameters[1].real()), factors, multiply, reach)
         factor = parameters[0].precise() * scale.precise() / parameters[4].precise()
-        return _clamped(node, _less(_rescaled(sums.to(DType.int32), factor.real()), -parameters[5]))
+        return _clamped(node, _minus(_rescaled(sums.to(DType.int32), factor.real()), -parameters[5]))
     if node.attrs.get("batch_group_count", 1) > 1:
         x.builder.rw.decline("TensorFlow's kernel mixes up the scales of the groups of a batch")
     steps, step = _quantized_by_example(x, len(order))
@@ -113,13 +112,12 @@ def _quantized_by_example(x: Term, rank: int) -> tuple[Term, Term]:
     return steps.at_least(_LOWEST - zero).at_most(_HIGHEST - zero), step
 
 
-def _axes(node: Node, x: Term, weights: Term) -> ConvolutionAxes:
-    rw = x.builder.rw
+def _axes(node: Node, rw: Rewriter) -> ConvolutionAxes:
     try:
         if message := node.attrs["dimension_numbers"]:
             axes = convolution_axes(message, is_uniform=True)
         else:
-            shape = rw.shape(node.inputs[1]) or rw.shape(node.inputs[0]) or rw.decline(_NEEDS_SHAPE)
+            shape = rw.shape(node.inputs[1]) or rw.shape(node.inputs[0]) or rw.decline(tensors.NEEDS_SHAPE)
             spatial = range(2, len(shape))
             axes = ConvolutionAxes([0, *spatial, 1], [*spatial, 1, 0], [0, *spatial, 1])
     except ValueError as error:
@@ -128,7 +126,7 @@ def _axes(node: Node, x: Term, weights: Term) -> ConvolutionAxes:
         rw.decline("it does not have one to three spatial axes")
     is_grouped = max(node.attrs["feature_group_count"], node.attrs["batch_group_count"]) > 1
     if is_grouped and not isinstance((rw.shape(node.inputs[0]) or [None] * 5)[axes.image[-1]], int):
-        rw.decline(_NEEDS_SHAPE)  # Conv2D tells the number of groups from the channels
+        rw.decline(tensors.NEEDS_SHAPE)  # Conv2D tells the number of groups from the channels
     return axes
 
 
@@ -137,15 +135,14 @@ def _convolved(node: Node, count: int, x: Term, weights: Term) -> Term:
     b, padding = x.builder, node.attrs["padding"]
     strides, spacing, rates = (node.attrs[name] or [1] * count for name in _WINDOW)
     if (groups := node.attrs["batch_group_count"]) > 1:
-        parts = b.rw.add("Split", 0, b.value_of(x), num_split=groups).outputs
-        x = b.add("ConcatV2", [*map(b.term, parts), b.integers(count + 1)])
+        x = tensors.concat(tensors.split(x, groups, 0), count + 1)
     for axis, gap in enumerate(spacing, 1):
         if gap > 1:
             x = _spread(x, count + 2, axis, gap)
     if padding == "EXPLICIT":
         x, padding = x.apply("Pad", b.integers([0, 0, *node.attrs["explicit_padding"], 0, 0]).reshape([-1, 2])), "VALID"
     if count == 1:
-        x, weights = x.apply("ExpandDims", b.integers(1)), weights.apply("ExpandDims", b.integers(0))
+        x, weights = tensors.unsqueeze(x, [1]), tensors.unsqueeze(weights, [0])
         strides, rates = [1, *strides], [1, *rates]
     op = "Conv3D" if count == 3 else "Conv2D"
     result = x.apply(op, weights, strides=[1, *strides, 1], dilations=[1, *rates, 1], padding=padding)
@@ -157,17 +154,13 @@ def _spread(x: Term, rank: int, axis: int, gap: int) -> Term:
     b, along_axis = x.builder, np.arange(rank) == axis
     margins = np.zeros((rank + 1, 2))
     margins[axis + 1, 1] = gap - 1
-    padded = x.apply("ExpandDims", b.integers(axis + 1)).apply("Pad", b.number(margins, DType.int32))
+    padded = tensors.unsqueeze(x, [axis + 1]).apply("Pad", b.number(margins, DType.int32))
     sizes = x.apply("Shape") * b.number(np.where(along_axis, gap, 1), DType.int32)
     kept = (sizes - b.number(along_axis * (gap - 1), DType.int32)).at_least(0)
     return padded.apply("Reshape", sizes).apply("Slice", b.integers([0] * rank), kept)
 
 
-def _transposed(x: Term, order: Sequence[int]) -> Term:
-    return x if list(order) == sorted(order) else x.apply("Transpose", x.builder.integers(order))
-
-
-def _less(x: Term, zero: Term) -> Term:
+def _minus(x: Term, zero: Term) -> Term:
     return x if zero.known is not None and not zero.known.any() else x - zero
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from graphxform import Node, Rewriter, Value, rule
 from graphxform.dialect.axis_attrs import einsum_labels
 from graphxform.passes.legalize.patterns.formulas import DECOMPOSED
-from graphxform.passes.legalize.patterns.sizes import known_sizes
+from graphxform.rewriting.tensors import known_sizes
 
 
 @rule("Einsum", counts=DECOMPOSED)

@@ -4,8 +4,9 @@ import numpy as np
 
 from graphxform import Node, Rewriter
 from graphxform.dialect.operation import Array
-from graphxform.passes.legalize.patterns import fourier, tensors
-from graphxform.passes.legalize.patterns.tensors import decomposition
+from graphxform.passes.legalize.patterns import fourier
+from graphxform.passes.legalize.patterns.formulas import decomposition
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Term
 
 _LEAST_ENERGY = 1e-12  # of a band, before the logarithm
@@ -16,7 +17,7 @@ def spectrogram(node: Node, rw: Rewriter, samples: Term) -> Term:
     """Whole frames under a periodic Hann window, filled up to a power of two."""
     b, size, stride = samples.builder, node.attrs["window_size"], node.attrs["stride"]
     limit = (tensors.dims(samples)[0] - (size - 1)).at_least(0)
-    starts = b.add("Range", [b.integers(0), limit, b.integers(stride)])
+    starts = tensors.count_to(b, limit, stride)
     positions = tensors.unsqueeze(starts, [1]) + b.integers(range(size))
     frames = tensors.gather(tensors.transpose(samples, [1, 0]), positions, 1)
     window = b.number(0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size))

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from graphxform import DType, Node, Rewriter
-from graphxform.passes.legalize.patterns import tensors
+from graphxform.passes.legalize.patterns.formulas import decomposition
 from graphxform.passes.legalize.patterns.recurrence import LstmStep, lstm_step, scan
-from graphxform.passes.legalize.patterns.tensors import decomposition
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Term
 
 

@@ -8,8 +8,8 @@ from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.fused_convolutions import BATCH_FAULT, STRIDE_FAULT, shifts_windows
 from graphxform.passes.legalize.patterns.formulas import DECOMPOSED
-from graphxform.passes.legalize.patterns.sizes import known_sizes
 from graphxform.rewriting.casting import cast_to
+from graphxform.rewriting.tensors import known_sizes
 from graphxform.targets.openvino import WINDOWS
 
 

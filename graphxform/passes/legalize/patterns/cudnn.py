@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from graphxform import Node, Rewriter
 from graphxform.dialect.types import element_count
-from graphxform.passes.legalize.patterns import tensors
+from graphxform.passes.legalize.patterns.formulas import decomposition
 from graphxform.passes.legalize.patterns.recurrence import lstm_step, scan
-from graphxform.passes.legalize.patterns.sizes import NEEDS_SHAPE
-from graphxform.passes.legalize.patterns.tensors import decomposition
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Term
 
 _Shape = tuple[Term, ...]
@@ -35,11 +34,11 @@ class _Layout(NamedTuple):
     def of(cls, node: Node, rw: Rewriter, layers: int, units: Term, width: Term) -> "_Layout":
         mode, projected = node.attrs["input_mode"], node.attrs.get("num_proj", 0)
         if mode == "auto_select" and (width.known is None or units.known is None):
-            rw.decline(NEEDS_SHAPE)
+            rw.decline(tensors.NEEDS_SHAPE)
         if mode == "skip_input" or (mode == "auto_select" and width.known == units.known):
             rw.decline("its first layer has no input weights")
         if projected and units.known is None:
-            rw.decline(NEEDS_SHAPE)
+            rw.decline(tensors.NEEDS_SHAPE)
         projected = 0 if projected == units.known else projected
         return cls(layers, units, width, _directions(node), _GATES[node.attrs["rnn_mode"]], projected)
 
@@ -77,11 +76,8 @@ class _Layout(NamedTuple):
 
     def cells(self, parameters: Term) -> list[list[Term]]:
         """For each cell, the biases of its input and its state, and then its matrices."""
-        parts, count, each = (
-            self.parts(parameters, by_gate=False),
-            self.layers * self.directions,
-            2 + bool(self.projected),
-        )
+        parts, count = self.parts(parameters, by_gate=False), self.layers * self.directions
+        each = 3 if self.projected else 2  # matrices
         biases = parts[count * each :]
         return [[*biases[2 * cell : 2 * cell + 2], *parts[each * cell : each * (cell + 1)]] for cell in range(count)]
 
@@ -89,11 +85,8 @@ class _Layout(NamedTuple):
 @decomposition("CudnnRNNParamsSize")
 def parameter_count(node: Node, rw: Rewriter, *sizes: Term) -> Term:
     layout = _stated_layout(node, rw, sizes)
-    return (
-        layout.counts(layout.shapes(by_gate=False))
-        .apply("Sum", sizes[0].builder.integers(0), keep_dims=True)
-        .to(node.outputs[0].dtype)
-    )
+    counts = layout.counts(layout.shapes(by_gate=False))
+    return tensors.reduce(counts, "Sum", [0], keep=True).to(node.outputs[0].dtype)
 
 
 @decomposition("CudnnRNNCanonicalToParams", "CudnnRNNCanonicalToParamsV2")
@@ -161,7 +154,7 @@ def _inferred_layout(node: Node, rw: Rewriter, x: Term, states: Sequence[Term]) 
     if cells is None and source.op == "ExpandDims" and not rw.analyses.is_opaque(source):  # as Keras makes its one cell
         cells = 1 if rw.analyses.fact(source.inputs[1]).scalar() == axis else None
     if not cells:
-        rw.decline(NEEDS_SHAPE)
+        rw.decline(tensors.NEEDS_SHAPE)
     return _Layout.of(node, rw, cells // _directions(node), tensors.dims(states[-1])[2], tensors.dims(x)[2])
 
 

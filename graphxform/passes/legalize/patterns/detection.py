@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from graphxform import DType, Node, Rewriter, rule
-from graphxform.passes.legalize.patterns import tensors
-from graphxform.passes.legalize.patterns.sizes import known_sizes
-from graphxform.passes.legalize.patterns.tensors import decomposition
+from graphxform.passes.legalize.patterns.formulas import decomposition
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Builder, Term
 from graphxform.targets.openvino import ADAPTED
 
@@ -44,8 +43,8 @@ def suppress_hard(node: Node, rw: Rewriter, boxes: Term, scores: Term, *settings
 def suppress_each_class(node: Node, rw: Rewriter, boxes: Term, scores: Term, *settings: Term) -> list[Term]:
     """One suppression for each example and class, and then the best of all that they keep."""
     b, (per_class, in_all, overlap, least) = boxes.builder, settings
-    [examples], [classes] = (known_sizes(rw, node.inputs[1], axes) for axes in (slice(1), slice(2, 3)))
-    [variants] = known_sizes(rw, node.inputs[0], slice(2, 3))
+    [examples], [classes] = (tensors.known_sizes(rw, node.inputs[1], axes) for axes in (slice(1), slice(2, 3)))
+    [variants] = tensors.known_sizes(rw, node.inputs[0], slice(2, 3))
     size = in_all.at_most(per_class * classes) if node.attrs["pad_per_class"] else in_all
     slots, results = tensors.count_to(b, per_class), []
     for example in map(b.integers, range(examples)):
@@ -54,12 +53,12 @@ def suppress_each_class(node: Node, rw: Rewriter, boxes: Term, scores: Term, *se
         for label in range(classes):
             column = tensors.gather(own_scores, b.integers(label), 1)
             corners = tensors.gather(own_boxes, b.integers(label % variants), 1)
-            inputs = map(b.value_of, (corners, column, per_class, overlap, least))
-            picks, count = map(b.term, rw.add("NonMaxSuppressionV4", *inputs, pad_to_max_output_size=True).outputs)
+            inputs = corners, column, per_class, overlap, least
+            picks, count = b.add_several("NonMaxSuppressionV4", inputs, pad_to_max_output_size=True)
             places.append(picks * variants + label % variants)
             values.append((slots < count).choose(tensors.gather(column, picks), -math.inf))
         padded = tensors.pad(tensors.concat(values, 0), [0], [size], b.number(-math.inf))
-        best, order = map(b.term, rw.add("TopKV2", b.value_of(padded), b.value_of(size)).outputs)
+        best, order = b.add_several("TopKV2", [padded, size])
         is_real = best > -math.inf
         order = is_real.choose(order, 0)
         found = tensors.gather(own_boxes.reshape([-1, 4]), tensors.gather(tensors.concat(places, 0), order))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphxform import Node, Rewriter
-from graphxform.passes.legalize.patterns.tensors import decomposition
+from graphxform.passes.legalize.patterns.formulas import decomposition
 from graphxform.rewriting.terms import Term
 
 

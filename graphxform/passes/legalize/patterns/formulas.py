@@ -1,4 +1,4 @@
-"""Making a legalization pattern from a formula on floats.
+"""Making a legalization pattern from a formula on floats, or from a function of whole tensors.
 
 A formula keeps its relative precision over the whole range of a dtype, wherever it runs. So it has these limits:
 
@@ -7,7 +7,7 @@ A formula keeps its relative precision over the whole range of a dtype, wherever
 - It spells out Log1p and Expm1, which some converters make into `log(1 + x)` and `exp(x) - 1`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 
 from graphxform import DType, Node, Rewriter, Value, rule
@@ -29,6 +29,23 @@ def formula(*ops: str) -> Callable[[Callable[..., Term]], Rule]:
             builder = Builder(rw)
             operands = [_widened(builder.term(value)) for value in node.inputs]
             return builder.value_of(function(rw, *operands).to(node.outputs[0].dtype))
+
+        return rule(*ops, counts=DECOMPOSED)(apply)
+
+    return decorate
+
+
+def decomposition(*ops: str) -> Callable[[Callable[..., Term | Sequence[Term] | None]], Rule]:
+    """Make a rule from a function of the node, the rewriter and a term for each input, which gives the outputs."""
+
+    def decorate(function: Callable[..., Term | Sequence[Term] | None]) -> Rule:
+        @wraps(function)
+        def apply(node: Node, rw: Rewriter) -> list[Value] | None:
+            builder = Builder(rw)
+            result = function(node, rw, *map(builder.term, node.inputs))
+            if result is None:
+                return None
+            return list(map(builder.value_of, [result] if isinstance(result, Term) else result))
 
         return rule(*ops, counts=DECOMPOSED)(apply)
 

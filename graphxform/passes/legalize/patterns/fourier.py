@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from graphxform.dialect.operation import Array
-from graphxform.passes.legalize.patterns import tensors
-from graphxform.passes.legalize.patterns.sizes import NEEDS_SHAPE
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Term
 
 Pair = tuple[Term, Term]  # the real and the imaginary part
@@ -24,7 +23,7 @@ def times(x: Term, matrix: Array) -> Term:
 def last_size(x: Term) -> int:
     """The size of the last axis. Declines unless it is static."""
     size = tensors.sizes_of(x)[-1]
-    return x.builder.rw.decline(NEEDS_SHAPE) if size is None else size
+    return x.builder.rw.decline(tensors.NEEDS_SHAPE) if size is None else size
 
 
 def real_transform(x: Term, length: int) -> Pair:

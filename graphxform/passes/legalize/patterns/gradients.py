@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from graphxform import DType, Node, Rewriter
+from graphxform.dialect.axis_attrs import SLICE_MASKS, channel_axis
 from graphxform.dialect.dtypes import HALVES
-from graphxform.passes.legalize.patterns import tensors
-from graphxform.passes.legalize.patterns.formulas import formula
-from graphxform.passes.legalize.patterns.sizes import NEEDS_SHAPE
-from graphxform.passes.legalize.patterns.tensors import decomposition
+from graphxform.passes.legalize.patterns.formulas import decomposition, formula
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Term
 
 _SELU_SCALE, _SELU_LIMIT = 1.0507009873554805, 1.7580993408473768
@@ -106,7 +105,7 @@ def concat_offsets(node: Node, rw: Rewriter, axis: Term, *shapes: Term) -> list[
 def _length(shape: Term) -> int:
     """The rank that a shape states."""
     [length] = tensors.sizes_of(shape)
-    return shape.builder.rw.decline(NEEDS_SHAPE) if length is None else length
+    return shape.builder.rw.decline(tensors.NEEDS_SHAPE) if length is None else length
 
 
 def _entries(shape: Term) -> list[Term]:
@@ -119,9 +118,9 @@ def _entries(shape: Term) -> list[Term]:
 
 @decomposition("StridedSliceGrad")
 def strided_slice_grad(node: Node, rw: Rewriter, shape: Term, begin: Term, end: Term, strides: Term, dy: Term) -> Term:
-    masks = {name: node.attrs[f"{name}_mask"] for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")}
+    masks = {name: node.attrs[name] for name in SLICE_MASKS}
     shape = shape.to(DType.int32)
-    sources = _positions(shape).apply("StridedSlice", begin, end, strides, **{f"{k}_mask": v for k, v in masks.items()})
+    sources = _positions(shape).apply("StridedSlice", begin, end, strides, **masks)
     return _sent_back(dy, sources, shape)
 
 
@@ -194,7 +193,7 @@ def batch_norm_grad(node: Node, rw: Rewriter, dy: Term, x: Term, scale: Term, *s
 
 def _other_than_channels(node: Node, x: Term) -> list[int]:
     rank = len(tensors.sizes_of(x))
-    channels = 1 if node.attrs["data_format"].startswith("NC") else rank - 1
+    channels = channel_axis(node.attrs["data_format"]) % rank
     return [axis for axis in range(rank) if axis != channels]
 
 
@@ -202,7 +201,7 @@ def _other_than_channels(node: Node, x: Term) -> list[int]:
 def average_pool_grad(node: Node, rw: Rewriter, shape: Term, dy: Term) -> Term | None:
     """A transposed convolution with ones, for which each channel is an image of its own."""
     b, attrs = dy.builder, node.attrs
-    if attrs["data_format"].startswith("NC") or {*attrs["ksize"][:: len(attrs["ksize"]) - 1]} != {1}:
+    if channel_axis(attrs["data_format"]) == 1 or {*attrs["ksize"][:: len(attrs["ksize"]) - 1]} != {1}:
         return None
     (batch, *image, channels), pooled = _entries(shape), tensors.dims(dy)[1:-1]
     forward, backward = ("Conv2D", "Conv2DBackpropInput") if len(image) == 2 else ("Conv3D", "Conv3DBackpropInputV2")

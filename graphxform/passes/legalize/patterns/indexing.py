@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from graphxform import DType, Node, Rewriter, Value, rule
+from graphxform.dialect.axis_attrs import SliceKind, slice_entries, sliced_axes
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.traits import MATMULS
-from graphxform.passes.legalize.patterns import tensors
-from graphxform.passes.legalize.patterns.formulas import DECOMPOSED
-from graphxform.passes.legalize.patterns.tensors import decomposition
+from graphxform.passes.legalize.patterns.formulas import DECOMPOSED, decomposition
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Term
 
 
@@ -32,20 +32,15 @@ def slice_in_steps(node: Node, rw: Rewriter, x: Term, starts: Term, ends: Term, 
     b, attrs, steps, rank = x.builder, node.attrs, tensors.numbers(strides), len(tensors.sizes_of(x))
     if not (attrs["shrink_axis_mask"] or attrs["new_axis_mask"]):
         return None
-
-    def has(mask: str, place: int) -> bool:
-        return bool(attrs[f"{mask}_mask"] >> place & 1)
-
-    places = [place for place in range(len(steps)) if not has("ellipsis", place)]
-    skipped = rank - sum(not has("new_axis", place) for place in places)
-    gap = attrs["ellipsis_mask"].bit_length() - 1 if attrs["ellipsis_mask"] else len(steps)
-    entries: list[int | None] = [*places[:gap], *[None] * skipped, *places[gap:]]  # None takes a whole axis
-    axes = [place for place in entries if place is None or not has("new_axis", place)]
-    single = {axis: place for axis, place in enumerate(axes) if place is not None and has("shrink_axis", place)}
-    ranges = {axis: place for axis, place in enumerate(axes) if place is not None and axis not in single}
+    entries = slice_entries(attrs.__getitem__, len(steps))
+    if (pairs := sliced_axes(entries, rank)) is None:
+        return None
+    named = {axis: place for place, axis in pairs if place is not None and axis is not None}
+    single = {axis: place for axis, place in named.items() if entries[place].kind is SliceKind.INDEX}
+    ranges = {axis: place for axis, place in named.items() if axis not in single}
     masks = {
-        f"{end}_mask": sum(1 << axis for axis in range(rank) if axis not in ranges or has(end, ranges[axis]))
-        for end in ("begin", "end")
+        name: sum(1 << axis for axis in range(rank) if axis not in ranges or attrs[name] >> ranges[axis] & 1)
+        for name in ("begin_mask", "end_mask")
     }
     own_steps = [steps[ranges[axis]] if axis in ranges else 1 for axis in range(rank)]
     sizes = tensors.dims(x)
@@ -57,8 +52,8 @@ def slice_in_steps(node: Node, rw: Rewriter, x: Term, starts: Term, ends: Term, 
     for axis, place in reversed(single.items()):
         index = tensors.gather(starts, b.integers(place)).to(DType.int32)
         x = tensors.gather(x, (index < 0).choose(index + sizes[axis], index), axis)
-    left = [place for place in entries if place not in single.values()]
-    return tensors.unsqueeze(x, [at for at, place in enumerate(left) if place is not None and has("new_axis", place)])
+    left = [axis for _, axis in pairs if axis not in single]
+    return tensors.unsqueeze(x, [at for at, axis in enumerate(left) if axis is None])
 
 
 @decomposition("ReverseV2")

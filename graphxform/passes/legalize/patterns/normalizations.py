@@ -5,8 +5,8 @@ import numpy as np
 from graphxform import Node, Rewriter, Value, rule
 from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.passes.legalize.patterns.formulas import DECOMPOSED, formula
-from graphxform.passes.legalize.patterns.sizes import known_sizes
 from graphxform.passes.legalize.patterns.special_functions import log1p
+from graphxform.rewriting.tensors import known_sizes
 from graphxform.rewriting.terms import Term
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from graphxform import DType
 from graphxform.dialect.attributes import FuncRef
 from graphxform.dialect.types import TensorType
-from graphxform.passes.legalize.patterns import tensors
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Builder, Term
 
 # From an item of the sequence, the states and the weights to the new states and what is recorded.

@@ -7,8 +7,8 @@ import numpy as np
 
 from graphxform import DType, Node, Rewriter, Value, rule
 from graphxform.dialect.operation import Array
-from graphxform.passes.legalize.patterns.sizes import known_sizes
 from graphxform.rewriting.casting import cast_to
+from graphxform.rewriting.tensors import known_sizes
 
 _RESIZED = "resizings made weighted sums"
 _TABLE_SIZE = 1024  # TensorFlow looks up bicubic weights, at this many steps between two pixels

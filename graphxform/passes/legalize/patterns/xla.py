@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from graphxform import DType, Node, Rewriter
 from graphxform.dialect.xla import IndexingAxes, indexing_axes
-from graphxform.passes.legalize.patterns import tensors
-from graphxform.passes.legalize.patterns.tensors import decomposition
+from graphxform.passes.legalize.patterns.formulas import decomposition
 from graphxform.passes.legalize.patterns.xla_computations import OVERWRITE, combination_of
 from graphxform.passes.legalize.patterns.xla_operands import items, lengths, padded, same_sizes
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Term
 
 
@@ -153,7 +153,7 @@ def scatter(node: Node, rw: Rewriter, x: Term, indices: Term, updates: Term) -> 
     for axis in axes.indexed:
         fits = (wanted[axis] > -1) & (wanted[axis] < (sizes[axis] - extents[axis] + 1).to(wanted[axis].dtype))
         rows = tensors.unsqueeze(fits, range(len(counts), len(given) - len(rest))).choose(rows, count)
-    updates = tensors.transpose(updates, [windows.order.index(axis) for axis in range(len(given))])
+    updates = tensors.transpose_back(updates, windows.order)
     updates, rows = tensors.reshape(updates, [rows.apply("Size"), *rest]), tensors.reshape(rows, [-1])
     result = tensors.pad(_as_rows(x, sizes, windows), [0] * (1 + len(rest)), [1, *[0] * len(rest)])
     if combination.reduction == "Prod":
@@ -165,4 +165,4 @@ def scatter(node: Node, rw: Rewriter, x: Term, indices: Term, updates: Term) -> 
         return None
     order = windows.leading + windows.whole
     result = tensors.reshape(tensors.cut(result, [0] * (1 + len(rest)), [count, *rest]), [sizes[n] for n in order])
-    return tensors.transpose(result, [order.index(axis) for axis in range(len(order))])
+    return tensors.transpose_back(result, order)

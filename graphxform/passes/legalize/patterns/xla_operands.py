@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from graphxform import DType
-from graphxform.passes.legalize.patterns import tensors
-from graphxform.passes.legalize.patterns.sizes import NEEDS_SHAPE
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Term
 
 
@@ -12,7 +11,7 @@ def items(x: Term) -> list[Term]:
     """The elements of a short tensor of integers, each as a constant if it is known."""
     b, fact = x.builder, x.builder.rw.analyses.fact(x.builder.value_of(x))
     if fact.size is None:
-        b.rw.decline(NEEDS_SHAPE)
+        b.rw.decline(tensors.NEEDS_SHAPE)
     array = fact.array()
     flat = x if fact.type.rank == 1 else x.reshape([-1])
     return [
@@ -32,7 +31,7 @@ def settings(x: Term) -> list[int]:
     """The elements of a tensor that has to be known ahead, such as strides."""
     known = [item.known for item in items(x)]
     if any(item is None for item in known):
-        x.builder.rw.decline(NEEDS_SHAPE)  # XLA takes nothing else that varies
+        x.builder.rw.decline(tensors.NEEDS_SHAPE)  # XLA takes nothing else that varies
     return [int(item) for item in known if item is not None]
 
 

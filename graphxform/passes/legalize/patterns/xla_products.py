@@ -5,10 +5,9 @@ from string import ascii_letters
 from graphxform import DType, Node, Rewriter
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.xla import convolution_axes, dot_labels
-from graphxform.passes.legalize.patterns import tensors
-from graphxform.passes.legalize.patterns.sizes import known_sizes
-from graphxform.passes.legalize.patterns.tensors import decomposition
+from graphxform.passes.legalize.patterns.formulas import decomposition
 from graphxform.passes.legalize.patterns.xla_operands import lengths, padded, settings
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Term
 
 
@@ -43,11 +42,11 @@ def convolution(node: Node, rw: Rewriter, x: Term, weights: Term, *window: Term)
     x, weights = tensors.transpose(x, axes.image), tensors.transpose(weights, axes.weights)
     groups = node.attrs.get("batch_group_count", 1)
     if groups > 1:
-        x = tensors.concat([x.builder.term(part) for part in rw.add("Split", 0, x.value, num_split=groups).outputs], -1)
+        x = tensors.concat(tensors.split(x, groups, 0), -1)
     if groups > 1 or settings(window[4]) != [1]:  # Conv2D tells the number of groups from the channels
-        known_sizes(rw, node.inputs[0], slice(axes.image[-1], axes.image[-1] + 1))
+        tensors.known_sizes(rw, node.inputs[0], slice(axes.image[-1], axes.image[-1] + 1))
     result = _convolved(node, x, weights, margins, strides, spacing, rates).to(node.outputs[0].dtype)
-    return tensors.transpose(result, [axes.result.index(axis) for axis in range(len(axes.result))])
+    return tensors.transpose_back(result, axes.result)
 
 
 def _convolved(

@@ -6,8 +6,7 @@ from functools import reduce
 from graphxform import DType, Node, Rewriter
 from graphxform.dialect.arrays import limits_of
 from graphxform.dialect.dtypes import FLOATS, HALVES
-from graphxform.passes.legalize.patterns import tensors
-from graphxform.passes.legalize.patterns.tensors import decomposition
+from graphxform.passes.legalize.patterns.formulas import decomposition
 from graphxform.passes.legalize.patterns.xla_computations import (
     COMBINATIONS,
     Combination,
@@ -17,6 +16,7 @@ from graphxform.passes.legalize.patterns.xla_computations import (
     sort_keys,
 )
 from graphxform.passes.legalize.patterns.xla_operands import lengths, padded, settings
+from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Term
 
 _MAX_TAPS = 8  # a longer window is gathered, which takes fewer nodes and more memory
@@ -84,7 +84,7 @@ def _slid(x: Term, combination: Combination, axis: int, taps: Term, stride: int,
     b = x.builder
     room = (tensors.dims(x)[axis] - (taps - 1) * rate).at_least(0)  # how many windows would fit at a stride of 1
     if taps.known is None or taps.known > _MAX_TAPS:
-        firsts = b.add("Range", [b.integers(0), room, b.integers(stride)])
+        firsts = tensors.count_to(b, room, stride)
         windows = tensors.gather(x, tensors.unsqueeze(firsts, [1]) + tensors.count_to(b, taps) * rate, axis)
         return tensors.reduce(windows, combination.reduction, [axis + 1])
 
@@ -122,8 +122,8 @@ def _sorted(operands: Sequence[Term], keys: Sequence[SortKey], axis: int) -> lis
 
     order = None
     for score in reversed([score for key in keys for score in _scores(operands[key.slot], key)]):
-        top = b.rw.add("TopKV2", b.value_of(taken(score, order)), b.value_of(sizes[axis]))
-        order = taken(order, b.term(top.outputs[1])) if order else b.term(top.outputs[1])
+        _, places = b.add_several("TopKV2", [taken(score, order), sizes[axis]])
+        order = taken(order, places) if order else places
     return [tensors.transpose(taken(each, order), swap) for each in operands]
 
 

@@ -1,34 +1,18 @@
-"""Writing a legalization pattern on whole tensors, whose sizes may be open. What is static becomes a constant."""
+"""Moving and reducing terms, whose sizes may be open. What is static becomes a constant."""
 
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Sequence
 
 import numpy as np
 
-from graphxform import DType, Node, Rewriter, Value, rule
-from graphxform.passes.legalize.patterns.formulas import DECOMPOSED
-from graphxform.passes.legalize.patterns.sizes import NEEDS_SHAPE
-from graphxform.rewriting.rules import Rule
+from graphxform.dialect.dtypes import DType
+from graphxform.ir.value import Value
+from graphxform.pipeline.report import Note, NoteKind
+from graphxform.rewriting.rewriter import Rewriter
 from graphxform.rewriting.terms import Builder, Term
 
 Size = Term | int  # a scalar of int32
 
-
-def decomposition(*ops: str) -> Callable[[Callable[..., Term | Sequence[Term] | None]], Rule]:
-    """Make a rule from a function of the node, the rewriter and a term for each input, which gives the outputs."""
-
-    def decorate(function: Callable[..., Term | Sequence[Term] | None]) -> Rule:
-        @wraps(function)
-        def apply(node: Node, rw: Rewriter) -> list[Value] | None:
-            builder = Builder(rw)
-            result = function(node, rw, *map(builder.term, node.inputs))
-            if result is None:
-                return None
-            return list(map(builder.value_of, [result] if isinstance(result, Term) else result))
-
-        return rule(*ops, counts=DECOMPOSED)(apply)
-
-    return decorate
+NEEDS_SHAPE = Note.of(NoteKind.NEEDS_SHAPE, "its shape is not known")
 
 
 def numbers(x: Term) -> list[int]:
@@ -43,6 +27,15 @@ def sizes_of(x: Term) -> list[int | None]:
     if shape is None:
         x.builder.rw.decline(NEEDS_SHAPE)
     return [size if isinstance(size, int) else None for size in shape]
+
+
+def known_sizes(rw: Rewriter, value: Value, axes: slice = slice(None)) -> list[int]:
+    """The sizes of some axes of a value. Declines unless they are proved, and none is zero."""
+    shape = rw.shape(value)
+    sizes = [size for size in (shape or ())[axes] if isinstance(size, int)]
+    if shape is None or len(sizes) < len(shape[axes]):
+        rw.decline(NEEDS_SHAPE)
+    return rw.decline("it is empty") if 0 in sizes else sizes
 
 
 def dims(x: Term) -> list[Term]:
@@ -68,9 +61,9 @@ def product(b: Builder, sizes: Sequence[Size]) -> Term:
     return result
 
 
-def count_to(b: Builder, limit: Size) -> Term:
+def count_to(b: Builder, limit: Size, step: int = 1) -> Term:
     """The integers from 0 up to a limit."""
-    return b.add("Range", [b.integers(0), limit if isinstance(limit, Term) else b.integers(limit), b.integers(1)])
+    return b.add("Range", [b.integers(0), limit if isinstance(limit, Term) else b.integers(limit), b.integers(step)])
 
 
 def reshape(x: Term, sizes: Sequence[Size]) -> Term:
@@ -88,6 +81,11 @@ def unsqueeze(x: Term, axes: Sequence[int]) -> Term:
 def transpose(x: Term, order: Sequence[int]) -> Term:
     """A tensor with its axes in another order."""
     return x if list(order) == sorted(order) else x.apply("Transpose", x.builder.integers(order))
+
+
+def transpose_back(x: Term, order: Sequence[int]) -> Term:
+    """The tensor that `transpose` would turn into this one."""
+    return transpose(x, np.argsort(order).tolist())
 
 
 def cut(x: Term, starts: Sequence[Size], sizes: Sequence[Size]) -> Term:
