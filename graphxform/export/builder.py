@@ -26,10 +26,10 @@ if TYPE_CHECKING:
     from graphxform.export.primitives import Calculations, Layers, Moves
 
 _MAX_FOLDED = 4096  # elements; weights keep their dtype, and are not decoded until they are written
-_NARROW = (DType.bool_, DType.int8, DType.uint8, DType.int16, DType.uint16)
+_BELOW_INT32 = (DType.bool_, DType.int8, DType.uint8, DType.int16, DType.uint16)
 # For each dtype, the wider ones that hold all its values.
 _WIDER = {
-    **dict.fromkeys(_NARROW, (DType.int32, DType.int64, DType.float32, DType.float64)),
+    **dict.fromkeys(_BELOW_INT32, (DType.int32, DType.int64, DType.float32, DType.float64)),
     **dict.fromkeys(HALVES, (DType.float32, DType.float64)),
     DType.int32: (DType.int64, DType.float64),
     DType.uint32: (DType.int64, DType.float64),
@@ -46,6 +46,7 @@ class Builder(ABC):
     kernels: ClassVar[Mapping[str, Collection[DType]]]  # an op that is not listed takes any dtype
     index: ClassVar[DType]  # of sizes and positions
     widest_float: ClassVar[DType]  # that it computes in
+    custom_domain: ClassVar[str]  # marks one of TensorFlow's ops, for which the user has to bring a kernel
     has_scans: ClassVar[bool] = False  # whether its loops stack values themselves
     has_variables: ClassVar[bool] = False
     moves: Moves
@@ -130,7 +131,7 @@ class Builder(ABC):
             raise Unsupported(f"from {x.dtype} to {dtype}")
         if x.unrounded:
             return x.unrounded.to(dtype)
-        widens = x.dtype in NARROW and dtype not in _NARROW
+        widens = x.dtype in NARROW and dtype not in _BELOW_INT32
         is_stored_narrow = widens and (element_count(Shape(x.shape or ())) or 0) >= LEAST_WEIGHTS
         if is_small_constant(x) and not is_stored_narrow:
             with np.errstate(all="ignore"):
@@ -175,8 +176,8 @@ class Builder(ABC):
         """Add an op of `elementwise.py`, whose operands have a dtype that `kernels` allows."""
 
     @abstractmethod
-    def custom_op(self, op: str, inputs: Sequence[Expr], dtypes: Sequence[DType], attrs: dict[str, Any]) -> list[Expr]:
-        """Add one of TensorFlow's ops, for which the user has to bring a kernel."""
+    def dtype_attr(self, dtype: DType) -> int | str:
+        """A dtype as the attribute of a custom op."""
 
     # Views
 

@@ -199,6 +199,11 @@ class Operation:
     outputs: Sequence[Expr] = ()
     has_effect: bool = False  # whether it stays even if nothing reads it, and keeps its place
 
+    @property
+    def bodies(self) -> list[Body]:
+        """The graphs of a loop or a branch."""
+        return [each for each in self.attrs.values() if isinstance(each, Body)]
+
 
 class Body(NamedTuple):
     """A graph: the model's own, or that of a loop or a branch, which may also read the tensors around it."""

@@ -12,6 +12,7 @@ from graphxform.export.expressions import Expr
 from graphxform.mapping import release_pages
 from graphxform.wire import Buffer
 
+SMALL_BYTES = 1024  # equal constants up to this size are stored once, and never apart from the graph
 _PIECE_BYTES = 8 << 20
 
 
@@ -39,3 +40,8 @@ def byte_count(constant: Expr) -> int:
     if constant.dtype == DType.int4:  # which is loaded two to a byte
         return (count + 1) // 2
     return 0 if constant.dtype == DType.string else count * numpy_dtype(constant.dtype).itemsize
+
+
+def aligned(offset: int, alignment: int) -> int:
+    """The first multiple of an alignment from an offset on."""
+    return offset + -offset % alignment

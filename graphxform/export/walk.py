@@ -205,14 +205,15 @@ def _described(b: Builder, value: Value, output: Expr) -> Expr:
 def _as_custom_op(b: Builder, node: Node, inputs: Sequence[Any]) -> list[Expr]:
     if not all(value.dtype in b.dtypes for value in (*node.inputs, *node.outputs)):
         raise SaveError(f"{label(node)!r} ({node.op}) cannot be a custom op: {b.format} lacks one of its dtypes")
-    attrs = dict(_plain_attrs(node))
-    outputs = b.custom_op(node.op, inputs, [value.dtype for value in node.outputs], attrs)
+    attrs = dict(_plain_attrs(b, node))
+    outputs = b.emit(node.op, inputs, [value.dtype for value in node.outputs], attrs, b.custom_domain)
     return [_finished(b, value, output) for value, output in zip(node.outputs, outputs, strict=True)]
 
 
-def _plain_attrs(node: Node) -> Iterable[tuple[str, Any]]:
+def _plain_attrs(b: Builder, node: Node) -> Iterable[tuple[str, Any]]:
     """A node's own attributes that are numbers, text or dtypes, or lists of those."""
     for name, value in node.attrs.items():
         items = list(value) if isinstance(value, list | tuple) else [value]
         if not name.startswith("_") and all(isinstance(each, int | float | str | bytes | DType) for each in items):
+            items = [b.dtype_attr(each) if isinstance(each, DType) else each for each in items]
             yield name, items if isinstance(value, list | tuple) else items[0]

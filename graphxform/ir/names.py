@@ -47,16 +47,17 @@ def split_port(reference: str) -> tuple[str, int]:
 class NameMaker:
     """Makes names that are not taken, without counting up from 1 each time a stem comes again."""
 
-    __slots__ = ("_suffixes",)
+    __slots__ = ("_separator", "_suffixes")
 
-    def __init__(self) -> None:
+    def __init__(self, separator: str = "_") -> None:
+        self._separator = separator
         self._suffixes: dict[str, count[int]] = {}
 
     def make(self, stem: str, *taken: Container[str]) -> str:
         """`stem`, or else `stem_1`, `stem_2` and so on."""
         name = stem
         while any(name in names for names in taken):
-            name = f"{stem}_{next(self._suffixes.setdefault(stem, count(1)))}"
+            name = f"{stem}{self._separator}{next(self._suffixes.setdefault(stem, count(1)))}"
         return name
 
 

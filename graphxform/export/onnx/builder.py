@@ -12,7 +12,6 @@ from graphxform.export.onnx.opsets import Opset
 from graphxform.export.onnx.weights import unpacked
 from graphxform.export.settings import OPSETS
 
-CUSTOM_DOMAIN = "org.tensorflow"
 _SIGN_BIT = -(2**63)
 
 
@@ -20,6 +19,7 @@ class OnnxBuilder(Builder, Opset):
     """Builds one model at one opset."""
 
     format, dtypes, kernels = "onnx", kernels.ELEMENT_TYPES.keys(), kernels.KERNELS
+    custom_domain = "org.tensorflow"
     index, widest_float, has_scans = DType.int64, DType.float64, True
     moves, calculations, layers = moves, calculations, layers
 
@@ -52,13 +52,8 @@ class OnnxBuilder(Builder, Opset):
             self.require(18)
         return self.emit(op, operands, [dtype], attrs)[0]
 
-    def custom_op(self, op: str, inputs: Sequence[Expr], dtypes: Sequence[DType], attrs: dict[str, Any]) -> list[Expr]:
-        def plain(value: Any) -> Any:
-            if isinstance(value, list):
-                return list(map(plain, value))
-            return kernels.ELEMENT_TYPES.get(value, 0) if isinstance(value, DType) else value
-
-        return self.emit(op, inputs, dtypes, {name: plain(value) for name, value in attrs.items()}, CUSTOM_DOMAIN)
+    def dtype_attr(self, dtype: DType) -> int:
+        return kernels.ELEMENT_TYPES.get(dtype, 0)
 
     def loop(
         self,

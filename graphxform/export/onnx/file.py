@@ -1,7 +1,6 @@
 """From the built graph to the bytes of a file. Weights are decoded one at a time, as they are written."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,14 +15,15 @@ from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import is_given_name
 from graphxform.export.expressions import Body, Expr, Operation
 from graphxform.export.onnx.kernels import ELEMENT_TYPES
-from graphxform.export.streaming import Files, byte_count, elements
+from graphxform.export.streaming import SMALL_BYTES, Files, aligned, byte_count, elements
+from graphxform.ir.closure import closure
+from graphxform.ir.names import NameMaker
 
 _GRAPH, _INITIALIZER, _RAW_DATA = wire.tag(7), wire.tag(5), wire.tag(9)
 _FLOAT, _INT, _STRING, _GRAPH_ATTRIBUTE, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 5, 6, 7, 8
 _EXTERNAL = 1
 _IR_VERSIONS = {17: 8, 18: 8, 19: 9, 20: 9, 21: 10}
 _DOMAIN_VERSIONS = {"ai.onnx.ml": 2}
-_SMALL_BYTES = 1024  # such constants are shared, and always stay in the model's own file
 _ALIGNMENT = 1 << 16  # of external data, so that any system can map it
 MAX_BYTES = wire.MAX_MESSAGE_BYTES
 
@@ -53,7 +53,7 @@ class ModelFile:
         opset: int,
     ) -> None:
         """`names` are those of the inputs and outputs. Inputs may have constant `defaults`, or be `optional`."""
-        self._names, self._taken, self._counts = dict(names), set(names.values()), Counter[str]()
+        self._names, self._taken, self._maker = dict(names), set(names.values()), NameMaker()
         self._constants = {names[each]: default for each, default in defaults.items()}
         self._dim_names: dict[str, str] = {}
         self._domains = {"": opset}
@@ -68,10 +68,10 @@ class ModelFile:
         headers = {key: self._header(key, constant) for key, constant in self._constants.items()}
         room = len(graph) + sum(sizes.values()) + sum(header.ByteSize() + 32 for header in headers.values())
         external: dict[str, int] = {}  # the offset of each
-        if room > MAX_BYTES - _SMALL_BYTES:
+        if room > MAX_BYTES - SMALL_BYTES:
             offset = 0
-            for key in (key for key, size in sizes.items() if size > _SMALL_BYTES):
-                external[key] = offset = offset + -offset % _ALIGNMENT if sizes[key] >= _ALIGNMENT else offset
+            for key in (key for key, size in sizes.items() if size > SMALL_BYTES):
+                external[key] = offset = aligned(offset, _ALIGNMENT) if sizes[key] >= _ALIGNMENT else offset
                 headers[key].data_location = _EXTERNAL
                 for field, value in {"location": data_name, "offset": offset, "length": sizes[key]}.items():
                     headers[key].external_data.add(key=field, value=str(value))
@@ -157,7 +157,7 @@ class ModelFile:
 
     def _read(self, tensor: Expr, graph: Any, local: dict[object, str]) -> str:
         """The name of an input. Each graph has small constants of its own, since shape inference sees no others."""
-        if not tensor.load or tensor.dtype == DType.string or byte_count(tensor) > _SMALL_BYTES:
+        if not tensor.load or tensor.dtype == DType.string or byte_count(tensor) > SMALL_BYTES:
             return self._name_of(tensor)
         key = tensor.dtype, tuple(tensor.shape or ()), tensor.load().tobytes()
         if key not in local:
@@ -176,24 +176,19 @@ class ModelFile:
         return self._names[tensor]
 
     def _unique(self, stem: str) -> str:
-        name = stem
-        while name in self._taken:
-            self._counts[stem] += 1
-            name = f"{stem}_{self._counts[stem]}"
+        name = self._maker.make(stem, self._taken)
         self._taken.add(name)
         return name
 
 
 def _live_operations(outputs: Sequence[Expr]) -> set[Operation]:
-    live, pending = set[Operation](), [each.producer for each in outputs]
-    while pending:
-        if (operation := pending.pop()) and operation not in live:
-            live.add(operation)
-            pending += [each.producer for each in operation.inputs if each]
-            for body in operation.attrs.values():
-                if isinstance(body, Body):
-                    pending += [each.producer for each in body.outputs]
-    return live
+    def producers(tensors: Iterable[Expr | None]) -> list[Operation]:
+        return [each.producer for each in tensors if each and each.producer]
+
+    def needed(operation: Operation) -> list[Operation]:
+        return producers([*operation.inputs, *(each for body in operation.bodies for each in body.outputs)])
+
+    return closure(producers(outputs), needed)
 
 
 def _framed(tensor: Any, size: int | None) -> bytes:

@@ -9,8 +9,6 @@ from graphxform.export.builder import Builder, LoopBody, opened
 from graphxform.export.expressions import Dims, Expr, Operand
 from graphxform.export.tflite import builtins, calculations, elementwise, layers, moves
 
-_CUSTOM = "custom"
-
 
 class LiteBuilder(Builder):
     """Builds one signature. The names of the built-in ops are in capitals."""
@@ -19,19 +17,15 @@ class LiteBuilder(Builder):
     kernels = builtins.KERNELS | {
         op: builtins.KERNELS[name] for op, name in elementwise.BUILTIN_OF.items() if name in builtins.KERNELS
     }
+    custom_domain = "custom"
     index, widest_float, has_variables = DType.int32, DType.float32, True
     moves, calculations, layers = moves, calculations, layers
 
     def _add_elementwise(self, op: str, operands: Sequence[Expr], dtype: DType, attrs: dict[str, Any]) -> Expr:
         return elementwise.add(op, operands, dtype, attrs)
 
-    def custom_op(self, op: str, inputs: Sequence[Expr], dtypes: Sequence[DType], attrs: dict[str, Any]) -> list[Expr]:
-        def plain(value: Any) -> Any:
-            if isinstance(value, list):
-                return list(map(plain, value))
-            return str(value) if isinstance(value, DType) else value
-
-        return self.emit(op, inputs, dtypes, {name: plain(value) for name, value in attrs.items()}, _CUSTOM)
+    def dtype_attr(self, dtype: DType) -> str:
+        return str(dtype)
 
     def loop(
         self,

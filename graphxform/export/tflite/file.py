@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -12,17 +12,18 @@ import numpy as np
 import graphxform
 from graphxform.dialect.dtypes import DType
 from graphxform.export.expressions import Expr, Operation
-from graphxform.export.streaming import byte_count, elements
+from graphxform.export.streaming import SMALL_BYTES, aligned, byte_count, elements
 from graphxform.export.tflite.builtins import OPTIONS, TENSOR_TYPES, version_of
 from graphxform.export.tflite.subgraphs import Subgraph
 from graphxform.export.tflite.tables import ALIGNMENT, Beyond, Tables, number_of
+from graphxform.ir.names import NameMaker
 from graphxform.wire import Buffer
 
 MAX_BYTES = 2**31 - 1  # of a flatbuffer
-_SMALL_BYTES = 1024  # such constants are shared, and stay in the flatbuffer
 _LAST_OLD_CODE = 127  # the first runtimes read the code of an op from a byte
 _SCHEMA_VERSION = 3
 _OVERREAD = 64  # XNNPACK's kernels may read a little past a tensor's end
+_OUTSIDE = b"outside flatbuffers"  # the metadata which says that weights lie after the flatbuffer
 
 
 class Signature(NamedTuple):
@@ -69,7 +70,7 @@ class _Model:
         self.starts: dict[Expr, int] = {}  # of the weights, from the end of the flatbuffer
         end = 0
         for weights in dict.fromkeys(each for each in self._contents.values() if isinstance(each, Expr)):
-            self.starts[weights] = start = _aligned(end + 4)  # after its length
+            self.starts[weights] = start = aligned(end + 4, ALIGNMENT)  # after its length
             end = start + byte_count(weights)
         self.tail_bytes = end and end + _OVERREAD
 
@@ -154,9 +155,6 @@ class _Model:
         )
 
 
-_OUTSIDE = b"outside flatbuffers"
-
-
 def _code(tables: Tables, op: str, version: int, custom: str) -> int:
     old = min(number_of("BuiltinOperator", op), _LAST_OLD_CODE)
     fields = {"deprecated_builtin_code": old, "builtin_code": op, "custom_code": custom or None}
@@ -191,14 +189,10 @@ def _unique_names(subgraphs: Sequence[Subgraph]) -> dict[Subgraph, dict[Expr, st
         for tensor in subgraph.tensors
         if tensor not in subgraph.names
     ]
-    taken, counts = {""}, Counter[str]()
+    taken, maker = {""}, NameMaker(";")
     for subgraph, tensor, stem in (*ends, *inner):
-        name = stem
-        while name in taken:
-            counts[stem] += 1
-            name = f"{stem};{counts[stem]}"
+        names[subgraph][tensor] = name = maker.make(stem, taken)
         taken.add(name)
-        names[subgraph][tensor] = name
     return names
 
 
@@ -209,7 +203,7 @@ def _shared_contents(constants: Sequence[Expr], *, by_name: bool) -> dict[Expr, 
     for constant in constants:
         if constant.dtype == DType.string:
             contents[constant] = _strings(list(np.asarray(constant.known).flat))
-        elif byte_count(constant) <= _SMALL_BYTES:
+        elif byte_count(constant) <= SMALL_BYTES:
             contents[constant] = np.asarray(constant.known).tobytes()
         else:
             namesakes[constant.dtype, tuple(constant.shape or ()), constant.label if by_name else ""].append(constant)
@@ -230,7 +224,3 @@ def _strings(items: Sequence[bytes]) -> bytes:
     """Their number, where each starts and the last ends, and then their bytes."""
     bounds = accumulate(map(len, items), initial=4 * (len(items) + 2))
     return np.array([len(items), *bounds], "<i4").tobytes() + b"".join(items)
-
-
-def _aligned(offset: int) -> int:
-    return offset + -offset % ALIGNMENT

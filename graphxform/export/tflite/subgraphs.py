@@ -34,13 +34,8 @@ def bodies_in(body: Body) -> Iterator[Body]:
     """A body and all that are nested in it."""
     yield body
     for operation in body.operations:
-        for inner in bodies_of(operation):
+        for inner in operation.bodies:
             yield from bodies_in(inner)
-
-
-def bodies_of(operation: Operation) -> list[Body]:
-    """Those of a loop or a branch."""
-    return [each for each in operation.attrs.values() if isinstance(each, Body)]
 
 
 def prune(main: Body) -> Counter[Expr]:
@@ -80,7 +75,7 @@ class _Liveness:
                 self._pending.append(self._variables[x])
             if operation := x.producer:
                 self._run(operation)
-                if bodies := bodies_of(operation):
+                if bodies := operation.bodies:
                     slot = operation.outputs.index(x)
                     self._pending += [body.outputs[slot] for body in bodies]
                     if operation.op == "WHILE":
@@ -98,7 +93,7 @@ class _Liveness:
             self._pending += filter(None, operation.inputs)
 
     def _keep_effects(self, body: Body) -> bool:
-        effects = [each for each in body.operations if sum(map(self._keep_effects, bodies_of(each))) or each.has_effect]
+        effects = [each for each in body.operations if sum(map(self._keep_effects, each.bodies)) or each.has_effect]
         for operation in effects:
             self._run(operation)
         return bool(effects)
@@ -106,7 +101,7 @@ class _Liveness:
 
 def _narrowed(operation: Operation, live: set[Expr]) -> Operation:
     """A loop or a branch without the outputs that are not live."""
-    if bodies_of(operation):
+    if operation.bodies:
         slots = [slot for slot, each in enumerate(operation.outputs) if each in live]
         operation.outputs = [operation.outputs[slot] for slot in slots]
         operation.attrs = {

@@ -8,7 +8,7 @@ from graphxform.dialect.dtypes import DType
 from graphxform.export import moves
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Body, Expr, Operation
-from graphxform.export.tflite.subgraphs import bodies_in, bodies_of
+from graphxform.export.tflite.subgraphs import bodies_in
 
 _NEED_ROWS = frozenset(
     """AVERAGE_POOL_2D CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE FULLY_CONNECTED MAX_POOL_2D RESIZE_BILINEAR SOFTMAX
@@ -54,7 +54,7 @@ class _Variation:
 
     def _visit(self, body: Body) -> None:
         for operation in body.operations:
-            inputs, inner = operation.inputs, bodies_of(operation)
+            inputs, inner = operation.inputs, operation.bodies
             for nested in inner:
                 self._visit_nested(operation, nested)
             is_shaped = not self.shapes.isdisjoint(inputs)
