@@ -53,6 +53,16 @@ def bodies_of(node: Node) -> list[Function]:
     return [functions[name] for name in names if name in functions]
 
 
+def function_in(node: Node, attr: str) -> Function:
+    """The function that one of a node's attributes names."""
+    return node.graph.module.functions[node.attrs[attr].name]
+
+
+def condition_and_body(loop: Node) -> tuple[Function, Function]:
+    """The two functions of a While."""
+    return function_in(loop, "cond"), function_in(loop, "body")
+
+
 def with_callees(module: Module, names: Iterable[str]) -> set[str]:
     """The functions, and all that they call, however indirectly."""
     functions = module.functions

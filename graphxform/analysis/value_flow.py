@@ -1,14 +1,14 @@
 """Value flow: where a tensor goes unchanged, through the ops that forward it and through calls, conditionals and loops.
 
-Everything here takes one step. A client walks on, and adds the further ops that it looks through.
+Most functions here take one step. A client walks on, and adds the further ops that it looks through.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from graphxform.analysis.effects import is_call
 from graphxform.analysis.reach import bodies_of
 from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, WHILE
-from graphxform.dialect.traits import FORWARDING
+from graphxform.dialect.traits import FORWARDING, IDENTITIES
 from graphxform.ir.boundary import Argument, Result
 from graphxform.ir.closure import closure
 from graphxform.ir.function import Function
@@ -53,6 +53,13 @@ def forwarded_from(value: Value) -> list[Value]:
     if node.op == "IdentityN":
         return list(node.inputs[port : port + 1])
     return list(node.inputs[:1]) if node.op in FORWARDING else []
+
+
+def behind(value: Value, ops: Container[str] = IDENTITIES) -> Value:
+    """The value before a chain of some ops, each of whose outputs comes from the input in the same place."""
+    while value.node.op in ops and value.node.inputs:
+        value = value.node.inputs[value.port]
+    return value
 
 
 def copies(node: Node) -> Iterator[tuple[Value, Value]]:

@@ -1,5 +1,6 @@
 """What a writer needs to know of a While."""
 
+from graphxform.analysis.reach import condition_and_body
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import element_count
 from graphxform.export.facts import Facts
@@ -14,7 +15,7 @@ class LoopForm:
 
     def __init__(self, facts: Facts, loop: Node) -> None:
         self._facts, self._loop = facts, loop
-        self.test, self.body = (loop.graph.module.functions[loop.attrs[name].name] for name in ("cond", "body"))
+        self.test, self.body = condition_and_body(loop)
         self.arguments = [argument.value for argument in self.body.arguments]
         self.results = [source_of(result.inputs[0]) for result in self.body.results]
         self.invariant = set(filter(self._stays, range(len(self.arguments))))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.convolutions import group_count
-from graphxform.analysis.reach import bodies_of, upstream
-from graphxform.analysis.value_flow import forwarded_from
+from graphxform.analysis.reach import bodies_of, function_in, upstream
+from graphxform.analysis.value_flow import behind, forwarded_from
 from graphxform.dialect import traits
 from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.dialect.control_flow import WHILES
@@ -117,16 +117,9 @@ def handed_on(loop: Node) -> list[Use]:
 
 def reserved_length(stack: Node) -> Value | None:
     """The length of a list that a loop fills and this node stacks, unless it starts empty."""
-    loop = behind_identities(stack.inputs[0])
-    start = behind_identities(loop.node.inputs[loop.port]).node if loop.node.op in WHILES else None
+    loop = behind(stack.inputs[0])
+    start = behind(loop.node.inputs[loop.port]).node if loop.node.op in WHILES else None
     return start.inputs[1] if start and start.op == "TensorListReserve" else None
-
-
-def behind_identities(value: Value) -> Value:
-    """The value behind any identities."""
-    while value.node.op in traits.IDENTITIES:
-        [value] = forwarded_from(value)
-    return value
 
 
 def _is_short(stack: Node, legality: Legality) -> Violation | None:
@@ -136,10 +129,10 @@ def _is_short(stack: Node, legality: Legality) -> Violation | None:
 
 def _has_fixed_condition(loop: Node, legality: Legality) -> bool:
     """Also one that fails at the start."""
-    fact, test = legality.analyses.fact, loop.graph.module.functions[loop.attrs["cond"].name]
+    fact, test = legality.analyses.fact, function_in(loop, "cond")
     given = dict(zip((argument.value for argument in test.arguments), loop.inputs, strict=True))
     for less in test.graph.with_ops({"Less"}):
-        start, limit = (fact(given.get(behind_identities(value), value)).scalar() for value in less.inputs)
+        start, limit = (fact(given.get(behind(value), value)).scalar() for value in less.inputs)
         if start is not None and limit is not None and start >= limit and not test.graph.with_ops({"LogicalOr"}):
             return True
     return fact(test.results[0].inputs[0]).is_constant
@@ -178,7 +171,7 @@ def _may_start_before_first(node: Node, legality: Legality) -> bool:
 
 def _shares_square_weights(node: Node, legality: Legality) -> bool:
     """OpenVINO caches packed weights by their shape and address, whether or not they are transposed."""
-    weights, shape = behind_identities(node.inputs[1]), legality.shape(node.inputs[1])
+    weights, shape = behind(node.inputs[1]), legality.shape(node.inputs[1])
     if not (_transposes_weights(node) and weights.node.op == "Const" and shape and len(set(shape[-2:])) == 1):
         return False
     readers = closure([weights.node], lambda each: each.consumers if each.op in ("Const", "Identity") else ())
@@ -192,7 +185,7 @@ def _transposes_weights(product: Node) -> bool:
 def _follows_a_pad(node: Node, legality: Legality) -> bool:
     """OpenVINO moves the Pad into the op, and then pads only once."""
     is_open = element_count(legality.shape(node.inputs[0])) is None
-    return node.attrs["padding"] == "SAME" and behind_identities(node.inputs[0]).node.op in ("Pad", "PadV2") and is_open
+    return node.attrs["padding"] == "SAME" and behind(node.inputs[0]).node.op in ("Pad", "PadV2") and is_open
 
 
 def _spreads_to_open_size(node: Node, legality: Legality) -> bool:
@@ -220,7 +213,7 @@ def _has_open_channels(node: Node, legality: Legality) -> bool:
 
 def _grows_list(write: Node, _: Legality) -> bool:
     """OpenVINO makes a list longer only where it can take the writes for the outputs of a loop."""
-    is_counted = isinstance(behind_identities(write.inputs[1]).node, Argument)
+    is_counted = isinstance(behind(write.inputs[1]).node, Argument)
     return bool(write.attrs["resize_if_index_out_of_bounds"]) and not is_counted
 
 

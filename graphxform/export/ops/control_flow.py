@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from graphxform.analysis.reach import bodies_of
+from graphxform.analysis.reach import bodies_of, function_in
 from graphxform.dialect.control_flow import MUST_COMPILE, WHILES
 from graphxform.dialect.dtypes import DType
 from graphxform.export import moves
@@ -78,7 +78,7 @@ def conditional(node: Node, b: Builder, selector: Expr, *inputs: Any) -> list[An
     _functions(node, b)
     branches, is_case = bodies_of(node), node.op.endswith("Case")
     if not is_case:
-        branches = [node.graph.module.functions[node.attrs[name].name] for name in ("then_branch", "else_branch")]
+        branches = [function_in(node, name) for name in ("then_branch", "else_branch")]
     tests = (
         [moves.scalar(selector).equals(number) for number in range(len(branches) - 1)]
         if is_case

@@ -3,13 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from graphxform import Function, Node
+from graphxform.analysis.reach import condition_and_body
 from graphxform.ir.closure import closure
-
-
-def condition_and_body(loop: Node) -> tuple[Function, Function]:
-    """The two functions of a While."""
-    functions = loop.graph.module.functions
-    return functions[loop.attrs["cond"].name], functions[loop.attrs["body"].name]
 
 
 def invariants(body: Function, *, may_wait: bool = True) -> set[int]:

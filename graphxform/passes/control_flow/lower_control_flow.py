@@ -6,14 +6,14 @@ from typing import Any
 
 from graphxform import Context, DType, Function, Module, Node, Pass, Value, register_pass
 from graphxform.analysis.effects import is_lowered
-from graphxform.analysis.reach import bodies_of, direct_callee, with_callees
+from graphxform.analysis.reach import bodies_of, condition_and_body, direct_callee, with_callees
 from graphxform.dialect.control_flow import CALL_FORMS, CASE, ENTER, FUNCTIONAL, KEPT_BY_GRAPPLER, MUST_COMPILE, WHILES
 from graphxform.dialect.traits import SELECTS
 from graphxform.ir.closure import closure
 from graphxform.ir.islands import is_island
 from graphxform.ir.names import NameMaker
 from graphxform.ir.value import Use
-from graphxform.passes.control_flow.loop_variables import condition_and_body, invariants
+from graphxform.passes.control_flow.loop_variables import invariants
 from graphxform.passes.islands.unwrap_islands import UnwrapIslands
 from graphxform.rewriting.editor import Editor, identity_op
 from graphxform.rewriting.inlining import Expansion, Inliner

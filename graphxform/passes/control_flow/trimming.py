@@ -6,11 +6,11 @@ from typing import NamedTuple
 from graphxform import Function, Node, Tensor, Value
 from graphxform.analysis.constants import constant_path
 from graphxform.analysis.effects import can_have_side_effects, is_lowered
-from graphxform.analysis.reach import downstream, upstream
+from graphxform.analysis.reach import condition_and_body, downstream, upstream
 from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
 from graphxform.ir.closure import closure
 from graphxform.ir.derived import INPUT_SHAPES
-from graphxform.passes.control_flow.loop_variables import condition_and_body, invariants
+from graphxform.passes.control_flow.loop_variables import invariants
 from graphxform.rewriting.calls import CallEditor
 from graphxform.rewriting.editor import Editor
 

@@ -5,11 +5,12 @@ from contextlib import suppress
 
 from graphxform import Function, Node, ShapeError, Value
 from graphxform.analysis.operations import operation
+from graphxform.analysis.reach import condition_and_body
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.evaluation import evaluate
 from graphxform.dialect.operation import Fact
 from graphxform.dialect.traits import IDENTITIES
-from graphxform.passes.control_flow.loop_variables import behind_condition, condition_and_body
+from graphxform.passes.control_flow.loop_variables import behind_condition
 from graphxform.rewriting.guard import Guard
 
 

@@ -2,10 +2,9 @@
 
 from graphxform import Context, Graph, Module, Node, Pass, PipelineError, option, register_pass
 from graphxform.analysis.effects import has_seed
-from graphxform.analysis.reach import with_callees
+from graphxform.analysis.reach import condition_and_body, with_callees
 from graphxform.dialect.control_flow import WHILES
 from graphxform.passes.control_flow.list_items import ListResolver
-from graphxform.passes.control_flow.loop_variables import condition_and_body
 from graphxform.passes.control_flow.trip_counts import trip_count
 from graphxform.passes.control_flow.unrolling import Computed, Unrolling
 from graphxform.rewriting.editor import Editor

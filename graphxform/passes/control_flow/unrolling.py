@@ -10,12 +10,12 @@ from collections.abc import Hashable, Iterable, Sequence
 from graphxform import Node, Value
 from graphxform.analysis.ancestry import ancestry
 from graphxform.analysis.effects import is_lowered
-from graphxform.analysis.reach import direct_callee, downstream, upstream
+from graphxform.analysis.reach import condition_and_body, direct_callee, downstream, upstream
 from graphxform.ir.closure import closure
 from graphxform.ir.colocation import CLASS
 from graphxform.ir.islands import is_island
 from graphxform.ir.order import in_order
-from graphxform.passes.control_flow.loop_variables import condition_and_body, invariants, producers_across_iterations
+from graphxform.passes.control_flow.loop_variables import invariants, producers_across_iterations
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.inlining import Expansion, Inliner
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from graphxform import DType, Node, Value
+from graphxform.analysis.value_flow import behind
 from graphxform.dialect.dtypes import BYTES, FLOATS, HALVES, LEAST_WEIGHTS, NARROW
 from graphxform.dialect.traits import SHAPE_QUERIES
 
@@ -35,7 +36,7 @@ def expanding(nodes: Sequence[Node], size: Callable[[Value], int], *, is_export:
 
     if not (found := _with_readers(set(filter(widens, nodes)), nodes)):
         return found
-    scales = (_origin(value) for node in found if node.op in _SCALING for value in node.inputs)
+    scales = (behind(value, _PASSING).node for node in found if node.op in _SCALING for value in node.inputs)
     return _with_readers(found | set(filter(repeats, scales)), nodes)
 
 
@@ -46,9 +47,3 @@ def _with_readers(found: set[Node], nodes: Sequence[Node]) -> set[Node]:
         if node.op not in SHAPE_QUERIES and not found.isdisjoint(value.node for value in node.inputs):
             found.add(node)
     return found
-
-
-def _origin(value: Value) -> Node:
-    while value.node.op in _PASSING and value.node.inputs:
-        value = value.node.inputs[0]
-    return value.node

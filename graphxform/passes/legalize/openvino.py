@@ -3,7 +3,8 @@
 from typing import Any
 
 from graphxform import DType, Module, Node, Pass, Value
-from graphxform.analysis.reach import bodies_of
+from graphxform.analysis.reach import bodies_of, function_in
+from graphxform.analysis.value_flow import behind
 from graphxform.dialect.control_flow import WHILES
 from graphxform.dialect.traits import SUMS
 from graphxform.ir.derived import written_attrs
@@ -12,7 +13,6 @@ from graphxform.rewriting.editor import Editor
 from graphxform.targets.openvino import (
     ADAPTED,
     bare_sources,
-    behind_identities,
     handed_on,
     has_name_of_result,
     reserved_length,
@@ -65,7 +65,7 @@ class FillUpLists(Pass):
             if _may_grow(module):
                 count = add("Maximum", count, add("Slice", shape, [0], [1]))
             whole = add("StridedSlice", add("ConcatV2", items.outputs[0], add("Fill", spare, zero), 0), [0], count, [1])
-            if (has_run := _has_run(behind_identities(stack.inputs[0]).node, length, add, editor)) is not None:
+            if (has_run := _has_run(behind(stack.inputs[0]).node, length, add, editor)) is not None:
                 whole = add("SelectV2", has_run, whole, zero)  # or it would give those of an earlier run
             editor.replace(stack, [whole], whole.node)
             context.changed("lists filled up")
@@ -73,7 +73,7 @@ class FillUpLists(Pass):
 
 def _has_run(loop: Node, length: Value, add: _Nodes, editor: Editor) -> Value | None:
     """Whether a loop has counted on. None if only constants and a list's length limit it, or it has no counter."""
-    fact, test = editor.analyses.fact, loop.graph.module.functions[loop.attrs["cond"].name]
+    fact, test = editor.analyses.fact, function_in(loop, "cond")
     given = dict(zip((argument.value for argument in test.arguments), loop.inputs, strict=True))
     deciding = [node for node in test.graph if node.op not in ("Const", "Identity", "LogicalAnd")]
     limits = [given.get(node.inputs[1], node.inputs[1]) if node.op == "Less" else None for node in deciding]
@@ -81,12 +81,8 @@ def _has_run(loop: Node, length: Value, add: _Nodes, editor: Editor) -> Value | 
         return None
     [body] = bodies_of(loop)
     for port, (argument, result) in enumerate(zip(body.arguments, body.results, strict=True)):
-        step = behind_identities(result.inputs[0]).node
-        counts = (
-            step.op in SUMS
-            and behind_identities(step.inputs[0]) is argument.value
-            and fact(step.inputs[1]).scalar() == 1
-        )
+        step = behind(result.inputs[0]).node
+        counts = step.op in SUMS and behind(step.inputs[0]) is argument.value and fact(step.inputs[1]).scalar() == 1
         if counts and argument.value.dtype == DType.int32 and fact(argument.value).type.rank == 0:
             return add("NotEqual", loop.outputs[port], loop.inputs[port])
     return None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from graphxform import Context, Module, Node, Pass
-from graphxform.analysis.reach import direct_callee
+from graphxform.analysis.reach import direct_callee, function_in
 from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
 from graphxform.dialect.state import VARIABLE_HINTS, VARIABLE_LABEL
 from graphxform.passes.attributes.strip_default_attrs import StripDefaultAttrs
@@ -69,7 +69,7 @@ def _has_unranked_condition(node: Node, _: Violation, legality: Legality) -> boo
     """A condition is a scalar in every loop that TensorFlow builds, and so are the inputs that it is computed from."""
     if not (legality.target.needs_ranks and node.op in WHILES):
         return False
-    test = node.graph.module.functions[node.attrs["cond"].name]
+    test = function_in(node, "cond")
     return legality.shape(test.results[0].inputs[0]) is None
 
 

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphxform import DType, Function, Node, Rewriter, Value
+from graphxform import DType, Function, Node, Rewriter
+from graphxform.analysis.reach import function_in
+from graphxform.analysis.value_flow import behind
 from graphxform.dialect.arrays import limits_of
 from graphxform.dialect.dtypes import FLOATS
 from graphxform.dialect.operation import Array
@@ -70,19 +72,19 @@ class SortKey(NamedTuple):
 
 def combination_of(node: Node, rw: Rewriter, attr: str, *, may_overwrite: bool = False) -> Combination:
     """What a function of two scalars does. Declines for any other than the usual ones."""
-    function = _function(node, attr)
-    arguments, result = [each.value for each in function.arguments], _source(function.results[0].inputs[0])
+    function = function_in(node, attr)
+    arguments, result = [each.value for each in function.arguments], behind(function.results[0].inputs[0], PASS_THROUGH)
     if may_overwrite and result is arguments[-1]:
         return OVERWRITE
     found = COMBINATIONS.get("AddV2" if result.node.op == "Add" else result.node.op)
-    if not found or set(map(_source, result.node.inputs)) != set(arguments):
+    if not found or {behind(value, PASS_THROUGH) for value in result.node.inputs} != set(arguments):
         rw.decline(f"its {attr} is none of sum, product, maximum, minimum, and, or")
     return found
 
 
 def extremum_of(node: Node, rw: Rewriter) -> Combination:
     """Maximum or Minimum, if a reducer of values and positions keeps that value and the least of its positions."""
-    function = _function(node, "reducer")
+    function = function_in(node, "reducer")
     probes = _probes(function, [(0, 2), (1, 3)]) if len(function.arguments) == 4 else []
     if (results := probes and _evaluate(function, probes)) and probes[1].dtype.kind in "iu":
         x, here, y, there = probes
@@ -98,7 +100,7 @@ def extremum_of(node: Node, rw: Rewriter) -> Combination:
 
 def sort_keys(node: Node, rw: Rewriter) -> list[SortKey]:
     """The keys of a comparator that orders by some of its operands in turn."""
-    function, keys = _function(node, "comparator"), []
+    function, keys = function_in(node, "comparator"), []
     dtypes = [each.dtype for each in function.arguments[::2]]
 
     def precedes(slot: int, x: float, y: float) -> bool:
@@ -135,16 +137,6 @@ def _is_before(keys: Sequence[SortKey], probes: Sequence[Array]) -> Array:
     return result
 
 
-def _function(node: Node, attr: str) -> Function:
-    return node.graph.module.functions[node.attrs[attr].name]
-
-
-def _source(value: Value) -> Value:
-    while value.node.op in PASS_THROUGH or value.node.op == "IdentityN":
-        value = value.node.inputs[value.port]
-    return value
-
-
 def _numpy(dtype: DType) -> str:
     return "float32" if dtype == DType.bfloat16 else str(dtype)
 
@@ -175,12 +167,12 @@ def _probes(function: Function, pairs: Sequence[tuple[int, int]]) -> list[Array]
 def _evaluate(function: Function, arguments: Sequence[Array]) -> list[Array] | None:
     """The results for each element of the arguments, or None if the function does more than to compare and select."""
     known = {each.value: array for each, array in zip(function.arguments, arguments, strict=True)}
-    results = [_source(each.inputs[0]) for each in function.results]
+    results = [behind(each.inputs[0], PASS_THROUGH) for each in function.results]
     needed = closure((each.node for each in results), lambda node: [value.node for value in node.inputs])
     for node in in_order(needed):
-        if node.outputs[0] in known or _source(node.outputs[0]) is not node.outputs[0]:
+        if node.outputs[0] in known or behind(node.outputs[0], PASS_THROUGH) is not node.outputs[0]:
             continue
-        inputs, dtype = [known[_source(value)] for value in node.inputs], node.outputs[0].dtype
+        inputs, dtype = [known[behind(value, PASS_THROUGH)] for value in node.inputs], node.outputs[0].dtype
         if node.op in _ORDER_OPS:
             result = _ORDER_OPS[node.op](*inputs)
         elif node.op == "Const":

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from graphxform import Node, Value
-from graphxform.analysis.reach import with_callees
+from graphxform.analysis.reach import condition_and_body, with_callees
 from graphxform.dialect.control_flow import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH
 from graphxform.dialect.traits import IDENTITIES
 from graphxform.ir.closure import closure
@@ -67,7 +67,7 @@ def loop_of(node: Node, guard: Guard) -> Loop | None:
     """The loop of a While or of a LoopCond. None if it does not have the usual form."""
     if node.op == "LoopCond":
         return _dataflow_loop(node, guard)
-    test, body = (guard.module.functions[node.attrs[key].name] for key in ("cond", "body"))
+    test, body = condition_and_body(node)
     parts = zip(node.inputs, test.arguments, body.arguments, body.results, node.outputs, strict=True)
     variables = [Variable(start, a.value, b.value, result.inputs[0], end) for start, a, b, result, end in parts]
     return Loop(guard, test.results[0].inputs[0], variables, [*test.graph.vertices, *body.graph.vertices])
