@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from graphxform.analysis.constants import small_elements
 from graphxform.analysis.value_flow import ValueFlow
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import INDEX_DTYPES, DType
 from graphxform.dialect.traits import FORWARDING, PASS_THROUGH
 from graphxform.ir.closure import closure
 from graphxform.ir.node import Node
@@ -45,7 +45,7 @@ def composite_parts(inputs: Mapping[str, Value], flow: ValueFlow) -> dict[str, P
             if all(each in inputs for each in names) and _is_sparse(*(inputs[each] for each in names)):
                 parts |= {each: Part(role, "sparse", whole) for each, role in zip(names, _SPARSE_ROLES, strict=True)}
     for name, value in inputs.items():
-        if name not in parts and value.dtype in (DType.int32, DType.int64) and is_row_splits(value, flow):
+        if name not in parts and value.dtype in INDEX_DTYPES and is_row_splits(value, flow):
             whole = match[1] if (match := _NUMBERED.fullmatch(name)) else ""
             values = next((each for each in (whole, f"{whole}/0") if each in inputs), None)
             parts[name] = Part("row splits", "ragged", whole if values else "")

@@ -1,7 +1,7 @@
 """Which nodes might fold to constants, so that folding infers shapes only for those."""
 
 from graphxform.dialect.control_flow import CALL_FORMS, MERGE, V1_CONTROL_FLOW
-from graphxform.dialect.evaluation import INDEX_DTYPES
+from graphxform.dialect.dtypes import INDEX_DTYPES
 from graphxform.dialect.sources import SOURCES
 from graphxform.dialect.traits import FORWARDING, SHAPE_QUERIES
 from graphxform.ir.graph import Graph

@@ -6,7 +6,7 @@ The search goes upstream from such ops and ends at a layer, whose sums TensorFlo
 from collections.abc import Callable, Collection, Iterable
 
 from graphxform.analysis.value_flow import ValueFlow
-from graphxform.dialect.dtypes import FLOATS, DType
+from graphxform.dialect.dtypes import COMPLEX, FLOATS, DType
 from graphxform.dialect.tensors import Tensor, elements_of
 from graphxform.dialect.traits import LAYERS, NEVER_NEGATIVE, SINGULAR, STEPWISE
 from graphxform.ir.boundary import Result
@@ -15,7 +15,7 @@ from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
-_ROUNDED = FLOATS | {DType.complex64, DType.complex128, DType.variant}  # a tensor list may hold floats
+_ROUNDED = FLOATS | COMPLEX | {DType.variant}  # a tensor list may hold floats
 
 
 def discretized(module: Module, flow: ValueFlow) -> set[Value]:

@@ -150,6 +150,8 @@ HALVES = frozenset({DType.float16, DType.bfloat16})
 # Marks a Cast whose input is in half precision on purpose, so that folding it would undo `convert-precision`.
 KEEPS_PRECISION = "_graphxform_precision"
 FLOATS = HALVES | {DType.float32, DType.float64}
+COMPLEX = frozenset({DType.complex64, DType.complex128})
+INDEX_DTYPES = (DType.int32, DType.int64)  # of sizes and positions
 FRACTION_BITS = {DType.bfloat16: 7, DType.float16: 10, DType.float32: 23, DType.float64: 52}
 # The dtypes that weights are stored in to save room, and how many elements make that worth keeping.
 BYTES = frozenset({DType.int8, DType.uint8})

@@ -6,7 +6,7 @@ import numpy as np
 
 from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dims import product
-from graphxform.dialect.dtypes import FLOATS, FRACTION_BITS, DType
+from graphxform.dialect.dtypes import FLOATS, FRACTION_BITS, INDEX_DTYPES, DType
 from graphxform.dialect.operation import MAX_ELEMENTS, MAX_RANK, Array, Fact, Inferred, Operation
 from graphxform.dialect.semantics import Kernel, find_kernel, find_shape_rule
 from graphxform.dialect.traits import ACCUMULATING, APPROXIMATED
@@ -15,7 +15,6 @@ from graphxform.errors import ShapeError, TensorError
 
 SMALL = 1024  # the most elements that a tensor may have for shape inference to follow its values
 
-INDEX_DTYPES = (DType.int32, DType.int64)
 _MAX_DIMENSION = 2**63 - 1
 # What a built-in rule or kernel meets when attributes or constants are such that TensorFlow would fail.
 _MALFORMED = (TensorError, ArithmeticError, IndexError, ValueError)

@@ -1,13 +1,11 @@
 """What a writer needs to know of a While."""
 
 from graphxform.analysis.reach import condition_and_body
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import INDEX_DTYPES
 from graphxform.dialect.types import element_count
 from graphxform.export.facts import Facts
 from graphxform.ir.node import Node
 from graphxform.ir.value import Use, Value
-
-_COUNTS = (DType.int32, DType.int64)
 
 
 class LoopForm:
@@ -58,7 +56,7 @@ class LoopForm:
                 return None
             counter, limit = node.inputs if node.op == "Less" else node.inputs[::-1]
             slot = self._slot_of(source_of(counter))
-            if slot is None or self.arguments[slot] not in self.counters or limit.dtype not in _COUNTS:
+            if slot is None or self.arguments[slot] not in self.counters or limit.dtype not in INDEX_DTYPES:
                 return None
             if self.outer(limit) is None or self._facts.shape(limit) != ():
                 return None

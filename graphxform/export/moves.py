@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from graphxform.dialect.dtypes import LEAST_WEIGHTS, DType
+from graphxform.dialect.dtypes import INDEX_DTYPES, LEAST_WEIGHTS, DType
 from graphxform.dialect.types import Dim
 from graphxform.export.builder import Builder, is_small_constant
 from graphxform.export.expressions import Expr, Operand
@@ -310,7 +310,7 @@ def pad_axis(x: Expr, axis: int, before: Size, after: Size, value: Operand = Non
 
 def gather(x: Expr, indices: Expr, axis: int = 0, *, wraps: bool = False) -> Expr:
     """The slices at some positions of an axis. A negative one counts from the end, if it is constant or `wraps`."""
-    b, positions = x.builder, indices if indices.dtype in (DType.int32, DType.int64) else indices.as_index()
+    b, positions = x.builder, indices if indices.dtype in INDEX_DTYPES else indices.as_index()
     if is_small_constant(positions):
         picks = np.asarray(positions.known)
         wraps = bool((picks < 0).any())

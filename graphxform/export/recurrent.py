@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import INDEX_DTYPES, DType
 from graphxform.dialect.operation import Array
 from graphxform.export.facts import Facts
 from graphxform.export.loops import LoopForm, readers_of
@@ -89,7 +89,7 @@ class _Proof(GateReader):
     def recurrence(self) -> Recurrence:
         form, limits = self._form, self._form.limits()
         require(limits and self._states and all(state.dtype == DType.float32 for state in self._states))
-        require(all(counter.dtype in (DType.int32, DType.int64) for counter in form.counters))
+        require(all(counter.dtype in INDEX_DTYPES for counter in form.counters))
         for state, slot in self._states.items():
             otherwise, self._new[state] = self._unmasked(form.results[slot])
             require(otherwise in (None, state) and self.width(state) == self.width(self._new[state]))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import CALL_FORMS
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import INDEX_DTYPES, DType
 from graphxform.dialect.sources import SOURCES
 from graphxform.dialect.types import Shape, TensorType
 from graphxform.ir.closure import closure
@@ -42,7 +42,7 @@ def may_change_shapes(node: Node, old: Mapping[str, Attr], new: Mapping[str, Att
                 continue
             if before.kind != "tensor" or after.kind != "tensor" or before.value.shape != after.value.shape:
                 return True
-            if before.value.dtype in (DType.int32, DType.int64):  # which may be a shape, an axis or a size
+            if before.value.dtype in INDEX_DTYPES:  # which may be a shape, an axis or a size
                 return True
     return False
 

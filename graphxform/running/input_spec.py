@@ -9,7 +9,7 @@ import numpy as np
 
 from graphxform.analysis.training import flag_for_inference
 from graphxform.dialect.arrays import numpy_dtype
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import INDEX_DTYPES, DType
 from graphxform.dialect.operation import Array
 from graphxform.dialect.types import TensorType
 from graphxform.ir.value import Value
@@ -100,7 +100,7 @@ class InputSpec:
     @cached_property
     def is_row_splits(self) -> bool:
         """Whether the input holds the offsets of a ragged tensor's rows."""
-        if not self._place or self._type.rank != 1 or self._type.dtype not in (DType.int32, DType.int64):
+        if not self._place or self._type.rank != 1 or self._type.dtype not in INDEX_DTYPES:
             return False
         return InputUsage.is_row_splits(*self._place)
 

@@ -9,7 +9,7 @@ from graphxform.analysis.value_flow import behind, forwarded_from
 from graphxform.dialect import traits
 from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.dialect.control_flow import WHILES
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import COMPLEX, DType
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.types import element_count
 from graphxform.ir.boundary import Argument
@@ -88,9 +88,7 @@ def _has_foreign_dtype(node: Node, legality: Legality) -> Violation | None:
     is_end = node.op in PLACEHOLDERS or node.op == "Const" or legality.context.is_output(node)
     for value in node.outputs:
         is_message = all(user.op in ("Assert", "PrintV2") for user, _ in value.uses) and value.is_used
-        if (value.dtype == DType.string and not is_message) or (
-            is_end and value.dtype in (DType.complex64, DType.complex128)
-        ):
+        if (value.dtype == DType.string and not is_message) or (is_end and value.dtype in COMPLEX):
             return Violation(f"{legality.target.name} has no {node.op} that gives {value.dtype}")
     return None
 

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from graphxform.dialect import traits
 from graphxform.dialect.containers import LIST_OPS
-from graphxform.dialect.dtypes import FLOATS, DType
+from graphxform.dialect.dtypes import FLOATS, INDEX_DTYPES, DType
 from graphxform.dialect.types import element_count
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
@@ -42,7 +42,7 @@ def loses_digits(node: Node, legality: Legality) -> Violation | None:
     """Refuses a node whose results need more bits than OpenVINO has, unless its values are proved to be small."""
     name, operands = legality.target.name, _operands(node)
     fetched = node.outputs if legality.context.is_output(node) else ()
-    integers = (value for value in _as_floats(node, legality) if value.dtype in (DType.int32, DType.int64))
+    integers = (value for value in _as_floats(node, legality) if value.dtype in INDEX_DTYPES)
     if not all(_is_small(value, legality) for value in integers):
         return Violation(f"{name} computes {node.op} of integers in float32, which is right only up to 2^24", _ADVICE)
     for value in (*(value for value in operands if _needs_all_bits(node, value, legality)), *fetched):

@@ -3,11 +3,10 @@
 import numpy as np
 
 from graphxform.dialect.arrays import numpy_dtype
-from graphxform.dialect.dtypes import FLOATS, HALVES, QUANTIZED, DType
+from graphxform.dialect.dtypes import COMPLEX, FLOATS, HALVES, QUANTIZED, DType
 from graphxform.dialect.kernels import symbolic
 from graphxform.dialect.kernels.operands import (
     BOOL,
-    COMPLEX,
     FIRST,
     INDICES,
     INTEGERS,

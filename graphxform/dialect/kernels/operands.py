@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from graphxform.dialect.dtypes import FLOATS, DType
+from graphxform.dialect.dtypes import COMPLEX, FLOATS, INDEX_DTYPES, DType
 from graphxform.dialect.operation import Array, Operation
 
 ALL = slice(None)
 FIRST = slice(1)
 
-INDICES = frozenset({DType.int32, DType.int64})
+INDICES = frozenset(INDEX_DTYPES)
 SIGNED = INDICES | {DType.int8, DType.int16}
 UNSIGNED = frozenset({DType.uint8, DType.uint16, DType.uint32, DType.uint64})
 INTEGERS = SIGNED | UNSIGNED
 WIDE_FLOATS = frozenset({DType.float32, DType.float64})
 REALS = INTEGERS | FLOATS
-COMPLEX = frozenset({DType.complex64, DType.complex128})
 NUMBERS = REALS | COMPLEX
 BOOL = frozenset({DType.bool_})
 

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from graphxform.dialect.dtypes import FLOATS, HALVES, DType
+from graphxform.dialect.dtypes import COMPLEX, FLOATS, HALVES, DType
 from graphxform.dialect.kernels.operands import (
     BOOL,
-    COMPLEX,
     INDICES,
     INTEGERS,
     REALS,

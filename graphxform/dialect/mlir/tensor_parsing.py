@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
 from graphxform.dialect.arrays import numpy_dtype
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import COMPLEX, DType
 from graphxform.dialect.mlir.literals import PROTO_PREFIX
 from graphxform.dialect.mlir.scanner import WORD, ParseError, Scanner
 from graphxform.dialect.mlir.type_parsing import tensor_type
@@ -87,7 +87,7 @@ def _elements(text: Scanner, dtype: DType | None, depth: int) -> Any:
     if dtype == DType.string:
         string = text.string()
         return string.encode() if isinstance(string, str) else string
-    if dtype not in (DType.complex64, DType.complex128):
+    if dtype not in COMPLEX:
         return text.scalar(mlir_element(dtype))
     part = "f32" if dtype == DType.complex64 else "f64"
     text.expect("(")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from graphxform.dialect.arrays import numpy_dtype
-from graphxform.dialect.dtypes import FLOATS, DType
+from graphxform.dialect.dtypes import FLOATS, INDEX_DTYPES, DType
 from graphxform.dialect.kernels.operands import UNSIGNED
 from graphxform.export import moves
 from graphxform.export.builder import Builder
@@ -123,7 +123,7 @@ def divide(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
 
 
 def _may_overflow(divisor: Expr) -> bool:
-    return divisor.dtype in (DType.int32, DType.int64) and ((known := divisor.known) is None or -1 in known)
+    return divisor.dtype in INDEX_DTYPES and ((known := divisor.known) is None or -1 in known)
 
 
 def _quotient(node: Node, x: Expr, y: Expr) -> Expr:

@@ -4,7 +4,7 @@ import numpy as np
 
 from graphxform.analysis.reach import upstream
 from graphxform.analysis.resources import state_of
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import INDEX_DTYPES, DType
 from graphxform.dialect.operation import Array
 from graphxform.dialect.state import INITIALIZER, STATIC_TABLES, TABLE_FILLERS, TABLE_UPDATES
 from graphxform.export import moves
@@ -31,7 +31,7 @@ def _elements(b: Builder, value: Value) -> Array:
         return tensor.numpy()
     if facts[value].is_constant:
         return np.asarray(facts[value].constant())
-    if node.op in ("Range", "Cast") and value.dtype in (DType.int32, DType.int64) and not facts.context.is_input(node):
+    if node.op in ("Range", "Cast") and value.dtype in INDEX_DTYPES and not facts.context.is_input(node):
         operands = [_elements(b, each) for each in node.inputs]
         return np.asarray(np.arange(*map(int, operands)) if node.op == "Range" else operands[0]).astype(
             str(value.dtype)

@@ -8,7 +8,7 @@ from graphxform.analysis.composites import composite_parts
 from graphxform.analysis.reach import CallGraph
 from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.attributes import Attr, AttrPlaceholder, FuncRef
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import INDEX_DTYPES, DType
 from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import Dim, Shape, TensorType, element_count, is_given_name, show_shape, show_type
 from graphxform.errors import TensorError
@@ -55,7 +55,7 @@ def value_name(value: Value) -> str:
 
 def parts_among(inputs: dict[str, Value]) -> dict[str, str]:
     """For the inputs that belong to a ragged or sparse tensor: what each is of which."""
-    if not any(value.dtype in (DType.int32, DType.int64) for value in inputs.values()):
+    if not any(value.dtype in INDEX_DTYPES for value in inputs.values()):
         return {}
     flow = ValueFlow(CallGraph(next(iter(inputs.values())).node.graph.module).sites)
     return {name: str(part) for name, part in composite_parts(inputs, flow).items()}

@@ -9,7 +9,7 @@ from functools import cached_property
 from graphxform import DType, Function, Graph, Node, Rewriter, Value
 from graphxform.analysis.reach import with_callees
 from graphxform.dialect.control_flow import MUST_COMPILE
-from graphxform.dialect.dtypes import FLOATS, HALVES
+from graphxform.dialect.dtypes import FLOATS, HALVES, INDEX_DTYPES
 from graphxform.dialect.state import RANDOM
 from graphxform.dialect.traits import CHECKS, READS_ONLY_SHAPE, XLA_CLAMPS, XLA_SKIPS, XLA_TOLERATES
 from graphxform.ir.closure import closure
@@ -100,7 +100,7 @@ def adapt(nodes: Iterable[Node], context: Context) -> set[Node]:
 
 def _clamped_gather(node: Node, rw: Rewriter) -> Node:
     source, indices, *rest = node.inputs
-    if indices.dtype not in (DType.int32, DType.int64):
+    if indices.dtype not in INDEX_DTYPES:
         rw.decline()
     sizes = rw.op("VariableShape" if node.op.startswith("Resource") else "Shape", source, out_type=indices.dtype)
     if node.op.endswith("Nd"):
@@ -120,7 +120,7 @@ def _skipping_scatter(node: Node, rw: Rewriter) -> Value:
     x, indices, updates = node.inputs
     shape, given = rw.shape(x), rw.shape(indices) or ()
     depth = given[-1] if len(given) > 1 else None
-    if not (shape and depth and isinstance(depth, int)) or indices.dtype not in (DType.int32, DType.int64):
+    if not (shape and depth and isinstance(depth, int)) or indices.dtype not in INDEX_DTYPES:
         rw.decline()
     limit = rw.op("Slice", rw.op("Shape", x, out_type=indices.dtype), [0], [depth])
     fits = rw.op("LogicalAnd", rw.op("GreaterEqual", indices, 0), rw.op("Less", indices, limit))

@@ -20,10 +20,10 @@ from graphxform.analysis.effects import is_call, is_lowered
 from graphxform.analysis.reach import downstream
 from graphxform.dialect import state
 from graphxform.dialect.control_flow import CALL_FORMS
+from graphxform.dialect.dtypes import INDEX_DTYPES
 from graphxform.dialect.sources import REQUIRED_FEEDS
 from graphxform.passes.islands.obstacles import Obstacles
 
-SIZES = (DType.int32, DType.int64)
 _ANYTHING = -1  # every bit
 _IDLE_OPS = frozenset({"Const", "Identity", "IdentityN", "NoOp"})
 
@@ -258,7 +258,7 @@ class _Planner:
         for node in unit:
             if node in self.outside or node in self.feeds or node in self.upkeep or node in self.ref_readers:
                 return _UPKEEP if node in self.upkeep and node not in self.outside else _BOUND
-        if not self.need[unit[0]] and any(value.dtype in SIZES for value in unit[0].outputs):
+        if not self.need[unit[0]] and any(value.dtype in INDEX_DTYPES for value in unit[0].outputs):
             read_outside = (use.node for _, use in unit[0].output_uses() if use.node not in self.inside)
             if any(user not in unit for user in read_outside):
                 return _SIZE

@@ -4,11 +4,12 @@ from typing import Any
 
 from graphxform import Context, Graph, Module, Node, Pass, TensorType, Value, register_pass
 from graphxform.dialect.control_flow import ENTER
+from graphxform.dialect.dtypes import INDEX_DTYPES
 from graphxform.ir.colocation import CLASS, colocated_names
 from graphxform.ir.fingerprint import namer
 from graphxform.ir.islands import is_island
 from graphxform.passes.islands.obstacles import Obstacles
-from graphxform.passes.islands.partition import SIZES, Partition, partition
+from graphxform.passes.islands.partition import Partition, partition
 from graphxform.passes.islands.reopening import reopen
 from graphxform.passes.islands.wrapping import wrap
 
@@ -72,7 +73,7 @@ def _shapes_to_state(bodies: list[Graph], plan: Partition | None, obstacles: Obs
     parts = [list(graph) for graph in bodies if graph.function and graph.with_ops(ENTER)]
     if plan and plan.islands:
         graph, home = plan.islands[0][0].graph, plan.homes()
-        sizes = (node for node in graph.producing(SIZES.__contains__) if node.op != "Placeholder")
+        sizes = (node for node in graph.producing(INDEX_DTYPES.__contains__) if node.op != "Placeholder")
         readers = (user for node in sizes for user in node.consumers if home.get(user) != home.get(node))
         parts += [plan.islands[i] for i in {home[node] for node in (*readers, *graph.with_ops(ENTER)) if node in home}]
     if not parts:

@@ -6,6 +6,7 @@ An int64 holds the bits of each unsigned word. TensorFlow Lite shifts no int64, 
 import numpy as np
 
 from graphxform import DType, Node, Rewriter, Value, rule
+from graphxform.dialect.dtypes import INDEX_DTYPES
 from graphxform.rewriting import tensors
 from graphxform.rewriting.terms import Builder, Term
 
@@ -20,7 +21,7 @@ def hash_integers(node: Node, rw: Rewriter) -> Value | None:
     """Keras and feature columns hash an integer by its decimal digits."""
     printing = rw.producer(node.inputs[0], "AsString", shared=True)
     source, b = printing.inputs[0], Builder(rw)
-    if source.dtype not in (DType.int32, DType.int64) or printing.attrs["width"] > 0:
+    if source.dtype not in INDEX_DTYPES or printing.attrs["width"] > 0:
         return None
     given = b.term(source)
     x = given.to(DType.int64).reshape([-1])

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from graphxform import (
     Context,
-    DType,
     Module,
     Node,
     Pass,
@@ -15,6 +14,7 @@ from graphxform import (
     register_pass,
 )
 from graphxform.analysis.reach import upstream
+from graphxform.dialect.dtypes import INDEX_DTYPES
 from graphxform.dialect.literals import parse_shape
 from graphxform.dialect.sources import ARGUMENTS, PLACEHOLDERS, SOURCES
 from graphxform.dialect.types import Dim, show_shape
@@ -186,7 +186,7 @@ def _size_sources(node: Node) -> list[Node]:
 
 def _holds(constant: Node, size: int, axis: int) -> bool:
     type = constant.outputs[0].type
-    if type.dtype not in (DType.int32, DType.int64) or not type.is_static or (type.rank or 0) > 1:
+    if type.dtype not in INDEX_DTYPES or not type.is_static or (type.rank or 0) > 1:
         return False
     numbers = constant.attrs["value"].ravel().tolist()
     return _lists(numbers, size, axis if type.rank else 0)

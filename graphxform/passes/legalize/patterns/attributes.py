@@ -1,7 +1,7 @@
 """Legalization patterns for any op whose dtype or other attribute the target refuses."""
 
 from graphxform import DType, Node, Rewriter, Value, rule
-from graphxform.dialect.dtypes import HALVES
+from graphxform.dialect.dtypes import HALVES, INDEX_DTYPES
 from graphxform.dialect.traits import EQUALITIES, EXTREMA, MOVES_DATA, ORDERINGS, READS_BITS, SELECTS, SHAPE_QUERIES
 from graphxform.rewriting.casting import cast_to, retyped
 from graphxform.rewriting.rules import IRREPLACEABLE, Rule
@@ -14,7 +14,6 @@ _INDEX_ATTRS = frozenset(
     """Index Taxis Tblock_shape Tcrops Tdim Tidx Tindices Tlen Tmultiples Tnumsegments Tpaddings Tperm Tshape Tshift
     Tk Tsegmentids index_type out_idx output_type shape_type""".split()
 )
-_INDEX_TYPES = (DType.int32, DType.int64)
 # The ops that only move or compare elements, so that any type will do which holds them all.
 _MOVERS = (MOVES_DATA | ORDERINGS | EQUALITIES | EXTREMA | SELECTS) | frozenset(
     "Fill ZerosLike OnesLike OneHot MaxPool TopKV2".split()
@@ -57,11 +56,11 @@ def _stand_ins(node: Node, name: str) -> tuple[DType, ...]:
     """The dtypes in which an op gives the same results as in the one that an attribute names."""
     dtype = node.attrs[name]
     if not isinstance(dtype, DType) or any(value.dtype.is_handle for value in (*node.inputs, *node.outputs)):
-        return _INDEX_TYPES if name in ("Tshape", "shape_type") else ()  # a list's items have one dtype everywhere
+        return INDEX_DTYPES if name in ("Tshape", "shape_type") else ()  # a list's items have one dtype everywhere
     # Of other ops than shape queries, `out_type` says how to read bytes or text.
     is_index = name in _INDEX_ATTRS or (node.op in SHAPE_QUERIES and name == "out_type")
-    if is_index and dtype in (*_INDEX_TYPES, *_NARROW) and not _is_huge(node, name):
-        return _INDEX_TYPES
+    if is_index and dtype in (*INDEX_DTYPES, *_NARROW) and not _is_huge(node, name):
+        return INDEX_DTYPES
     if dtype in HALVES and node.op not in READS_BITS:
         return (DType.float32,)
     if node.op in _MOVERS and dtype in _NARROW:

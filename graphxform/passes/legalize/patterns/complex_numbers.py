@@ -10,6 +10,7 @@ import numpy as np
 
 from graphxform import DType, Node, Rewriter, Value, rule
 from graphxform.dialect.arrays import numpy_dtype
+from graphxform.dialect.dtypes import COMPLEX
 from graphxform.dialect.traits import MOVES_DATA, SELECTS
 from graphxform.passes.legalize.patterns import fourier
 from graphxform.rewriting.terms import Builder
@@ -42,7 +43,7 @@ def inverse_transform(node: Node, rw: Rewriter) -> Value:
 
 @rule("Shape", "Size", counts=_SPLIT)
 def shape_of_complex(node: Node, rw: Rewriter) -> Value | None:
-    if node.inputs[0].dtype not in (DType.complex64, DType.complex128):
+    if node.inputs[0].dtype not in COMPLEX:
         return None
     return rw.op(node.op, _Splitter(rw).both(node.inputs[0])[0], out_type=node.outputs[0].dtype)
 

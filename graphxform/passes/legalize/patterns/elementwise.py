@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphxform import DType, Node, Rewriter, Value, rule
+from graphxform.dialect.dtypes import INDEX_DTYPES
 from graphxform.passes.legalize.patterns import special_functions as special
 from graphxform.passes.legalize.patterns.formulas import DECOMPOSED, formula
 from graphxform.rewriting.terms import Term
@@ -177,7 +178,7 @@ def compare_with_largest(rw: Rewriter, x: Term) -> Term:
 def floor_by_truncation(node: Node, rw: Rewriter) -> Value | None:
     """Div rounds integers towards zero, which is one too high where the remainder has the wrong sign."""
     x, y = node.inputs
-    if x.dtype not in (DType.int32, DType.int64):
+    if x.dtype not in INDEX_DTYPES:
         return None
     quotient = rw.op("Div", x, y)
     rest = rw.op("Sub", x, rw.op("Mul", quotient, y))

@@ -3,7 +3,7 @@
 from string import ascii_letters
 
 from graphxform import DType, Node, Rewriter
-from graphxform.dialect.dtypes import FLOATS
+from graphxform.dialect.dtypes import COMPLEX, FLOATS
 from graphxform.dialect.xla import convolution_axes, dot_labels
 from graphxform.passes.legalize.patterns.formulas import decomposition
 from graphxform.passes.legalize.patterns.xla_operands import lengths, padded, settings
@@ -14,7 +14,7 @@ from graphxform.rewriting.terms import Term
 def _widened(node: Node, *operands: Term) -> list[Term]:
     """The operands in a dtype that holds them and the sums. Narrow integers wrap alike when they are cast back."""
     dtypes = {node.outputs[0].dtype, *(each.dtype for each in operands)}
-    if len(dtypes) == 1 and dtypes <= {*FLOATS, DType.complex64, DType.complex128}:
+    if len(dtypes) == 1 and dtypes <= FLOATS | COMPLEX:
         return list(operands)
     wide = (DType.complex128, DType.complex64, DType.float64, DType.float32, DType.int64)
     dtypes |= {DType.float32} if dtypes & FLOATS else {DType.int64} if DType.uint64 in dtypes else set()

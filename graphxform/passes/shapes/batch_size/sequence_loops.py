@@ -6,9 +6,10 @@ in a batch than alone. In all of those `time >= lengths` holds for it, and they 
 
 from collections.abc import Collection, Mapping
 
-from graphxform import DType, Node, Value
+from graphxform import Node, Value
 from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.containers import ARRAY, ARRAY_WRITES
+from graphxform.dialect.dtypes import INDEX_DTYPES
 from graphxform.dialect.operation import Array
 from graphxform.dialect.traits import RESHAPING
 from graphxform.passes.shapes.batch_size.batch_info import Batched, BatchInfo
@@ -59,7 +60,7 @@ class Proof:
 
     def _counts_up(self, value: Value) -> bool:
         variable = next((each for each in self._loop.variables if each.in_body is value), None)
-        if variable is None or self._infos.get(value) or value.dtype not in (DType.int32, DType.int64):
+        if variable is None or self._infos.get(value) or value.dtype not in INDEX_DTYPES:
             return False
         sites = self._loop.operands(variable.next, "Add", "AddV2")
         if value not in sites:

@@ -6,7 +6,8 @@ import numpy as np
 
 from graphxform import TensorType
 from graphxform.analysis.operations import operation
-from graphxform.dialect.evaluation import INDEX_DTYPES, fold
+from graphxform.dialect.dtypes import INDEX_DTYPES
+from graphxform.dialect.evaluation import fold
 from graphxform.dialect.operation import Array, Fact
 from graphxform.dialect.traits import FILLING, MOVED_INPUTS, MOVES_DATA, PADS
 from graphxform.passes.shapes.batch_size.batch_info import BatchInfo, Sizes
