@@ -31,7 +31,7 @@ from graphxform.conversion.writers import WRITERS
 from graphxform.errors import counted, printable
 
 if TYPE_CHECKING:
-    from graphxform.batch.run import Batch
+    from graphxform.batch.planning import Batch
     from graphxform.conversion.options import ConvertOptions
     from graphxform.conversion.outcome import Outcome
 
@@ -143,7 +143,7 @@ def convert(src: str, dst: str | None, settings: dict[str, Any], **flags: Any) -
 def _convert(
     src: str, dst: str | None, options: ConvertOptions, flags: dict[str, Any], shown: str | None = None
 ) -> None:
-    from graphxform.batch.run import plan
+    from graphxform.batch.planning import plan
     from graphxform.conversion.discovery import Selection
     from graphxform.gate.files import insist
 

@@ -140,7 +140,7 @@ OUTSIDE_THE_GATE = {
     "targets/registry.py": {".read_bytes"},
     "batch/memory.py": {".read_text"},
     "batch/state.py": {".read_bytes", "content.open"},
-    "batch/run.py": {"file.open"},
+    "batch/planning.py": {"file.open"},
     "formats/detect.py": {"path.open"},
 }
 
@@ -208,7 +208,7 @@ def test_a_stream_is_never_converted_in_place():
 
 
 def test_a_dash_in_place_is_refused_before_any_planning(monkeypatch):
-    monkeypatch.delattr("graphxform.batch.run.plan")
+    monkeypatch.delattr("graphxform.batch.planning.plan")
     assert invoke("convert", "-", "--in-place").exit_code == 2
 
 
