@@ -228,7 +228,8 @@ class _Conversion:
             self._run(self.passes[: len(pins)])
         notes = adopt_files(self.module, [file.parent] if file else [], pins.values())
         preserved = self._run(later)
-        served = [*served, *(name for name, is_fed in (preserved.added if preserved else ()) if not is_fed)]
+        if preserved:
+            served = [*served, *(name for name, is_fed in preserved.added if not is_fed)]
         inputs, outputs = (
             _keyed(options.input_keys, self.inputs, preserved),
             _keyed(options.output_keys, served, preserved),
@@ -279,9 +280,8 @@ class _Conversion:
         names = (self.inputs, self.outputs, self._keep())
         self.report.passes += api.run_pipeline(self.module, passes, names, self.options.allow_invalid, watch).passes
         if not self.options.allow_invalid:
-            validation.check_shapes(
-                self.module
-            )  # ahead of verifying, which could only say that the result does not load
+            # Ahead of verifying, which could only say that the result does not load.
+            validation.check_shapes(self.module)
         return seen[-1] if seen else None
 
     def _keep(self) -> tuple[str, ...]:

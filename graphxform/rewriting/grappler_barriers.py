@@ -38,7 +38,7 @@ from graphxform.ir.value import Use, Value
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.rewriting.editor import Editor
-from graphxform.rewriting.grappler_hazards import Hazard, find_pairs, keys_of
+from graphxform.rewriting.grappler_hazards import find_pairs, keys_of
 
 _GUARDED = "a node that computes nothing was added, so that TensorFlow's optimizer does not change the result at"
 _CONDITIONALS = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
@@ -69,8 +69,9 @@ class GrapplerBarriers(Pass):
             return
         exposed = dict.fromkeys(self._exposed_pairs(module, context.analyses))
         fed = _inner_feeds(context)
-        for cut in ([], fed) if fed else ([],):
-            exposed |= dict.fromkeys(_predicates_before_updates(module, context.analyses, cut))
+        exposed |= dict.fromkeys(_predicates_before_updates(module, context.analyses, []))
+        if fed:
+            exposed |= dict.fromkeys(_predicates_before_updates(module, context.analyses, fed))
         if not (exposed or fed):
             return
         editor = Editor(context)
@@ -86,14 +87,14 @@ class GrapplerBarriers(Pass):
             if uses := [use for use in value.uses if KEPT_BY_GRAPPLER not in use.node.attrs]:
                 _add_barrier(value.node, value, uses, editor)
 
-    def _exposed_pairs(self, module: Module, analyses: Analyses) -> dict[Use, Hazard]:
-        exposed: dict[Use, Hazard] = {}
+    def _exposed_pairs(self, module: Module, analyses: Analyses) -> list[Use]:
+        exposed = []
         for pair in find_pairs(module, analyses):
             if any(key in self._known and self._known[key] <= pair.obstacles for key in keys_of(pair)):
                 continue
             producer, reader = pair.producer, pair.use.node
             if analyses.faulty.isdisjoint((producer, reader)) and pair.hazard.is_wrong(producer, reader, analyses):
-                exposed.setdefault(pair.use, pair.hazard)
+                exposed.append(pair.use)
         return exposed
 
 

@@ -45,7 +45,7 @@ _MAX_FOLDED = 16  # nodes behind an operand that may be a constant to Grappler
 class Hazard(NamedTuple):
     """A wrong rewrite of a producer and its reader."""
 
-    what: str
+    name: str  # what Grappler would do; it also identifies the hazard
     producers: frozenset[str]
     readers: frozenset[str]
     is_wrong: Callable[[Node, Node, Analyses], bool]
@@ -149,7 +149,8 @@ def _pairs_with(reader: Node, analyses: Analyses) -> Iterator[Pair]:
     for hazard in _REPEATS.get(reader.op, ()):
         yield from _repeats(hazard, reader, analyses)
     for (own, through), hazards in _BY_WAY[reader.op].items():
-        for slot in _beside_constant(reader) if own is None else range(len(inputs))[own : own + 1]:
+        slots = _beside_constant(reader) if own is None else range(len(inputs))[own : own + 1]
+        for slot in slots:
             for producer, path in _producers(inputs[slot], through, analyses):
                 for hazard in (hazard for hazard in hazards if producer.op in hazard.producers):
                     yield Pair(hazard, producer, Use(reader, slot), _obstacles([reader, *path]))
@@ -230,7 +231,7 @@ def _obstacles(path: list[Node]) -> int:
 
 def keys_of(pair: Pair) -> list[object]:
     """What identifies a pair after edits. A layer may have moved or been replaced, and have a new reader."""
-    what, producer = pair.hazard.what, pair.producer
+    name, producer = pair.hazard.name, pair.producer
     if pair.hazard.slot is None or pair.hazard.needs_repeat:
-        return [(what, producer, pair.use.node)]
-    return [(what, producer), (what, producer.graph, producer.name)]
+        return [(name, producer, pair.use.node)]
+    return [(name, producer), (name, producer.graph, producer.name)]

@@ -45,10 +45,6 @@ class Partition:
     islands: list[list[Node]] = field(default_factory=list)
     outside: dict[Node, str] = field(default_factory=dict)
 
-    def is_held_back(self, node: Node) -> bool:
-        """Whether a node stays outside for the sake of the others in its loop or conditional."""
-        return self.outside.get(node) in (_UNEQUAL, _BOUND)
-
     def homes(self) -> dict[Node, int]:
         """For each node that moves, the position of its island."""
         return {node: index for index, nodes in enumerate(self.islands) for node in nodes}

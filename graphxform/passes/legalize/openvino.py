@@ -20,7 +20,7 @@ from graphxform.targets.openvino import (
 )
 
 
-class _Nodes:
+class _NodeAdder:
     """Adds nodes beside another. An input that is no value becomes a constant."""
 
     def __init__(self, editor: Editor, beside: Node) -> None:
@@ -40,10 +40,12 @@ class CopyLoopVariables(Pass):
     def run(self, module: Module, context: Context) -> None:
         editor = Editor(context)
         for loop in [node for graph in module.graphs() for node in graph.with_ops(WHILES, in_order=True)]:
-            for use in () if editor.guard.why_not_edit(bodies_of(loop)[0].graph) else handed_on(loop):
+            if editor.guard.why_not_edit(bodies_of(loop)[0].graph):
+                continue
+            for use in handed_on(loop):
                 value = use.node.inputs[0]
                 if not value.dtype.is_handle:
-                    editor.reroute([use], _Nodes(editor, value.node)("SelectV2", True, value, value))
+                    editor.reroute([use], _NodeAdder(editor, value.node)("SelectV2", True, value, value))
                     context.changed("loop variables copied")
 
 
@@ -56,7 +58,7 @@ class FillUpLists(Pass):
             length = None if ADAPTED in stack.attrs else reserved_length(stack)
             if length is None or not editor.guard.may_replace(stack):
                 continue
-            add = _Nodes(editor, stack)
+            add = _NodeAdder(editor, stack)
             kept = {name: stack.attrs[name] for name in ("element_dtype", "num_elements")}
             items = editor.add(stack, stack.op, stack.inputs, attrs=kept | {ADAPTED: True}, after=stack.control_inputs)
             shape, count = add("Shape", items.outputs[0]), add("Reshape", length, [1])
@@ -71,7 +73,7 @@ class FillUpLists(Pass):
             context.changed("lists filled up")
 
 
-def _has_run(loop: Node, length: Value, add: _Nodes, editor: Editor) -> Value | None:
+def _has_run(loop: Node, length: Value, add: _NodeAdder, editor: Editor) -> Value | None:
     """Whether a loop has counted on. None if only constants and a list's length limit it, or it has no counter."""
     fact, test = editor.analyses.fact, function_in(loop, "cond")
     given = dict(zip((argument.value for argument in test.arguments), loop.inputs, strict=True))
@@ -109,7 +111,7 @@ class ExposeOutputs(Pass):
     @staticmethod
     def _reshape(source: Value, editor: Editor) -> None:
         node, uses = source.node, list(source.uses)
-        add = _Nodes(editor, node)
+        add = _NodeAdder(editor, node)
         if node.op != "Placeholder":  # it may have the output's name
             twin = editor.add(node, node.op, node.inputs, attrs=written_attrs(node), after=node.control_inputs)
             same = add("Reshape", twin.outputs[0], add("Shape", twin.outputs[0]))

@@ -169,7 +169,7 @@ def is_nan(rw: Rewriter, x: Term) -> Term:
 
 @formula("IsInf", "IsFinite")
 def compare_with_largest(rw: Rewriter, x: Term) -> Term:
-    """Not against infinity, which TFLite's converter makes into the largest float."""
+    """Not against infinity, which a later converter may make into the largest float."""
     largest = x.builder.number(np.finfo(str(x.dtype)).max, x.dtype)
     return abs(x).apply("Greater" if rw.node.op == "IsInf" else "LessEqual", largest)
 

@@ -12,11 +12,6 @@ from graphxform.passes.shapes.batch_size.batch_info import Assign, Batched, Batc
 from graphxform.passes.shapes.batch_size.rule_context import MIXES, PICKS, RuleContext, transfer
 
 
-def _product(dims: Sequence[Dim]) -> int | None:
-    numbers = [dim for dim in dims if isinstance(dim, int)]
-    return math.prod(numbers) if len(numbers) == len(dims) else None
-
-
 @transfer("Reshape QuantizedReshape")
 def _reshape(site: RuleContext) -> Sequence[BatchInfo]:
     info, shape, marked = site.batched(0), site.result_shape(), site.marked(1)
