@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Iterable
 
 from graphxform.analysis.reach import CallGraph, downstream, upstream, with_callees
 from graphxform.dialect.sources import REQUIRED_FEEDS
-from graphxform.dialect.state import RESTORES, STATIC_TABLES, TABLE_FILLERS
+from graphxform.dialect.state import INITIALIZER, RESTORES, STATIC_TABLES, TABLE_FILLERS
 from graphxform.ir.closure import closure
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -25,6 +25,11 @@ def holders(module: Module, nodes: Iterable[Node]) -> dict[Node, Hashable]:
     called = with_callees(module, (name for node in outer for name in node.callees))
     inner = [node for name, function in module.functions.items() if name in called for node in function.graph]
     return {node: state for node in (*outer, *inner) if (state := state_of(node))}
+
+
+def initializing(module: Module) -> set[Node]:
+    """The initializer of a frozen graph, and all that it runs."""
+    return upstream([module.graph[INITIALIZER]]) if INITIALIZER in module.graph else set()
 
 
 def needed_steps(module: Module, init_ops: Iterable[Node], readers: Iterable[Node]) -> list[Node]:

@@ -87,13 +87,3 @@ def _feeds(module: Module, outputs: list[Value]) -> list[Value]:
 def _gathers_placeholders(node: Node) -> bool:
     """Whether a node is what a cut leaves of one with several outputs."""
     return node.op == "IdentityN" and all(source.op in REQUIRED_FEEDS for source in node.producers)
-
-
-def with_shapes(inputs: dict[str, Shape | None], unknown: str) -> str:
-    """Inputs as `x[1,?],y`, where `unknown` stands for a dynamic size."""
-    return ",".join(name + (f"[{sizes(shape, unknown)}]" if shape else "") for name, shape in inputs.items())
-
-
-def sizes(shape: Shape, unknown: str) -> str:
-    """A shape as `1,?,3`, where `unknown` stands for a dynamic size."""
-    return ",".join(str(size) if isinstance(size, int) else unknown for size in shape)

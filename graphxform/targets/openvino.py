@@ -11,12 +11,12 @@ from graphxform.dialect.axis_attrs import channel_axis
 from graphxform.dialect.control_flow import WHILES
 from graphxform.dialect.dtypes import COMPLEX, DType
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.dialect.types import element_count
+from graphxform.dialect.types import Shape, element_count
 from graphxform.ir.boundary import Argument
 from graphxform.ir.closure import closure
 from graphxform.ir.node import Node
 from graphxform.ir.value import Use, Value
-from graphxform.targets.commands import ConverterArgs, final_reader, with_shapes
+from graphxform.targets.commands import ConverterArgs, final_reader
 from graphxform.targets.conditions import constant, refuse, static
 from graphxform.targets.legality import Legality
 from graphxform.targets.openvino_numbers import loses_digits
@@ -40,9 +40,17 @@ _MAY_ALIAS = traits.MOVES_DATA | traits.RETURNS_INPUT | {"Cast"}
 
 def _ovc(args: ConverterArgs) -> list[str]:
     """To OpenVINO's own format, without its default of rounding the weights."""
-    inputs = ["--input", with_shapes(args.inputs, "?")] if args.inputs else []
+    inputs = ["--input", ",".join(_with_shape(*pair) for pair in args.inputs.items())] if args.inputs else []
     names = [*inputs, "--output", ",".join(args.final_outputs)]
     return ["ovc", args.file(), "--output_model", args.file(".xml"), *names, "--compress_to_fp16", "False"]
+
+
+def _with_shape(name: str, shape: Shape | None) -> str:
+    """An input as ovc takes it: `x[1,?]`, or only its name."""
+    if not shape:
+        return name
+    sizes = ",".join(str(size) if isinstance(size, int) else "?" for size in shape)
+    return f"{name}[{sizes}]"
 
 
 # Outputs

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from graphxform.analysis.reach import upstream
-from graphxform.analysis.resources import state_of
+from graphxform.analysis.resources import initializing, state_of
 from graphxform.dialect.dtypes import INDEX_DTYPES, DType
 from graphxform.dialect.operation import Array
-from graphxform.dialect.state import INITIALIZER, STATIC_TABLES, TABLE_FILLERS, TABLE_UPDATES
+from graphxform.dialect.state import STATIC_TABLES, TABLE_FILLERS, TABLE_UPDATES
 from graphxform.export import moves
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Expr, Unsupported
@@ -33,9 +32,8 @@ def _elements(b: Builder, value: Value) -> Array:
         return np.asarray(facts[value].constant())
     if node.op in ("Range", "Cast") and value.dtype in INDEX_DTYPES and not facts.context.is_input(node):
         operands = [_elements(b, each) for each in node.inputs]
-        return np.asarray(np.arange(*map(int, operands)) if node.op == "Range" else operands[0]).astype(
-            str(value.dtype)
-        )
+        elements = np.arange(*map(int, operands)) if node.op == "Range" else operands[0]
+        return np.asarray(elements).astype(str(value.dtype))
     raise Unsupported(_NOT_CONSTANT)
 
 
@@ -51,10 +49,8 @@ def _filler(b: Builder, table: Node) -> Node:
     if table.op in STATIC_TABLES:
         # A filler may be both in a function and inlined.
         writers = list({tuple(_identity(b, value) for value in each.inputs[1:]): each for each in writers}.values())
-    elif writers:
-        setup = upstream([module.graph[INITIALIZER]]) if INITIALIZER in module.graph else ()
-        if writers[1:] or writers[0] not in setup:
-            raise Unsupported("in a table that a run may change", advice="--signature picks one that only reads it")
+    elif writers and (writers[1:] or writers[0] not in initializing(module)):
+        raise Unsupported("in a table that a run may change", advice="--signature picks one that only reads it")
     if len(writers) != 1 or len(writers[0].inputs) != 3:
         raise Unsupported(_NOT_CONSTANT)
     return writers[0]

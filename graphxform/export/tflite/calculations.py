@@ -14,6 +14,7 @@ from graphxform.export.levels import EXACT_LIMIT
 from graphxform.export.primitives import Reduction
 from graphxform.export.tflite import weights
 from graphxform.export.tflite.elementwise import XNNPACK_RANK
+from graphxform.export.tflite.moves import with_indices
 
 _REDUCTIONS = {"Sum": "SUM", "Mean": "MEAN", "Prod": "REDUCE_PROD", "Max": "REDUCE_MAX", "Min": "REDUCE_MIN"}
 _MAX_RANK = 5  # of BATCH_MATMUL
@@ -26,8 +27,7 @@ def reduce(x: Expr, reduction: Reduction, axes: Sequence[int], keep: bool) -> Ex
     axes = [axis % x.rank for axis in axes] if x.shape else axes
     if len(x.shape or ()) > XNNPACK_RANK:  # which takes the op over, and then fails
         return _axis_by_axis(x, reduction, axes, keep)
-    wide = x.to(x.builder.kernel_dtype(op := _REDUCTIONS[reduction], x.dtype))
-    return x.builder.emit(op, [wide, x.builder.constant(axes)], [wide.dtype], {"keep_dims": keep})[0].to(x.dtype)
+    return with_indices(_REDUCTIONS[reduction], x, x.builder.constant(axes), keep_dims=keep)
 
 
 def _axis_by_axis(x: Expr, reduction: Reduction, axes: Sequence[int], keep: bool) -> Expr:

@@ -31,11 +31,8 @@ def fuse(b: Builder, operations: list[Operation], readers: Counter[Expr]) -> Non
     for operation in b.revisited(operations):
         if operation.op in OUTPUT_AXES:
             x, filters, *rest = operation.inputs
-            operation.inputs = [
-                x,
-                filters and (weights.as_float16(filters, OUTPUT_AXES[operation.op]) or filters),
-                *rest,
-            ]
+            if filters and (halves := weights.as_float16(filters, OUTPUT_AXES[operation.op])):
+                operation.inputs = [x, halves, *rest]
         elif operation.op in ("ADD", "MUL"):
             _fuse_constant(operation, private)
         elif operation.op in ("RELU", "RELU6"):
@@ -80,11 +77,7 @@ def _with_bias(layer: Operation, bias: Expr) -> list[Expr | None] | None:
 def _with_scale(layer: Operation, scale: Expr) -> list[Expr | None] | None:
     """Only eight-bit weights are left to scale: `fold-batch-norms` has had the others."""
     x, filters = layer.inputs[:2]
-    if layer.op not in OUTPUT_AXES or not filters or _bias_of(layer):
+    if layer.op not in OUTPUT_AXES or not filters or _bias_of(layer) or not scale.load:
         return None
-    scaled = (
-        weights.combined("Mul", filters, moves.unsqueeze(scale, range(1, filters.rank - OUTPUT_AXES[layer.op])))
-        if scale.load
-        else None
-    )
+    scaled = weights.combined("Mul", filters, moves.unsqueeze(scale, range(1, filters.rank - OUTPUT_AXES[layer.op])))
     return [x, scaled, *layer.inputs[2:]] if scaled else None

@@ -10,14 +10,15 @@ from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Array
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Expr, Operation, Quantization
-from graphxform.export.levels import flipped
+from graphxform.export.levels import SIGN_BIT, flipped
 from graphxform.export.tflite import weights
 from graphxform.export.tflite.fusing import ACTIVATION, OUTPUT_AXES
 
 STAND_IN = "FakeQuant"
 # These give some of their input's elements, or zeros.
 _MOVES = frozenset("MAX_POOL_2D PAD RESHAPE RESIZE_NEAREST_NEIGHBOR SLICE SQUEEZE STRIDED_SLICE TRANSPOSE".split())
-_SHIFTS = {DType.int8: -128, DType.uint8: 0}  # from TensorFlow's levels
+_OPERANDS = {"ADD": 2, "MUL": 2, "MEAN": 1, "AVERAGE_POOL_2D": 1}  # how many leading inputs are levels
+_SHIFTS = {DType.int8: -SIGN_BIT, DType.uint8: 0}  # from TensorFlow's levels
 # The kernels take only so much of a change of scale.
 _RATIOS = {"ADD": (2.0**-10, 2.0**8), "MUL": (2.0**-16, 2.0**8), "MEAN": (2.0**-8, 2.0**8), "layer": (2.0**-31, 1.0)}
 
@@ -73,9 +74,7 @@ class _Rewriter:
             return None
         if operation.op in OUTPUT_AXES:
             return self._layer(operation, grid)
-        count = {"ADD": 2, "MUL": 2, "MEAN": 1, "AVERAGE_POOL_2D": 1, "CONCATENATION": len(operation.inputs)}.get(
-            operation.op, 0
-        )
+        count = len(operation.inputs) if operation.op == "CONCATENATION" else _OPERANDS.get(operation.op, 0)
         operands = [self._levels[each] for each in operation.inputs[:count] if each in self._levels]
         if not count or len(operands) < count:
             return None
@@ -96,7 +95,7 @@ class _Rewriter:
         if not (narrow and (given := narrow.quantization)) or (bias and not bias.load):
             return None
         axis = OUTPUT_AXES[layer.op]
-        dtype = DType.uint8 if given.zero.any() or np.asarray(narrow.known).min() == -128 else DType.int8
+        dtype = DType.uint8 if given.zero.any() or np.asarray(narrow.known).min() == -SIGN_BIT else DType.int8
         if given.scale.size > 1 and (dtype == DType.uint8 or given.axis != axis):
             return None
         steps = _scale(self._levels[x]) * given.scale
@@ -105,7 +104,7 @@ class _Rewriter:
             return None
         if dtype == DType.uint8:
             narrow = flipped(narrow)
-            narrow.quantization = given._replace(zero=given.zero + 128)
+            narrow.quantization = given._replace(zero=given.zero + SIGN_BIT)
         offsets = self._b.constant(levels, DType.int32)
         offsets.quantization = Quantization(steps, np.zeros(steps.shape))
         return self._twin(layer, [self._as(self._levels[x], dtype), narrow, offsets], dtype, _shifted(grid, dtype))

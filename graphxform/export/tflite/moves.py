@@ -36,12 +36,11 @@ def unsqueeze(x: Expr, axes: Sequence[int]) -> Expr:
         return x
     for axis in sorted(axis % (x.rank + len(axes)) for axis in axes):
         shape = [*x.shape[:axis], 1, *x.shape[axis:]]
-        sizes = _as_constant(x, shape)
-        x = (
-            reshape(x, sizes)
-            if sizes
-            else x.builder.emit("EXPAND_DIMS", [x, x.builder.constant(axis)], [x.dtype], {})[0]
-        ).shaped(shape)
+        if sizes := _as_constant(x, shape):
+            x = reshape(x, sizes)
+        else:
+            [x] = x.builder.emit("EXPAND_DIMS", [x, x.builder.constant(axis)], [x.dtype], {})
+        x = x.shaped(shape)
     return x
 
 
@@ -86,14 +85,14 @@ def expand(x: Expr, sizes: Expr) -> Expr:
         return b.emit("FILL", [sizes, wide], [wide.dtype], {})[0].to(x.dtype)
     if x.dtype == DType.string:
         return moves.rearranged(x, lambda places: moves.expand(places, sizes))
-    return _with_indices("BROADCAST_TO", x, sizes)
+    return with_indices("BROADCAST_TO", x, sizes)
 
 
 def tile(x: Expr, multiples: Expr) -> Expr:
-    return _with_indices("TILE", x, multiples)
+    return with_indices("TILE", x, multiples)
 
 
-def _with_indices(op: str, x: Expr, *indices: Expr, **options: object) -> Expr:
+def with_indices(op: str, x: Expr, *indices: Expr, **options: object) -> Expr:
     """An op whose further inputs are not widened along with its first."""
     wide = x.to(x.builder.kernel_dtype(op, x.dtype))
     return x.builder.emit(op, [wide, *indices], [wide.dtype], options)[0].to(x.dtype)
@@ -138,10 +137,10 @@ def cut(x: Expr, axes: Sequence[int], starts: Sequence[Expr], ends: Sequence[Exp
         ranges = {axis: range(x.static(axis))[slice(*own)] for axis, own in numbers.items()}
         first = [ranges[axis].start if axis in ranges else 0 for axis in range(x.rank)]
         sizes = [len(ranges[axis]) if axis in ranges else x.size(axis) or -1 for axis in range(x.rank)]
-        return _with_indices("SLICE", x, b.constant(first), b.constant(sizes))
+        return with_indices("SLICE", x, b.constant(first), b.constant(sizes))
     whole = sum(1 << axis for axis in range(x.rank) if axis not in bounds)
     columns = zip(*(bounds.get(axis, [0, 0, 1]) for axis in range(x.rank)), strict=True)
-    return _with_indices(
+    return with_indices(
         "STRIDED_SLICE", x, *(moves.vector(b, each) for each in columns), begin_mask=whole, end_mask=whole
     )
 
@@ -153,18 +152,17 @@ def pad(x: Expr, before: Sequence[Expr], after: Sequence[Expr], value: Expr | No
             if list(map(moves.static, pair)) != [0, 0]:
                 x = _from_middle(moves.pad_axis(_as_middle(x, axis), 1, *pair, value), x, axis)
         return x
-    amounts = moves.reshape(
-        moves.vector(b, [each for pair in zip(before, after, strict=True) for each in pair]), [-1, 2]
-    )
+    margins = [each for pair in zip(before, after, strict=True) for each in pair]
+    amounts = moves.reshape(moves.vector(b, margins), [-1, 2])
     if value is None or value.known == 0:
-        return _with_indices("PAD", x, amounts)
-    return _with_indices("PADV2", x, amounts, value.to(b.kernel_dtype("PADV2", x.dtype)))
+        return with_indices("PAD", x, amounts)
+    return with_indices("PADV2", x, amounts, value.to(b.kernel_dtype("PADV2", x.dtype)))
 
 
 def gather(x: Expr, indices: Expr, axis: int, wraps: bool) -> Expr:
     if wraps:
         indices = (indices < 0).choose(indices + moves.dim(x, axis).to(indices.dtype), indices)
-    return _with_indices("GATHER", x, indices, axis=axis)
+    return with_indices("GATHER", x, indices, axis=axis)
 
 
 def scatter_rows(x: Expr, rows: Expr, updates: Expr, combination: Combination) -> Expr:
@@ -197,7 +195,7 @@ def _is_zeros(x: Expr) -> bool:
 def _segments(kind: str, data: Expr, owners: Expr, count: Expr) -> Expr:
     if data.dtype in (DType.int64, DType.uint32):
         raise Unsupported(f"of {data.dtype}")
-    found = _with_indices(f"UNSORTED_SEGMENT_{kind.upper()}", data, owners, count)
+    found = with_indices(f"UNSORTED_SEGMENT_{kind.upper()}", data, owners, count)
     return found.shaped(moves.resized(data, {0: moves.static(count)}))
 
 

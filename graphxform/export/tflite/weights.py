@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import BYTES, DType
 from graphxform.dialect.operation import Array
 from graphxform.export import moves
 from graphxform.export.expressions import Expr, Operation, Quantization
@@ -42,7 +42,7 @@ def is_constant(x: Expr) -> bool:
 def widened(narrow: Expr, quantization: Quantization | None = None) -> Expr:
     """A constant as float32. Integers stand for themselves, unless they are given a quantization."""
     b = narrow.builder
-    if narrow.dtype in (DType.int8, DType.uint8):
+    if narrow.dtype in BYTES:
         quantization = quantization or Quantization(np.ones(1, np.float32), np.zeros(1, np.int64))
         if narrow.dtype == DType.uint8:  # only int8 can have a scale for each channel
             narrow, quantization = flipped(narrow), quantization._replace(zero=quantization.zero - SIGN_BIT)
@@ -88,7 +88,8 @@ def combined(op: str, x: Expr, y: Expr) -> Expr | None:
     if not (narrow and (given := narrow.quantization)) or (numbers := _numbers(y, x)) is None:
         return None
     axes = {axis + x.rank - numbers.ndim for axis, size in enumerate(numbers.shape) if size != 1}
-    axes |= {given.axis} if given.scale.size > 1 else set()
+    if given.scale.size > 1:
+        axes.add(given.axis)
     if len(axes) > 1 or any(numbers.size not in (1, x.size(axis)) for axis in axes):
         return None
     scale, zero = given.scale, given.zero
@@ -134,9 +135,9 @@ class _Repetition(NamedTuple):
         if table is None or picks is None or picks.ndim != 1 or not picks.size:
             return None
         axis = gather.attrs["axis"] % table.ndim
-        return (
-            cls(table.astype(np.float32), picks, axis) if 0 <= picks.min() <= picks.max() < table.shape[axis] else None
-        )
+        if picks.min() < 0 or picks.max() >= table.shape[axis]:
+            return None
+        return cls(table.astype(np.float32), picks, axis)
 
 
 def _numbers(constant: Expr, x: Expr) -> Array | None:

@@ -87,8 +87,10 @@ class Order:
         for value in array.flows.sources:
             parts[value.node.graph].values.append(value)
         for node in array.accesses:
-            parts[node.graph].reads += [node] * (node.op in ARRAY_READS)
-            parts[node.graph].writes += [node] * (node.op in ARRAY_WRITES)
+            if node.op in ARRAY_READS:
+                parts[node.graph].reads.append(node)
+            if node.op in ARRAY_WRITES:
+                parts[node.graph].writes.append(node)
         for graph, part in parts.items():
             part.writes = sorted(set(part.writes), key=part.layout.position.__getitem__)
             self._carry(part, parts)

@@ -1,9 +1,7 @@
 """Resource variables, which become TensorFlow Lite's own."""
 
-from graphxform.analysis.reach import upstream
-from graphxform.analysis.resources import holders, state_of
+from graphxform.analysis.resources import holders, initializing, state_of
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.state import INITIALIZER
 from graphxform.dialect.types import element_count
 from graphxform.export import moves
 from graphxform.export.builder import Builder
@@ -20,8 +18,7 @@ _EXPOSE = "add -p 'expose-state deploy' to make inputs and outputs of it"
 @TFLITE.translates("VarHandleOp")
 def variable(node: Node, b: Builder) -> Resource:
     module = node.graph.module
-    setup = upstream([module.graph[INITIALIZER]]) if INITIALIZER in module.graph else ()
-    if state_of(node) not in holders(module, setup).values():
+    if state_of(node) not in holders(module, initializing(module)).values():
         raise Unsupported("that gets no first value", advice="freeze it with its checkpoint")
     if element_count(node.attrs["shape"]) is None:
         raise Unsupported("of open shape", advice=_EXPOSE)

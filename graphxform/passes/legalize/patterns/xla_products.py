@@ -17,7 +17,10 @@ def _widened(node: Node, *operands: Term) -> list[Term]:
     if len(dtypes) == 1 and dtypes <= FLOATS | COMPLEX:
         return list(operands)
     wide = (DType.complex128, DType.complex64, DType.float64, DType.float32, DType.int64)
-    dtypes |= {DType.float32} if dtypes & FLOATS else {DType.int64} if DType.uint64 in dtypes else set()
+    if dtypes & FLOATS:
+        dtypes.add(DType.float32)
+    elif DType.uint64 in dtypes:
+        dtypes.add(DType.int64)
     return [each.to(next((dtype for dtype in wide if dtype in dtypes), DType.int32)) for each in operands]
 
 

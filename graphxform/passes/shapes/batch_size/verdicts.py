@@ -56,7 +56,7 @@ class Verdicts:
                 shared = "" if info.multiple == 1 else ", merged with another"
                 context.note(f"outputs that hold the examples along dimension {info.axis}{shared}", value.node)
         if is_fixed:
-            self._note_assumptions(trace, assumed)
+            self._note_assumptions(assumed)
             for value in (value for value in values if not (trace.infos.get(value) or context.is_input(value.node))):
                 if (trace.shapes[value].type.shape or [None])[0] == trace.old and not context.is_looked_up(value.node):
                     context.note("outputs that depend on no example, and keep the old size", value.node)
@@ -70,7 +70,7 @@ class Verdicts:
             "; if some inputs hold no examples, name the others in `inputs`" if len(trace.inputs) > 1 else ""
         )
 
-    def _note_assumptions(self, trace: Trace, assumed: Sequence[Node]) -> None:
+    def _note_assumptions(self, assumed: Sequence[Node]) -> None:
         if assumed:
             self._context.note("inputs of unknown rank that are taken to be scalars", *assumed)
 
