@@ -12,7 +12,7 @@ from graphxform import api, validation
 from graphxform.conversion.options import ConvertOptions
 from graphxform.conversion.signatures import options_by_signature
 from graphxform.dialect.registry import parse_op_list, register_op_list
-from graphxform.dialect.sources import PLACEHOLDERS, REQUIRED_FEEDS, VARIABLES
+from graphxform.dialect.sources import ARGUMENTS, PLACEHOLDERS, REQUIRED_FEEDS, VARIABLES
 from graphxform.dialect.state import INITIALIZER
 from graphxform.errors import Error, NotFoundError, PassError, PipelineError, listing, printable
 from graphxform.export.ends import inputs_of, outputs_of
@@ -209,10 +209,11 @@ class _Conversion:
         module._is_export = True
         kept = [node for glob in self.options.keep for node in module.graph.find(name=glob)]
         outputs = [*outputs_of(module, self.outputs), *(value for node in kept for value in node.outputs)]
-        self.inputs, self.outputs = self._all_inputs(outputs), tuple(dict.fromkeys(value.name for value in outputs))
+        self.inputs = self._all_inputs(outputs, PLACEHOLDERS | ARGUMENTS)
+        self.outputs = tuple(dict.fromkeys(value.name for value in outputs))
 
-    def _all_inputs(self, outputs: Sequence[Value], ops: Collection[str] = PLACEHOLDERS) -> tuple[str, ...]:
-        """The named inputs, and the placeholders with these ops that the outputs need, unless they are pinned."""
+    def _all_inputs(self, outputs: Sequence[Value], ops: Collection[str]) -> tuple[str, ...]:
+        """The named inputs, and the sources with these ops that the outputs need, unless they are pinned."""
         pinned = {self.module.graph.get(name) for name in _pinned(self.passes)}
         named = set(map(self.module.graph.value, self.inputs))
         needed = (value for value in inputs_of(self.module, self.inputs, outputs) if value.node not in pinned)
