@@ -39,6 +39,8 @@ def guard_varying_shapes(b: Builder, main: Body) -> None:
                 continue
             if operation.op in _NEED_ROWS and x in found.shapes and x.size(0) is None and not x.quantization:
                 _on_one_row_at_least(operation, x)
+            elif operation.op == "DYNAMIC_UPDATE_SLICE" and body is not main and x in found.shapes:
+                _within_the_rows(operation, x)
             elif operation.op == "RESHAPE" and operation.inputs[1] in found.values and x not in found.shapes:
                 _on_own_memory(operation, x)
             elif operation.op == "Identity" and operation.outputs[0] in main.outputs:
@@ -87,6 +89,13 @@ def _on_one_row_at_least(layer: Operation, x: Expr) -> None:
     [result] = x.builder.emit(layer.op, [padded, *layer.inputs[1:]], [output.dtype], dict(layer.attrs))
     result.shaped(moves.resized(output, {0: None})).shaped([None] * x.rank)
     layer.op, layer.inputs, layer.attrs = "Identity", [moves.cut(result, [0], [0], [count])], {}
+
+
+def _within_the_rows(write: Operation, x: Expr) -> None:
+    """LiteRT checks that an item fits into its list even in a loop that does not run, since the list is empty."""
+    _, item, start = write.inputs
+    if item and x.size(0) is None:
+        write.inputs = [x, moves.cut(item, [0], [0], [moves.dim(x, 0)]), start]
 
 
 def _on_own_memory(reshape: Operation, x: Expr) -> None:

@@ -69,6 +69,10 @@ def mapped(x):
     return tf.map_fn(lambda row: tf.map_fn(lambda each: -each, row), x), tf.scan(tf.maximum, x, reverse=True)
 
 
+def mapped_over_found(x, trips):
+    return tf.map_fn(lambda row: -row, x[:trips])
+
+
 def unset_items(x, at):
     shape, dtype = tf.shape(x), x.dtype
     items = list_ops.tensor_list_set_item(list_ops.tensor_list_reserve([-1, 2], 4, dtype), at, x)
@@ -117,6 +121,7 @@ ROWS = [
     row(stopping_early, "23", TRIPS, dtypes=[F32, F16]),
     row(of_varying_size, "b2", TRIPS),
     row(mapped, "abc"),
+    row(mapped_over_found, "42", TRIPS),
     row(unset_items, "b2", ids("", 4), dtypes=[*FEW, F16]),
     row(pushed, "b", "c", FLAG, dtypes=[*FEW, tf.bool]),
     row(scattered, "Cb", ids("C", 6)),
