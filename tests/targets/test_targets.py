@@ -104,6 +104,11 @@ def test_a_saved_model_is_frozen_for_a_target():
     assert gx.load("cpu.pb").graph["weights"].op == "Const"
 
 
+def test_the_reader_of_an_asset_is_blamed_and_not_the_variable_with_its_path():
+    with pytest.raises(gx.Error, match="not written: 'call/ReadFile': onnx has no ReadFile"):
+        gx.save(gx.load("testdata/saved_model"), "out.onnx")
+
+
 def test_what_is_left_is_named_and_needs_a_flag():
     arguments = ["convert", saved(*chain("Relu", "Tanh", "Sin", "Digamma")), "out.pb", "--target", "tflite"]
     result = invoke(*arguments)

@@ -8,9 +8,11 @@ from graphxform.analysis.training import seeded_draws
 from graphxform.passes.legalize.input_ranks import RankInputs
 from graphxform.passes.legalize.patterns import RULES, attributes
 from graphxform.passes.legalize.steps import AFTER_RULES, BEFORE_RULES, CLEANUP, LAST, LegalizationStep
+from graphxform.passes.legalize.tables import asset_holders
 from graphxform.pipeline.context import label
 from graphxform.pipeline.parser import resolve_pipeline
 from graphxform.pipeline.report import NoteKind, kind_of
+from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.rewriter import Replacement
 from graphxform.rewriting.rules import Rule, apply_rules
 from graphxform.targets.commands import has_input_pipeline
@@ -89,7 +91,10 @@ class _Legalization:
             if NoteKind.NEEDS_SHAPE in (kind_of(violation.advice), kind_of(self._declined.get(label(node))))
         }
         shapes = shape_advice(lacking, self._legality) if lacking else {}
-        for node, violation in self.refused.items():
+        holders = asset_holders(self.refused, Editor(self._context))
+        for node, violation in sorted(self.refused.items(), key=lambda pair: pair[0] in holders):
+            if node in holders:  # the obstacle is what reads the file
+                violation = Violation(f"{self._target.name} has no place for the path of an asset")
             why = self._declined.get(label(node))
             reason = f"{violation.reason}, and it could not be replaced: {why}" if why else violation.reason
             self._context.skipped(node, str(Violation(reason, shapes.get(node, violation.advice))))

@@ -1,5 +1,6 @@
 """Passes that bring lookup tables into the one form that the writers take: a handle, filled from two constants."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,15 @@ def _path_behind(value: Value, editor: Editor) -> Node | None:
         own = [node for node in writers if states == set(map(state_of, origins(node.inputs[0])))]
         sources = list({source for node in own for source in origins(node.inputs[1])})
     return sources[0] if len(sources) == 1 else None
+
+
+def asset_holders(nodes: Iterable[Node], editor: Editor) -> set[Node]:
+    """The reads, among some nodes, of variables that only hold the path of an asset; and their handles."""
+    found, assets = set[Node](), source_of(editor.module).assets
+    for read in (node for node in nodes if node.op == "ReadVariableOp" and node.outputs[0].dtype == DType.string):
+        if (path := _path_behind(read.outputs[0], editor)) and f"{path.name}:0" in assets:
+            found.update([read, *editor.analyses.value_flow.origins(read.inputs[0])])
+    return found
 
 
 def _text(node: Node | None) -> str | None:
