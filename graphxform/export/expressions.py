@@ -73,6 +73,8 @@ class Expr:
 
     def size(self, axis: int) -> int | None:
         """The size of an axis, if it is static."""
+        if self.shape is not None and not -len(self.shape) <= axis < len(self.shape):
+            raise Unsupported(f"for a tensor of rank {len(self.shape)}", needs_shape=True)
         size = None if self.shape is None else self.shape[axis]
         return size if isinstance(size, int) else None
 

@@ -113,6 +113,17 @@ def test_an_input_keeps_its_default():
     assert [evaluator.run(None, {"x": x} | more)[0] for more in ({}, {"scale": np.float32(5)})] == [6, 15]
 
 
+def test_the_indices_of_a_scatter_are_not_taken_for_a_scalar():
+    module = gx.Module()
+    shapes = {"x": gx.Shape([4, 3]), "at": None, "new": gx.Shape([2, 3])}
+    attrs = {
+        name: {"dtype": "int32", "shape": shape} if shape else {"dtype": "int32"} for name, shape in shapes.items()
+    }
+    module.graph.add("TensorScatterUpdate", [module.graph.add("Placeholder", name=n, attrs=attrs[n]) for n in attrs])
+    gx.transform(module, "legalize-ops(target=onnx)")
+    assert module.graph["at"].outputs[0].shape
+
+
 @pytest.mark.parametrize(("kind", "rank"), [("Conv2D", 4), ("AddV2", None)])
 def test_an_input_of_unknown_rank(kind, rank):
     nodes = [

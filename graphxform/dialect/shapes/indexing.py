@@ -7,6 +7,7 @@ from graphxform.dialect.dims import axis_of, clash, same
 from graphxform.dialect.operation import Operation, RuleResult
 from graphxform.dialect.semantics import rule
 from graphxform.dialect.shapes.layout import items, less, shape_for_rows
+from graphxform.dialect.shapes.notation import at_least
 from graphxform.dialect.types import Dim, Shape, show_shape
 from graphxform.errors import ShapeError
 
@@ -15,12 +16,12 @@ _FAR = 2**63 - 1  # no dimension is larger
 
 @rule("ScatterNd")
 def _scatter_into_zeros(op: Operation) -> RuleResult:
-    return _scattered(op.as_shape(2), op.shape(0), op.shape(1))
+    return _scattered(op.as_shape(2), at_least(op, 0, 1), op.shape(1))
 
 
 @rule("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin ScatterNdNonAliasingAdd")
 def _scatter(op: Operation) -> RuleResult:
-    return _scattered(op.shape(0), op.shape(1), op.shape(2))
+    return _scattered(op.shape(0), at_least(op, 1, 1), op.shape(2))
 
 
 def _scattered(target: Shape | None, indices: Shape | None, updates: Shape | None) -> Shape | None:
