@@ -104,8 +104,8 @@ _POSITIONS |= set("Where Bucketize InvertPermutation Multinomial TensorListLengt
 _POSITIONS |= {f"NonMaxSuppression{version}" for version in ("", "V2", "V3", "V4", "V5")}
 _WITH_POSITIONS = frozenset("TopKV2 Unique UniqueWithCounts ListDiff".split())  # in their later outputs
 _SUMS = frozenset({"Sum", "Cumsum"})
-_LOOKUPS = {**dict.fromkeys((*traits.GATHERS, "GatherNd"), 1), "OneHot": 0}  # with the slot of the indices
-_TO_A_LOOKUP = traits.RESHAPING | traits.IDENTITIES | traits.SELECTS | {"Cast"}
+_LOOKUPS = frozenset({*traits.GATHERS, "GatherNd"})
+_TO_A_LOOKUP = traits.RESHAPING | traits.IDENTITIES | {"Cast"}
 
 
 class Ranges:
@@ -149,7 +149,7 @@ class Ranges:
         if (array := self._analyses.fact(value).constant()) is not None and array.dtype.kind in "biuf":
             return (), lambda: Range(float(array.min()), float(array.max())) if array.size else Range(0, 0)
         if self._analyses.is_opaque(node):
-            return (), lambda: Range(0, _SIZE, True) if _is_looked_up(value) else Range()
+            return (), lambda: self._of_input(value)
         if self._picked(value) or self._step(value):
             return self._passed_on(value)
         if node.op in _POSITIONS or node.op in _WITH_POSITIONS:
@@ -167,6 +167,18 @@ class Ranges:
             return node.inputs[:1], lambda a: _product(a, terms)
         arity, formula = _FORMULAS.get(node.op, (0, Range))
         return node.inputs[:arity], formula
+
+    def _of_input(self, fed: Value) -> Range:
+        """An input that holds positions, as token ids do, is bounded by its table: a run fails for any others."""
+
+        def onward(value: Value) -> Iterable[Value]:
+            return (node.outputs[0] for node, slot in value.uses if _passes_on(node, slot))
+
+        uses = (use for value in closure([fed], onward) for use in value.uses) if fed.dtype in INTEGERS else ()
+        tables = [node.inputs[0] for node, slot in uses if node.op in _LOOKUPS and slot == 1]
+        shapes = (self._analyses.fact(table).type.shape or [None] for table in tables)
+        largest = [max(size if isinstance(size, int) else _SIZE for size in shape) for shape in shapes]
+        return Range(0, min(largest), min(largest) == _SIZE) if largest else Range()
 
     def _passed_on(self, value: Value) -> tuple[Sequence[Value], Callable[..., Range]]:
         def sources(each: Value) -> Sequence[Value]:
@@ -202,15 +214,9 @@ def _of_dtype(value: Value) -> Range:
     return Range(limits.min, limits.max)
 
 
-def _is_looked_up(fed: Value) -> bool:
-    """Whether an input holds positions, as token ids do: a run fails for any that are out of range."""
-
-    def onward(value: Value) -> Iterable[Value]:
-        return (node.outputs[0] for node, slot in value.uses if _passes_on(node, slot))
-
-    uses = (use for value in closure([fed], onward) for use in value.uses)
-    return fed.dtype in INTEGERS and any(_LOOKUPS.get(node.op) == slot for node, slot in uses)
-
-
 def _passes_on(node: Node, slot: int) -> bool:
-    return node.op in _TO_A_LOOKUP and node.outputs[0].dtype in INTEGERS and (slot == 0) != (node.op in traits.SELECTS)
+    """Whether a position that is out of range stays so. A selection must only count negative ones from the end."""
+    if node.op in traits.SELECTS:
+        other = node.inputs[3 - slot].node if slot else node
+        return other.op in traits.SUMS and node.inputs[slot] in other.inputs
+    return node.op in _TO_A_LOOKUP and node.outputs[0].dtype in INTEGERS and slot == 0
