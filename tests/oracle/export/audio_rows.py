@@ -29,6 +29,12 @@ def complex_transforms(x, y):
     return parts(signal.fft(tf.complex(x, y))), parts(signal.ifft(tf.complex(x, y)))
 
 
+def on_several_axes(x, y):
+    z = tf.complex(x, y)
+    spectra = [signal.fft2d(z), signal.ifft3d(z), signal.rfft2d(x, [4, 4]), signal.rfft3d(x)]
+    return list(map(parts, spectra)), signal.irfft2d(z, [2, 6]), signal.irfft3d(z)
+
+
 def long_transforms(x, *, length):
     x = tf.tile(x, [1, 500]) * np.cos(np.arange(4500, dtype="f") ** 2)
     spectrum = signal.rfft(x, [length])
@@ -53,6 +59,7 @@ ROWS = [
         **SUMMED,
     ),
     Row("FFT", "a6", "a6", build=complex_transforms, floor=1, **SUMMED),
+    Row("FFT2D", "235", "235", build=on_several_axes, floor=1, **SUMMED),
     Row("long RFFT", "a9", build=long_transforms, each=grid(length=[4096, 4515]), **SUMMED),
     Row("AudioSpectrogram", "nB", each=grid(window_size=[6, 8], stride=[3], magnitude_squared=[False, True]), **SUMMED),
     Row(

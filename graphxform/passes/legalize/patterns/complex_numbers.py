@@ -13,12 +13,14 @@ from graphxform.dialect.arrays import numpy_dtype
 from graphxform.dialect.dtypes import COMPLEX
 from graphxform.dialect.traits import MOVES_DATA, SELECTS
 from graphxform.passes.legalize.patterns import fourier
+from graphxform.rewriting.tensors import known_sizes
 from graphxform.rewriting.terms import Builder
 
 _Parts = tuple[Value, Value | None]  # real and imaginary; None stands for zeros
 
 _SPLIT = "complex ops made real"
-_TRANSFORMS = ("RFFT", "FFT", "IFFT")
+_AXES = {"": 1, "2D": 2, "3D": 3}
+_TRANSFORMS = {kind + suffix: count for kind in ("RFFT", "FFT", "IFFT") for suffix, count in _AXES.items()}
 _LINEAR = MOVES_DATA | SELECTS | {"Neg", "AddN", "Sum", "Mean", "Cumsum"}
 _PRODUCERS = (*"Cast Complex Identity Conj Exp Add AddV2 Sub Mul Square Div RealDiv".split(), *_TRANSFORMS, *_LINEAR)
 _MAX_STEPS = 64
@@ -34,11 +36,13 @@ def part_of_complex(node: Node, rw: Rewriter) -> Value:
     return real if node.op == "Real" else imaginary
 
 
-@rule("IRFFT", counts=_SPLIT)
+@rule("IRFFT", "IRFFT2D", "IRFFT3D", counts=_SPLIT)
 def inverse_transform(node: Node, rw: Rewriter) -> Value:
     b = Builder(rw)
     real, imaginary = map(b.term, _Splitter(rw).both(node.inputs[0]))
-    return b.value_of(fourier.inverse_real_transform((real, imaginary), _length(node, rw)))
+    *outer, length = _lengths(node, rw)
+    spectrum = fourier.along_axes((real, imaginary), dict(enumerate(outer, -len(outer) - 1)), is_inverse=True)
+    return b.value_of(fourier.inverse_real_transform(spectrum, length))
 
 
 @rule("Shape", "Size", counts=_SPLIT)
@@ -83,7 +87,7 @@ class _Splitter:
             return rw.op("Const", value=elements.real.copy()), rw.op("Const", value=elements.imag.copy())
         node = rw.producer(value, *_PRODUCERS, shared=True)
         first, part_dtype = node.inputs[0], np.zeros((), numpy_dtype(value.dtype)).real.dtype
-        if node.op in ("Cast", "RFFT") and not (first.dtype and numpy_dtype(first.dtype.base) == part_dtype):
+        if node.op.startswith(("Cast", "RFFT")) and not (first.dtype and numpy_dtype(first.dtype.base) == part_dtype):
             rw.decline()
         if node.op == "Cast":
             return first, None
@@ -100,15 +104,15 @@ class _Splitter:
 
     def _transformed(self, node: Node, steps: int) -> _Parts:
         b = Builder(self._rw)
-        if node.op == "RFFT":
-            real, imaginary = fourier.real_transform(b.term(node.inputs[0]), _length(node, self._rw))
-            return b.value_of(real), b.value_of(imaginary)
-        real, imaginary = map(b.term, self.both(node.inputs[0], steps))
-        length = fourier.last_size(b.term(node.inputs[0])) or self._rw.decline("it is empty")
-        if node.op == "FFT":
-            real, imaginary = fourier.transform((real, imaginary), length)
-        else:  # the inverse is the same with the parts exchanged
-            imaginary, real = (part / length for part in fourier.transform((imaginary, real), length))
+        if node.op.startswith("RFFT"):
+            *outer, length = _lengths(node, self._rw)
+            signal = fourier.real_transform(b.term(node.inputs[0]), length)
+            lengths = dict(enumerate(outer, -len(outer) - 1))
+        else:
+            real, imaginary = map(b.term, self.both(node.inputs[0], steps))
+            sizes = known_sizes(self._rw, node.inputs[0], slice(-_TRANSFORMS[node.op], None))
+            signal, lengths = (real, imaginary), dict(enumerate(sizes, -len(sizes)))
+        real, imaginary = fourier.along_axes(signal, lengths, is_inverse=node.op.startswith("IFFT"))
         return b.value_of(real), b.value_of(imaginary)
 
     def _moved(self, node: Node, port: int, steps: int) -> _Parts:
@@ -153,6 +157,7 @@ def _exponential(real: Value, imaginary: Value, rw: Rewriter) -> tuple[Value, Va
     return rw.op("Mul", size, rw.op("Cos", imaginary)), rw.op("Mul", size, rw.op("Sin", imaginary))
 
 
-def _length(node: Node, rw: Rewriter) -> int:
-    """The number of points of a real transform."""
-    return int(rw.constant(node.inputs[1]).item()) or rw.decline("it is empty")
+def _lengths(node: Node, rw: Rewriter) -> list[int]:
+    """The number of points along each axis of a real transform."""
+    lengths = rw.constant(node.inputs[1]).ravel()
+    return list(lengths.tolist()) if lengths.all() else rw.decline("it is empty")

@@ -1,4 +1,4 @@
-"""Fourier transforms of the last axis, as products of real matrices."""
+"""Fourier transforms as products of real matrices."""
 
 import math
 
@@ -49,6 +49,20 @@ def inverse_real_transform(spectrum: Pair, length: int) -> Term:
         return transform((_fitted(real * factor, length), _fitted(imaginary * -factor, length)), length)[0]
     cosines, sines = _waves(len(bins), length, length)
     return times(real, weights[:, None] * cosines) - times(imaginary, weights[:, None] * sines)
+
+
+def along_axes(signal: Pair, lengths: dict[int, int], *, is_inverse: bool) -> Pair:
+    """The transform along some axes, which count from the end. Each is cropped or filled up to its length."""
+    for axis, length in lengths.items():
+        order = list(range(len(tensors.sizes_of(signal[0]))))
+        order[axis], order[-1] = order[-1], order[axis]
+        real, imaginary = (_fitted(tensors.transpose(part, order), length) for part in signal)
+        if is_inverse:  # which is the same with the parts exchanged
+            imaginary, real = (part / length for part in transform((imaginary, real), length))
+        else:
+            real, imaginary = transform((real, imaginary), length)
+        signal = tensors.transpose(real, order), tensors.transpose(imaginary, order)
+    return signal
 
 
 def transform(signal: Pair, length: int) -> Pair:
