@@ -32,6 +32,8 @@ NAME_CLASH = Violation("openvino takes a node for the result of its function tha
 SHARED_BUFFER = Violation("openvino overwrites a loop's variable that is handed to another")
 SHORT_LIST = Violation("openvino drops the items of a list that a loop has not written")
 
+_GROWING_LIST = Violation("openvino cannot make a list longer here", "give the TensorArray its full size")
+
 MENDED_LAST = (LOST_OUTPUT, NAME_CLASH)
 
 _NAMELESS = ("Const", "TensorListStack", "TensorListGetItem")  # OpenVINO replaces these, and drops their names
@@ -101,6 +103,12 @@ def _has_foreign_dtype(node: Node, legality: Legality) -> Violation | None:
     return None
 
 
+def _ends_refused_arithmetic(node: Node, legality: Legality) -> bool:
+    """Complex arithmetic is made real from its end. Cast and Exp have patterns that keep it complex."""
+    steps = closure([node], lambda each: [value.node for value in each.inputs if value.dtype in COMPLEX]) - {node}
+    return any(each.op not in ("Cast", "Exp") and legality.why_illegal(each) for each in steps)
+
+
 # Loops
 
 
@@ -122,7 +130,7 @@ def handed_on(loop: Node) -> list[Use]:
 
 
 def reserved_length(stack: Node) -> Value | None:
-    """The length of a list that a loop fills and this node stacks, unless it starts empty."""
+    """The length that was reserved for a list that a loop fills and this node stacks."""
     loop = behind(stack.inputs[0])
     start = behind(loop.node.inputs[loop.port]).node if loop.node.op in WHILES else None
     return start.inputs[1] if start and start.op == "TensorListReserve" else None
@@ -130,7 +138,7 @@ def reserved_length(stack: Node) -> Value | None:
 
 def _is_short(stack: Node, legality: Legality) -> Violation | None:
     length = None if ADAPTED in stack.attrs else reserved_length(stack)
-    return SHORT_LIST if length and legality.analyses.fact(length).scalar() != 0 else None
+    return SHORT_LIST if length else None
 
 
 def _has_fixed_condition(loop: Node, legality: Legality) -> bool:
@@ -217,10 +225,25 @@ def _has_open_channels(node: Node, legality: Legality) -> bool:
     return bool(shape and not isinstance(shape[channel_axis(node.attrs["data_format"])], int))
 
 
-def _grows_list(write: Node, _: Legality) -> bool:
-    """OpenVINO makes a list longer only where it can take the writes for the outputs of a loop."""
-    is_counted = isinstance(behind(write.inputs[1]).node, Argument)
-    return bool(write.attrs["resize_if_index_out_of_bounds"]) and not is_counted
+def _grows_list(write: Node, legality: Legality) -> bool:
+    """OpenVINO makes a list longer only where it takes the writes for the outputs of a loop. It drops any others."""
+    if not write.attrs["resize_if_index_out_of_bounds"]:
+        return False
+    function = write.graph.function
+    loops = legality.analyses.calls.sites(function.name) if function else ()
+    return not (loops and all(loop.op in WHILES and _is_scan(write, loop, legality) for loop in loops))
+
+
+def _is_scan(write: Node, loop: Node, legality: Legality) -> bool:
+    """Whether a loop writes item `i` in iteration `i`, and only asks if `i` is below another of its variables."""
+    from graphxform.export.facts import Facts  # which needs numpy
+    from graphxform.export.loops import LoopForm
+
+    form = LoopForm(Facts(legality.context, legality.analyses), loop)
+    test, limits = behind(form.test.results[0].inputs[0]).node, form.limits()
+    if not (test.op == "Less" and limits and isinstance(behind(limits[0]).node, Argument)):
+        return False
+    return any(form.results[slot].node is write for slot in form.scans())
 
 
 def _is_decided(branch: Node, legality: Legality) -> bool:
@@ -294,6 +317,10 @@ OPENVINO = Target(
             _SUPPRESSIONS,
             refuse("{target} has {op} drop a box that just meets the threshold", lambda n, _: ADAPTED not in n.attrs),
         ),
+        (
+            "Real Imag Angle ComplexAbs IRFFT IRFFT2D IRFFT3D Shape Size".split(),
+            refuse("{target} cannot compute the complex operand of {op}", _ends_refused_arithmetic),
+        ),
         (["SparseToDense"], _ranks({0: 2, 2: 1})),
         (["DynamicPartition"], _ranks({1: 1})),
         (["DynamicStitch", "ParallelDynamicStitch"], static("the sizes of its parts", _has_open_parts)),
@@ -303,7 +330,7 @@ OPENVINO = Target(
         (["If", "StatelessIf"], refuse("{target} loses the names of an {op} with a constant condition", _is_decided)),
         (["Conv2D"], refuse("{target} has {op} in groups only for sizes that it knows", _has_open_groups)),
         (["Conv2D"], static("the number of channels", _has_open_channels)),
-        (["TensorListSetItem"], refuse("{target} cannot make a list longer here", _grows_list)),
+        (["TensorListSetItem"], lambda write, legality: _GROWING_LIST if _grows_list(write, legality) else None),
         (["TensorListStack"], _is_short),
         ([EVERY_OP], _has_foreign_dtype),
         ([EVERY_OP], loses_digits),

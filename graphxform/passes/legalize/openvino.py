@@ -61,19 +61,27 @@ class FillUpLists(Pass):
             add = _NodeAdder(editor, stack)
             kept = {name: stack.attrs[name] for name in ("element_dtype", "num_elements")}
             items = editor.add(stack, stack.op, stack.inputs, attrs=kept | {ADAPTED: True}, after=stack.control_inputs)
-            shape, count = add("Shape", items.outputs[0]), add("Reshape", length, [1])
-            spare = add("ConcatV2", count, add("Slice", shape, [1], [-1]), 0)
-            zero = editor.constant(stack, 0, items.outputs[0].dtype)
-            if _may_grow(module):
-                count = add("Maximum", count, add("Slice", shape, [0], [1]))
-            whole = add("StridedSlice", add("ConcatV2", items.outputs[0], add("Fill", spare, zero), 0), [0], count, [1])
-            if (has_run := _has_run(behind(stack.inputs[0]).node, length, add, editor)) is not None:
-                whole = add("SelectV2", has_run, whole, zero)  # or it would give those of an earlier run
+            whole = _filled_up(items.outputs[0], length, add, editor)
             editor.replace(stack, [whole], whole.node)
             context.changed("lists filled up")
 
 
-def _has_run(loop: Node, length: Value, add: _NodeAdder, editor: Editor) -> Value | None:
+def _filled_up(items: Value, length: Value, add: _NodeAdder, editor: Editor) -> Value:
+    """After a loop that did not run, the stack has the items of an earlier run, or none and any shape."""
+    stack, may_grow = items.node, _may_grow(editor.module)
+    has_run = _has_run(behind(stack.inputs[0]).node, None if may_grow else length, add, editor)
+    shape, count = add("Shape", items), add("Reshape", length, [1])  # OpenVINO would lose the rank at a Slice of these
+    if may_grow:
+        grown = add("Maximum", count, add("StridedSlice", shape, [0], [1], [1]))
+        count = grown if has_run is None else add("SelectV2", has_run, grown, count)
+    wanted = add("ConcatV2", count, add("StridedSlice", shape, [1], [0], [1], end_mask=1), 0)
+    size, zero = add("Prod", wanted, [0], keep_dims=True), editor.constant(stack, 0, items.dtype)
+    flat = add("ConcatV2", add("Reshape", items, [-1]), add("Fill", size, zero), 0)
+    whole = add("Reshape", add("StridedSlice", flat, [0], size, [1]), wanted)
+    return whole if has_run is None else add("SelectV2", has_run, whole, zero)
+
+
+def _has_run(loop: Node, length: Value | None, add: _NodeAdder, editor: Editor) -> Value | None:
     """Whether a loop has counted on. None if only constants and a list's length limit it, or it has no counter."""
     fact, test = editor.analyses.fact, function_in(loop, "cond")
     given = dict(zip((argument.value for argument in test.arguments), loop.inputs, strict=True))

@@ -48,6 +48,12 @@ def _scanned(x, trips):
     ]
 
 
+def _collected(x, trips):
+    items = tf.TensorArray(x.dtype, 0, dynamic_size=True, element_shape=x.shape)
+    tests = [lambda i, _: i < trips, lambda i, _: i < 3, lambda i, _: (i < trips) & (i < 2)]
+    return [tf.while_loop(test, lambda i, items: (i + 1, items.write(i, -x)), (0, items))[1].stack() for test in tests]
+
+
 def _on_sizes(x):
     rows, columns = tf.unstack(tf.shape(x, I64))
     return rows * columns // 2, tf.range(columns) % 3, tf.cast(tf.math.ceil(columns / 2), I32), tf.argmax(x) * 7 // 2
@@ -60,6 +66,7 @@ _OWN = [
     Row("small casts", "n", build=_small_casts, dtypes=[F32]),
     Row("items", "CCC", ids("", 4, -4), build=_items, dtypes=[F32]),
     Row("scanned", "4b", fed(4, 2, 0, 3), build=_scanned, **_SUMMED),
+    Row("collected", "23", fed(2, 0, 3), build=_collected, dtypes=[F32]),
     Row("on sizes", "BC", build=_on_sizes, dtypes=[F32]),
     Row("first of Unique", "n", build=lambda x: [tf.unique(x)[0], *tf.unique_with_counts(-x)[::2]], dtypes=[F32]),
     Row("CTCGreedyDecoder", "hac", ids("a", "h"), build=_decoded, each=grid(merge_repeated=(False, True)), **_SUMMED),
