@@ -243,7 +243,34 @@ def _is_scan(write: Node, loop: Node, legality: Legality) -> bool:
     test, limits = behind(form.test.results[0].inputs[0]).node, form.limits()
     if not (test.op == "Less" and limits and isinstance(behind(limits[0]).node, Argument)):
         return False
-    return any(form.results[slot].node is write for slot in form.scans())
+    return any(form.results[slot].node is write and _is_only_stacked(loop, slot) for slot in form.scans())
+
+
+def _is_only_stacked(loop: Node, slot: int) -> bool:
+    """Whether a list is blank ahead of a loop, and nothing but stacked after it."""
+    is_stacked = all(node.op == "TensorListStack" for node, _ in _readers(loop.outputs[slot]))
+    return is_stacked and behind(loop.inputs[slot]).node.op == "TensorListReserve"
+
+
+def _readers(value: Value) -> list[Use]:
+    from graphxform.export.loops import readers_of  # which needs numpy
+
+    return readers_of(value)
+
+
+def _is_written_after_loop(blank: Node, _: Legality) -> bool:
+    """OpenVINO gives a blank list its shape at the first write, which a loop that does not run leaves out."""
+    filled = (loop.outputs[slot] for loop, slot in _readers(blank.outputs[0]) if loop.op in WHILES)
+    return any(node.op in (*WHILES, "TensorListSetItem") for value in filled for node, _ in _readers(value))
+
+
+def _loses_other_items(write: Node, legality: Legality) -> bool:
+    """OpenVINO replaces a list by just the items that a loop writes at its counter."""
+    items, position = (behind(value).node for value in write.inputs[:2])
+    if not (isinstance(items, Argument) and isinstance(position, Argument) and (function := write.graph.function)):
+        return False
+    loops = (site for site in legality.analyses.calls.sites(function.name) if site.op in WHILES)
+    return not all(_is_only_stacked(loop, function.arguments.index(items)) for loop in loops)
 
 
 def _is_decided(branch: Node, legality: Legality) -> bool:
@@ -331,6 +358,8 @@ OPENVINO = Target(
         (["Conv2D"], refuse("{target} has {op} in groups only for sizes that it knows", _has_open_groups)),
         (["Conv2D"], static("the number of channels", _has_open_channels)),
         (["TensorListSetItem"], lambda write, legality: _GROWING_LIST if _grows_list(write, legality) else None),
+        (["TensorListSetItem"], refuse("{target} keeps only the items that a loop writes", _loses_other_items)),
+        (["TensorListReserve"], static("the shape of its items", _is_written_after_loop)),
         (["TensorListStack"], _is_short),
         ([EVERY_OP], _has_foreign_dtype),
         ([EVERY_OP], loses_digits),

@@ -69,6 +69,15 @@ def mapped(x):
     return tf.map_fn(lambda row: tf.map_fn(lambda each: -each, row), x), tf.scan(tf.maximum, x, reverse=True)
 
 
+def partly_overwritten(x, trips):
+    def filled(items, count):
+        return repeat(count, lambda i, items: items.write(i, x * tf.cast(i + count, x.dtype)), items)
+
+    blank = tf.TensorArray(x.dtype, 5, element_shape=x.shape)
+    before, after = filled(blank.write(4, x), trips), filled(blank, trips).write(4, x)
+    return before.stack(), after.stack(), filled(filled(blank, trips + 1), trips).stack()
+
+
 def mapped_over_found(x, trips):
     return tf.map_fn(lambda row: -row, x[:trips])
 
@@ -121,6 +130,7 @@ ROWS = [
     row(stopping_early, "23", TRIPS, dtypes=[F32, F16]),
     row(of_varying_size, "b2", TRIPS),
     row(mapped, "abc"),
+    row(partly_overwritten, "23", TRIPS),
     row(mapped_over_found, "42", TRIPS),
     row(unset_items, "b2", ids("", 4), dtypes=[*FEW, F16]),
     row(pushed, "b", "c", FLAG, dtypes=[*FEW, tf.bool]),

@@ -23,7 +23,7 @@ PIPELINE = "deploy legalize-ops(target=openvino)"
 REWRITTEN = {
     *"""swapping stopping_early items scanned ScatterNd ReverseV2 MatMul Sum Max Min NonMaxSuppressionV3 Log1p LRN
     CombinedNonMaxSuppression FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars
-    SparseTensorDenseAdd collected mapped_over_found dct""".split(),
+    SparseTensorDenseAdd collected mapped_over_found partly_overwritten dct""".split(),
     *("first of Unique", "on sizes", "padded pools", "hard suppression", "pool without places"),
 }
 X = np.float32([[0.5, -1, 2, 0]])
