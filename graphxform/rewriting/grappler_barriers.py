@@ -21,10 +21,11 @@ from typing import TYPE_CHECKING
 
 from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.ancestry import ancestry
-from graphxform.analysis.reach import bodies_of, downstream, upstream
+from graphxform.analysis.reach import bodies_of, downstream, upstream, with_callees
 from graphxform.analysis.resources import nodes_running
 from graphxform.dialect.control_flow import (
     BRANCHING,
+    CALL_FORMS,
     KEPT_BY_GRAPPLER,
     MERGE,
     V1_CONTROL_FLOW,
@@ -99,10 +100,14 @@ class GrapplerBarriers(Pass):
 
 
 def _predicates_before_updates(module: Module, analyses: Analyses, fed: list[Node]) -> list[Use]:
-    """The uses of the predicates of each conditional in which only some branches need an update outside it."""
+    """The uses of the predicates of each conditional in which only some branches need an update outside it.
+
+    In a function, that is taken to be any conditional, once an argument needs an update.
+    """
     graph = module.graph
     joins = graph.with_ops(MERGE | _CONDITIONALS)
-    ops = {op for body in module.graphs() for op in body.by_op() if writes_variable(op)} if joins else ()
+    inner = {name: found for name, f in module.functions.items() if (found := f.graph.with_ops(_CONDITIONALS))}
+    ops = {op for body in module.graphs() for op in body.by_op() if writes_variable(op)} if joins or inner else ()
     updates = [node for node in nodes_running(module, ops) if not analyses.flow(node).may_be_dead(node)] if ops else []
     if not updates:
         return []
@@ -129,6 +134,11 @@ def _predicates_before_updates(module: Module, analyses: Analyses, fed: list[Nod
         )
         if len({needs([join.inputs[0], *values]) for values in read}) > 1:
             uses.append(Use(join, 0))
+    called = (
+        name for node in graph.with_ops({*CALL_FORMS, *module.functions}) if needs(node.inputs) for name in node.callees
+    )
+    reached = with_callees(module, called)
+    uses += [Use(node, 0) for name, found in inner.items() if name in reached for node in found]
     before = upstream(merges)
     uses += [Use(node, 1) for node in graph.with_ops(BRANCHING) if node in before]
     predicates = {use: use.node.inputs[use.slot].node for use in uses if use.node not in analyses.faulty}

@@ -93,6 +93,10 @@ def _may_cross_frames(product: Node, convolution: Node, analyses: Analyses) -> b
     return is_looping and any(map(_may_fold, product.inputs))
 
 
+def _always(*_: object) -> bool:
+    return True
+
+
 HAZARDS = (
     Hazard("fuse a convolution that may have groups", frozenset({"Conv2D"}), BIASES | BATCH_NORMS, _may_have_groups),
     Hazard("drop the bias of a MatMul that may be empty", frozenset({"MatMul"}), BIASES, _may_sum_nothing),
@@ -102,7 +106,7 @@ HAZARDS = (
     Hazard("regroup a sensitive product", PRODUCTS | _CONVOLUTIONS, PRODUCTS, _is_sensitive, slot=None),
     Hazard("move a factor into another loop", frozenset({"Mul"}), _CONVOLUTIONS, _may_cross_frames, through=_PERMUTING),
     # It turns x + x into 2 * x, and has the 2 wait for port 0 of the Switch, whichever port x is.
-    Hazard("move a factor into the wrong branch", BRANCHING, ADDITIONS, lambda *_: True, needs_repeat=True),
+    Hazard("move a factor into the wrong branch", BRANCHING, ADDITIONS, _always, needs_repeat=True, even_if_old=True),
 )
 _BY_READER = {op: [hazard for hazard in HAZARDS if op in hazard.readers] for each in HAZARDS for op in each.readers}
 _REPEATS = {op: [hazard for hazard in some if hazard.needs_repeat] for op, some in _BY_READER.items()}
@@ -218,8 +222,8 @@ def _repeats(hazard: Hazard, reader: Node, analyses: Analyses) -> Iterator[Pair]
             return
     origins = {frozenset(v for v in closure([operand], sources) if not sources(v)) for operand in reader.inputs}
     if len(ways) > 1 and len(origins) == 1:
-        for value in filter(is_switched, ways[0]):  # even a plain Identity on the way may be what spares the sum
-            yield Pair(hazard, value.node, Use(reader, 0), sum(map(len, ways)))
+        for value in filter(is_switched, ways[0]):
+            yield Pair(hazard, value.node, Use(reader, 0), 0)
 
 
 def _obstacles(path: list[Node]) -> int:
@@ -232,6 +236,6 @@ def _obstacles(path: list[Node]) -> int:
 def keys_of(pair: Pair) -> list[object]:
     """What identifies a pair after edits. A layer may have moved or been replaced, and have a new reader."""
     name, producer = pair.hazard.name, pair.producer
-    if pair.hazard.slot is None or pair.hazard.needs_repeat:
+    if pair.hazard.slot is None:
         return [(name, producer, pair.use.node)]
     return [(name, producer), (name, producer.graph, producer.name)]

@@ -98,7 +98,7 @@ def dense_convolution(x):
     return tf.nn.conv2d(tf.reshape(x, [1, -1, 1, 2]), normal(1, 1, 2, 2), 1, "SAME")
 
 
-def update_behind_a_dead_branch(functional):
+def update_behind_a_dead_branch(functional, around=lambda body: body()):
     """`y` is `x`. Only the branch that is not taken waits for the variable to be set."""
     with building(functional=functional) as graph:
         x, handle = (
@@ -107,8 +107,13 @@ def update_behind_a_dead_branch(functional):
         )
         with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=tf.reduce_sum(x))]):
             later = tf.tanh(x)
-        always = tf.logical_or(v1.placeholder_with_default(True, []), hidden(tf.constant(1.0)) > 0)
-        tf.identity(tf.cond(always, lambda: x * 1, lambda: tf.sin(later)), "y")
+        flag = v1.placeholder_with_default(True, [])
+
+        def choose():
+            always = tf.logical_or(flag, hidden(tf.constant(1.0)) > 0)
+            return tf.cond(always, lambda: x * 1, lambda: tf.sin(later))
+
+        tf.identity(around(choose), "y")
         tf.raw_ops.VarIsInitializedOp(resource=handle, name="is_set")
     return graph
 
@@ -180,6 +185,18 @@ def test_an_update_behind_a_dead_branch_still_runs(functional):
     assert not run(without_barriers(after), steps, grappler=True)[1]
 
 
+def test_a_predicate_in_a_loop_that_an_update_leads_to_gets_a_barrier():
+    def in_loop(body):
+        trips = placeholder("n", tf.int32, [])
+        start = (0, v1.get_default_graph().get_tensor_by_name("x:0"))
+        return tf.while_loop(lambda i, _: i < trips, lambda i, _: (i + 1, body()), start)[1]
+
+    graph = update_behind_a_dead_branch(True, in_loop)
+    after = convert(graph, "remove-identities", outputs="y,is_set")
+    assert barriers(after) == 1
+    assert run(after, [("y:0", {"x:0": ONES, "n:0": 2}), ("is_set:0", {})], grappler=True)[1]
+
+
 def test_an_epsilon_that_a_twin_shielded():
     with building() as graph:
         x = placeholder("x", shape=[1, 2])
@@ -240,6 +257,19 @@ def test_a_sum_of_one_output_of_a_switch(add, factor, pipeline):
 def test_a_sum_that_grappler_gets_right_in_a_branch_gets_no_barrier():
     assert not barriers(convert(doubling_branch(tf.add, port=0), "deploy", outputs="y"))
     assert not barriers(convert(doubling_branch(lambda a, b: a + tf.tanh(b)), "deploy", outputs="y"))
+
+
+def test_a_sum_of_arguments_that_only_a_call_kept_apart():
+    @tf.function
+    def doubled(a, b):
+        return tf.cond(tf.reduce_sum(a) < 0, lambda: -a, lambda: tf.tanh(a + b))
+
+    with building(functional=True) as graph:
+        x = placeholder("x", shape=[None, 2])
+        tf.identity(doubled(x, tf.identity(x)), "y")
+    after = convert(graph, "deploy", outputs="y")
+    assert barriers(after) == 1
+    assert is_right_under_grappler(after, ONES, np.tanh(2))
 
 
 def test_a_sum_of_arguments_that_become_one_tensor():

@@ -94,6 +94,17 @@ def test_if_case_and_while(grappler):
     assert {"While", "If", "Case", "Sin", "Cos"} <= ops_inside(wrapped)
 
 
+def test_to_wait_for_a_lowered_conditional_needs_no_feed_of_its_branches():
+    with building(functional=True) as graph:
+        x, other = placeholder("x", shape=[3]), placeholder("other", shape=[3])
+        with tf.control_dependencies([other]):
+            ordered = tf.sin(x)
+        tf.cond(tf.reduce_sum(x) > 0, lambda: ordered * other, lambda: -ordered)
+        with tf.control_dependencies([op for op in graph.get_operations() if op.type == "StatelessIf"]):
+            tf.tanh(x, name="y")
+    check_islands(graph, [("y:0", {"x:0": X})], outputs="y")
+
+
 @with_and_without_grappler
 def test_for(grappler):
     with building() as graph:
