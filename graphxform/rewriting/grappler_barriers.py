@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING
 
 from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.ancestry import ancestry
-from graphxform.analysis.reach import bodies_of, downstream, upstream, with_callees
+from graphxform.analysis.reach import bodies_of, direct_callee, downstream, upstream, with_callees
 from graphxform.analysis.resources import nodes_running
 from graphxform.dialect.control_flow import (
     BRANCHING,
@@ -32,6 +32,7 @@ from graphxform.dialect.control_flow import (
 )
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.state import writes_variable
+from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.order import is_back_edge
@@ -73,6 +74,8 @@ class GrapplerBarriers(Pass):
         exposed |= dict.fromkeys(_predicates_before_updates(module, context.analyses, []))
         if fed:
             exposed |= dict.fromkeys(_predicates_before_updates(module, context.analyses, fed))
+        if exposed and (unread := _run_only_for_loose_effects(module, context)):
+            exposed = {use: None for use in exposed if use.node.graph not in unread}
         if not (exposed or fed):
             return
         editor = Editor(context)
@@ -143,6 +146,20 @@ def _predicates_before_updates(module: Module, analyses: Analyses, fed: list[Nod
     uses += [Use(node, 1) for node in graph.with_ops(BRANCHING) if node in before]
     predicates = {use: use.node.inputs[use.slot].node for use in uses if use.node not in analyses.faulty}
     return [use for use, p in predicates.items() if p.op not in _SAFE_PREDICATES and KEPT_BY_GRAPPLER not in p.attrs]
+
+
+def _run_only_for_loose_effects(module: Module, context: Context) -> set[Graph]:
+    """The bodies behind calls whose results nothing reads, and that have no control results.
+
+    Grappler leaves such a function whole, since it has nothing to keep. Given a barrier, it would drop the effects.
+    """
+
+    def is_unread(site: Node) -> bool:
+        return bool(direct_callee(site)) and not (context.is_preserved(site) or any(v.uses for v in site.outputs))
+
+    sites, functions = context.analyses.calls.sites, module.functions
+    unread = (name for name in functions if not functions[name].control_results and any(map(is_unread, sites(name))))
+    return {functions[name].graph for name in with_callees(module, unread) if name in functions}
 
 
 def _inner_feeds(context: Context) -> list[Node]:

@@ -35,7 +35,7 @@ from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Use, Value
 
-_SEEN_THROUGH = GRADIENT_STOPS | {"Snapshot", "Squeeze"}  # beside identities and calls
+_SEEN_THROUGH = GRADIENT_STOPS | {"Reshape", "Snapshot", "Squeeze"}  # beside identities and calls
 _CONVOLUTIONS = frozenset({"Conv2D", "Conv3D"})  # into whose weights Grappler moves a factor
 _PERMUTING = RETURNS_INPUT | RESHAPING | BLOCK_MOVES | ENTER | EXIT | {"Transpose", "ReverseV2", "Roll"}
 _MAX_STEPS = 64  # from a reader back to its producers, which bounds the work on a long chain of calls

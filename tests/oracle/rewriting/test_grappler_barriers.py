@@ -197,6 +197,35 @@ def test_a_predicate_in_a_loop_that_an_update_leads_to_gets_a_barrier():
     assert run(after, [("y:0", {"x:0": ONES, "n:0": 2}), ("is_set:0", {})], grappler=True)[1]
 
 
+def test_a_call_that_runs_only_for_a_loose_effect_gets_no_barrier():
+    with building(functional=True) as graph:
+        x = placeholder("x", shape=[1, 2])
+        handle = tf.raw_ops.VarHandleOp(dtype="float32", shape=[], shared_name="v")
+
+        def assign(a):
+            with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=1.0)]):
+                return a + hidden(a)
+
+        body = v1.wrap_function(
+            lambda a: tf.cond(tf.reduce_sum(a) > 0, lambda: assign(a), lambda: a), [tf.TensorSpec([1, 2])]
+        )
+        with tf.control_dependencies([body(x).op]):
+            tf.tanh(x, name="y")
+        tf.raw_ops.VarIsInitializedOp(resource=handle, name="is_set")
+    steps = [("y:0", {"x:0": ONES}), ("is_set:0", {})]
+    after = convert(graph, "remove-identities", outputs="y,is_set")
+    assert not barriers(after)
+    assert run(graph, steps, grappler=True)[1] and run(after, steps, grappler=True)[1]
+
+
+def test_a_pair_is_found_across_a_tie():
+    formula, x = next(case for name, case in CASES.items() if name.startswith("empty"))
+    graph = graph_of(lambda x: tf.raw_ops.DeepCopy(x=formula(x, hidden)), [None, *x.shape[1:]])
+    after = convert(graph, "remove-identities infer-shapes tie-dynamic-shapes", outputs="y")
+    assert barriers(after) == 1
+    assert is_right_under_grappler(after, x, run(graph, [("y:0", {"x:0": x})])[0])
+
+
 def test_an_epsilon_that_a_twin_shielded():
     with building() as graph:
         x = placeholder("x", shape=[1, 2])
