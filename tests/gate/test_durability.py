@@ -74,7 +74,8 @@ def test_hard_links_to_one_model_are_converted_in_place_together():
 def signalled(number, when, line, *, again_at=None):
     """Run the command, and send it a signal at each audit event of one kind, and then of another."""
     script = f"""
-import os, sys, graphxform.cli
+import os, signal, sys, graphxform.cli
+signal.signal({number}, signal.SIG_DFL)  # under nohup, it is inherited as ignored
 sent = []
 def hook(event, arguments):
     if (event == {when!r} and '.graphxform-' in str(arguments) or sent and event == {again_at!r}):
