@@ -61,8 +61,8 @@ def _expected(program: Program) -> Expected:
         optimized = [attempt(_run, session, program, step) for step in steps]
     expected = {False: [], True: []}
     for step, off, on in zip(steps, plain, optimized, strict=True):
-        if failed(off):
-            continue
+        if failed(off) or not graph.get_tensor_by_name(step.fetch).shape.is_compatible_with(np.shape(off.value)):
+            continue  # a call in which Grappler, which it runs even so, has killed a result gives an empty vector
         if not failed(on) and _state_difference(on, off):
             off, on = off._replace(state=None), on._replace(state=None)
         expected[False].append((step, off))

@@ -10,6 +10,8 @@ that another path implies, even one that a feed cuts. So an edge that leads from
 
 A session runs a variable's update even if only the branch that is not taken needs it. Grappler drops it with the branch
 if it can work out the predicate, which a pipeline makes easier. So such a predicate gets a barrier.
+
+Grappler drops a cast to the same dtype with its control inputs. So those move to a barrier in front of it.
 """
 
 from __future__ import annotations
@@ -74,13 +76,17 @@ class GrapplerBarriers(Pass):
         exposed |= dict.fromkeys(_predicates_before_updates(module, context.analyses, []))
         if fed:
             exposed |= dict.fromkeys(_predicates_before_updates(module, context.analyses, fed))
+        exposed |= (casts := dict.fromkeys(_idle_casts_that_wait(module, context.analyses)))
         if exposed and (unread := _run_only_for_loose_effects(module, context)):
             exposed = {use: None for use in exposed if use.node.graph not in unread}
         if not (exposed or fed):
             return
         editor = Editor(context)
         for use in exposed:
-            _add_barrier(use.node, use.node.inputs[use.slot], [use], editor)
+            barrier = _add_barrier(use.node, use.node.inputs[use.slot], [use], editor)
+            if use in casts:
+                editor.wait_for(barrier, awaited := use.node.control_inputs)
+                editor.stop_waiting(use.node, awaited)
         after = downstream(fed)
         if upstream(after) != self._around_feeds:
             for node in fed:
@@ -148,6 +154,12 @@ def _predicates_before_updates(module: Module, analyses: Analyses, fed: list[Nod
     return [use for use, p in predicates.items() if p.op not in _SAFE_PREDICATES and KEPT_BY_GRAPPLER not in p.attrs]
 
 
+def _idle_casts_that_wait(module: Module, analyses: Analyses) -> list[Use]:
+    """The operands of the casts that change nothing, and have control inputs."""
+    casts = (node for graph in module.graphs() for node in graph.with_ops({"Cast", "Bitcast"}) if node.control_inputs)
+    return [Use(n, 0) for n in casts if n not in analyses.faulty and n.inputs[0].dtype == n.outputs[0].dtype]
+
+
 def _run_only_for_loose_effects(module: Module, context: Context) -> set[Graph]:
     """The bodies behind calls whose results nothing reads, and that have no control results.
 
@@ -197,9 +209,10 @@ def _keep_ways_around(fed: Node, editor: Editor) -> None:
             editor.context.note(_GUARDED, reader)
 
 
-def _add_barrier(beside: Node, value: Value, uses: list[Use], editor: Editor) -> None:
+def _add_barrier(beside: Node, value: Value, uses: list[Use], editor: Editor) -> Node:
     context = editor.context
     barrier = editor.add(beside, "Identity", [value], name="barrier", attrs={KEPT_BY_GRAPPLER: True})
     editor.reroute(uses, barrier.outputs[0])
     context.changed("barriers added")
     context.note(_GUARDED, beside)
+    return barrier

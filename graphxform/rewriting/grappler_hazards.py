@@ -38,6 +38,7 @@ from graphxform.ir.value import Use, Value
 _SEEN_THROUGH = GRADIENT_STOPS | {"Reshape", "Snapshot", "Squeeze"}  # beside identities and calls
 _CONVOLUTIONS = frozenset({"Conv2D", "Conv3D"})  # into whose weights Grappler moves a factor
 _PERMUTING = RETURNS_INPUT | RESHAPING | BLOCK_MOVES | ENTER | EXIT | {"Transpose", "ReverseV2", "Roll"}
+_CANCELLING = frozenset({"Transpose", "ConjugateTranspose", "Neg", "Reciprocal", "Conj", "Invert", "LogicalNot"})
 _MAX_STEPS = 64  # from a reader back to its producers, which bounds the work on a long chain of calls
 _MAX_FOLDED = 16  # nodes behind an operand that may be a constant to Grappler
 
@@ -93,6 +94,10 @@ def _may_cross_frames(product: Node, convolution: Node, analyses: Analyses) -> b
     return is_looping and any(map(_may_fold, product.inputs))
 
 
+def _cancels_and_waits(first: Node, second: Node, _: Analyses) -> bool:
+    return first.op == second.op and bool(first.control_inputs or second.control_inputs)
+
+
 def _always(*_: object) -> bool:
     return True
 
@@ -105,6 +110,7 @@ HAZARDS = (
     Hazard("regroup a sensitive sum", SUMS, SUMS, _is_sensitive, slot=None),
     Hazard("regroup a sensitive product", PRODUCTS | _CONVOLUTIONS, PRODUCTS, _is_sensitive, slot=None),
     Hazard("move a factor into another loop", frozenset({"Mul"}), _CONVOLUTIONS, _may_cross_frames, through=_PERMUTING),
+    Hazard("drop the control inputs of a pair", _CANCELLING, _CANCELLING, _cancels_and_waits, even_if_old=True),
     # It turns x + x into 2 * x, and has the 2 wait for port 0 of the Switch, whichever port x is.
     Hazard("move a factor into the wrong branch", BRANCHING, ADDITIONS, _always, needs_repeat=True, even_if_old=True),
 )

@@ -30,6 +30,7 @@ from graphxform.rewriting.inlined_names import InlinedNames
 
 MAX_NODES = 200000
 _KEEP_AS_CALL = ("_noinline", "api_implements", MUST_COMPILE)
+_UNSURE = "it may have effects that no result waits for, which run or not as Grappler decides"
 
 
 class Expansion(NamedTuple):
@@ -90,7 +91,7 @@ class Inliner:
                 return "which effects it runs depends on a branch that is not taken"
         is_unsure = self._is_unsure(call) or function.name in self._with_unsure_calls
         if is_unsure or ((body.has_loose_effects or body.calls_effects) and _runs_unpruned(call)):
-            return "it may have effects that no result waits for, which run or not as Grappler decides"
+            return _UNSURE
         if function.name in self.growth.recursive:
             return "the function is recursive"
         if self.growth.added_by(function.name) > self._max_nodes:
@@ -147,6 +148,8 @@ class Inliner:
         references = (reference for attr in call.attrs.raw.values() for reference in attr.items("func"))
         if any(reference.attrs or reference.name not in functions for reference in references):
             return "the function is generic"
+        if not self._with_unsure_calls.isdisjoint(call.callees):
+            return _UNSURE
         if not self.growth.recursive.isdisjoint(call.callees):
             return "the function is recursive"
         if any(self.growth.added_by(name) > self._max_nodes for name in call.callees):

@@ -118,6 +118,22 @@ def update_behind_a_dead_branch(functional, around=lambda body: body()):
     return graph
 
 
+def update_before(ops):
+    """`y` is `x` after `ops`, which change nothing. An Identity in front of them waits for the variable to be set."""
+    with building() as graph:
+        x = placeholder("x", shape=[None, 2])
+        handle = tf.raw_ops.VarHandleOp(dtype="float32", shape=[], shared_name="v")
+        with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=1.0)]):
+            later = hidden(x)
+        tf.raw_ops.DeepCopy(x=ops(later), name="y")
+        tf.raw_ops.VarIsInitializedOp(resource=handle, name="is_set")
+    return graph
+
+
+def transposed_twice(x):
+    return tf.transpose(tf.transpose(x, [1, 0]), [1, 0])
+
+
 def barriers(graph_def):
     return sum("_grappler_do_not_remove" in node.attrs for node in gx.load(graph_def).nodes())
 
@@ -152,7 +168,8 @@ def test_a_pair_that_a_pipeline_brings_together_gets_a_barrier(name, pipeline):
 
 def test_every_hazard_has_a_case():
     graphs = [graph_of(lambda x, formula=formula: formula(x, hidden), x.shape) for formula, x in CASES.values()]
-    converted = [convert(graph, "remove-identities", outputs="y") for graph in (*graphs, doubling_branch(tf.add))]
+    graphs += [doubling_branch(tf.add), update_before(transposed_twice)]
+    converted = [convert(graph, "remove-identities", outputs="y") for graph in graphs]
     found = set()
     for after in (*converted, convert(scaled_before_a_loop(), "deploy", outputs="y")):
         analyses = gx.Context(module := gx.load(without_barriers(after))).analyses
@@ -183,6 +200,18 @@ def test_an_update_behind_a_dead_branch_still_runs(functional):
     after = convert(graph, "deploy", outputs="y,is_set")
     assert run(graph, steps, grappler=True)[1] and run(after, steps, grappler=True)[1]
     assert not run(without_barriers(after), steps, grappler=True)[1]
+
+
+@pytest.mark.parametrize(
+    "ops",
+    [transposed_twice, lambda x: tf.raw_ops.Cast(x=x, DstT="float32"), lambda x: tf.bitcast(x, "float32")],
+    ids=["Transpose", "Cast", "Bitcast"],
+)
+def test_an_update_before_ops_that_grappler_drops_still_runs(ops):
+    graph, steps = update_before(ops), [("y:0", {"x:0": ONES}), ("is_set:0", {})]
+    after = convert(graph, "remove-identities", outputs="y,is_set")
+    assert run(graph, steps, grappler=True)[1] and run(after, steps, grappler=True)[1]
+    assert barriers(after) == barriers(convert(after, "remove-identities", outputs="y,is_set")) == 1
 
 
 def test_a_predicate_in_a_loop_that_an_update_leads_to_gets_a_barrier():
