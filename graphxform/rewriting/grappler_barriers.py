@@ -28,6 +28,7 @@ from graphxform.analysis.resources import nodes_running
 from graphxform.dialect.control_flow import (
     BRANCHING,
     CALL_FORMS,
+    ENTER,
     KEPT_BY_GRAPPLER,
     MERGE,
     V1_CONTROL_FLOW,
@@ -150,6 +151,8 @@ def _predicates_before_updates(module: Module, analyses: Analyses, fed: list[Nod
     uses += [Use(node, 0) for name, found in inner.items() if name in reached for node in found]
     before = upstream(merges)
     uses += [Use(node, 1) for node in graph.with_ops(BRANCHING) if node in before]
+    if any(needs(node.inputs) for node in graph.with_ops(ENTER)):  # a loop's body is a branch too
+        uses += [Use(node, 0) for node in graph.with_ops({"LoopCond"})]
     predicates = {use: use.node.inputs[use.slot].node for use in uses if use.node not in analyses.faulty}
     return [use for use, p in predicates.items() if p.op not in _SAFE_PREDICATES and KEPT_BY_GRAPPLER not in p.attrs]
 

@@ -55,8 +55,7 @@ def partition(graph: Graph, context: Context, obstacles: Obstacles) -> Partition
     plan = _Planner(graph, context, obstacles).plan()
     # A session prunes a lowered op output by output, so needs are then only upper bounds. Data edges are pruned
     # as before once the islands are inlined, but a control edge to or from a call holds for its whole island.
-    # To wait for a lowered op is to ask for one more output, which needs only its predicate and its effects.
-    if any(is_lowered(op) and len(op.outputs) + bool(op.control_users) > 1 for op in graph.with_ops(CALL_FORMS)):
+    if any(map(is_lowered, graph.with_ops(CALL_FORMS))):
         home = plan.homes()
         targets = Counter(home[node] for node in context.required_in(graph) if node in home and not node.outputs)
         edges = ((node, control) for node in graph.with_control_inputs() for control in node.control_inputs)

@@ -214,6 +214,21 @@ def test_an_update_before_ops_that_grappler_drops_still_runs(ops):
     assert barriers(after) == barriers(convert(after, "remove-identities", outputs="y,is_set")) == 1
 
 
+def test_an_update_before_a_loop_without_iterations_still_runs():
+    with building() as graph:
+        x = placeholder("x", shape=[1, 2])
+        handle = tf.raw_ops.VarHandleOp(dtype="float32", shape=[], shared_name="v")
+        with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=1.0)]):
+            later = tf.tanh(x)
+        trips = tf.cast(hidden(tf.constant(0.0)), "int32")
+        tf.identity(tf.while_loop(lambda i, _: i < trips, lambda i, a: (i + 1, a + later), (0, x))[1], "y")
+        tf.raw_ops.VarIsInitializedOp(resource=handle, name="is_set")
+    steps = [("y:0", {"x:0": ONES}), ("is_set:0", {})]
+    after = convert(graph, "remove-identities fold-constants", outputs="y,is_set")
+    assert run(graph, steps, grappler=True)[1] and run(after, steps, grappler=True)[1]
+    assert not run(without_barriers(after), steps, grappler=True)[1]
+
+
 def test_a_predicate_in_a_loop_that_an_update_leads_to_gets_a_barrier():
     def in_loop(body):
         trips = placeholder("n", tf.int32, [])

@@ -105,6 +105,15 @@ def test_to_wait_for_a_lowered_conditional_needs_no_feed_of_its_branches():
     check_islands(graph, [("y:0", {"x:0": X})], outputs="y")
 
 
+def test_an_input_that_no_result_of_a_conditional_reads_needs_no_feed():
+    with building(functional=True) as graph:
+        x, other = placeholder("x", shape=[3]), placeholder("other", shape=[3])
+        with tf.control_dependencies([other]):
+            ordered = tf.sin(x)
+        tf.tanh(tf.cond(tf.reduce_sum(x) > 0, lambda: [tf.cos(ordered), -x][1], lambda: x), name="y")
+    check_islands(graph, [("y:0", {"x:0": X})], outputs="y")
+
+
 @with_and_without_grappler
 def test_for(grappler):
     with building() as graph:
