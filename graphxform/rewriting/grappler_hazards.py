@@ -38,7 +38,8 @@ from graphxform.ir.value import Use, Value
 _SEEN_THROUGH = GRADIENT_STOPS | {"Reshape", "Snapshot", "Squeeze"}  # beside identities and calls
 _CONVOLUTIONS = frozenset({"Conv2D", "Conv3D"})  # into whose weights Grappler moves a factor
 _PERMUTING = RETURNS_INPUT | RESHAPING | BLOCK_MOVES | ENTER | EXIT | {"Transpose", "ReverseV2", "Roll"}
-_CANCELLING = frozenset({"Transpose", "ConjugateTranspose", "Neg", "Reciprocal", "Conj", "Invert", "LogicalNot"})
+_INVOLUTIONS = frozenset({"Neg", "Reciprocal", "Conj", "Invert", "LogicalNot"})
+_CANCELLING = _INVOLUTIONS | {"Transpose", "ConjugateTranspose"}
 _MAX_STEPS = 64  # from a reader back to its producers, which bounds the work on a long chain of calls
 _MAX_FOLDED = 16  # nodes behind an operand that may be a constant to Grappler
 
@@ -98,6 +99,10 @@ def _cancels_and_waits(first: Node, second: Node, _: Analyses) -> bool:
     return first.op == second.op and bool(first.control_inputs or second.control_inputs)
 
 
+def _cancels_from_afar(first: Node, second: Node, _: Analyses) -> bool:
+    return first.op == second.op and first not in second.producers
+
+
 def _always(*_: object) -> bool:
     return True
 
@@ -111,6 +116,8 @@ HAZARDS = (
     Hazard("regroup a sensitive product", PRODUCTS | _CONVOLUTIONS, PRODUCTS, _is_sensitive, slot=None),
     Hazard("move a factor into another loop", frozenset({"Mul"}), _CONVOLUTIONS, _may_cross_frames, through=_PERMUTING),
     Hazard("drop the control inputs of a pair", _CANCELLING, _CANCELLING, _cancels_and_waits, even_if_old=True),
+    # It bypasses both, but the second stays if it is fetched.
+    Hazard("drop half of a pair", _INVOLUTIONS, _INVOLUTIONS, _cancels_from_afar, through=_PERMUTING),
     # It turns x + x into 2 * x, and has the 2 wait for port 0 of the Switch, whichever port x is.
     Hazard("move a factor into the wrong branch", BRANCHING, ADDITIONS, _always, needs_repeat=True, even_if_old=True),
 )

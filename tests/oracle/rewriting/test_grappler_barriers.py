@@ -130,6 +130,10 @@ def update_before(ops):
     return graph
 
 
+def negated_twice():
+    return graph_of(lambda x: tf.negative(tf.transpose(hidden(-x), [1, 0]), "fetched"), [1, 2])
+
+
 def transposed_twice(x):
     return tf.transpose(tf.transpose(x, [1, 0]), [1, 0])
 
@@ -168,7 +172,7 @@ def test_a_pair_that_a_pipeline_brings_together_gets_a_barrier(name, pipeline):
 
 def test_every_hazard_has_a_case():
     graphs = [graph_of(lambda x, formula=formula: formula(x, hidden), x.shape) for formula, x in CASES.values()]
-    graphs += [doubling_branch(tf.add), update_before(transposed_twice)]
+    graphs += [doubling_branch(tf.add), update_before(transposed_twice), negated_twice()]
     converted = [convert(graph, "remove-identities", outputs="y") for graph in graphs]
     found = set()
     for after in (*converted, convert(scaled_before_a_loop(), "deploy", outputs="y")):
@@ -212,6 +216,12 @@ def test_an_update_before_ops_that_grappler_drops_still_runs(ops):
     after = convert(graph, "remove-identities", outputs="y,is_set")
     assert run(graph, steps, grappler=True)[1] and run(after, steps, grappler=True)[1]
     assert barriers(after) == barriers(convert(after, "remove-identities", outputs="y,is_set")) == 1
+
+
+def test_a_fetched_negation_keeps_the_one_before_it():
+    after, steps = convert(negated_twice(), "remove-identities", outputs="fetched"), [("fetched:0", {"x:0": ONES})]
+    assert_equal(run(after, steps, grappler=True), [ONES.T])
+    assert_equal(run(without_barriers(after), steps, grappler=True), [-ONES.T])
 
 
 def test_an_update_before_a_loop_without_iterations_still_runs():
