@@ -117,13 +117,14 @@ class Editor:
         if not isinstance(use.node, Boundary):
             self.wait_for(use.node, self.waits_behind(old))
 
-    def reroute(self, uses: Iterable[Use], value: Value) -> None:
+    def reroute(self, uses: Iterable[Use], value: Value, *, old: Value | None = None) -> None:
         """Redirect `uses` to `value`, adding no control edges.
 
         `value` must already depend on all that the old values did, as it does if it is computed from them.
+        `old` is the one value that they read, if the caller knows it. That saves listing a wide node's inputs anew.
         """
-        for use, old in [(use, use.node.inputs[use.slot]) for use in uses if use.node is not value.node]:
-            old.redirect(use, value)
+        for use, read in [(use, old or use.node.inputs[use.slot]) for use in uses if use.node is not value.node]:
+            read.redirect(use, value)
 
     def keep_inputs(self, node: Node, slots: Iterable[int]) -> None:
         """Drop all but some inputs of a node that takes any number, such as a Merge."""
