@@ -43,6 +43,11 @@ def read_varint(data: Buffer, position: int) -> tuple[int, int]:
 
 def field_at(data: Buffer, start: int) -> tuple[int, int, int]:
     """The tag of one field, and the offsets of its payload and its end, which may lie beyond the data."""
+    if start + 2 < len(data) and (field_tag := data[start]) & 0x87 == _DELIMITED and field_tag >= 8:
+        if (size := data[start + 1]) < 0x80:  # nearly every field is as short as one of these two
+            return field_tag, start + 2, start + 2 + size
+        if (high := data[start + 2]) < 0x80:
+            return field_tag, start + 3, start + 3 + (size & 0x7F | high << 7)
     field_tag, body = read_varint(data, start)
     wire_type = field_tag & 7
     if wire_type == _GROUP_START and field_tag >= 8:
@@ -75,16 +80,7 @@ def fields(data: Buffer, start: int = 0, end: int | None = None) -> Iterator[tup
     if end is None:
         end = len(data)
     while start < end:
-        field_tag, body = data[start], start + 2
-        if field_tag & 0x87 != _DELIMITED or field_tag < 8 or body >= end:
-            field_tag, body, stop = field_at(data, start)
-        elif (size := data[start + 1]) < 0x80:  # nearly every field is as short as one of these two
-            stop = body + size
-        elif (high := data[body]) < 0x80:
-            body += 1
-            stop = body + (size & 0x7F | high << 7)
-        else:
-            field_tag, body, stop = field_at(data, start)
+        field_tag, body, stop = field_at(data, start)
         if stop > end:
             raise CutShortError(f"the field at byte {start} is cut short")
         yield field_tag, start, body, stop

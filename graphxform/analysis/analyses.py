@@ -110,7 +110,8 @@ class Analyses:
     def follows_effects(self, node: Node) -> bool:
         """Whether a node touches state, or depends on a node that does."""
         graph = node.graph
-        self.flow(node)
+        if node not in self._seen:
+            self.flow(node)
         if graph not in self._after_effects:
             # Once a function is inlined, an argument's producers run only if the body needs that argument.
             is_exposed = graph.function and graph.function.name in self._called_after_effects
@@ -120,7 +121,7 @@ class Analyses:
 
     def is_free(self, item: Node | Value) -> bool:
         """Whether a node or a value is outside TensorFlow 1 loops and branches, and depends on no effect."""
-        node = item.node if isinstance(item, Value) else item
+        node = item._node if isinstance(item, Value) else item
         return not (self.follows_effects(node) or self._flows[node.graph].is_confined(item))
 
     def _effect_roots(self, graph: Graph) -> list[Node]:
@@ -161,7 +162,7 @@ class Analyses:
     def constant(self, value: Value) -> Tensor | None:
         """The tensor that a Const gives a value, directly or through Identity nodes."""
         path = constant_path(value, self.is_opaque)
-        return path[-1].attrs.raw["value"].value if path else None
+        return path[-1]._attrs["value"].value if path else None
 
     def infer(self, *, trust_hints: bool, wanted: Iterable[Node] | None = None) -> Shapes:
         """Infer shapes and constants afresh."""

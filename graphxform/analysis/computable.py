@@ -19,7 +19,7 @@ def may_be_computed(graph: Graph) -> list[Node]:
         if op in always:
             known[node] = None
         elif op in FORWARDING:
-            if not known.keys().isdisjoint(node.producers):
+            if not known.keys().isdisjoint(node._pred):
                 known[node] = None
         elif op not in SOURCES:
             for value in node.inputs:  # a kernel can work with integers that are only partly known
@@ -34,7 +34,12 @@ def needing_inference(nodes: list[Node]) -> list[Node]:
     """Those of the result of `may_be_computed` that take more than running kernels on constants."""
     plain: set[Node] = set()
     for node in nodes:
-        is_computed = node._op not in _FROM_FACTS and not node.callees
-        if is_computed and all(value._node._op == "Const" or value._node in plain for value in node.inputs):
-            plain.add(node)
+        if node._op in _FROM_FACTS:
+            continue
+        for value in node.inputs:
+            if value._node._op != "Const" and value._node not in plain:
+                break
+        else:
+            if not node.callees:
+                plain.add(node)
     return [node for node in nodes if node not in plain]

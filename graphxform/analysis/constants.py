@@ -25,11 +25,11 @@ _NEVER_FOLDED = frozenset({"Empty", "DeepCopy"})
 
 def constant_path(value: Value, is_opaque: Callable[[Node], bool]) -> list[Node]:
     """The Identity nodes behind a value, and last the Const that they read. Empty if there is none."""
-    path = [value.node]
-    while len(path) <= _MAX_IDENTITIES and path[-1].op in ("Const", "Identity") and not is_opaque(path[-1]):
-        if path[-1].op == "Const":
+    path = [node := value._node]
+    while node._op in ("Const", "Identity") and len(path) <= _MAX_IDENTITIES and not is_opaque(node):
+        if node._op == "Const":
             return path
-        path.append(path[-1].inputs[0].node)
+        path.append(node := node.inputs[0]._node)
     return []
 
 

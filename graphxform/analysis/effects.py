@@ -1,6 +1,7 @@
 """Which nodes have effects, looking through calls into the functions that they run."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 from graphxform.analysis.reach import CallGraph, with_callees
 from graphxform.dialect import state
@@ -13,12 +14,12 @@ from graphxform.ir.node import Node
 
 def is_call(node: Node) -> bool:
     """Whether a node does nothing but run library functions."""
-    return node.op in CALL_FORMS or node.op in node.graph.module.functions
+    return node._op in CALL_FORMS or node._op in node.graph.module._functions
 
 
 def is_lowered(node: Node) -> bool:
     """Whether a node is an If, Case or While of which a session runs only what the wanted outputs need."""
-    return node.op in CALL_FORMS and bool(node.attrs.get(LOWERED))
+    return node._op in CALL_FORMS and bool(node.attrs.get(LOWERED))
 
 
 def has_seed(node: Node) -> bool:
@@ -30,10 +31,12 @@ class Effects:
     """The effects of a module's nodes. An unknown op may do anything."""
 
     def __init__(self, calls: CallGraph) -> None:
+        self._calls = calls
         self._by_op: dict[str, bool] = {}  # of the ops that are not calls
         self._with_effects = calls.containing(self._has_own_effects)
         self._with_writes = calls.containing(self._has_own_writes)
         self.with_step_locals = calls.containing(lambda node: state.is_step_local(node.op))
+        self._with_state = self._with_effects | self.with_step_locals
 
     def has_effects(self, node: Node) -> bool:
         """Whether a node touches anything beyond its inputs and outputs, if only to read it."""
@@ -49,9 +52,19 @@ class Effects:
 
     def touches_state(self, node: Node) -> bool:
         """Whether it can matter when, or how often, a node runs."""
-        if node.op in state.HANDLES:
+        if (op := node._op) in state.HANDLES:
             return False
-        return self.has_effects(node) or self.uses_step_locals(node) or node.op in state.IN_PLACE
+        if op in state.IN_PLACE or state.is_step_local(op) or self._has_own_effects(node):
+            return True
+        return bool(self._with_state) and _calls_any(node, self._with_state)
+
+    def can_have_side_effects(self, node: Node) -> bool:
+        """As the function of this name, without a walk through the callees of each node that is asked about."""
+        return _can_have_own_side_effects(node) or _calls_any(node, self._with_side_effects)
+
+    @cached_property
+    def _with_side_effects(self) -> set[str]:
+        return self._calls.containing(_can_have_own_side_effects)
 
     def find(self, graph: Graph, holds: Callable[[Node], bool]) -> list[Node]:
         """The nodes of which one of these tests holds, found by asking once for each op that calls no function."""
@@ -60,7 +73,7 @@ class Effects:
         return [node for node in graph.with_ops(ops) if holds(node)]
 
     def _has_own_effects(self, node: Node) -> bool:
-        verdict = self._by_op.get(node.op)
+        verdict = self._by_op.get(node._op)
         if verdict is None:
             if isinstance(node, Boundary) or is_call(node):
                 return any(name not in node.graph.module.functions for name in node.callees)
@@ -83,7 +96,7 @@ def can_have_side_effects(node: Node) -> bool:
     That holds of stateful ops, of ops such as Assign that write through a ref, of unknown ops, and of
     calls and control flow that run any of those.
     """
-    return any(map(_can_have_own_side_effects, _with_bodies(node)))
+    return _can_have_own_side_effects(node) or any(map(_can_have_own_side_effects, _run_by(node)))
 
 
 def can_duplicate(node: Node) -> bool:
@@ -92,20 +105,22 @@ def can_duplicate(node: Node) -> bool:
     Random ops may not, since each copy would be a generator of its own. Nor may unknown ops, the
     stateful forms of If, Case and While, or calls and control flow that run any of those.
     """
-    return all(map(_can_duplicate_itself, _with_bodies(node)))
+    return _can_duplicate_itself(node) and all(map(_can_duplicate_itself, _run_by(node)))
 
 
-def _with_bodies(node: Node) -> set[Node]:
-    functions = node.graph.module.functions
-    if not functions:
-        return {node}
-    names = with_callees(node.graph.module, node.callees)
-    return {node, *(inner for name in names if name in functions for inner in functions[name].graph)}
+def _run_by(node: Node) -> list[Node]:
+    """The nodes of the functions that a node runs, however indirectly."""
+    module = node.graph.module
+    if not (module._functions and (callees := node.callees)):
+        return []
+    names = with_callees(module, callees)
+    return [inner for name in names if name in module.functions for inner in module.functions[name].graph]
 
 
 def _is_unknown(node: Node) -> bool:
-    known = node.graph.module.find_signature
-    return not isinstance(node, Boundary) and any(known(name) is None for name in (node.op, *node.callees))
+    if node.signature is None:
+        return not isinstance(node, Boundary)
+    return bool(callees := node.callees) and None in map(node.graph.module.find_signature, callees)
 
 
 def _can_have_own_side_effects(node: Node) -> bool:

@@ -31,7 +31,7 @@ class FactCache:
     def constant(self, tensor: Tensor) -> Fact:
         """The fact of a Const."""
         if tensor not in self._constants:
-            self._constants[tensor] = Fact(TensorType(tensor.dtype, tensor.shape), tensor)
+            self._constants[tensor] = Fact(tensor.type, tensor)
         return self._constants[tensor]
 
     def named(self, fact: Fact, stem: str) -> tuple[Fact, list[str]]:

@@ -6,9 +6,10 @@ Such a tensor cannot be fetched, passed to a function or returned from one.
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import reduce
-from operator import and_, or_
+from operator import and_
 from typing import NamedTuple
 
+from graphxform.analysis.reach import downstream
 from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, V1_CONTROL_FLOW
 from graphxform.dialect.traits import FORWARDING
 from graphxform.ir.graph import Graph
@@ -64,7 +65,8 @@ class FrameAnalysis:
 
     def is_confined(self, item: Node | Value) -> bool:
         """Whether a node or a value is inside a TensorFlow 1 loop or branch."""
-        return self.in_loop(item.node if isinstance(item, Value) else item) or self.may_be_dead(item)
+        node = item._node if isinstance(item, Value) else item
+        return node in self._depth or node in self._guard or (node is not item and node in self._selector)
 
     def implies(self, value: Value, other: Value) -> bool:
         """Whether another value is in every branch that one is in, and so is present whenever that is."""
@@ -82,9 +84,8 @@ class FrameAnalysis:
 
     def visit(self, node: Node) -> None:
         """Analyse a node whose producers have been analysed."""
-        op, producers = node._op, node.producers
-        if op in MERGE:
-            producers = tuple(producer for producer in producers if not is_back_edge(producer, node))
+        op = node._op
+        producers = [each for each in node._pred if not is_back_edge(each, node)] if op in MERGE else node._pred
         depth, is_guarded = 0, False
         for producer in producers:
             if producer in self._depth and self._depth[producer] > depth:
@@ -112,17 +113,19 @@ class FrameAnalysis:
         return self._origin.get(value.node, value)
 
     def _guard_of_node(self, node: Node, inputs: tuple[Value, ...]) -> _Condition:
-        if node.op == "ControlTrigger":
+        if node._op == "ControlTrigger":
             return _ALWAYS
-        if node.op in MERGE:
+        if node._op in MERGE:
             return self._any_of({self._guard_of_value(v) for v in inputs if not is_back_edge(v.node, node)}, node)
-        guards = {
-            *map(self._guard_of_value, inputs),
-            *(self._guard.get(c, _ALWAYS) for c in node.control_inputs),
-        }
+        guard = _ALWAYS
+        for producer in node._pred:
+            guard |= self._guard.get(producer, _ALWAYS)
+        for value in inputs:
+            if value._node in self._selector:
+                guard |= self._guard_of_value(value)
         if self._returning_dead and any(name in self._returning_dead for name in node.callees):
-            guards.add(self._only_if(_Choice(node, 0, 0)))
-        return reduce(or_, guards, _ALWAYS)
+            guard |= self._only_if(_Choice(node, 0, 0))
+        return guard
 
     def _guard_of_value(self, value: Value) -> _Condition:
         node = value.node
@@ -170,7 +173,8 @@ class DeadNodes:
         self.nodes: set[Node] = set()
         if not taken:
             return
-        for node in order:
+        affected = downstream(taken)
+        for node in filter(affected.__contains__, order):
             if node.op in MERGE:
                 dies = {self.is_dead(value) for value in node.inputs if not is_back_edge(value.node, node)} == {True}
             else:

@@ -1,6 +1,7 @@
 """Reachability, among nodes and among functions."""
 
 from collections.abc import Callable, Container, Iterable
+from operator import attrgetter
 
 from graphxform.dialect.control_flow import CALL_FORMS, PARTITIONED_CALL
 from graphxform.ir.closure import closure
@@ -12,7 +13,7 @@ from graphxform.ir.value import Value
 
 def upstream(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that they depend on through data or control."""
-    return closure(nodes, lambda node: node.graph._store.pred[node])
+    return closure(nodes, attrgetter("_pred"))
 
 
 def upstream_to(fetched: Iterable[Node | Value], fed: Container[Value], ends: Container[Node] = ()) -> set[Node]:
@@ -34,7 +35,7 @@ def read_for(fetched: Iterable[Node], fed: Container[Value] = ()) -> set[Node]:
 
 def downstream(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that depend on them through data or control."""
-    return closure(nodes, lambda node: node.graph._store.succ[node])
+    return closure(nodes, attrgetter("_succ"))
 
 
 def direct_callee(node: Node) -> Function | None:

@@ -46,15 +46,15 @@ def _computed_from(values: Iterable[Value], flow: ValueFlow, ends: Collection[st
     """The floats among these, and those that they are computed from, as far as the results of the `ends`."""
 
     def operands(value: Value) -> list[Value]:
-        if value.node.op in ends:
+        if (node := value._node)._op in ends:
             return []
-        return _floats(flow.predecessors(value) or value.node.inputs)
+        return _floats(flow.predecessors(value) or node.inputs)
 
     return closure(_floats(values), operands)
 
 
 def _floats(values: Iterable[Value]) -> list[Value]:
-    return [value for value in values if value.dtype.base in _ROUNDED]
+    return [value for value in values if value._type.dtype.base in _ROUNDED]
 
 
 def _is_polynomial(node: Node, constant: Callable[[Value], Tensor | None]) -> bool:

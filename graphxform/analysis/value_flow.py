@@ -47,12 +47,12 @@ def forwarded_to(use: Use) -> list[Value]:
 
 def forwarded_from(value: Value) -> list[Value]:
     """The inputs that this output of a forwarding op or a Merge may be."""
-    node, port = value.node, value.port
-    if node.op in MERGE:
+    node, port = value._node, value._port
+    if (op := node._op) in MERGE:
         return [] if port else list(node.inputs)
-    if node.op == "IdentityN":
+    if op == "IdentityN":
         return list(node.inputs[port : port + 1])
-    return list(node.inputs[:1]) if node.op in FORWARDING else []
+    return list(node.inputs[:1]) if op in FORWARDING else []
 
 
 def behind(value: Value, ops: Container[str] = IDENTITIES) -> Value:
@@ -105,13 +105,13 @@ class ValueFlow:
 
     def predecessors(self, value: Value) -> list[Value]:
         """The values that this one may be a copy of. Empty if its node computes it."""
-        node, port = value.node, value.port
+        node, port = value._node, value._port
         if isinstance(node, Argument) and (function := node.graph.function):
             position = self._position(node, function)
             return [source for site in self._callers(function) for source in _passed(site, position)]
-        if is_loop(node):
-            return _passed(node, port + _index_arguments(node))
-        return _returned(node, port) if is_call(node) else forwarded_from(value)
+        if not is_call(node):
+            return forwarded_from(value)
+        return _passed(node, port + _index_arguments(node)) if is_loop(node) else _returned(node, port)
 
     def origins(self, value: Value) -> list[Node]:
         """The nodes that compute what a value may be a copy of."""

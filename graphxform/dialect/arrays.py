@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -12,8 +12,8 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
 from graphxform import wire
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.tensors import CONTENT_TAG
-from graphxform.dialect.types import Shape, TensorType, shape_to_proto, show_shape
+from graphxform.dialect.tensors import CONTENT_TAG, write_type
+from graphxform.dialect.types import Shape, TensorType, element_count, shape_to_proto, show_shape
 from graphxform.errors import DamagedTensorError, EditError, TensorError
 
 _MAX_RANK = 32 if np.__version__.startswith("1.") else 64  # numpy's
@@ -59,18 +59,19 @@ def limits_of(dtype: DType) -> Any:
     return (ml_dtypes.finfo if "float" in dtype.name else ml_dtypes.iinfo)(element)
 
 
-def decode(dtype: DType, shape: Shape | None, data: wire.Buffer) -> NDArray[Any]:
-    """The elements of a serialized TensorProto, as a read-only array."""
-    dims = [dim for dim in shape or () if isinstance(dim, int)]
-    if shape is None or len(dims) != len(shape):
+def decode(dtype: DType, shape: Shape | None, data: wire.Buffer = b"", content: wire.Buffer = b"") -> NDArray[Any]:
+    """The elements of a serialized TensorProto, or those in its `tensor_content`, as a read-only array."""
+    count, dims = element_count(shape), cast("tuple[int, ...]", shape)
+    if count is None:
         raise TensorError("the tensor's shape is not fully known")
     if len(dims) > _MAX_RANK:
         raise TensorError(f"numpy cannot hold a tensor of rank {len(dims)}")
-    count = math.prod(dims)
     try:
-        contents = [data[body:end] for tag, _, body, end in wire.fields(data) if tag == CONTENT_TAG]
-        if count and contents and len(contents[-1]):
-            array = _from_content(dtype, count, contents[-1]).reshape(dims)
+        for tag, _, body, end in wire.fields(data):
+            if tag == CONTENT_TAG:
+                content = data[body:end]
+        if count and content:
+            array = _from_content(dtype, count, content).reshape(dims)
         else:
             array = _fill(_from_list(dtype, TensorProto.FromString(bytes(data)))[:count], dims)
     except (DecodeError, ValueError) as error:
@@ -80,11 +81,6 @@ def decode(dtype: DType, shape: Shape | None, data: wire.Buffer) -> NDArray[Any]
 
 
 decode_small = lru_cache(maxsize=4096)(decode)
-
-
-def from_content(dtype: DType, dims: Sequence[Any], content: wire.Buffer) -> NDArray[Any]:
-    """The elements in `tensor_content`, as a view of it."""
-    return _from_content(dtype, math.prod(dims), content).reshape(dims)
 
 
 def _from_content(dtype: DType, count: int, content: wire.Buffer) -> NDArray[Any]:
@@ -122,7 +118,7 @@ def _from_list(dtype: DType, proto: Any) -> NDArray[Any]:
     return np.array(list(proto.int_val), np.int32).astype(element)
 
 
-def _fill(values: NDArray[Any], dims: list[int]) -> NDArray[Any]:
+def _fill(values: NDArray[Any], dims: Sequence[int]) -> NDArray[Any]:
     """A short list repeats its last value, and an empty one stands for zeros."""
     count = math.prod(dims)
     if len(values) == count:
@@ -136,26 +132,20 @@ def _fill(values: NDArray[Any], dims: list[int]) -> NDArray[Any]:
     return np.concatenate([values, np.broadcast_to(values[-1:], count - len(values))]).reshape(dims)
 
 
-def encode(value: object, dtype: DType | None) -> tuple[DType, Shape, bytes]:
-    """The dtype and shape of `value`, and its serialized TensorProto."""
+def encode(value: object, dtype: DType | None) -> bytes:
+    """A value as a serialized TensorProto."""
     try:
         dtype = _natural_dtype(value) if dtype is None else dtype
         array = _convert(value, dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise EditError(f"cannot make a tensor: {error}") from None
-    shape, head = _header(dtype, array.shape)
     body: list[wire.Buffer] = []
     if dtype == DType.string:
         strings = [item.encode() if isinstance(item, str) else item for item in array.flat]
         body = [TensorProto(string_val=strings).SerializeToString()]
     elif array.size:  # framed here, because protobuf would copy the elements twice more
         body = wire.nest(CONTENT_TAG, [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data])
-    return dtype, shape, b"".join([head, *body])
-
-
-@lru_cache(maxsize=1024)
-def _header(dtype: DType, dims: tuple[int, ...]) -> tuple[Shape, bytes]:
-    return Shape(dims), TensorProto(dtype=dtype, tensor_shape=shape_to_proto(Shape(dims))).SerializeToString()
+    return b"".join([write_type(dtype, array.shape), *body])
 
 
 def encode_broadcast(array: NDArray[Any], type: TensorType) -> bytes:
@@ -168,7 +158,7 @@ def encode_broadcast(array: NDArray[Any], type: TensorType) -> bytes:
     except ValueError:
         raise EditError(f"a value of shape {show_shape(array.shape)} cannot be a {type}") from None
     if array.size != 1 or not expanded.size:
-        return encode(expanded, type.dtype)[-1]
+        return encode(expanded, type.dtype)
     proto = TensorProto(dtype=type.dtype, tensor_shape=shape_to_proto(type.shape))
     _to_list(array.reshape(1), type.dtype, proto)
     return bytes(proto.SerializeToString())

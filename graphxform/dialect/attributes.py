@@ -23,6 +23,7 @@ MAX_NESTING = 20  # of functions in attributes: each takes up to four of the 100
 _TENSOR_TAG = wire.tag(8)
 _KINDS_WITH_DTYPES = frozenset({"list(type)", "tensor", "list(tensor)", "func", "list(func)"})
 _SHARED_BYTES = 256
+_RECURRING = frozenset({DType, bool, int, str})
 
 
 class NestingError(EditError):
@@ -65,8 +66,8 @@ class Attr:
     @classmethod
     def parse(cls, data: wire.Buffer) -> Attr:
         """Read a serialized AttrValue. A tensor stays a view of `data`."""
-        if data[:1] == wire.varint(_TENSOR_TAG):
-            _, _, body, end = next(wire.fields(data))
+        if data and data[0] == _TENSOR_TAG:
+            _, body, end = wire.field_at(data, 0)
             if end == len(data):
                 return cls("tensor", Tensor.parse(data[body:]), [data])
         data = bytes(data)  # caches hold on to these, and must not hold a whole file through a view
@@ -83,6 +84,10 @@ class Attr:
         """Encode a Python or numpy value. Without a `kind`, the value's own type decides."""
         if isinstance(value, Attr):
             return value
+        return _encode_shared(value, kind) if type(value) in _RECURRING else cls._encode(value, kind)
+
+    @classmethod
+    def _encode(cls, value: Any, kind: str) -> Attr:
         if hasattr(value, "WhichOneof") and value.DESCRIPTOR.name == "AttrValue":
             return cls.from_proto(value)
         if kind in ("", "list", "placeholder") or isinstance(value, AttrPlaceholder):
@@ -157,6 +162,7 @@ class Attr:
 
 
 _parse_shared = lru_cache(maxsize=8192)(Attr.parse)  # caches of what depends on attributes go by identity
+_encode_shared = lru_cache(maxsize=4096, typed=True)(Attr._encode)
 
 
 def _exposed(item: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import IntEnum
+from functools import cached_property, lru_cache
 
 from graphxform.errors import EditError, suggestion
 
@@ -64,6 +65,8 @@ class DType(IntEnum):
     @classmethod
     def of(cls, dtype: object) -> DType:
         """The DType for a name, a `DataType` number, a numpy dtype or a `tf.DType`."""
+        if type(dtype) is DType:
+            return dtype
         number = getattr(dtype, "as_datatype_enum", dtype)
         if isinstance(number, int):
             return cls(number)
@@ -82,40 +85,43 @@ class DType(IntEnum):
     def __repr__(self) -> str:
         return f"DType.{self.base._name_}.ref" if self.is_ref else f"DType.{self._name_}"
 
-    @property
+    @cached_property
     def is_ref(self) -> bool:
         """Whether this is the type of a mutable TensorFlow 1 variable."""
         return _REF < self < 2 * _REF
 
-    @property
+    @cached_property
     def base(self) -> DType:
         """This type without its ref."""
         return DType(self - _REF) if _REF < self < 2 * _REF else self
 
-    @property
+    @cached_property
     def ref(self) -> DType:
         """The ref to this type."""
         return DType(self + _REF) if 0 < self < _REF else self
 
-    @property
+    @cached_property
     def is_quantized(self) -> bool:
         """Whether this is one of the five quantized types, or a ref to one."""
         return self in QUANTIZED
 
-    @property
+    @cached_property
     def is_variable(self) -> bool:
         """Whether a tensor of this type stands for a variable, a table or a queue: a ref or a resource handle."""
         return self.is_ref or self is DType.resource
 
-    @property
+    @cached_property
     def is_handle(self) -> bool:
         """Whether this is a resource or a variant: a container whose contents have types of their own."""
         return self in _HANDLES
 
-    @property
+    @cached_property
     def storage(self) -> DType:
         """The plain integer with the bits of a quantized type. Any other type is its own storage."""
         return _STORAGE.get(self, self)
+
+
+dtype_numbered = lru_cache(maxsize=256)(DType)  # calling an enum is slow
 
 
 def _numpy_name(dtype: object) -> str:

@@ -99,6 +99,7 @@ class Signature:
         self.is_stateful: bool = op_def.is_stateful
         self.retired_in: int | None = op_def.deprecation.version if op_def.HasField("deprecation") else None
         self.takes_refs = any(arg.is_ref for arg in self.inputs)
+        self.required_attrs = frozenset(name for name, spec in self.attrs.items() if spec.default is None)
         self._lists = tuple(arg for arg in self.inputs + self.outputs if arg.length_attr)
         named = (name for arg in self.inputs + self.outputs for name in (arg.type_attr, arg.length_attr))
         is_single = len(self.outputs) == 1 and not self.outputs[0].length_attr
@@ -122,6 +123,10 @@ class Signature:
 
     def infer(self, inputs: Sequence[DType], given: Mapping[str, Attr]) -> dict[str, Attr]:
         """The attributes, such as `T` and `N`, that the dtypes of the inputs imply and `given` lacks."""
+        inferred = _infer(self, tuple(inputs), *(given.get(arg.length_attr) for arg in self._lists))
+        return {name: attr for name, attr in inferred.items() if name not in given}
+
+    def _implied(self, inputs: Sequence[DType], given: Mapping[str, Attr]) -> dict[str, Attr]:
         inferred: dict[str, Attr] = {}
         position = 0
         for arg, length in zip(self.inputs, self._lengths(len(inputs), given), strict=True):
@@ -133,7 +138,7 @@ class Signature:
                 inferred.setdefault(arg.type_list_attr, Attr.of(dtypes))
             if arg.type_attr and any(dtypes):
                 inferred.setdefault(arg.type_attr, Attr.of(next(filter(None, dtypes))))
-        return {name: attr for name, attr in inferred.items() if name not in given}
+        return inferred
 
     def _lengths(self, total: int, given: Mapping[str, Attr]) -> list[int]:
         known = [arg.dtypes(given) for arg in self.inputs]
@@ -146,6 +151,12 @@ class Signature:
             names = ", ".join(f"{arg.name}..." if arg.length_attr else arg.name for arg in self.inputs)
             raise EditError(f"{self.name} takes the inputs ({names}), but got {total}")
         return [share if dtypes is None else len(dtypes) for dtypes in known]
+
+
+@lru_cache(maxsize=1024)
+def _infer(signature: Signature, inputs: tuple[DType, ...], *lengths: Attr | None) -> dict[str, Attr]:
+    given = {arg.length_attr: attr for arg, attr in zip(signature._lists, lengths, strict=True) if attr}
+    return signature._implied(inputs, given)
 
 
 @lru_cache(maxsize=4096)

@@ -21,7 +21,10 @@ def declared_type(op: str, attrs: Mapping[str, Attr], dtype: DType, producer: in
     """The type of a source op's output, in a graph of the given producer version."""
     if op == "Const":
         value = attrs.get("value")
-        return TensorType(dtype, value.value.shape if value and value.kind == "tensor" else None)
+        if value is None or value.kind != "tensor":
+            return TensorType(dtype)
+        held: TensorType = value.value.type
+        return held if held.dtype == dtype else held.with_dtype(dtype)
     stated = attrs.get("shape")
     shape = stated.value if stated and stated.kind == "shape" else None
     if op == "VarHandleOp":

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Final
 
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
 from graphxform import wire
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import DType, dtype_numbered
 from graphxform.dialect.plugins import load_plugins
 from graphxform.dialect.types import Dim, Shape, TensorType, element_count, shape_from_proto, shape_to_proto
 from graphxform.errors import TensorError
@@ -21,29 +22,38 @@ if TYPE_CHECKING:
 _DTYPE_TAG = 1 << 3
 _SHAPE_TAG = wire.tag(2)
 CONTENT_TAG = wire.tag(4)
+_HEAD = re.compile(rb"\x08[\0-\x7f]\x12([\0-\x7f])")  # a dtype, and the length of a shape
 _LISTED = frozenset(DType)
 _SHARED_BYTES = 128  # tensors up to this size are axes and sizes, which recur
+_ALIGNED_BYTES = 1 << 14  # up to this size, a copy costs less than arithmetic on unaligned elements
 _MAX_EXPANDED = 1 << 22  # elements that a few stored values may stand for
 _CHECKED_BYTES = 4096  # protobuf reads a tensor up to this size whole, and so finds any damage at once
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Tensor:
     """A TensorProto whose elements are not decoded until `numpy` is called."""
 
-    dtype: DType
-    shape: Shape | None
-    chunks: tuple[wire.Buffer, ...]
+    __slots__ = ("_content", "chunks", "dtype", "shape", "type")
+
+    def __init__(self, type: TensorType, chunks: tuple[wire.Buffer, ...], content: wire.Buffer | None = None) -> None:
+        self.type: Final = type
+        self.dtype: Final = type.dtype
+        self.shape: Final = type.shape
+        self.chunks: Final = chunks
+        self._content = content  # the elements within the chunks, if they lie there as `tensor_content`
 
     @classmethod
     def parse(cls, data: wire.Buffer) -> Tensor:
         """Read the dtype and shape of a serialized TensorProto, and keep a view of the rest."""
+        if (start := _HEAD.match(data)) and (end := start.end() + start[1][0]) < len(data):
+            tag, body, stop = wire.field_at(data, end)
+            if tag == CONTENT_TAG and body < stop == len(data):  # as TensorFlow writes weights
+                return cls(_read_type(bytes(data[:end])), (data,), memoryview(data)[body:])
         head = data
         if len(data) > _CHECKED_BYTES:
             wanted = (_DTYPE_TAG, _SHAPE_TAG)
             head = b"".join(data[start:end] for tag, start, _, end in wire.fields(data) if tag in wanted)
-        proto = TensorProto.FromString(bytes(head))
-        return cls(DType(proto.dtype), shape_from_proto(proto.tensor_shape), (data,))
+        return cls(_read_type(bytes(head)), (data,))
 
     @classmethod
     def of(cls, value: object, dtype: object = None) -> Tensor:
@@ -57,14 +67,13 @@ class Tensor:
             value = value.numpy()
         from graphxform.dialect import arrays
 
-        dtype, shape, data = arrays.encode(value, None if dtype is None else DType.of(dtype))
-        return cls(dtype, shape, (data,))
+        return cls.parse(arrays.encode(value, None if dtype is None else DType.of(dtype)))
 
     @classmethod
     def viewing(cls, dtype: DType, dims: Sequence[Dim], content: wire.Buffer) -> Tensor:
         """A tensor whose elements stay where they are: in row-major order, as `tensor_content` holds them."""
-        head = TensorProto(dtype=dtype, tensor_shape=shape_to_proto(Shape(dims))).SerializeToString()
-        return cls(dtype, Shape(dims), (head + wire.header(CONTENT_TAG, len(content)), content))
+        head = write_type(dtype, tuple(dims))
+        return cls(_read_type(head), (head + wire.header(CONTENT_TAG, len(content)), content), content)
 
     @classmethod
     def of_type(cls, value: object, type: TensorType) -> Tensor:
@@ -72,7 +81,7 @@ class Tensor:
         from graphxform.dialect import arrays
 
         tensor = cls.of(value, type.dtype)
-        if type.merge(TensorType(type.dtype, tensor.shape)):
+        if type.merge(tensor.type):
             return tensor
         return cls.parse(arrays.encode_broadcast(tensor.numpy(), type))
 
@@ -95,16 +104,14 @@ class Tensor:
                     return array
         for chunk in self.chunks:
             mapping_of(chunk)
-        if len(self.chunks) == 2 and self._is_view():
-            return arrays.from_content(self.dtype, self.shape or (), self.chunks[1])
+        if (content := self._content) and len(content) > _SHARED_BYTES:
+            return arrays.decode(
+                self.dtype, self.shape, content=bytes(content) if len(content) <= _ALIGNED_BYTES else content
+            )
         data = self.chunks[0] if len(self.chunks) == 1 else b"".join(self.chunks)
         if len(data) <= _SHARED_BYTES and (element_count(self.shape) or 0) <= _SHARED_BYTES:
             return arrays.decode_small(self.dtype, self.shape, bytes(data)).view()
         return arrays.decode(self.dtype, self.shape, data)
-
-    def _is_view(self) -> bool:
-        head, content = self.chunks
-        return self.shape is not None and head == self.viewing(self.dtype, self.shape, content).chunks[0]
 
     def to_proto(self) -> Any:
         """This tensor as a TensorProto."""
@@ -112,6 +119,8 @@ class Tensor:
 
     def relabelled(self, dtype: DType) -> Tensor:
         """The same bytes under another dtype, which must be stored in the same way."""
+        if self._content and len(self.chunks) > 1:
+            return self.viewing(dtype, self.shape or (), self._content)
         chunks: list[wire.Buffer] = [TensorProto(dtype=dtype).SerializeToString()]
         for chunk in self.chunks:
             position = 0
@@ -120,7 +129,19 @@ class Tensor:
                     chunks.append(chunk[position:start])
                     position = end
             chunks.append(chunk[position:])
-        return Tensor(dtype, self.shape, tuple(filter(len, chunks)))
+        return Tensor(TensorType(dtype, self.shape), tuple(filter(len, chunks)))
+
+
+@lru_cache(maxsize=1024)
+def _read_type(data: bytes) -> TensorType:
+    proto = TensorProto.FromString(data)
+    return TensorType(dtype_numbered(proto.dtype), shape_from_proto(proto.tensor_shape))
+
+
+@lru_cache(maxsize=1024)
+def write_type(dtype: DType, dims: tuple[Dim, ...]) -> bytes:
+    """A serialized TensorProto that lacks only its elements."""
+    return bytes(TensorProto(dtype=dtype, tensor_shape=shape_to_proto(Shape(dims))).SerializeToString())
 
 
 Decoder = Callable[[Tensor], "NDArray[Any] | None"]

@@ -142,7 +142,7 @@ class TensorType:
         These are TensorFlow's cast-compatibility rules. `ignore_ref` lets this type, but not
         `other`, be a ref to the common dtype. Variants always match, and keep this type's subtypes.
         """
-        if self == other:
+        if self is other or self == other:
             return self
         dtype = self.dtype.base if ignore_ref and self.dtype != other.dtype else self.dtype
         if dtype != other.dtype:
@@ -163,6 +163,12 @@ def _merge_subtypes(a: TensorType, b: TensorType) -> tuple[TensorType, ...] | No
         return None
     merged = tuple(filter(None, map(TensorType.merge, a.subtypes, b.subtypes)))
     return merged if len(merged) == len(a.subtypes) else None
+
+
+@lru_cache(maxsize=4096)
+def static_type(dtype: DType, dims: tuple[int, ...]) -> TensorType:
+    """The shared type of an array."""
+    return TensorType(dtype, dims)
 
 
 @cache

@@ -24,7 +24,7 @@ from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 from graphxform.ir.node import Node
-from graphxform.ir.store import Edge
+from graphxform.ir.store import Edge, place
 from graphxform.ir.value import Value
 from graphxform.ir.verifier import accept_faults
 from graphxform.wire import Span
@@ -70,7 +70,7 @@ def _read_nodes(graph: Graph, data: bytes, spans: list[Span], allowance: Allowan
         name, op, references, settings = _read_node(data, start, end)
         if name in nodes or name in graph._named:
             raise _named_twice(graph, name)
-        node = nodes[name] = Node(name, op, settings.attrs.copy(), settings.device)
+        node = nodes[name] = Node(name, op, settings.attrs, settings.device)
         node._graph, node._extra, node._spelling = graph, settings.extra, references
         if known := declared.get((op, settings)):
             width, types = known
@@ -186,15 +186,15 @@ _read_small_attr = lru_cache(maxsize=8192)(_read_attr)
 def _connect(
     graph: Graph, node: Node, references: Sequence[str], resolved: dict[str, Sequence[Value]], allowance: Allowance
 ) -> None:
-    link = graph._store.place
     inputs: list[Value] = []
     plain = graph._named if graph.function is None else {}  # where a node's name means its first output
     for reference in references:
         if reference[:1] == "^":
-            link(graph._named.get(reference[1:]) or graph._dangling_vertex(reference[1:]), node, Edge.control())
+            place(graph._named.get(reference[1:]) or graph._dangling_vertex(reference[1:]), node, Edge.control())
+            node._controls = None
             continue
         if (source := plain.get(reference)) is not None and source._outputs and ":" not in reference:
-            link(source, node, Edge(source._outputs[0], len(inputs)))
+            place(source, node, Edge(source._outputs[0], len(inputs)))
             inputs.append(source._outputs[0])
             continue
         values = resolved.get(reference)
@@ -204,7 +204,7 @@ def _connect(
         if len(values) > 1:
             allowance.spend(len(values), node._name)
         for value in values:
-            link(value._node, node, Edge(value, len(inputs)))
+            place(value._node, node, Edge(value, len(inputs)))
             inputs.append(value)
     node._spelling, node._inputs = tuple(references), tuple(inputs)
 

@@ -1,23 +1,22 @@
 """From a Module to a binary GraphDef. The module is only read."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 
 from tensorboard.compat.proto.function_pb2 import FunctionDef
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from graphxform import wire
-from graphxform.dialect.attributes import Attr
 from graphxform.formats import fields
 from graphxform.ir.boundary import HANDLE_DATA, Argument, Dangling
-from graphxform.ir.derived import INPUT_SHAPES, implied_input_shapes, is_derived, written_attrs
+from graphxform.ir.derived import INPUT_SHAPES, implied_input_shapes, is_derived, settings_key, written_attrs
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
-_Written = dict[Hashable, bytes | None]  # the settings of each kind of node, of which a large graph has few
+_Written = dict[Hashable, tuple[bytes, bytes | list[wire.Buffer]]]  # the op and the settings, by `settings_key`
 
 
 def write_module(module: Module) -> list[wire.Buffer]:
@@ -51,7 +50,7 @@ def _write_function(function: Function, written: _Written) -> list[wire.Buffer]:
         head.signature.CopyFrom(signature)
     attrs = function._attrs
     if is_derived(function, INPUT_SHAPES):
-        attrs = attrs | {INPUT_SHAPES: implied_input_shapes(function)}
+        attrs = {**attrs, INPUT_SHAPES: implied_input_shapes(function)}
     for name, attr in attrs.items():
         head.attr[name].CopyFrom(attr.to_proto())
     for index, argument in enumerate(function.arguments):
@@ -74,40 +73,35 @@ def _write_nodes(graph: Graph, tag: int, written: _Written) -> list[wire.Buffer]
     chunks: list[wire.Buffer] = []
     field, spell = wire.field, _spell_in_graph if graph.function is None else _spell_in_function
     for node in graph:
-        head = field(fields.NODE_NAME, node._name.encode()) + _write_shared(fields.NODE_OP, node._op)
-        inputs = [
-            field(fields.NODE_INPUT, reference.encode()) for reference in node._spelling or _references(node, spell)
-        ]
-        attrs = written_attrs(node)
-        if (kind := (node._device, *attrs, *attrs.values())) not in written:
-            written[kind] = _small_settings(node._device, attrs)
-        if (settings := written[kind]) is not None:
-            chunks.append(field(tag, b"".join([head, *inputs, settings, node._extra])))
+        if (known := written.get(key := settings_key(node))) is None:
+            known = written[key] = field(fields.NODE_OP, node._op.encode()), _write_settings(node)
+        op, settings = known
+        parts = [field(fields.NODE_NAME, node._name.encode()), op]
+        for reference in node._spelling or _references(node, spell):
+            parts.append(field(fields.NODE_INPUT, reference.encode()))
+        if isinstance(settings, bytes):
+            parts.append(settings)
+            chunks.append(field(tag, b"".join(parts)))
         else:
-            chunks += wire.nest(
-                tag, [b"".join([head, *inputs]), *_write_settings(node._device, attrs.items()), node._extra]
-            )
+            chunks += wire.nest(tag, [b"".join(parts), *settings])
     return chunks
 
 
-def _write_settings(device: str, attrs: Iterable[tuple[str, Attr]]) -> list[wire.Buffer]:
-    chunks: list[wire.Buffer] = [_write_shared(fields.NODE_DEVICE, device)] if device else []
-    for name, attr in attrs:
-        entry = _write_shared(fields.ENTRY_KEY, name) + wire.header(fields.ENTRY_VALUE, attr.size)
-        chunks += [wire.header(fields.NODE_ATTR, len(entry) + attr.size) + entry, *attr.chunks]
-    return chunks
-
-
-def _small_settings(device: str, attrs: dict[str, Attr]) -> bytes | None:
-    """The device and the attributes as one piece, unless one is large."""
-    if any(attr.size > fields.SMALL_BYTES for attr in attrs.values()):
-        return None
-    return b"".join(_write_settings(device, attrs.items()))
+def _write_settings(node: Node) -> bytes | list[wire.Buffer]:
+    """All that follows a node's inputs: as one piece, unless an attribute is large."""
+    chunks: list[wire.Buffer] = [wire.field(fields.NODE_DEVICE, node._device.encode())] if node._device else []
+    largest = 0
+    for name, attr in written_attrs(node).items():
+        chunks += [_attr_header(name, attr.size), *attr.chunks]
+        largest = max(largest, attr.size)
+    chunks.append(node._extra)
+    return chunks if largest > fields.SMALL_BYTES else b"".join(chunks)
 
 
 @lru_cache(maxsize=1024)
-def _write_shared(tag: int, text: str) -> bytes:
-    return wire.field(tag, text.encode())
+def _attr_header(name: str, size: int) -> bytes:
+    entry = wire.field(fields.ENTRY_KEY, name.encode()) + wire.header(fields.ENTRY_VALUE, size)
+    return wire.header(fields.NODE_ATTR, len(entry) + size) + entry
 
 
 def _references(node: Node, spell: Callable[[Value], str]) -> Sequence[str]:

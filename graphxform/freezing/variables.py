@@ -114,7 +114,7 @@ def _why_not(group: Group, may_change_elsewhere: bool) -> str | None:
 
 def _read(variable: Node, source: Saved, weights: Weights) -> Tensor:
     tensor = weights.read(source.key, source.part)
-    declared, found = declared_type(variable), TensorType(tensor.dtype, tensor.shape)
+    declared, found = declared_type(variable), tensor.type
     if not declared.merge(found):
         raise LoadError(f"the checkpoint's {source.key!r} is {found}, but {variable.name!r} is {declared}")
     return tensor

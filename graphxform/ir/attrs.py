@@ -23,11 +23,13 @@ class Attributed:
 
     A derived attribute is one that consolidation dropped because types imply it. It is absent from
     `attrs`, and is written out again from the types: see `graphxform.ir.derived`.
+
+    Owners with equal attributes often share one `_attrs`, so an edit replaces it and never changes it.
     """
 
     __slots__ = ("_attrs", "_derived")
 
-    def __init__(self, attrs: dict[str, Attr]) -> None:
+    def __init__(self, attrs: Mapping[str, Attr]) -> None:
         self._attrs = attrs
         self._derived: frozenset[str] = NOTHING_DERIVED
 
@@ -39,7 +41,7 @@ class Attributed:
     def _attr_signature(self) -> Signature | None:
         return None
 
-    def _replace_attrs(self, attrs: dict[str, Attr]) -> None:
+    def _replace_attrs(self, attrs: Mapping[str, Attr]) -> None:
         self._attrs = attrs
 
     def _rename_callees(self, names: Mapping[str, str]) -> None:
@@ -105,7 +107,7 @@ class Attrs(MutableMapping[str, Any]):
             raise EditError(f"{owner!r}: {error}") from None
         derived, owner._derived = owner._derived, owner._derived.difference(changes) or NOTHING_DERIVED
         try:
-            owner._replace_attrs(owner._attrs | changes)
+            owner._replace_attrs({**owner._attrs, **changes})
         except EditError:
             owner._derived = derived
             raise

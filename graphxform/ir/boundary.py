@@ -6,11 +6,11 @@ way, but they are not among the graph's nodes.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from graphxform.dialect.attributes import Attr
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import DType, dtype_numbered
 from graphxform.dialect.signatures import Signature
 from graphxform.dialect.types import OPAQUE, TensorType, shape_from_proto, shape_to_proto
 from graphxform.errors import EditError
@@ -53,14 +53,14 @@ class Port(Boundary):
 
     __slots__ = ("_arg_def",)
 
-    def __init__(self, arg_def: Any, attrs: dict[str, Attr]) -> None:
+    def __init__(self, arg_def: Any, attrs: Mapping[str, Attr]) -> None:
         super().__init__(arg_def.name, f"<{type(self).__name__}>", attrs)
         self._arg_def = arg_def
 
     @property
     def dtype(self) -> DType:
         """The dtype in the function's signature: opaque if an attribute decides it."""
-        dtype = DType(self._arg_def.type)
+        dtype = dtype_numbered(self._arg_def.type)
         return dtype.ref if self._arg_def.is_ref else dtype
 
     @dtype.setter
@@ -103,7 +103,7 @@ class Argument(Port):
 
     __slots__ = ("_attr_entry", "resource_id")
 
-    def __init__(self, arg_def: Any, attrs: dict[str, Attr]) -> None:
+    def __init__(self, arg_def: Any, attrs: Mapping[str, Attr]) -> None:
         super().__init__(arg_def, attrs)
         self._outputs = (Value(self, 0, TensorType(self.dtype)),)
         self._attr_entry: Any = None  # the rest of its ArgAttrs message, if the file had one

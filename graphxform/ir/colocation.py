@@ -50,6 +50,8 @@ class Colocations:
 
     def retarget(self, old: str, new: str | None) -> None:
         """Make every reference to `old` name `new` instead, or drop it."""
+        if old not in self._referrers:
+            return
         for node in self.referrers(old):
             entries = node._attrs[CLASS].items("string")
             renamed = [(new and _PREFIX + new) if entry == _PREFIX + old else entry for entry in entries]

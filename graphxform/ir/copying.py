@@ -62,14 +62,14 @@ def _copy_callees(source: Module, target: Module, nodes: Iterable[Node], begun: 
 
 def _copy_head(function: Function, target: Module, name: str) -> Function:
     copy = target.add_function(name)
-    copy._attrs, copy._derived, copy._rest = dict(function._attrs), function._derived, deepcopy(function._rest)
+    copy._attrs, copy._derived, copy._rest = function._attrs, function._derived, deepcopy(function._rest)
     return copy
 
 
 def _copy_body(function: Function, copy: Function, names: Mapping[str, str]) -> None:
     ports: dict[Any, Any] = {}
     for old in function.arguments:
-        new = ports[old] = copy._attach(Argument(deepcopy(old._arg_def), dict(old._attrs)))
+        new = ports[old] = copy._attach(Argument(deepcopy(old._arg_def), old._attrs))
         new._attr_entry, new.resource_id, new.value._type = deepcopy(old._attr_entry), old.resource_id, old.value.type
     ports |= {old: copy._attach(Result(deepcopy(old._arg_def), {})) for old in function.results}
     ports |= {r: copy._attach(ControlResult(r.name, in_signature=r._in_signature)) for r in function.control_results}
@@ -90,7 +90,7 @@ def _copy(
     """Copy nodes, given the twin of each value and vertex around them, and the new names of functions."""
     copies, frames = {}, dict[object, str]()
     for node in (node for node in nodes if not isinstance(node, Boundary)):
-        copy = copies[node] = Node(target.unique_name(prefix + node.name), node.op, dict(node._attrs), node.device)
+        copy = copies[node] = Node(target.unique_name(prefix + node.name), node.op, node._attrs, node.device)
         copy._derived, copy._extra = node._derived, node._extra
         copy._outputs = tuple(Value(copy, value.port, value.type, value._label) for value in node.outputs)
         if functions:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from graphxform.dialect.attributes import Attr
@@ -21,13 +20,11 @@ OUTPUT_SHAPES = "_output_shapes"
 INPUT_SHAPES = "_input_shapes"
 RESULT_SHAPES = "output_shapes"  # of If, Case and While
 SHAPE_HINTS = frozenset({OUTPUT_SHAPES, RESULT_SHAPES})
-_SHAPE = attrgetter("_type.shape")
-_ONLY_THE_HINT = frozenset({OUTPUT_SHAPES})
 
 
 def derive(owner: Attributed, name: str) -> None:
     """Drop an attribute, and remember to write it from the types."""
-    owner._attrs.pop(name, None)
+    owner._attrs = {key: attr for key, attr in owner._attrs.items() if key != name}
     owner._mark_derived(name)
 
 
@@ -75,17 +72,28 @@ def implied_input_shapes(function: Function) -> Attr:
     return _shape_list(*[argument.value.shape for argument in function.arguments])
 
 
-def written_attrs(node: Node, derived: Iterable[str] | None = None) -> dict[str, Attr]:
-    """A node's attributes with the derived ones worked out, as a file holds them. Do not modify it."""
+def written_attrs(node: Node, derived: Iterable[str] | None = None) -> Mapping[str, Attr]:
+    """A node's attributes with the derived ones worked out, as a file holds them."""
     if not node._derived:
         return node._attrs
-    if derived is None and node._derived == _ONLY_THE_HINT:  # as on nearly every consolidated node
-        return node._attrs | {OUTPUT_SHAPES: _shape_list(*map(_SHAPE, node._outputs))}
-    attrs = node._attrs.copy()
+    attrs = dict(node._attrs)
     for name in sorted(node._derived if derived is None else derived):
         if attr := implied(node, name):
             attrs[name] = attr
     return attrs
+
+
+def settings_key(node: Node) -> Hashable:
+    """A key that nodes share only if they are written alike, names and inputs aside. It holds until the next edit.
+
+    A large graph has few such keys, and so a scan can work out once for each what it needs to know.
+    """
+    key = node._op, node._device, node._extra, id(node._attrs)
+    if not node._derived:
+        return key
+    if len(node._outputs) == 1 and node._derived <= SHAPE_HINTS:
+        return key, node._derived, node._outputs[0]._type.shape
+    return node
 
 
 @lru_cache(maxsize=4096)

@@ -7,7 +7,7 @@ covers all that decides the function: its nodes as they will be written, and its
 import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from graphxform.ir.derived import written_attrs
+from graphxform.ir.derived import settings_key, written_attrs
 from graphxform.ir.function import Function
 from graphxform.ir.node import Node
 from graphxform.mapping import streamed
@@ -35,12 +35,9 @@ def _with_interface(function: Function, running: int) -> int:
 def _contents(nodes: Sequence[Node]) -> Iterator[str]:
     settings: dict[Hashable, str] = {}  # which most nodes share with others
     for node in nodes:
-        shapes = [value._type.shape for value in node._outputs]
-        key = node._op, node._device, node._extra, node._derived, *node._attrs, *node._attrs.values(), *shapes
-        if key not in settings:
-            settings[key] = _settings(node)
-        inputs = node._spelling or _spelling(node)
-        yield " ".join((node._name, settings[key], *inputs))
+        if (text := settings.get(key := settings_key(node))) is None:
+            text = settings[key] = _settings(node)
+        yield " ".join((node._name, text, *(node._spelling or _spelling(node))))
 
 
 def _spelling(node: Node) -> list[str]:

@@ -14,7 +14,7 @@ from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import TensorType
 from graphxform.errors import EditError, NotFoundError, listing, suggestion
 from graphxform.ir.attrs import encode_attrs
-from graphxform.ir.boundary import Argument, Boundary, ControlResult, Dangling, Result
+from graphxform.ir.boundary import Argument, ControlResult, Dangling, Result
 from graphxform.ir.colocation import CLASS, Colocations, colocate, colocated_names
 from graphxform.ir.copying import copy_nodes
 from graphxform.ir.derived import inherit_hint
@@ -129,7 +129,7 @@ class Graph:
         node = Node(name, op, encoded, device)
         self._insert(node)
         node._rewire((), values)
-        node._refresh_outputs(redeclare=True)
+        node._outputs = tuple([Value(node, port, type) for port, type in enumerate(node.declared_types() or ())])
         if op == "Identity" and node.outputs[0].dtype == values[0].dtype:
             node.outputs[0].type = values[0].type
         for control in controls:
@@ -162,14 +162,14 @@ class Graph:
         """Remove nodes, and other nodes' colocation with them. Refused while any other node uses one."""
         doomed = dict.fromkeys(map(self._own_node, nodes))
         for node in doomed:
-            if users := [user.name for user in self._store.succ[node] if user not in doomed]:
+            if node._succ and (users := [user.name for user in node._succ if user not in doomed]):
                 raise EditError(f"cannot remove {node.name!r}: it is used by {listing(users)}")
         for node in doomed:
             self._store.unlink_inputs(node)
         for node in doomed:
             self._evict(node)
         for node in doomed:
-            self._colocations.retarget(node.name, None)
+            self._colocations.retarget(node._name, None)
 
     def rename(self, node: Node, name: str) -> None:
         """Rename a node, argument or result. Inputs and colocations follow, and a variable keeps its state."""
@@ -213,7 +213,7 @@ class Graph:
     def redirect(self, old: Node, new: Node) -> None:
         """Make all that reads or waits for `old` use `new` instead, port by port."""
         self._own_node(old)
-        if self._own_node(new) is old or old in self._store.pred[new]:
+        if self._own_node(new) is old or old in new._pred:
             raise EditError(f"{new.name!r} cannot replace {old.name!r}, which it needs")
         for value, use, replacement in [(value, use, new._counterpart(value)) for value, use in old.output_uses()]:
             value.redirect(use, replacement)
@@ -255,11 +255,17 @@ class Graph:
 
     def by_op(self) -> dict[str, Node]:
         """The ops in use, each with one of its vertices."""
-        return {vertex._op: vertex for vertex in self._store.vertices}
+        return {op: next(reversed(vertices)) for op, vertices in self._store.by_op().items()}
 
     def with_ops(self, ops: Collection[str], *, in_order: bool = False) -> list[Node]:
         """The nodes of some ops, in file order or in execution order."""
-        return [node for node in (self.execution_order() if in_order else self._store.vertices) if node._op in ops]
+        places: dict[Node, int] = {}
+        for op, vertices in self._store.by_op().items():
+            if op in ops:
+                places |= vertices
+        if in_order and len(places) > 1:
+            return list(filter(places.__contains__, self.execution_order()))
+        return sorted(places, key=places.__getitem__)
 
     def with_attr(self, name: str) -> list[Node]:
         """The vertices that have an attribute."""
@@ -267,7 +273,7 @@ class Graph:
 
     def with_control_inputs(self) -> set[Node]:
         """The vertices that a control edge leads to."""
-        return {node for node, edges in self._store.pred.items() for keys in edges.values() if CONTROL in keys}
+        return {node for node in self._store.vertices if node._controls != () and node.control_inputs}
 
     def distinct_attrs(self) -> set[Attr]:
         """The values of all attributes. Nodes share the small ones, so there are few."""
@@ -288,7 +294,7 @@ class Graph:
     def _without_boundary(self, vertices: Iterable[Node]) -> list[Node]:
         if self.function is None and not self._dangling:
             return list(vertices)
-        return [node for node in vertices if not isinstance(node, Boundary)]
+        return [node for node in vertices if type(node) is Node]
 
     def _complete_attrs(self, signature: Signature, inputs: list[Value], given: dict[str, Attr]) -> dict[str, Attr]:
         attrs = signature.infer([value.dtype for value in inputs], given) | given
@@ -296,7 +302,8 @@ class Graph:
         if form and "Tout" in signature.attrs and "Tout" not in attrs and form.bodies[0] in attrs:
             for reference in attrs[form.bodies[0]].items("func")[:1]:
                 attrs["Tout"] = Attr.of([port.dtype for port in self.module.functions[reference.name].results])
-        if missing := [name for name, spec in signature.attrs.items() if not spec.default and name not in attrs]:
+        if not signature.required_attrs <= attrs.keys():
+            missing = [name for name in signature.attrs if name in signature.required_attrs and name not in attrs]
             raise EditError(f"{signature.name} needs the attribute {listing(missing)}")
         return attrs
 
@@ -307,7 +314,7 @@ class Graph:
             raise EditError(f"TensorFlow does not allow {name!r} as the name of a node")
 
     def _own_node(self, node: Node) -> Node:
-        if not isinstance(node, Node) or node._graph is not self or isinstance(node, Boundary):
+        if type(node) is not Node or node._graph is not self:
             raise EditError(f"{node!r} is not a node of {self}")
         return node
 
@@ -359,7 +366,7 @@ class Graph:
         self._named[name] = node
         node._name = name
         self._store.edited[node] = None
-        for consumer in self._store.succ[node]:
+        for consumer in node._succ:
             consumer._spelling = None
         if self.function and isinstance(node, Argument):
             self.function._interface_changed()

@@ -55,7 +55,7 @@ def forget_own_shapes(node: Node) -> None:
     if hint := node._attrs.get(OUTPUT_SHAPES):
         if hint.kind == "list(shape)" and len(hint.value) != len(node._outputs) and node.signature is None:
             # Of an unknown op's outputs we see only those in use, and TensorFlow wants a hint for each.
-            node._attrs[OUTPUT_SHAPES] = Attr.of([None] * len(hint.value), "list(shape)")
+            node._attrs = {**node._attrs, OUTPUT_SHAPES: Attr.of([None] * len(hint.value), "list(shape)")}
         else:
             derive(node, OUTPUT_SHAPES)
     if node._op in CALL_FORMS and RESULT_SHAPES in node._attrs and node._attrs[RESULT_SHAPES].value:

@@ -34,18 +34,18 @@ def move_nodes(nodes: Iterable[Node], source: Graph, target: Graph) -> tuple[lis
     members = dict.fromkeys(nodes)
     if target._named and (taken := next((node for node in members if node._name in target._named), None)):
         raise EditError(f"{target} already has a node named {taken.name!r}")
-    store, inside = source._store, members.keys()
+    inside = members.keys()
     inward: list[CutEdge] = []
     outward: list[CutEdge] = []
     for node in members:
-        if not inside >= store.pred[node].keys():
-            for producer in [producer for producer in store.pred[node] if producer not in members]:
+        if not inside >= node._pred.keys():
+            for producer in [producer for producer in node._pred if producer not in members]:
                 inward += _cut(source, producer, node)
-        if not inside >= store.succ[node].keys():
-            for consumer in [consumer for consumer in store.succ[node] if consumer not in members]:
+        if not inside >= node._succ.keys():
+            for consumer in [consumer for consumer in node._succ if consumer not in members]:
                 outward += _cut(source, node, consumer)
     respell = (source.function is None) != (target.function is None)
-    store.hand_over(members, target._store)
+    source._store.hand_over(members, target._store)
     for node in members:
         source._unregister(node)
         if respell:
@@ -55,5 +55,5 @@ def move_nodes(nodes: Iterable[Node], source: Graph, target: Graph) -> tuple[lis
 
 
 def _cut(graph: Graph, producer: Node, consumer: Node) -> list[CutEdge]:
-    edges = [graph._store.unlink(producer, consumer, key) for key in list(graph._store.succ[producer][consumer])]
+    edges = [graph._store.unlink(producer, consumer, key) for key in list(producer._succ[consumer])]
     return [CutEdge(producer, edge.value, consumer, edge.index) for edge in edges]

@@ -17,7 +17,7 @@ def is_legal_name(name: str) -> bool:
 
 def is_legal_device(device: object) -> bool:
     """Whether TensorFlow can parse a device request."""
-    return isinstance(device, str) and _DEVICE.fullmatch(device) is not None
+    return isinstance(device, str) and (not device or _DEVICE.fullmatch(device) is not None)
 
 
 def legal_name(name: str) -> str:

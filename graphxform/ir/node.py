@@ -17,7 +17,7 @@ from graphxform.ir.attrs import NOTHING_DERIVED, Attributed
 from graphxform.ir.derived import SHAPE_HINTS, written_attrs
 from graphxform.ir.hints import forget_own_shapes, may_change_shapes
 from graphxform.ir.names import is_legal_device
-from graphxform.ir.store import CONTROL, Edge
+from graphxform.ir.store import CONTROL, Edge, Neighbours
 from graphxform.ir.value import Use, Value
 
 if TYPE_CHECKING:
@@ -30,16 +30,32 @@ _UNBOUND = Binding(None, None, (), {})
 class Node(Attributed):
     """One operation. Make nodes with `Graph.add`."""
 
-    __slots__ = ("_device", "_extra", "_graph", "_inputs", "_name", "_op", "_outputs", "_spelling")
+    __slots__ = (
+        "_controls",
+        "_device",
+        "_extra",
+        "_graph",
+        "_inputs",
+        "_name",
+        "_op",
+        "_outputs",
+        "_pred",
+        "_spelling",
+        "_succ",
+    )
 
-    def __init__(self, name: str, op: str, attrs: dict[str, Attr], device: str = "") -> None:
+    def __init__(self, name: str, op: str, attrs: Mapping[str, Attr], device: str = "") -> None:
         self._attrs, self._derived = attrs, NOTHING_DERIVED
         self._graph: Graph | None = None
         self._name = name
         self._op = op
         self._device = device
         self._outputs: tuple[Value, ...] = ()
-        self._inputs: tuple[Value, ...] | None = None  # as last read from the store, which clears this on any edit
+        self._pred: Neighbours = {}
+        self._succ: Neighbours = {}
+        # As last read from the edges. The store clears or mends these two on an edit.
+        self._inputs: tuple[Value, ...] | list[Value] | None = ()
+        self._controls: tuple[Node, ...] | None = ()
         self._spelling: Sequence[str] | None = None  # the inputs as the file had them, until an edit
         self._extra = b""  # the NodeDef's other fields, serialized
 
@@ -50,7 +66,7 @@ class Node(Attributed):
     def graph(self) -> Graph:
         """The graph that holds this node."""
         if self._graph is None:
-            raise EditError(f"node {self._name!r} was removed from its graph")
+            raise self._removed()
         return self._graph
 
     @property
@@ -81,7 +97,7 @@ class Node(Attributed):
         if changes_form:
             self._attrs, self._derived = written_attrs(self), frozenset()
         self._op = op
-        self.graph._store.order = None  # the op decides which edges close a loop
+        self.graph._store.reindex()
         try:
             self._refresh_outputs(redeclare=True)
         except EditError:
@@ -106,10 +122,19 @@ class Node(Attributed):
     @property
     def inputs(self) -> tuple[Value, ...]:
         """The values read, by slot."""
+        inputs = self._inputs
+        if type(inputs) is not tuple:
+            inputs = self._inputs = tuple(self._slots())
+        return inputs
+
+    def _slots(self) -> Sequence[Value]:
+        """The inputs, without the copy that `inputs` makes after each edit."""
         if self._inputs is None:
+            if self._graph is None:
+                raise self._removed()
             by_slot = {
                 edge.index: edge.value
-                for parallel in self.graph._store.pred[self].values()
+                for parallel in self._pred.values()
                 for edge in parallel.values()
                 if edge.value is not None
             }
@@ -124,46 +149,54 @@ class Node(Attributed):
     @property
     def control_inputs(self) -> tuple[Node, ...]:
         """The nodes that must run before this one, though it reads nothing from them."""
-        edges, found = self.graph._store.pred[self], []
-        for producer, parallel in edges.items():  # a comprehension would cost a call, for what is mostly empty
-            if CONTROL in parallel:
-                found.append(producer)
-        if len(found) > 1:
-            found.sort(key=lambda producer: edges[producer][CONTROL].index)
-        return tuple(found)
+        if self._controls is None:
+            if self._graph is None:
+                raise self._removed()
+            found = {keys[CONTROL].index: producer for producer, keys in self._pred.items() if CONTROL in keys}
+            self._controls = tuple([found[index] for index in sorted(found)])
+        return self._controls
 
     @property
     def control_users(self) -> tuple[Node, ...]:
         """The nodes that have this one as a control input."""
-        return tuple([user for user, parallel in self.graph._store.succ[self].items() if CONTROL in parallel])
+        return tuple([user for user, parallel in self._succ.items() if CONTROL in parallel]) or self._no_edges()
 
     @property
     def producers(self) -> tuple[Node, ...]:
         """Every node with a data or control edge to this one."""
-        return tuple(self.graph._store.pred[self])
+        return tuple(self._pred) or self._no_edges()
 
     @property
     def consumers(self) -> tuple[Node, ...]:
         """Every node with a data or control edge from this one."""
-        return tuple(self.graph._store.succ[self])
+        return tuple(self._succ) or self._no_edges()
 
     @property
     def is_used(self) -> bool:
         """Whether there is any consumer."""
-        return bool(self.graph._store.succ[self])
+        return bool(self._succ or self._no_edges())
 
     def is_only_used_by(self, nodes: Set[Node]) -> bool:
         """Whether every consumer is among some nodes. Unlike `consumers`, this is quick for a node that has many."""
-        return self.graph._store.succ[self].keys() <= nodes
+        return self._succ.keys() <= nodes
 
     def output_uses(self) -> list[tuple[Value, Use]]:
         """The uses of all outputs, found in one sweep however many outputs there are."""
         return [
             (edge.value, Use(consumer, edge.index))
-            for consumer, parallel in self.graph._store.succ[self].items()
+            for consumer, parallel in self._succ.items()
             for edge in parallel.values()
             if edge.value is not None
         ]
+
+    def _no_edges(self) -> tuple[()]:
+        """What a node without edges has, unless that is because it was removed."""
+        if self._graph is None:
+            raise self._removed()
+        return ()
+
+    def _removed(self) -> EditError:
+        return EditError(f"node {self._name!r} was removed from its graph")
 
     def output(self, key: int | str = 0) -> Value:
         """An output by port, or by its name in a function body, such as "values:0".
@@ -190,7 +223,7 @@ class Node(Attributed):
 
     def set_input(self, slot: int, value: Value | Node) -> None:
         """Read another value at one slot."""
-        inputs = self.inputs
+        inputs = self._slots()
         if not -len(inputs) <= slot < len(inputs):
             raise EditError(f"node {self._name!r} has no input {slot}")
         inputs[slot].redirect(Use(self, slot % len(inputs)), self.graph._own_value(value))
@@ -207,7 +240,7 @@ class Node(Attributed):
             changes = {name: attr for name, attr in inferred.items() if name not in self._derived}
         self._rewire(old, new)
         try:
-            self._replace_attrs(self._attrs | changes)
+            self._replace_attrs({**self._attrs, **changes})
         except EditError:
             self._rewire(new, old)
             raise
@@ -220,6 +253,7 @@ class Node(Attributed):
             store.unlink(value._node, self, slot)
         for slot, value in enumerate(new):
             store.link(value._node, self, Edge(value, slot))
+        self._inputs = tuple(new)
 
     def add_control_input(self, node: Node) -> None:
         """Run only after `node`."""
@@ -230,7 +264,7 @@ class Node(Attributed):
     def remove_control_input(self, node: Node) -> None:
         """Stop waiting for `node`."""
         store = self.graph._store
-        if CONTROL not in store.pred[self].get(node, ()):
+        if CONTROL not in self._pred.get(node, ()):
             raise EditError(f"{node.name!r} is not a control input of {self._name!r}")
         store.unlink(node, self, CONTROL)
 
@@ -239,7 +273,9 @@ class Node(Attributed):
     @property
     def signature(self) -> Signature | None:
         """The signature of the op or function, or None if it is unknown."""
-        return self.graph.module._signatures[self._op]
+        if self._graph is None:
+            raise self._removed()
+        return self._graph.module._signatures[self._op]
 
     @property
     def binding(self) -> Binding:
@@ -278,8 +314,10 @@ class Node(Attributed):
     def _rename_callees(self, names: Mapping[str, str]) -> None:
         super()._rename_callees(names)
         self._op = names.get(self._op, self._op)
+        if self._graph is not None:
+            self._graph._store.reindex()
 
-    def _replace_attrs(self, attrs: dict[str, Attr]) -> None:
+    def _replace_attrs(self, attrs: Mapping[str, Attr]) -> None:
         graph, old, count = self.graph, self._attrs, len(self._outputs)
         self._attrs = attrs
         try:
@@ -354,7 +392,7 @@ class Node(Attributed):
         store.edited[self] = None
         store.revision += 1
         if self.graph.function is not None:  # a function body names outputs after the signature
-            for consumer in store.succ[self]:
+            for consumer in self._succ:
                 consumer._spelling = None
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from graphxform.dialect.control_flow import MERGE, NEXT_ITERATION
@@ -23,25 +24,27 @@ def sort_vertices(store: Store) -> tuple[Sequence[Node], Node | None]:
     A graph that is already in order keeps it.
     """
     if store.order is None:
-        store.order = _sort(store.vertices, store.pred)
+        store.order = _sort(store.vertices, attrgetter("_pred"))
     return store.order
 
 
 def in_order(nodes: Collection[Node]) -> Sequence[Node]:
     """Sort some vertices of one graph topologically, using only the edges among them."""
-    return _sort(nodes, {node: {p: None for p in node.producers if p in nodes} for node in nodes})[0]
+    return _sort(nodes, lambda node: {p: None for p in node._pred if p in nodes})[0]
 
 
-def _sort(vertices: Iterable[Node], pred: Mapping[Node, Mapping[Node, object]]) -> tuple[Sequence[Node], Node | None]:
+def _sort(
+    vertices: Iterable[Node], pred: Callable[[Node], Mapping[Node, object]]
+) -> tuple[Sequence[Node], Node | None]:
     done: dict[Node, None] = {}
     on_cycle, placed = None, done.keys()
     for start in vertices:
         if start in done:
             continue
-        if placed >= pred[start].keys():  # fast path: all its producers are already placed
+        if placed >= pred(start).keys():  # fast path: all its producers are already placed
             done[start] = None
             continue
-        path = {start: iter(pred[start])}
+        path = {start: iter(pred(start))}
         stack = [start]
         while stack:
             node = stack[-1]
@@ -49,7 +52,7 @@ def _sort(vertices: Iterable[Node], pred: Mapping[Node, Mapping[Node, object]]) 
                 if producer in done or is_back_edge(producer, node):
                     continue
                 if producer not in path:
-                    path[producer] = iter(pred[producer])
+                    path[producer] = iter(pred(producer))
                     stack.append(producer)
                     break
                 on_cycle = on_cycle or producer

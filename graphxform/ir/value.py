@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.types import Shape, TensorType
+from graphxform.dialect.types import Shape, TensorType, merge_shapes
 from graphxform.errors import EditError
-from graphxform.ir.store import Edge
 
 if TYPE_CHECKING:
     from graphxform.ir.node import Node
@@ -19,6 +18,11 @@ class Use(NamedTuple):
 
     node: Node
     slot: int
+
+    @property
+    def value(self) -> Value:
+        """What is read there now."""
+        return self.node._slots()[self.slot]
 
 
 class Value:
@@ -59,7 +63,7 @@ class Value:
     def type(self, new: TensorType) -> None:
         if new.dtype != self._type.dtype:
             store = self._node.graph._store
-            store.edited.update(dict.fromkeys([self._node, *store.succ[self._node]]))
+            store.edited.update(dict.fromkeys([self._node, *self._node._succ]))
         self._type = new
 
     @property
@@ -92,14 +96,16 @@ class Value:
     def _differs_in_shape(self, other: Value) -> bool:
         """Whether the two are known to have different shapes."""
         ours, theirs = self._type, other._type
-        return ours.shape != theirs.shape and ours.merge(ours.with_shape(theirs.shape)) is None
+        if ours.shape is None or theirs.shape is None or ours.shape == theirs.shape:
+            return False
+        return merge_shapes(ours.shape, theirs.shape) is None
 
     def _exists(self) -> bool:
         """False once an edit has left the producer with fewer outputs."""
         return self._port < len(self._node._outputs) and self._node._outputs[self._port] is self
 
     def _uses(self) -> Iterator[Use]:
-        for consumer, parallel in self._node.graph._store.succ[self._node].items():
+        for consumer, parallel in self._node._succ.items():
             for edge in parallel.values():
                 if edge.value is self:
                     yield Use(consumer, edge.index)
@@ -116,10 +122,9 @@ class Value:
         """Make one use of this value read `new` instead, in constant time."""
         graph = self._node.graph
         new = graph._own_value(new)
-        edge = graph._store.succ[self._node].get(use.node, {}).get(use.slot)
+        edge = self._node._succ.get(use.node, {}).get(use.slot)
         if edge is None or edge.value is not self:
             raise EditError(f"input {use.slot} of {use.node.name!r} is not {self.name!r}")
-        graph._store.unlink(self._node, use.node, use.slot)
-        graph._store.link(new._node, use.node, Edge(new, use.slot))
+        graph._store.relink(self, use.node, use.slot, new)
         if self._differs_in_shape(new):
             use.node.doubt_shapes()

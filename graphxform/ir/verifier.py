@@ -52,7 +52,8 @@ class Fault:
 def verify(module: Module) -> list[Fault]:
     """Every fault of a module, those that it was loaded with included."""
     module._settle()
-    return [fault for graph in module.graphs() for fault in _check(graph, graph._store.vertices, cycles=True)]
+    kinds = _SoundKinds()
+    return [fault for graph in module.graphs() for fault in _check(graph, graph._store.vertices, kinds, cycles=True)]
 
 
 def accept_faults(module: Module) -> None:
@@ -67,10 +68,12 @@ def accept_faults(module: Module) -> None:
 def new_faults(module: Module) -> list[Fault]:
     """The faults that edits have brought since the module was loaded."""
     module._settle()
-    faults = []
+    faults, kinds = [], _SoundKinds()
     for graph in module.graphs():
         store = graph._store
-        found = _check(graph, store.edited, cycles=store.rewired)
+        if not (store.edited or store.rewired):
+            continue
+        found = _check(graph, store.edited, kinds, cycles=store.rewired)
         fresh = [fault for fault in found if fault._key not in module._inherited_faults]
         store.edited = dict.fromkeys(fault.node for fault in fresh)
         store.rewired = any(fault.rule == "cycle" for fault in fresh)
@@ -81,16 +84,36 @@ def new_faults(module: Module) -> list[Fault]:
 def faulty_nodes(module: Module) -> set[Node]:
     """The vertices that have a fault now. Passes leave these alone."""
     suspects = {vertex for vertex, _ in module._inherited_faults if isinstance(vertex, Node)}
-    still_faulty = {node for node in suspects if node._graph and any(_check_vertex(node))}
+    still_faulty = {node for node in suspects if not node.is_removed and any(_check_vertex(node))}
     return still_faulty | {fault.node for fault in new_faults(module)}
 
 
-def _check(graph: Graph, vertices: Iterable[Node], *, cycles: bool) -> list[Fault]:
+class _SoundKinds:
+    """The kinds of node in which one scan has found no fault. A large graph has few kinds, and each is checked once."""
+
+    def __init__(self) -> None:
+        self.found: set[Hashable] = set()
+        self._numbers: dict[Hashable, int] = {}
+        self._by_identity: dict[int, int] = {}
+
+    def kind_of(self, node: Node, in_function: bool) -> Hashable:
+        """All that decides the faults of a node that has a legal name and no dangling input."""
+        if (number := self._by_identity.get(id(attrs := node._attrs))) is None:
+            told = [attr.value.dtype if attr.kind == "tensor" else attr for attr in attrs.values()]
+            number = self._by_identity[id(attrs)] = self._numbers.setdefault((*attrs, *told), len(self._numbers))
+        kind: list[object] = [node._op, node._derived, number, in_function, len(node._outputs)]
+        for value in node.inputs + node._outputs:
+            kind.append(value._type.dtype)
+        return tuple(kind)
+
+
+def _check(graph: Graph, vertices: Iterable[Node], kinds: _SoundKinds, *, cycles: bool) -> list[Fault]:
     faults: list[Fault] = []
-    sound: set[Hashable] = set()
-    is_plain = not graph._dangling and graph.function is None
+    sound, in_function = kinds.found, graph.function is not None
+    is_plain = not (graph._dangling or in_function)
     for node in vertices:
-        kind = _kind(node) if (is_plain or _is_like_others(node, graph)) and is_legal_name(node._name) else None
+        is_alike = (is_plain or _is_like_others(node, graph)) and is_legal_name(node._name)
+        kind = kinds.kind_of(node, in_function) if is_alike else None
         if kind not in sound:
             found = [Fault(node, *finding) for finding in _check_vertex(node)]
             faults += found
@@ -103,14 +126,6 @@ def _check(graph: Graph, vertices: Iterable[Node], *, cycles: bool) -> list[Faul
 
 def _is_like_others(node: Node, graph: Graph) -> bool:
     return not graph._dangling and not isinstance(node, Boundary) and node.has_known_outputs
-
-
-def _kind(node: Node) -> Hashable:
-    """All that decides a plain node's faults. A large graph has few kinds, and each is checked once."""
-    kind: list[object] = [node._op, node._derived, len(node._outputs), *node._attrs, *node._attrs.values()]
-    for value in node.inputs + node._outputs:
-        kind.append(value._type.dtype)
-    return tuple(kind)
 
 
 def _check_vertex(node: Node) -> Iterator[_Finding]:
@@ -148,7 +163,7 @@ def _check_boundary(vertex: Boundary) -> Iterator[_Finding]:
         yield "input-count", "it cannot have inputs"
     if isinstance(vertex, Port):
         for value in (*vertex.inputs, *vertex.outputs):
-            if isinstance(vertex, Port) and not _accepts(vertex.dtype, value.dtype):
+            if not _accepts(vertex.dtype, value.dtype):
                 yield "signature-type", f"the signature says {vertex.dtype}, but {value.name!r} is {value.dtype}"
 
 

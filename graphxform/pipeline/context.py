@@ -78,7 +78,9 @@ class Context:
 
     def is_preserved(self, node: Node) -> bool:
         """Whether a node of this name must still be there after the pass, with the same meaning."""
-        return self.is_input(node) or self.is_output(node)
+        preserved = self._preserved
+        is_named = node._name in preserved.inputs or node._name in preserved.outputs
+        return (is_named or node._op in PLACEHOLDERS) and node.graph.function is None
 
     def is_required(self, node: Node) -> bool:
         """Whether a node must remain even if no output needs it, which a mere placeholder need not."""

@@ -112,19 +112,18 @@ class Editor:
 
     def redirect(self, use: Use, value: Value) -> None:
         """Have one use read another value. The reader still waits for the old one's effects, loop and branch."""
-        old = use.node.inputs[use.slot]
+        old = use.value
         self.reroute([use], value)
         if not isinstance(use.node, Boundary):
             self.wait_for(use.node, self.waits_behind(old))
 
-    def reroute(self, uses: Iterable[Use], value: Value, *, old: Value | None = None) -> None:
+    def reroute(self, uses: Iterable[Use], value: Value) -> None:
         """Redirect `uses` to `value`, adding no control edges.
 
         `value` must already depend on all that the old values did, as it does if it is computed from them.
-        `old` is the one value that they read, if the caller knows it. That saves listing a wide node's inputs anew.
         """
-        for use, read in [(use, old or use.node.inputs[use.slot]) for use in uses if use.node is not value.node]:
-            read.redirect(use, value)
+        for use in [use for use in uses if use.node is not value.node]:
+            use.value.redirect(use, value)
 
     def keep_inputs(self, node: Node, slots: Iterable[int]) -> None:
         """Drop all but some inputs of a node that takes any number, such as a Merge."""
@@ -295,10 +294,10 @@ class Editor:
         pending = list(nodes)
         while pending:
             node = pending.pop()
-            if node.is_removed or node.is_used or isinstance(node, Boundary) or self.context.is_preserved(node):
+            if node._succ or node._graph is None or isinstance(node, Boundary) or self.context.is_preserved(node):
                 continue
-            if node.op not in _PARTS_OF_A_LOOP and (node in spent or not can_have_side_effects(node)):
-                pending += node.producers
+            if node._op not in _PARTS_OF_A_LOOP and (node in spent or not can_have_side_effects(node)):
+                pending += node._pred
                 _remove(node)
                 self.removed += 1
 

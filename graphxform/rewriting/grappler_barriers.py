@@ -84,7 +84,7 @@ class GrapplerBarriers(Pass):
             return
         editor = Editor(context)
         for use in exposed:
-            barrier = _add_barrier(use.node, use.node.inputs[use.slot], [use], editor)
+            barrier = _add_barrier(use.node, use.value, [use], editor)
             if use in casts:
                 editor.wait_for(barrier, awaited := use.node.control_inputs)
                 editor.stop_waiting(use.node, awaited)
@@ -153,7 +153,7 @@ def _predicates_before_updates(module: Module, analyses: Analyses, fed: list[Nod
     uses += [Use(node, 1) for node in graph.with_ops(BRANCHING) if node in before]
     if any(needs(node.inputs) for node in graph.with_ops(ENTER)):  # a loop's body is a branch too
         uses += [Use(node, 0) for node in graph.with_ops({"LoopCond"})]
-    predicates = {use: use.node.inputs[use.slot].node for use in uses if use.node not in analyses.faulty}
+    predicates = {use: use.value.node for use in uses if use.node not in analyses.faulty}
     return [use for use, p in predicates.items() if p.op not in _SAFE_PREDICATES and KEPT_BY_GRAPPLER not in p.attrs]
 
 

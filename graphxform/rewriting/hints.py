@@ -1,15 +1,15 @@
 """Moving shape hints into the types of the values that they describe."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
-from graphxform.dialect.attributes import Attr
 from graphxform.dialect.control_flow import CALL_FORMS
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import Shape, TensorType
 from graphxform.ir.attrs import Attributed
 from graphxform.ir.boundary import HANDLE_DATA, Argument, Result
-from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, derive
+from graphxform.ir.derived import INPUT_SHAPES, OUTPUT_SHAPES, RESULT_SHAPES, derive, settings_key
 from graphxform.ir.function import Function
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
@@ -42,18 +42,21 @@ def absorb_hints(module: Module, context: Context) -> list[Graph]:
 def _consolidate_nodes(graph: Graph, context: Context) -> None:
     for node in graph.with_ops({op for op, form in CALL_FORMS.items() if form.has_output_shapes}):
         _absorb_shapes(node, RESULT_SHAPES, node._outputs, context)
-    single = {op for op, node in graph.by_op().items() if node.signature and node.signature.sole_label}
-    count = 0
+    alike: defaultdict[Hashable, list[Node]] = defaultdict(list)
     for node in graph.with_attr(OUTPUT_SHAPES):
-        if node._op in single and (merged := _with_only_hint(node._outputs[0]._type, node._attrs[OUTPUT_SHAPES])):
-            node._outputs[0]._type = merged
-            derive(node, OUTPUT_SHAPES)
-            count += 1
-        elif node.has_known_outputs:
-            _absorb_shapes(node, OUTPUT_SHAPES, node._outputs, context)
-        elif node.signature is None:
-            _absorb_of_unknown_op(node, context)
-    context.changed(_MOVED, count)
+        alike[settings_key(node), id(node._outputs[0]._type) if node._outputs else None].append(node)
+    for nodes in alike.values():
+        if merged := _with_only_hint(first := nodes[0]):
+            derive(first, OUTPUT_SHAPES)
+            for node in nodes:
+                node._attrs, node._derived, node._outputs[0]._type = first._attrs, first._derived, merged
+            context.changed(_MOVED, len(nodes))
+            continue
+        for node in nodes:
+            if node.has_known_outputs:
+                _absorb_shapes(node, OUTPUT_SHAPES, node._outputs, context)
+            elif node.signature is None:
+                _absorb_of_unknown_op(node, context)
 
 
 def _absorb_of_unknown_op(node: Node, context: Context) -> None:
@@ -107,10 +110,11 @@ def _with_hinted_shape(type: TensorType, shape: Shape | None) -> TensorType | No
     return type.merge(type.with_shape(shape))
 
 
-@lru_cache(maxsize=4096)
-def _with_only_hint(type: TensorType, hint: Attr) -> TensorType | None:
+def _with_only_hint(node: Node) -> TensorType | None:
     """The type of a node's one output with its hint, or None if that does not simply fit."""
-    return _with_hinted_shape(type, hint.value[0]) if hint.kind == "list(shape)" and len(hint.value) == 1 else None
+    shapes, signature = node._attrs[OUTPUT_SHAPES].items("shape"), node.signature
+    is_single = signature and signature.sole_label and node._attrs[OUTPUT_SHAPES].kind == "list(shape)"
+    return _with_hinted_shape(node._outputs[0]._type, shapes[0]) if is_single and len(shapes) == 1 else None
 
 
 def _refine(value: Value, merged: TensorType | None, subject: Subject, context: Context) -> None:

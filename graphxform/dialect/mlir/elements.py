@@ -12,7 +12,7 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.mlir.literals import PROTO_PREFIX, decimal, quote
 from graphxform.dialect.tensors import Tensor
-from graphxform.dialect.types import TensorType, mlir_element
+from graphxform.dialect.types import mlir_element
 from graphxform.errors import TensorError
 
 _ELIDED = "dense_resource<__elided__>"
@@ -24,7 +24,7 @@ _ALWAYS_LISTED = {DType.string, DType.bool_, DType.int2, DType.uint2, DType.int4
 
 def format_tensor(tensor: Tensor, *, elide: bool) -> str:
     """A tensor with its type, in text whose size is in proportion to that of its encoding."""
-    type = TensorType(tensor.dtype, tensor.shape)
+    type = tensor.type
     count = math.prod(dim for dim in tensor.shape or () if isinstance(dim, int))
     size = tensor.stored_bytes
     array = _decode(tensor, count, size)

@@ -53,7 +53,7 @@ def node_attributes(node: Node, *, elide: bool) -> dict[str, str]:
     signature = node.signature
     specs = signature.attrs.items() if signature else ()
     defaults = {name: spec.default for name, spec in specs if spec.default and name not in node._derived}
-    attrs = defaults | node._attrs
+    attrs = {**defaults, **node._attrs}
     printed = printed_attributes(attrs, elide=elide)
     if node.device:
         printed["device"] = quote(node.device)

@@ -111,4 +111,4 @@ def _control_results(function: Function) -> Iterator[str]:
 
 def _function_attrs(function: Function) -> dict[str, Attr]:
     derived = {INPUT_SHAPES: implied_input_shapes(function)} if is_derived(function, INPUT_SHAPES) else {}
-    return function._attrs | derived
+    return {**function._attrs, **derived}

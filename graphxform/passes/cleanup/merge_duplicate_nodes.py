@@ -7,7 +7,7 @@ from graphxform.dialect.control_flow import BRANCHING, ENTER, V1_CONTROL_FLOW, W
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.dialect.traits import COMMUTATIVE
 from graphxform.ir.colocation import CLASS
-from graphxform.ir.derived import OUTPUT_SHAPES, written_attrs
+from graphxform.ir.derived import OUTPUT_SHAPES, settings_key, written_attrs
 from graphxform.passes.cleanup.contents import content_keys
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.guard import Guard
@@ -43,6 +43,7 @@ class MergeDuplicateNodes(Pass):
 def _sweep(graph: Graph, contents: dict[Tensor, Hashable], editor: Editor) -> bool:
     """Merge in execution order, so that one sweep goes down a whole chain. Return whether another is needed."""
     first: dict[Hashable, Node] = {}
+    settings: dict[Hashable, tuple[Hashable, object]] = {}  # with the attributes, whose identity is in the key
     staying: set[Node] = set()
     again, guard = False, editor.guard
     for node in _suspects(graph):
@@ -50,7 +51,9 @@ def _sweep(graph: Graph, contents: dict[Tensor, Hashable], editor: Editor) -> bo
             continue
         if guard.must_stay(node):
             staying.add(node)
-        twin = first.setdefault(key := _key(node, contents), node)
+        if (kind := settings_key(node)) not in settings:
+            settings[kind] = _settings(node, contents), node.attrs.raw
+        twin = first.setdefault(key := _key(node, settings[kind][0]), node)
         if twin is node or (node in staying and twin in staying):
             continue
         if node in staying:
@@ -88,13 +91,16 @@ def _starts_variable(reader: Node) -> bool:
     return reader.op in WHILES or (reader.op in ENTER and not reader.attrs.get("is_constant"))
 
 
-def _key(node: Node, contents: dict[Tensor, Hashable]) -> Hashable:
+def _key(node: Node, settings: Hashable) -> Hashable:
+    inputs = frozenset(node.inputs) if node.op in COMMUTATIVE else node.inputs
+    return node.op, node.device, inputs, frozenset(node.control_inputs), settings
+
+
+def _settings(node: Node, contents: dict[Tensor, Hashable]) -> Hashable:
     specs = node.signature.attrs if node.signature else {}
-    attrs = {name: spec.default for name, spec in specs.items() if spec.default} | written_attrs(node)
-    settings = frozenset(
+    attrs = {name: spec.default for name, spec in specs.items() if spec.default} | dict(written_attrs(node))
+    return frozenset(
         (name, contents.get(attr.value, attr.value) if attr.kind == "tensor" else b"".join(attr.chunks))
         for name, attr in attrs.items()
         if name not in (CLASS, OUTPUT_SHAPES)
     )
-    inputs = frozenset(node.inputs) if node.op in COMMUTATIVE else node.inputs
-    return node.op, node.device, inputs, frozenset(node.control_inputs), settings

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from graphxform import Function, Node, Tensor, Value
 from graphxform.analysis.constants import constant_path
-from graphxform.analysis.effects import can_have_side_effects, is_lowered
+from graphxform.analysis.effects import Effects, is_lowered
 from graphxform.analysis.reach import condition_and_body, downstream, upstream
 from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
 from graphxform.ir.closure import closure
@@ -89,7 +89,8 @@ class Trimmer:
         def needs(vertex: Node) -> Iterable[Node]:
             return [ends[0][position[vertex]]] if is_loop and vertex in position else vertex.producers
 
-        roots = [vertex for function in functions for vertex in _roots(function, is_body=function in bodies)]
+        effects = self._analyses.effects
+        roots = [vertex for function in functions for vertex in _roots(function, effects, is_body=function in bodies)]
         needed = closure([*roots, *(each[port] for each in ends for port in results)], needs)
         arguments = held | {index for argument, index in position.items() if argument in needed}
         if is_loop:
@@ -162,9 +163,9 @@ class Trimmer:
             function.remove(arguments[index])
 
 
-def _roots(function: Function, *, is_body: bool) -> list[Node]:
+def _roots(function: Function, effects: Effects, *, is_body: bool) -> list[Node]:
     """The vertices that stay whichever outputs are read."""
-    staying = (node for node in function.graph if node.op in V1_CONTROL_FLOW or can_have_side_effects(node))
+    staying = (node for node in function.graph if node.op in V1_CONTROL_FLOW or effects.can_have_side_effects(node))
     return [*staying, *function.control_results, *(() if is_body else function.results)]
 
 

@@ -77,7 +77,7 @@ class InsertLogging(Pass):
         attrs |= {"first_n": self.first_n, "summarize": self.summarize}
         printer = editor.add(graph, "Print", [value, *shown], name=value.node.name + _SUFFIX, attrs=attrs)
         printer.outputs[0].type = value.type
-        editor.reroute(uses, printer.outputs[0], old=value)
+        editor.reroute(uses, printer.outputs[0])
 
 
 def _printable_uses(node: Node, guard: Guard) -> dict[Value, list[Use]]:

@@ -115,7 +115,7 @@ def _tie_node(node: Node, queries: _Queries, editor: Editor) -> None:
                 editor, node, "Reshape", [value, queries.query_for(value)], _name(value, "tie"), PLAIN
             )
             tie.outputs[0].type = value.type
-            editor.reroute(readers, tie.outputs[0], old=value)
+            editor.reroute(readers, tie.outputs[0])
     context.changed("values tied", len(ties))
     if is_fetched:
         values = [ties[value].outputs[0] if value in ties else value for value in node.outputs]

@@ -85,7 +85,7 @@ class StateThreader:
         return (reason := editor.guard.why_not_replace(node)) and f"cannot be replaced: {reason}"
 
     def _read_latest(self, use: Use, current_value: Node) -> None:
-        old, latest = use.node.inputs[use.slot], current_value.inputs[0]
+        old, latest = use.value, current_value.inputs[0]
         if old is latest:
             return
         if old.node.producers:
