@@ -14,6 +14,7 @@ from graphxform.analysis.sensitivity import discretized, near_singularities
 from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.control_flow import CALL_FORMS, MERGE
 from graphxform.dialect.tensors import Tensor
+from graphxform.dialect.traits import LAYERS
 from graphxform.ir.boundary import Dangling
 from graphxform.ir.closure import closure
 from graphxform.ir.graph import Graph
@@ -169,7 +170,7 @@ class Analyses:
         from graphxform.analysis.fact_cache import FactCache  # which needs numpy
         from graphxform.analysis.shapes import Shapes
 
-        fed, self._memory = set(filter(self._is_fed, self._module.graph)), self._memory or FactCache()
+        fed, self._memory = self._fed(), self._memory or FactCache()
         shapes = Shapes(
             self._module, trust_hints=trust_hints, fed=fed, wanted=wanted, memory=self._memory, flow_of=self.flow
         )
@@ -181,13 +182,20 @@ class Analyses:
         """Infer afresh, without the hints, and also prove the shapes of the elements of tensor lists."""
         from graphxform.analysis.shapes import Shapes
 
-        fed = set(filter(self._is_fed, self._module.graph))
-        return Shapes(self._module, trust_hints=False, fed=fed, fetched=is_fetched)
+        return Shapes(self._module, trust_hints=False, fed=self._fed(), fetched=is_fetched)
+
+    def _fed(self) -> set[Node]:
+        return set(filter(self._is_fed, self._module.graph))
 
     @cached_property
     def proved(self) -> Shapes:
         """What follows from the declared inputs and the constants, without the hints."""
         return self.infer(trust_hints=False)
+
+    @cached_property
+    def at_layers(self) -> Shapes:
+        """As `proved`, but perhaps only for the layers and what they read."""
+        return vars(self).get("proved") or self.infer(trust_hints=False, wanted=self._module.graph.with_ops(LAYERS))
 
     def fact(self, value: Value) -> Fact:
         """What is proved of a value."""

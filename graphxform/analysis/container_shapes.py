@@ -47,6 +47,7 @@ class ArrayContents:
         self.writes: dict[Node, Node] = {}  # each with its array
         self.reads: dict[Node, Node] = {}
         self._readers: dict[Node, list[Node]] = {}
+        self._writers: dict[Node, list[Node]] = {}
         self._held: dict[Node, Shape | None] = {}  # absent until a write is reached
         flows = cache(FrameAnalysis)
         self._flow_of = flow_of or (lambda node: flows(node.graph))
@@ -72,9 +73,13 @@ class ArrayContents:
                 return
         if element_count(stated) is not None:
             self._held[array] = stated
-        self._readers[array] = readers
+        self._readers[array], self._writers[array] = readers, writes
         self.writes.update(dict.fromkeys(writes, array))
         self.reads.update(dict.fromkeys(readers, array))
+
+    def needs(self, vertex: Node) -> Iterable[Node]:
+        """The vertices whose facts decide those of one: its producers, and for a read the writes that it may see."""
+        return [*vertex._pred, *self._writers[self.reads[vertex]]] if vertex in self.reads else vertex._pred
 
     def record(self, write: Node, facts: Mapping[Value, Fact]) -> list[Node]:
         """Join a write's shape into its array's element shape. Return the reads to revisit if that changed."""

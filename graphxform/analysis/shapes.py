@@ -21,12 +21,12 @@ from graphxform.analysis.effects import is_call
 from graphxform.analysis.fact_cache import FactCache
 from graphxform.analysis.frames import FrameAnalysis
 from graphxform.analysis.lattice import are_equal, join
-from graphxform.analysis.reach import CallGraph, bodies_of, upstream
+from graphxform.analysis.reach import CallGraph, bodies_of
 from graphxform.analysis.resources import state_of
 from graphxform.analysis.sensitivity import discretized
 from graphxform.analysis.solver import Solver
 from graphxform.analysis.value_flow import ValueFlow
-from graphxform.dialect.control_flow import CALL_FORMS, FOR, MERGE, WHILE
+from graphxform.dialect.control_flow import BRANCHING, CALL_FORMS, FOR, MERGE, WHILE
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.evaluation import rounds_as_tensorflow
 from graphxform.dialect.operation import Fact
@@ -87,7 +87,8 @@ class Shapes:
         assignments = [] if trust_hints else [node for graph in graphs for node in graph.with_ops({"AssignVariableOp"})]
         if wanted is not None:
             sites = (site for name in module.functions for site in self._calls.sites(name))
-            needed = upstream([*wanted, *sites, *assignments, *self.arrays.writes])
+            inner_reads = (read for read in self.arrays.reads if read.graph.function)
+            needed = closure([*wanted, *sites, *assignments, *inner_reads], self.arrays.needs)
             order = [vertex for vertex in self._order if vertex in needed or vertex._graph is not module.graph]
             if 2 * len(order) < len(self._order):
                 self._order, self.is_whole = order, False
@@ -158,48 +159,55 @@ class Shapes:
         return any(not is_back_edge(node, user) for user in earlier)
 
     def _transfer(self, vertex: Node) -> None:
-        self.contradictions.pop(vertex, None)
-        facts = self._evaluate(vertex)
-        if facts is not None and self.lists and vertex in self.lists.families:
+        if self.contradictions:
+            self.contradictions.pop(vertex, None)
+        if (facts := self._evaluate(vertex)) is None:
+            return
+        if self.lists and vertex in self.lists.families:
             self._solver.schedule(self.lists.record(vertex, self.__getitem__))
-            facts = self.lists.refined(vertex, facts)
-        if facts is not None:
-            self._update(vertex, facts)
+            if (facts := self.lists.refined(vertex, facts)) is None:
+                return
+        self._update(vertex, facts)
 
     def _update(self, node: Node, facts: Sequence[Fact]) -> None:
-        changed = False
+        changed, known = False, self._facts
         is_plain = not (self._trust_hints or node in self._fed or node in self._overwritten)
-        for value, fact in zip(node._outputs, facts, strict=True):
-            dtype = value._type.dtype
-            if not is_plain or fact.type.dtype != dtype or dtype.is_ref:
+        for value in node._outputs:
+            fact, dtype = facts[value._port], value._type.dtype
+            if not is_plain or fact.type.dtype is not dtype or dtype.is_ref:
                 fact = self._memory.shared(self._with_hint(value, fact))
-            if fact.type.shape and None in fact.type.shape:
+            if fact.size is None and fact.type.shape and None in fact.type.shape:
                 fact = self._named(value, fact)
-            earlier = self._facts.get(value)
+            earlier = known.get(value)
             changed = changed or earlier is None or not (earlier is fact or are_equal(earlier, fact))
-            self._facts[value] = fact
+            known[value] = fact
         if changed:
-            self._solver.schedule(node.consumers)
+            self._solver.schedule(node._succ)
 
     # One vertex
 
     def _evaluate(self, node: Node) -> Sequence[Fact] | None:
         """The facts of a vertex's outputs, or None if it is not reached yet."""
-        if isinstance(node, Argument):
+        op = node._op
+        if op == "Const" and node not in self._faulty:
+            return [self._memory.constant(node._attrs["value"].value)]
+        if type(node) is Argument:
             return [self._joined.get(v) or Fact(v.type) for v in node.outputs] if node.value in self._joined else None
-        op, signature = node._op, node.signature
+        signature = self._module._signatures[op] if type(node) is Node else None
         if node in self.arrays.writes:
             self._solver.schedule(self.arrays.record(node, self._facts))
         if signature is None or node in self._faulty or node in self._resizable or node in self._circular:
             return _all_unknown(node)
         if op in SOURCES:
             return self._evaluate_source(node)
-        known, inputs = self._facts, node.inputs
-        facts = [known[value] for value in inputs if value in known]
         if op in MERGE:
-            return [[self._widen(node.outputs[0], fact) for fact in facts][-1], _INDEX] if facts else None
-        if len(facts) < len(inputs):
+            return self._evaluate_merge(node)
+        try:
+            facts = list(map(self._facts.__getitem__, node.inputs))
+        except KeyError:
             return None
+        if op in BRANCHING and facts[1].type.shape:
+            self.contradictions[node] = f"input 1 has the shape {show_shape(facts[1].type.shape)}, not []"
         if op == "LoopCond":
             return [_PREDICATE]
         if op in FORWARDING:
@@ -208,15 +216,20 @@ class Shapes:
             return self._evaluate_call(node, facts) if self._is_transparent(node) else _all_unknown(node)
         return self._apply_rule(node, signature, facts)
 
+    def _evaluate_merge(self, node: Node) -> list[Fact] | None:
+        arrived = [self._widen(node.outputs[0], self._facts[value]) for value in node.inputs if value in self._facts]
+        return [arrived[-1], _INDEX] if arrived else None
+
     def _evaluate_source(self, node: Node) -> list[Fact]:
-        if node._op == "Const":
-            return [self._memory.constant(node._attrs["value"].value)]
-        declared = node.declared_types() or ()
+        declared = self._declared_types(node)
         if node._op == "PlaceholderWithDefault" and not self._trust_hints:  # nothing checks the default's shape
             pairs = zip(node.inputs, declared, strict=False)
             if not all(_is_within(self[default].type, type) for default, type in pairs):
                 return _all_unknown(node)
         return [self._memory.shared(Fact(type)) for type in declared]
+
+    def _declared_types(self, node: Node) -> tuple[TensorType, ...]:
+        return node.declared_types() or ()
 
     def _apply_rule(self, node: Node, signature: Signature, facts: list[Fact]) -> Sequence[Fact] | None:
         if node in self.arrays.reads:

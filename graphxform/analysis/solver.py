@@ -38,16 +38,15 @@ class Solver:
 
     def solve(self) -> None:
         """Visit what is scheduled, and go on to a fixed point."""
-        order, pending = self.order, self._pending
+        order, pending, visit, transfer = self.order, self._pending, self._waiting.remove, self._transfer
         returning: Function | None = None  # its callers wait for it to settle, or each result would wake them
         while pending or returning:
             if returning and not (pending and order[pending[0]].graph is returning.graph):
                 self.schedule(self._calls.sites(returning.name))
                 returning = None
                 continue
-            vertex = order[heappop(pending)]
-            self._waiting.remove(vertex)
-            if isinstance(vertex, Result):
+            visit(vertex := order[heappop(pending)])
+            if type(vertex) is Result:
                 returning = vertex.graph.function
             else:
-                self._transfer(vertex)
+                transfer(vertex)

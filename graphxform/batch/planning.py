@@ -173,7 +173,7 @@ def _plan(
     shared = tuple(
         item for item in current_job().inputs if item.role is not Role.NAMED or not _is_same(item.path, root)
     )
-    batch.tasks = [replace(task, inputs=shared) for task in batch.tasks]
+    batch.tasks = [task._replace(inputs=shared) for task in batch.tasks]
     if batch.state and not in_place:
         batch.state.inputs = batch.sources()
     return batch

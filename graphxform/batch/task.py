@@ -2,8 +2,9 @@
 
 import gc
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import graphxform
 from graphxform.batch.state import Record, append_record, digest
@@ -19,8 +20,7 @@ from graphxform.gate.inputs import Input, separate_job
 _COLLECT_ABOVE_BYTES = 1 << 20
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(NamedTuple):
     """One model, and where it goes. Relative paths start at `folder`, whatever process runs this."""
 
     source: Path

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass
 from fnmatch import fnmatchcase
 from glob import escape
 from os.path import (  # unlike their twins in pathlib, these never raise
@@ -14,6 +13,7 @@ from os.path import (  # unlike their twins in pathlib, these never raise
     realpath,
 )
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from graphxform.errors import Error, LoadError, NotAGraphError, OtherKindError, printable
 from graphxform.formats.detect import peek
@@ -25,8 +25,7 @@ from graphxform.pipeline.preserved_names import as_list
 _MODEL_SUFFIXES = frozenset({".pb", ".cpb", ".pbtxt", ".graphdef", ".meta"})
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """Globs on paths within the tree. One may match a whole path, a folder above it, or any name in it."""
 
     include: Sequence[str] = ()
@@ -34,7 +33,7 @@ class Selection:
 
     def within(self, root: Path) -> "Selection":
         """This selection with every reading of its globs."""
-        include, exclude = ([r for glob in globs for r in _readings(glob, root)] for globs in astuple(self))
+        include, exclude = ([r for glob in globs for r in _readings(glob, root)] for globs in self)
         return Selection(tuple(include), tuple(exclude))
 
     def idle_globs(self, root: Path, paths: Sequence[Path]) -> list[str]:

@@ -144,8 +144,13 @@ def encode(value: object, dtype: DType | None) -> bytes:
         strings = [item.encode() if isinstance(item, str) else item for item in array.flat]
         body = [TensorProto(string_val=strings).SerializeToString()]
     elif array.size:  # framed here, because protobuf would copy the elements twice more
-        body = wire.nest(CONTENT_TAG, [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data])
+        body = wire.nest(CONTENT_TAG, [content_of(array)])
     return b"".join([write_type(dtype, array.shape), *body])
+
+
+def content_of(array: NDArray[Any]) -> memoryview:
+    """The bytes of an array of numbers in row-major order. They are copied only if they lie otherwise."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 def encode_broadcast(array: NDArray[Any], type: TensorType) -> bytes:

@@ -1,6 +1,7 @@
 """Applying an op's shape rule and its kernel to what is known of its inputs."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from graphxform.dialect.dtypes import FLOATS, FRACTION_BITS, INDEX_DTYPES, DType
 from graphxform.dialect.operation import MAX_ELEMENTS, MAX_RANK, Array, Fact, Inferred, Operation
 from graphxform.dialect.semantics import Kernel, find_kernel, find_shape_rule
 from graphxform.dialect.traits import ACCUMULATING, APPROXIMATED
-from graphxform.dialect.types import Shape, TensorType
+from graphxform.dialect.types import Shape, TensorType, element_count
 from graphxform.errors import ShapeError, TensorError
 
 SMALL = 1024  # the most elements that a tensor may have for shape inference to follow its values
@@ -23,7 +24,7 @@ _MALFORMED = (TensorError, ArithmeticError, IndexError, ValueError)
 def evaluate(op: Operation) -> list[Fact]:
     """What is known of each output. Raises ShapeError if the inputs cannot go together."""
     types = infer_types(op)
-    if all(map(_is_small, op.facts)) and all(_is_small(Fact(type), or_unknown=True) for type in types):
+    if all(map(_is_small, op.facts)) and all((element_count(type.shape) or 0) <= SMALL for type in types):
         arrays = fold(op, partly=True, limit=SMALL)
         if arrays is not None:
             return [_fact(type, array) for type, array in zip(types, arrays, strict=True)]
@@ -43,7 +44,8 @@ def infer_types(op: Operation) -> list[TensorType]:
         result = None
     given = result if isinstance(result, list) else [result]
     given += [None] * (len(op.output_dtypes) - len(given))
-    return [_typed(dtype, inferred) for dtype, inferred in zip(op.output_dtypes, given, strict=False)]
+    hashable = (each if each is None or isinstance(each, (TensorType, tuple)) else tuple(each) for each in given)
+    return list(map(_typed, op.output_dtypes, hashable))
 
 
 def fold(op: Operation, *, partly: bool = False, limit: int = MAX_ELEMENTS) -> list[Array] | None:
@@ -56,13 +58,13 @@ def fold(op: Operation, *, partly: bool = False, limit: int = MAX_ELEMENTS) -> l
     if kernel is None:
         return None
     try:
-        arrays = _arguments(op.facts, kernel, partly)
+        if (arrays := _arguments(op.facts, kernel, partly)) is None:
+            return None
         with np.errstate(all="ignore"):
-            result = None if arrays is None else kernel.function(op.limited(limit), *arrays)
-            if result is None:
+            if (result := kernel.function(op.limited(limit), *arrays)) is None:
                 return None
             results = result if isinstance(result, list) else [result]
-            if any(np.size(item) > limit for item in results):
+            if max(map(np.size, results), default=0) > limit:
                 return None
             return [_as_dtype(item, dtype) for item, dtype in zip(results, op.output_dtypes, strict=True)]
     except (ShapeError, *_MALFORMED):
@@ -101,6 +103,8 @@ def _arguments(facts: Sequence[Fact], kernel: Kernel, partly: bool) -> list[Arra
 
 def _as_dtype(result: object, dtype: DType) -> Array:
     """A kernel's result in the output's dtype; or as objects, if some element is not known."""
+    if type(result) is np.ndarray and result.dtype == numpy_dtype(dtype):
+        return result
     array = np.asarray(result, object) if result is None or isinstance(result, str | bytes) else np.asarray(result)
     if array.dtype == object and dtype != DType.string and not all(isinstance(item, int) for item in array.flat):
         if dtype not in INDEX_DTYPES:
@@ -109,8 +113,8 @@ def _as_dtype(result: object, dtype: DType) -> Array:
     return array.astype(numpy_dtype(dtype), copy=False)
 
 
-def _is_small(fact: Fact, or_unknown: bool = False) -> bool:
-    return or_unknown if fact.size is None else fact.size <= SMALL
+def _is_small(fact: Fact) -> bool:
+    return fact.size is not None and fact.size <= SMALL
 
 
 def _fact(type: TensorType, array: Array | None) -> Fact:
@@ -124,6 +128,7 @@ def _fact(type: TensorType, array: Array | None) -> Fact:
     return Fact(type.with_shape(array.shape), array if informative or not array.size else None)
 
 
+@lru_cache(maxsize=4096)
 def _typed(dtype: DType, inferred: Inferred) -> TensorType:
     dims, subtypes = (inferred.shape, inferred.subtypes) if isinstance(inferred, TensorType) else (inferred, ())
     if dims is not None and (len(dims) > MAX_RANK or any(isinstance(d, int) and d > _MAX_DIMENSION for d in dims)):

@@ -32,7 +32,7 @@ class Fact:
     __slots__ = ("elements", "is_constant", "size", "type")
 
     def __init__(self, type: TensorType, elements: Tensor | Array | None = None) -> None:
-        is_partial = isinstance(elements, np.ndarray) and elements.dtype == object and type.dtype != DType.string
+        is_partial = isinstance(elements, np.ndarray) and elements.dtype.hasobject and type.dtype != DType.string
         self.type: Final = type
         self.elements: Final = elements
         self.is_constant: Final = elements is not None and not is_partial  # whether every element is known

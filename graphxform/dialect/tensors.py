@@ -33,13 +33,14 @@ _CHECKED_BYTES = 4096  # protobuf reads a tensor up to this size whole, and so f
 class Tensor:
     """A TensorProto whose elements are not decoded until `numpy` is called."""
 
-    __slots__ = ("_content", "chunks", "dtype", "shape", "type")
+    __slots__ = ("_content", "chunks", "dtype", "shape", "stored_bytes", "type")
 
     def __init__(self, type: TensorType, chunks: tuple[wire.Buffer, ...], content: wire.Buffer | None = None) -> None:
         self.type: Final = type
         self.dtype: Final = type.dtype
         self.shape: Final = type.shape
         self.chunks: Final = chunks
+        self.stored_bytes: Final = sum(map(len, chunks))  # a few stored values may stand for many elements
         self._content = content  # the elements within the chunks, if they lie there as `tensor_content`
 
     @classmethod
@@ -76,6 +77,15 @@ class Tensor:
         return cls(_read_type(head), (head + wire.header(CONTENT_TAG, len(content)), content), content)
 
     @classmethod
+    def adopting(cls, array: NDArray[Any], dtype: DType) -> Tensor:
+        """As `of`, without a copy, for an array that nothing will change any more."""
+        from graphxform.dialect import arrays
+
+        if array.dtype != arrays.numpy_dtype(dtype) or array.dtype.hasobject or not array.size:
+            return cls.of(array, dtype)
+        return cls.viewing(dtype, array.shape, arrays.content_of(array))
+
+    @classmethod
     def of_type(cls, value: object, type: TensorType) -> Tensor:
         """Encode a value as a tensor of this type, broadcasting it if the shape is static."""
         from graphxform.dialect import arrays
@@ -87,11 +97,6 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"Tensor({self.dtype}, {self.shape})"
-
-    @property
-    def stored_bytes(self) -> int:
-        """The room that it takes in a file. A few stored values may stand for many elements."""
-        return sum(map(len, self.chunks))
 
     def numpy(self) -> NDArray[Any]:
         """The elements, read-only. Quantized ones come as plain integers, and strings as bytes."""

@@ -166,8 +166,8 @@ def _merge_subtypes(a: TensorType, b: TensorType) -> tuple[TensorType, ...] | No
 
 
 @lru_cache(maxsize=4096)
-def static_type(dtype: DType, dims: tuple[int, ...]) -> TensorType:
-    """The shared type of an array."""
+def static_type(dtype: DType, dims: tuple[Dim, ...] | None) -> TensorType:
+    """The shared type of a constant."""
     return TensorType(dtype, dims)
 
 

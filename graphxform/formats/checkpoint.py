@@ -84,7 +84,7 @@ class Checkpoint:
             else:
                 array = self._array(key, entry)
                 array = array[_within(region, _region(entry, ""))] if part else array
-        return Tensor.of(array, DType(entry.dtype))
+        return Tensor.adopting(array, DType(entry.dtype))
 
     def excerpt(self, keys: Iterable[str]) -> dict[str, bytes]:
         """The files, by suffix, of a checkpoint that has only these tensors, as they are stored here."""

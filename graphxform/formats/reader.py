@@ -1,8 +1,7 @@
 """From a binary GraphDef to a Module."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, lru_cache, partial
 from sys import intern
 from typing import Any
 
@@ -45,16 +44,17 @@ def read_module(
     if libraries:
         module._rest.library.SetInParent()
         module._rest.library.MergeFromString(library_rest)
+    read: _NodeReader = partial(_read_node, data)
     if only_called and functions and not module._rest.library.gradient:
-        functions = _called(data, nodes, functions)
+        functions = _called(data, nodes, functions, read := cache(read))
     bodies: dict[Function, tuple[Span, list[Span]]] = {}
     for span in functions:
         _declare_function(module, data, span, bodies)
     # Only now are all signatures known: any node may have any function as its op.
     allowance = Allowance(sum(end - start for start, end in spans), len(data))
-    _read_nodes(module.graph, data, nodes, allowance)
+    _read_nodes(module.graph, read, nodes, allowance)
     for function, (_, body) in bodies.items():
-        _read_nodes(function.graph, data, body, allowance)
+        _read_nodes(function.graph, read, body, allowance)
         _connect_results(function, allowance)
     accept_faults(module)
     return module
@@ -63,11 +63,11 @@ def read_module(
 # Nodes
 
 
-def _read_nodes(graph: Graph, data: bytes, spans: list[Span], allowance: Allowance) -> None:
+def _read_nodes(graph: Graph, read: "_NodeReader", spans: list[Span], allowance: Allowance) -> None:
     nodes: dict[str, Node] = {}
     declared: dict[tuple[str, _Settings], tuple[int, Sequence[TensorType]]] = {}
     for start, end in spans:
-        name, op, references, settings = _read_node(data, start, end)
+        name, op, references, settings = read(start, end)
         if name in nodes or name in graph._named:
             raise _named_twice(graph, name)
         node = nodes[name] = Node(name, op, settings.attrs, settings.device)
@@ -95,15 +95,16 @@ def _named_twice(graph: Graph, name: str) -> LoadError:
     return LoadError(f"{graph} has two nodes named {name!r}")
 
 
-@dataclass(frozen=True, eq=False, slots=True)
 class _Settings:
     """What a NodeDef holds besides its name, op and inputs. Most nodes of a graph have the same as some other."""
 
-    attrs: dict[str, Attr]
-    device: str
-    extra: bytes
+    __slots__ = ("attrs", "device", "extra")
+
+    def __init__(self, attrs: dict[str, Attr], device: str, extra: bytes) -> None:
+        self.attrs, self.device, self.extra = attrs, device, extra
 
 
+_NodeReader = Callable[[int, int], tuple[str, str, list[str], _Settings]]
 _NO_SETTINGS = _Settings({}, "", b"")
 _TEXTS = frozenset({fields.NODE_NAME, fields.NODE_OP, fields.NODE_INPUT})
 
@@ -246,7 +247,7 @@ def _resolve_in_function(graph: Graph, reference: str, allowance: Allowance) -> 
 # Functions
 
 
-def _called(data: bytes, nodes: list[Span], functions: list[Span]) -> list[Span]:
+def _called(data: bytes, nodes: list[Span], functions: list[Span], read: _NodeReader) -> list[Span]:
     """The functions that some nodes refer to, however indirectly."""
     names, bodies = {}, {}
     for span in functions:
@@ -255,7 +256,7 @@ def _called(data: bytes, nodes: list[Span], functions: list[Span]) -> list[Span]
         bodies[names[span]] = body
 
     def callees(spans: Iterable[Span]) -> set[str]:
-        kinds = {_read_node(data, *span)[1::2] for span in spans}
+        kinds = {read(*span)[1::2] for span in spans}
         attrs = (attr for _, settings in kinds for attr in settings.attrs.values() if "func" in attr.kind)
         references = (reference for attr in attrs for nested in attr.nested() for reference in nested.items("func"))
         return {op for op, _ in kinds}.union(reference.name for reference in references)

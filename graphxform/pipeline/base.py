@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast, dataclass_transform, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, cast, dataclass_transform, get_type_hints
 
 from graphxform.pipeline.options import REQUIRED, Option
 
@@ -22,8 +22,7 @@ def option(*, default: _Value = REQUIRED, help: str = "") -> _Value:
     return dataclasses.field(default=default, metadata={"help": help})
 
 
-@dataclasses.dataclass(frozen=True)
-class PassInfo:
+class PassInfo(NamedTuple):
     """What a pass's class declares. The parser, `graphxform passes` and the manual all read this."""
 
     name: str
@@ -46,6 +45,7 @@ class PassInfo:
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(option,))
+@dataclasses.dataclass(frozen=True)
 class Pass:
     """The base class of passes. Declare options as typed fields, and define `run`.
 
@@ -70,8 +70,9 @@ class Pass:
 
     def __init_subclass__(cls, *, name: str = "", lossy: bool = False, **traits: bool) -> None:
         manual = inspect.cleandoc(cls.__doc__ or "")
-        fields = dataclasses.fields(cast(Any, dataclasses.dataclass(frozen=True, kw_only=True)(cls)))
-        hints = get_type_hints(cls)
+        if inspect.get_annotations(cls):  # this is slow, and a class that adds no option inherits all it would get
+            dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        fields, hints = dataclasses.fields(cls), get_type_hints(cls)
         options = {f.name: Option(f.name, hints[f.name], f.default, f.metadata.get("help", "")) for f in fields}
         words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "-", cls.__name__)
         cls.info = PassInfo((name or words.lower()).replace("_", "-"), lossy, manual, options, **traits)

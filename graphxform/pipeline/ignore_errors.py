@@ -1,7 +1,6 @@
 """`ignore_errors=true`: a step of a pipeline that is undone if it fails."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from graphxform.errors import PassError
 from graphxform.ir.module import Module
@@ -16,7 +15,7 @@ class IgnoreErrors(Pass):
     """Runs passes as one step under a given name. If any fails, the module is as it was before the first."""
 
     def __init__(self, name: str, steps: list[Pass]) -> None:
-        vars(self).update(_steps=steps, info=replace(self.info, name=name))
+        vars(self).update(_steps=steps, info=self.info._replace(name=name))
 
     def __repr__(self) -> str:
         return f"IgnoreErrors({self.steps!r})"

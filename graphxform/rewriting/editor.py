@@ -322,4 +322,4 @@ def _pass_on_hint(old: Node, new: Node, values: Sequence[Value | None]) -> None:
     if hint and count and new.op != "Const" and tuple(values[:count]) in (new.outputs, new.inputs):
         dtypes = [[value.dtype.base for value in node.outputs[:count]] for node in (old, new)]
         if dtypes[0] == dtypes[1] and len(shapes := hint.items("shape")) >= count:  # not so for a handle's contents
-            new.attrs[OUTPUT_SHAPES] = shapes[:count]
+            new.attrs[OUTPUT_SHAPES] = hint if len(shapes) == count and hint.kind == "list(shape)" else shapes[:count]

@@ -133,11 +133,11 @@ _BY_WAY = {
 
 
 def _shape(value: Value, analyses: Analyses) -> Shape | None:
-    """A value's shape. Use its hint if that has every size after the first, to avoid running shape inference."""
+    """The shape of a layer's operand. A hint with every size after the first saves running shape inference."""
     stated = hinted(value, value.type).shape
     if stated and None not in stated[1:]:
         return stated
-    return analyses.fact(value).type.shape or stated
+    return analyses.at_layers[value].type.shape or stated
 
 
 class Pair(NamedTuple):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import wraps
 from types import MethodType
 from typing import TYPE_CHECKING, ClassVar
@@ -38,7 +37,7 @@ class Rule(Pass):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(self, function: _Function, ops: frozenset[str], counts: str) -> None:
-        info = replace(self.info, name=function.__name__.strip("_").replace("_", "-"), manual=function.__doc__ or "")
+        info = self.info._replace(name=function.__name__.strip("_").replace("_", "-"), manual=function.__doc__ or "")
         counts = counts or f"uses of {info.name}"
         vars(self).update(function=function, ops=ops, counts=counts, info=info, __module__=function.__module__)
 

@@ -32,18 +32,19 @@ def shape_advice(refused: Mapping[Node, Violation], legality: Legality) -> dict[
         return advice
     context, known = legality.context, legality.analyses.proved.contradictions
     unranked = {value for node in refused for value in node.inputs if legality.shape(value) is None}
-    behind = {node: _behind(node, legality) for node in refused}
+    readers = _readers_before(refused, legality)
+    reached = {node: refused.keys() & closure([node], readers.__getitem__) for node in open_inputs if node in readers}
     with assuming_shapes(context.module, {node: _probed(dims) for node in open_inputs if (dims := shapes[node])}):
         trial = Legality(legality.target, context, Analyses(context.module, context.is_input))
         clashes = trial.analyses.proved.contradictions.keys() - known.keys()
+        # The trial proves nothing if it lacks a rank or its sizes do not fit, nor where fixed sizes would let
+        # a loop be unrolled or a branch be chosen.
+        doubts = [node for node in readers if node in clashes or node.op in CALL_FORMS or node.op in V1_CONTROL_FLOW]
+        unsure = closure([*doubts, *(node for node in reached if shapes[node] is None)], readers.__getitem__)
         for node, violation in refused.items():
-            if not (inputs := [each for each in open_inputs if each in behind[node]]):
+            if not (inputs := [each for each, after in reached.items() if node in after]):
                 continue
-            # The trial proves nothing if it lacks a rank or its sizes do not fit, nor where fixed sizes would let
-            # a loop be unrolled or a branch be chosen.
-            is_unsure = any(shapes[each] is None for each in inputs) or not clashes.isdisjoint(behind[node])
-            is_unsure |= any(each.op in CALL_FORMS or each.op in V1_CONTROL_FLOW for each in behind[node])
-            if is_unsure:  # a translation is not to be tried on sizes that do not fit
+            if node in unsure:  # a translation is not to be tried on sizes that do not fit
                 is_cured = True
             elif kind_of(violation.advice) is NoteKind.NEEDS_SHAPE:
                 left = trial.why_illegal(node)
@@ -66,8 +67,8 @@ def _probed(shape: Shape) -> Shape:
     return Shape([size if isinstance(size, int) else _PROBE if axis else 1 for axis, size in enumerate(shape)])
 
 
-def _behind(node: Node, legality: Legality) -> set[Node]:
-    """A node and those whose values may reach it, also through calls and loops."""
+def _readers_before(nodes: Iterable[Node], legality: Legality) -> dict[Node, list[Node]]:
+    """Some nodes and all whose values may reach them, also through calls and loops, each with those next after it."""
 
     def sources(each: Node) -> Iterable[Node]:
         if isinstance(each, Argument) and (function := each.graph.function):
@@ -75,4 +76,8 @@ def _behind(node: Node, legality: Legality) -> set[Node]:
         results = (result for body in bodies_of(each) for result in body.results)
         return [*(value.node for value in each.inputs), *results]
 
-    return closure([node], sources)
+    readers: dict[Node, list[Node]] = {node: [] for node in closure(nodes, sources)}
+    for node in readers:
+        for source in sources(node):
+            readers[source].append(node)
+    return readers

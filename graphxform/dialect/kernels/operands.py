@@ -1,6 +1,6 @@
 """Reading a kernel's operands as strictly as TensorFlow does. A check that fails makes the kernel decline."""
 
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby, zip_longest
 from typing import Any
 
@@ -50,7 +50,7 @@ def scalar(array: Array) -> int:
 def vector(array: Array) -> list[int]:
     """The elements of an integer vector."""
     require(array.ndim == 1 and array.dtype.kind in "iu")
-    return [int(item) for item in array]
+    return list(array.tolist())
 
 
 def axis_in(axis: int, rank: int) -> int:
@@ -68,12 +68,17 @@ def distinct_axes(axes: list[int], rank: int) -> tuple[int, ...]:
 
 def broadcast_shape(op: Operation, *shapes: tuple[int, ...]) -> tuple[int, ...]:
     """The shape of the result of an op that broadcasts."""
+    return op.reserve(_broadcast(*shapes))
+
+
+@lru_cache(maxsize=1024)
+def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     # TensorFlow merges neighbouring dimensions that broadcast alike, and has no kernels for many that do not.
     columns = zip_longest(*(reversed(shape) for shape in shapes), fillvalue=1)
     patterns = [[size == 1 for size in column] for column in columns if set(column) != {1}]
     require(len(list(groupby(patterns))) <= _MAX_BROADCAST_RANK)
     try:
-        return op.reserve(np.broadcast_shapes(*shapes))
+        return np.broadcast_shapes(*shapes)
     except RuntimeError as error:  # numpy broadcasts at most 32 dimensions
         raise ValueError(error) from None
 
@@ -101,7 +106,10 @@ def normal(array: Array) -> Array:
 def _subnormal(array: Array) -> Array | None:
     """Where the subnormal numbers are, if there are any. Those of float16 do not count: it is computed in float32."""
     smallest = _smallest_normal(array.dtype)
-    if smallest is None or not array.size or np.abs(array).min() >= smallest:
+    if smallest is None or not array.size:
+        return None
+    sizes = np.abs(array)
+    if sizes.item(sizes.argmin()) >= smallest:  # for a short array, `min` takes several times as long
         return None
     found: Array = (array > -smallest) & (array < smallest) & (array != 0)
     return found if found.any() else None

@@ -14,7 +14,7 @@ Inputs past the last term may have any shape. The last output term also serves t
 """
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 
 from graphxform.dialect.dims import Dims, clash, same
 from graphxform.dialect.operation import Inferred, Operation
@@ -31,7 +31,7 @@ def declare(table: Mapping[str, str]) -> None:
 
 def by_formula(op: Operation, formula: str) -> list[Inferred]:
     """The shape of each output. Raises ShapeError if the inputs do not fit the formula."""
-    inputs, outputs = (side.replace(",", " ").split() for side in formula.split("->"))
+    inputs, outputs = _terms(formula)
     bound = _Bindings()
     for slot, term in enumerate(inputs):
         if term.startswith("="):
@@ -39,6 +39,11 @@ def by_formula(op: Operation, formula: str) -> list[Inferred]:
         elif term != "_":
             bound.match(slot, term.strip("."), op.shape(slot))
     return [bound.spell(outputs[min(port, len(outputs) - 1)]) for port in range(len(op.output_dtypes))]
+
+
+@cache
+def _terms(formula: str) -> list[list[str]]:
+    return [side.replace(",", " ").split() for side in formula.split("->")]
 
 
 def at_least(op: Operation, slot: int, rank: int) -> Shape | None:

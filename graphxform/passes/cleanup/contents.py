@@ -4,9 +4,8 @@ import hashlib
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
-import numpy as np
-
 from graphxform import Tensor
+from graphxform.dialect.arrays import content_of
 from graphxform.dialect.operation import Array
 from graphxform.dialect.tensors import elements_of
 
@@ -36,7 +35,7 @@ def _digest(tensor: Tensor) -> Hashable:
         return "encoded", hashlib.sha256(b"".join(tensor.chunks)).digest()
     if array.size <= _SAMPLE or array.dtype == object:
         return _bits(array.ravel())
-    return hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).digest()
+    return hashlib.sha256(content_of(array)).digest()
 
 
 def _bits(flat: Array) -> Hashable:

@@ -7,7 +7,6 @@ from graphxform import Context, Module, Pass, PipelineError, option, register_pa
 from graphxform.analysis.reach import direct_callee
 from graphxform.ir.islands import is_island
 from graphxform.passes.control_flow.xla import NEEDS_XLA, CompiledBody, adapt, is_compiled
-from graphxform.passes.islands.unwrap_islands import UnwrapIslands
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.inlining import MAX_NODES, Inliner
 
@@ -46,6 +45,8 @@ class InlineCalls(Pass):
 
     def run(self, module: Module, context: Context) -> None:
         if any(map(is_island, module.functions.values())):
+            from graphxform.passes.islands.unwrap_islands import UnwrapIslands
+
             UnwrapIslands().run(module, context)  # which gives the nodes their own names back
         if self.for_inference and (registered := module.gradients()[1]):
             module.drop_registered_gradients()

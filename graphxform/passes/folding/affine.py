@@ -1,6 +1,6 @@
 """Maps of the form `x * scale + offset`, and whether a float type can hold one as weights and a bias."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from graphxform.dialect.dtypes import FRACTION_BITS
 from graphxform.dialect.operation import Array
 
 _ZERO = np.zeros(())
+_PIECE = 1 << 15
 
 
 class Affine(NamedTuple):
@@ -40,8 +41,8 @@ class Affine(NamedTuple):
 
     def reshaped(self, *shape: int) -> "Affine":
         """The same numbers along another axis."""
-        scale, offset = (None if part is None else np.reshape(part, shape) for part in (self.scale, self.offset))
-        return Affine(scale, offset, np.reshape(self.largest_term, shape))
+        scale, offset = (None if part is None else part.reshape(shape) for part in (self.scale, self.offset))
+        return Affine(scale, offset, self.largest_term.reshape(shape))
 
 
 class Precision:
@@ -69,14 +70,23 @@ class Precision:
         Weights that were nearly zero may underflow beside others that are not, as in the dead channels of a network.
         """
         scaled = np.asarray(weights * scale.astype(weights.dtype))
-        sizes, ratio = np.abs(scaled), self._half_of_digits
-        largest = sizes.max(initial=0)
+        (smallest, largest), ratio = _extreme_sizes(scaled), self._half_of_digits
         if not (largest <= ratio or largest <= np.abs(weights).max() < np.inf):
             return None
-        if sizes.min(initial=self._smallest_normal) < self._smallest_normal:
+        if smallest < self._smallest_normal:
+            sizes = np.abs(scaled)
             shrunk = (sizes < self._smallest_normal) & (weights != 0) & (scale != 0) & (np.abs(scale) < 1)
             is_flushed = (sizes < self._underflow * ratio) & (np.abs(weights) > self._underflow * ratio**2)
             is_coarse = largest < self._underflow * 4 * ratio**2
             if (shrunk & (is_flushed | is_coarse)).any():
                 return None
         return scaled
+
+
+def _extreme_sizes(array: Array) -> tuple[Any, Any]:
+    """The least and the greatest absolute value, found in pieces that fit the cache. Both are NaN if any is."""
+    flat, smallest, largest = array.reshape(-1), np.inf, 0.0
+    for start in range(0, flat.size, _PIECE):
+        sizes = np.abs(flat[start : start + _PIECE])
+        smallest, largest = sizes.min(initial=smallest), sizes.max(initial=largest)
+    return smallest, largest

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from graphxform import Graph, Node, TensorType, Value
+from graphxform import Graph, Node, Value
 from graphxform.analysis.computable import needing_inference
 from graphxform.dialect.dtypes import KEEPS_PRECISION
 from graphxform.dialect.operation import Fact
@@ -21,12 +21,11 @@ class Facts:
         self.held: dict[Value, Fact] = {}  # folded values that wait for nothing, and have no Const yet
         self.declined: dict[Node, str] = {}
         self.has_news = False  # whether a folded value would tell inference more than it knew
-        self._excluded, self._wanted = set(excluded), set(wanted)
+        self._excluded, self._wanted = set(excluded), wanted
 
     def open_to_folding(self, graph: Graph) -> list[Node]:
         """The nodes of a graph that may turn out to be constant, in execution order."""
-        order = graph.topological_order()
-        nodes = order if graph.function else filter(self._wanted.__contains__, order)
+        nodes = graph.topological_order() if graph.function else self._wanted
         return [node for node in nodes if node.outputs and (node in self._plain or node.outputs[0] in self.shapes)]
 
     def keep_weights_small(self, nodes: Sequence[Node]) -> None:
@@ -38,7 +37,7 @@ class Facts:
         if fact := self.held.get(value):
             return fact
         tensor = self.editor.analyses.constant(value)
-        return self.shapes[value] if tensor is None else Fact(TensorType(tensor.dtype, tensor.shape), tensor)
+        return self.shapes[value] if tensor is None else Fact(tensor.type, tensor)
 
     def may_fold(self, node: Node) -> bool:
         """Whether a node may be replaced by what it is known to give."""

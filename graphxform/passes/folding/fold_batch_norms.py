@@ -6,7 +6,6 @@ import numpy as np
 
 from graphxform import Context, Module, Node, Rewriter, RulePass, Tensor, Value, register_pass, rule
 from graphxform.analysis.sensitivity import reaches_output
-from graphxform.analysis.training import is_layer_norm
 from graphxform.dialect.dtypes import HALVES
 from graphxform.dialect.traits import WEIGHTS
 from graphxform.passes.folding.affine import Precision
@@ -26,14 +25,14 @@ def fold_into_layer(node: Node, rw: Rewriter) -> Value:
         _leave(chain, _SENSITIVE, rw)
     dtype, (scale, offset, _) = node.outputs[0].dtype, chain.affine
     precision, weights = Precision(dtype), rw.constant(node.inputs[WEIGHTS_SLOT])
-    scale = np.broadcast_to(np.asarray(scale), layer.channels).reshape(layer.channel_shape)
+    scale = np.full(layer.channels, scale).reshape(layer.channel_shape)
     scaled = precision.scaled(weights.astype(np.float32) if dtype in HALVES else weights, scale)
     if scaled is None or not precision.holds_offsets(chain.affine):
         _leave(chain, _INEXACT, rw)
     if precision.absorbs(chain.affine, chain.last_offset) and reaches_output(node, rw.context.is_preserved):
         _leave(chain, _INEXACT, rw)
     inputs = list(node.inputs)
-    inputs[WEIGHTS_SLOT] = rw.op("Const", name="weights", value=Tensor.of(scaled, dtype))
+    inputs[WEIGHTS_SLOT] = rw.op("Const", name="weights", value=Tensor.adopting(scaled, dtype))
     result, steps = rw.op(node.op, *inputs, like=node), set(chain.steps)
     while rw.node is not chain.steps[-1]:
         if (reader := rw.consumer()) not in steps:  # it only moves elements about
@@ -43,7 +42,7 @@ def fold_into_layer(node: Node, rw: Rewriter) -> Value:
     trailing = chain.layout.rank - 1 - chain.layout.axis
     if node.op == "Conv2DBackpropInput" and offset.size == 1:  # in groups, it has a multiple of the weights' channels
         return rw.op("AddV2", result, rw.op("Const", name="offset", value=Tensor.of(offset.reshape(()), dtype)))
-    bias = rw.op("Const", name="offset", value=Tensor.of(np.broadcast_to(offset, layer.channels), dtype))
+    bias = rw.op("Const", name="offset", value=Tensor.of(np.full(layer.channels, offset), dtype))
     return rw.op("BiasAdd", result, bias, data_format="NCHW" if trailing else "NHWC")
 
 
@@ -55,6 +54,8 @@ def _leave(chain: Chain, reason: str, rw: Rewriter) -> NoReturn:
 
 @rule(*NORMS)
 def report_norm(node: Node, rw: Rewriter) -> None:
+    from graphxform.analysis.training import is_layer_norm  # most models get here with no norm left
+
     if node.attrs.get("is_training") and is_layer_norm(node, rw.shape):
         return
     obstacle = obstacle_to_norm(node, rw.guard)

@@ -11,6 +11,7 @@ from graphxform.dialect.control_flow import V1_CONTROL_FLOW
 from graphxform.dialect.evaluation import SMALL, fold, infer_types
 from graphxform.dialect.operation import Array, Fact
 from graphxform.dialect.semantics import find_kernel
+from graphxform.dialect.types import element_count, static_type
 from graphxform.errors import TensorError
 from graphxform.passes.folding.facts import Facts
 from graphxform.rewriting.editor import Editor
@@ -28,23 +29,25 @@ class Budget(NamedTuple):
 
     def allows(self, inputs: list[Fact]) -> int:
         """The bytes that the result of an op on these inputs may take."""
-        distinct = {id(fact.elements): fact for fact in inputs}.values()
-        return max(self.always, min(self.at_most, sum(map(_stored_bytes, distinct))))
+        distinct = {id(fact.elements): _stored_bytes(fact) for fact in inputs}
+        return max(self.always, min(self.at_most, sum(distinct.values())))
 
 
 def fold_values(graph: Graph, facts: Facts, budget: Budget) -> int:
     """Fold in execution order, so that one sweep goes down a whole chain. Return the number of nodes folded.
 
-    Most results only serve to fold the next node. Those are held back, and get a Const only if their reader stays.
+    Most results only serve to fold the next node. Those are held back, and get a Const only if a reader stays.
     """
     folded, editor, nodes = 0, facts.editor, facts.open_to_folding(graph)
     facts.keep_weights_small(nodes)
     for node in nodes:
-        if node in graph and _is_candidate(node, facts) and (results := _evaluate(node, facts, budget)):
+        inputs = None if node.is_removed else _known_inputs(node, facts)
+        if inputs and _is_candidate(node, editor) and (results := _evaluate(node, inputs, facts, budget)):
             facts.has_news = facts.has_news or any(_is_news(value, facts) for value in node.outputs)
             for value in node.inputs:
-                facts.held.pop(value, None)  # its producer goes with this node
-            if not node.control_inputs and _has_one_reader(node, editor) and editor.analyses.is_free(node):
+                if value.node.is_only_used_by({node}):
+                    facts.held.pop(value, None)  # its producer goes with this node
+            if not node.control_inputs and _is_only_read(node, editor) and editor.analyses.is_free(node):
                 facts.held[node.outputs[0]] = results[0]
             else:
                 _replace(node, results, editor)
@@ -62,17 +65,25 @@ def _is_news(value: Value, facts: Facts) -> bool:
     return value in facts.shapes and not (inferred := facts.shapes[value]).is_constant and (inferred.size or 0) <= SMALL
 
 
-def _has_one_reader(node: Node, editor: Editor) -> bool:
-    """Whether a node is needed only for its one output, by one node. An IdentityN has to see real constants."""
-    readers = node.consumers
-    return len(node.outputs) == len(readers) == 1 and readers[0].op != "IdentityN" and editor.guard.is_hidden(node)
+def _is_only_read(node: Node, editor: Editor) -> bool:
+    """Whether a node is needed, and only for its one output. An IdentityN has to see real constants."""
+    readers = [reader.op for reader in node.consumers]
+    return len(node.outputs) == 1 and bool(readers) and "IdentityN" not in readers and editor.guard.is_hidden(node)
 
 
-def _is_candidate(node: Node, facts: Facts) -> bool:
-    signature, inputs, editor = node.signature, node.inputs, facts.editor
-    if not (facts.shapes[node.outputs[0]].is_constant or all(facts[value].is_constant for value in inputs)):
-        return False
-    if not inputs or node.op in V1_CONTROL_FLOW or signature is None or is_call(node) or state.has_effects(signature):
+def _known_inputs(node: Node, facts: Facts) -> list[Fact] | None:
+    """The facts of a node's inputs, if those are constant or if its first output is."""
+    is_inferred, inputs = facts.shapes[node.outputs[0]].is_constant, []
+    for value in node.inputs:
+        inputs.append(fact := facts[value])
+        if not (is_inferred or fact.is_constant):
+            return None
+    return inputs
+
+
+def _is_candidate(node: Node, editor: Editor) -> bool:
+    signature, inputs = node.signature, node.inputs
+    if node.op in V1_CONTROL_FLOW or signature is None or is_call(node) or state.has_effects(signature):
         return False
     if node.op == "Identity" and not (editor.is_own_anchor(inputs[0].node) or editor.analyses.is_free(node)):
         return False  # it is the anchor that a constant would wait for
@@ -85,10 +96,8 @@ class _TooLargeError(Exception):
     """A result is over the budget."""
 
 
-def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Fact] | None:
-    inputs = [facts[value] for value in node.inputs]
-    outputs = inputs if node.op == "Identity" else [facts[value] for value in node.outputs]
-    dtypes = [value.dtype for value in node.outputs]
+def _evaluate(node: Node, inputs: list[Fact], facts: Facts, budget: Budget) -> list[Fact] | None:
+    outputs = inputs if node.op == "Identity" else [facts.shapes[value] for value in node.outputs]
     try:
         if not facts.may_fold(node):
             return None
@@ -104,7 +113,8 @@ def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Fact] | None:
             return None
         if sum(map(_bytes_of, results)) > allowed:
             raise _TooLargeError
-        return [Fact(TensorType(dtype, each.shape), each) for each, dtype in zip(results, dtypes, strict=False)]
+        pairs = zip(results, node.outputs, strict=False)
+        return [Fact(static_type(value.dtype, each.shape), each) for each, value in pairs]
     except _TooLargeError:
         facts.declined[node] = _TOO_LARGE
     except (ShapeError, TensorError):
@@ -114,8 +124,9 @@ def _evaluate(node: Node, facts: Facts, budget: Budget) -> list[Fact] | None:
 
 def _compute(op: Operation, allowed: int) -> list[Array]:
     """Run a kernel, unless the types show that it would take too much. A few stored values may stand for many."""
-    if any(_full_bytes(fact.type) > max(allowed, _VARINT_GAIN * _stored_bytes(fact)) for fact in op.facts):
-        raise _TooLargeError
+    for fact in op.facts:
+        if (size := _full_bytes(fact.type)) > allowed and size > _VARINT_GAIN * _stored_bytes(fact):
+            raise _TooLargeError
     if sum(map(_full_bytes, infer_types(op))) > allowed:
         raise _TooLargeError
     return fold(op, limit=allowed // max(map(_item_bytes, op.output_dtypes))) or []
@@ -140,7 +151,7 @@ def _item_bytes(dtype: DType) -> int:
 
 
 def _full_bytes(type: TensorType) -> int:
-    return (Fact(type).size or 0) * _item_bytes(type.dtype)
+    return (element_count(type.shape) or 0) * _item_bytes(type.dtype)
 
 
 def _stored_bytes(fact: Fact) -> int:
@@ -150,6 +161,6 @@ def _stored_bytes(fact: Fact) -> int:
 def _bytes_of(elements: Tensor | Array) -> int:
     if isinstance(elements, Tensor):
         return elements.stored_bytes
-    if elements.dtype == object:
+    if elements.dtype.hasobject:
         return sum(len(item) + 1 if isinstance(item, bytes) else elements.itemsize for item in elements.flat)
     return elements.nbytes if any(elements.strides) else elements.itemsize

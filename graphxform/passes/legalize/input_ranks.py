@@ -1,7 +1,7 @@
 """Finding the rank of an input that states none, for a format that works by ranks."""
 
 from graphxform import Context, Module, Node, Pass, Shape
-from graphxform.analysis.shapes import Shapes
+from graphxform.analysis.assumptions import AssumedShapes
 from graphxform.dialect.sources import PLACEHOLDERS
 from graphxform.ir.hints import declare_shape
 
@@ -19,8 +19,11 @@ class RankInputs(Pass):
 
     def run(self, module: Module, context: Context) -> None:
         inputs = module.graph.with_ops(PLACEHOLDERS, in_order=True)
-        for node in [node for node in inputs if node.outputs[0].shape is None and node.is_used]:
-            ranks = _possible_ranks(module, node)
+        if not (unranked := [node for node in inputs if node.outputs[0].shape is None and node.is_used]):
+            return
+        shapes, chosen = AssumedShapes(module), {}
+        for node in unranked:
+            ranks = _possible_ranks(node, shapes)
             default = node.inputs[0].shape if node.inputs else None
             is_bounded = bool(ranks) and _RANKS[-1] not in ranks
             if default is not None and len(default) in ranks:
@@ -30,22 +33,21 @@ class RankInputs(Pass):
             elif is_bounded:
                 rank = ranks[-1]
             else:
+                shapes.assume(node, None)
                 continue
-            declare_shape(node, Shape([None] * rank))
-            context.changed("inputs given a rank")
+            chosen[node] = Shape([None] * rank)
+            shapes.assume(node, chosen[node])
             if len(ranks) > 1:
                 context.note(f"these now take only tensors of rank {rank}; --input-shape gives another", node)
+        for node, shape in chosen.items():
+            declare_shape(node, shape)
+        context.changed("inputs given a rank", len(chosen))
 
 
-def _possible_ranks(module: Module, node: Node) -> list[int]:
-    def contradicted() -> set[Node]:
-        return set(Shapes(module, trust_hints=False, fed=module.graph.with_ops(PLACEHOLDERS)).contradictions)
-
-    op, before, ranks = node.op, contradicted(), []
+def _possible_ranks(node: Node, shapes: AssumedShapes) -> list[int]:
+    before, ranks = set(shapes.contradictions), []
     for rank in _RANKS:
-        declare_shape(node, Shape([None] * rank))
-        if contradicted() <= before:
+        shapes.assume(node, Shape([None] * rank))
+        if shapes.contradictions.keys() <= before:
             ranks.append(rank)
-    node.op = op
-    declare_shape(node, None)
     return ranks
