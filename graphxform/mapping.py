@@ -14,7 +14,7 @@ from graphxform.errors import LoadError
 from graphxform.gate.inputs import open_input, read_input
 from graphxform.wire import Buffer
 
-LARGE_BYTES = 32 << 20
+LARGE_BYTES = 4 << 20
 _PIECE_BYTES = 8 << 20
 _open: WeakSet[mmap.mmap] = WeakSet()
 

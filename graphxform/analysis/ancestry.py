@@ -13,16 +13,20 @@ def ancestry(
     `order` is topological, so only the back edges of loops need further sweeps.
     """
     index = {node: position for position, node in enumerate(marked)}
-    masks = dict.fromkeys(order, 0)
-    changed = bool(marked)
-    while changed:
-        changed = False
+    if not marked:
+        return dict.fromkeys(order, 0)
+    masks: dict[Node, int] = {}
+    ahead: list[tuple[Node, Node]] = []  # the edges that the first sweep met before their producers
+    while True:
+        is_first = not masks
         for node in order:
-            mask = masks[node]
+            mask = masks.get(node, 0)
             for producer in producers(node):
+                if is_first and producer not in masks:
+                    ahead.append((producer, node))
                 more = masks.get(producer, 0)
                 more = more | 1 << index[producer] if producer in index else more
                 mask = mask | more if mask else more  # a chain shares one mask
-            if mask != masks[node]:
-                masks[node], changed = mask, True
-    return masks
+            masks[node] = mask
+        if not any(masks.get(producer, 0) & ~masks[node] for producer, node in ahead):
+            return masks

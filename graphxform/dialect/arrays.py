@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -78,9 +78,6 @@ def decode(dtype: DType, shape: Shape | None, data: wire.Buffer = b"", content: 
         raise DamagedTensorError(f"the tensor is damaged: {error}") from None
     array.flags.writeable = False
     return array
-
-
-decode_small = lru_cache(maxsize=4096)(decode)
 
 
 def _from_content(dtype: DType, count: int, content: wire.Buffer) -> NDArray[Any]:

@@ -33,7 +33,7 @@ _CHECKED_BYTES = 4096  # protobuf reads a tensor up to this size whole, and so f
 class Tensor:
     """A TensorProto whose elements are not decoded until `numpy` is called."""
 
-    __slots__ = ("_content", "chunks", "dtype", "shape", "stored_bytes", "type")
+    __slots__ = ("_content", "_small", "chunks", "dtype", "shape", "stored_bytes", "type")
 
     def __init__(self, type: TensorType, chunks: tuple[wire.Buffer, ...], content: wire.Buffer | None = None) -> None:
         self.type: Final = type
@@ -42,6 +42,7 @@ class Tensor:
         self.chunks: Final = chunks
         self.stored_bytes: Final = sum(map(len, chunks))  # a few stored values may stand for many elements
         self._content = content  # the elements within the chunks, if they lie there as `tensor_content`
+        self._small: NDArray[Any] | None = None  # the elements, once they are decoded, if there are few
 
     @classmethod
     def parse(cls, data: wire.Buffer) -> Tensor:
@@ -100,6 +101,8 @@ class Tensor:
 
     def numpy(self) -> NDArray[Any]:
         """The elements, read-only. Quantized ones come as plain integers, and strings as bytes."""
+        if self._small is not None:
+            return self._small.view()
         from graphxform.dialect import arrays
 
         if self.dtype.is_handle or self.dtype not in _LISTED:
@@ -115,7 +118,8 @@ class Tensor:
             )
         data = self.chunks[0] if len(self.chunks) == 1 else b"".join(self.chunks)
         if len(data) <= _SHARED_BYTES and (element_count(self.shape) or 0) <= _SHARED_BYTES:
-            return arrays.decode_small(self.dtype, self.shape, bytes(data)).view()
+            self._small = arrays.decode(self.dtype, self.shape, bytes(data))
+            return self._small.view()
         return arrays.decode(self.dtype, self.shape, data)
 
     def to_proto(self) -> Any:

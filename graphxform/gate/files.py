@@ -19,7 +19,7 @@ from graphxform.gate.permissions import Readers, create_file
 from graphxform.mapping import streamed
 from graphxform.wire import Buffer
 
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES = 1 << 16  # weights go past it, and are not copied once more
 _STANDARD_OUTPUT = Path("/dev/stdout")
 
 

@@ -152,8 +152,13 @@ class Node(Attributed):
         if self._controls is None:
             if self._graph is None:
                 raise self._removed()
-            found = {keys[CONTROL].index: producer for producer, keys in self._pred.items() if CONTROL in keys}
-            self._controls = tuple([found[index] for index in sorted(found)])
+            edges, found = self._pred, []
+            for producer, parallel in edges.items():
+                if CONTROL in parallel:
+                    found.append(producer)
+            if len(found) > 1:
+                found.sort(key=lambda producer: edges[producer][CONTROL].index)
+            self._controls = tuple(found)
         return self._controls
 
     @property

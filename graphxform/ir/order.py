@@ -37,11 +37,14 @@ def _sort(
     vertices: Iterable[Node], pred: Callable[[Node], Mapping[Node, object]]
 ) -> tuple[Sequence[Node], Node | None]:
     done: dict[Node, None] = {}
-    on_cycle, placed = None, done.keys()
+    on_cycle = None
     for start in vertices:
         if start in done:
             continue
-        if placed >= pred(start).keys():  # fast path: all its producers are already placed
+        for producer in pred(start):
+            if producer not in done:
+                break
+        else:  # as in most files, all its producers are placed already
             done[start] = None
             continue
         path = {start: iter(pred(start))}

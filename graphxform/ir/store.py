@@ -156,8 +156,10 @@ class Store:
     def link(self, producer: Node, consumer: Node, edge: Edge) -> None:
         """Add an edge, unless it is a control edge that is already there."""
         place(producer, consumer, edge)
-        self._note(producer, consumer, edge)
-        self.rewired = True
+        self._note(consumer, edge)
+        if producer.graph.function:  # which may have no name for the output that is now read
+            self.edited[producer] = None
+        self.order, self.rewired = None, True
 
     def unlink(self, producer: Node, consumer: Node, key: Key) -> Edge:
         """Remove an edge and return it."""
@@ -165,7 +167,9 @@ class Store:
         edge = parallel.pop(key)
         if not parallel:
             del producer._succ[consumer], consumer._pred[producer]
-        self._note(producer, consumer, edge)
+        self._note(consumer, edge)
+        if self.order and self.order[1]:  # the cycle may be gone; an order without one still holds
+            self.order = None
         return edge
 
     def relink(self, old: Value, consumer: Node, slot: int, new: Value) -> None:
@@ -181,12 +185,11 @@ class Store:
         """Remove every edge into a vertex."""
         for producer in consumer._pred:
             del producer._succ[consumer]
-            self.edited[producer] = self.edited[consumer] = None
-            self.order = consumer._spelling = consumer._inputs = consumer._controls = None
         consumer._pred.clear()
+        self.edited[consumer] = self.order = consumer._spelling = consumer._inputs = consumer._controls = None
 
-    def _note(self, producer: Node, consumer: Node, edge: Edge) -> None:
-        self.edited[producer] = self.edited[consumer] = self.order = consumer._spelling = None
+    def _note(self, consumer: Node, edge: Edge) -> None:
+        self.edited[consumer] = consumer._spelling = None
         self.revision += 1
         if edge.value is None:
             consumer._controls = None

@@ -67,6 +67,7 @@ class Pass:
     """
 
     info: ClassVar[PassInfo]
+    _reaches_fixed_point = False  # whether running it again at once would change nothing
 
     def __init_subclass__(cls, *, name: str = "", lossy: bool = False, **traits: bool) -> None:
         manual = inspect.cleandoc(cls.__doc__ or "")

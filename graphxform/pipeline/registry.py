@@ -41,7 +41,7 @@ PRESETS = {
     "repair": "lower-ref-ops remove-stale-attrs remove-device report-retired-ops",
     "deploy": (
         "prune remove-unused-functions inline-calls(for_inference=true) remove-identities fold-constants "
-        "inline-calls(for_inference=true) remove-identities simplify-loops fold-constants simplify fold-batch-norms "
+        "inline-calls(for_inference=true) simplify-loops fold-constants remove-identities simplify fold-batch-norms "
         "merge-duplicate-nodes remove-identities prune remove-unused-functions"
     ),
     "none": "",

@@ -1,6 +1,7 @@
 """The pass manager: it runs each pass, and verifies the graph after it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from graphxform.errors import Error, PassError, listing
 from graphxform.ir.module import Module
@@ -68,7 +69,7 @@ def run_passes(
 
 
 def _run_unless_idle(step: Pass, context: Context, idle: list[tuple[Pass, object, PassReport]]) -> None:
-    """Run a pass, unless it is a built-in one that has found nothing to do in this very module, as in a long preset."""
+    """Run a pass, unless it is a built-in one that has nothing left to do in this very module, as in a long preset."""
     state, report = context._state(), context._report
     if earlier := next((found for twin, seen, found in idle if twin == step and seen == state), None):
         report._absorb(earlier)
@@ -80,6 +81,8 @@ def _run_unless_idle(step: Pass, context: Context, idle: list[tuple[Pass, object
         idle.clear()
     elif report.changed:
         idle.clear()
+        if step._reaches_fixed_point:
+            idle.append((step, context._state(), replace(report, changes={}, notes={})))
     else:
         idle.append((step, state, report))
 

@@ -38,6 +38,8 @@ class FoldConstants(Pass):
     exclude_op: tuple[str, ...] = option(default=(), help="Ops that are not to be folded.")
     exclude_node: tuple[str, ...] = option(default=(), help="Nodes of the main graph that are not to be folded.")
 
+    _reaches_fixed_point = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.max_bytes < 0:
