@@ -88,3 +88,12 @@ def test_a_value_must_fit_the_wanted_shape():
     assert graph.constant([1, 2], TensorType("int8", (None,))).outputs[0].shape == (2,)
     with pytest.raises(EditError, match=r"shape \[2\] cannot be a tensor<\?x3xi8>"):
         graph.constant([1, 2], TensorType("int8", (None, 3)))
+
+
+@pytest.mark.parametrize("size", [0, 3, 300, 30000])
+def test_an_adopted_array_is_the_same_tensor_as_a_copied_one(size):
+    array = np.arange(2 * size).astype("u1").reshape(size, 2).T
+    adopted, copied = Tensor.adopting(array, DType.quint8), Tensor.of(array, DType.quint8)
+    assert b"".join(adopted.chunks) == b"".join(copied.chunks)
+    assert adopted.relabelled(DType.uint8).to_proto() == Tensor.of(array).to_proto()
+    assert np.array_equal(adopted.numpy(), array) and not adopted.numpy().flags.writeable

@@ -14,7 +14,7 @@ from onnx.reference import ReferenceEvaluator
 import graphxform as gx
 from graphxform.export.onnx import file
 from graphxform.formats import checkpoint
-from tests.support import F32, I32, array, chain, const, graph_def, invoke, node, op, placeholder, saved, shape
+from tests.support import BOOL, F32, I32, array, chain, const, graph_def, invoke, node, op, placeholder, saved, shape
 
 pytestmark = pytest.mark.usefixtures("scratch_checkout")
 WINDOW = {"strides": [1, 1, 1, 1], "padding": "SAME"}
@@ -133,6 +133,14 @@ def test_an_input_of_unknown_rank(kind, rank):
     ]
     [x] = written(saved(*nodes)).graph.input
     assert len(x.type.tensor_type.shape.dim) == rank if rank else x.type.HasField("optional_type")
+
+
+def test_a_predicate_of_unknown_rank_is_a_scalar():
+    branches = [op("s", "Switch", "x", "p"), op("t", "Neg", "s:1"), op("m", "Merge", "s", "t", N=2)]
+    model = written(saved(placeholder("x", sizes=[2]), placeholder("p", BOOL), *branches, op("y", "Relu", "m")))
+    for taken, expected in [(True, [0, 2]), (False, [1, 0])]:
+        [y] = ReferenceEvaluator(model).run(None, {"x": np.float32([1, -2]), "p": np.array(taken)})
+        assert y.tolist() == expected
 
 
 def convolutions(weights):

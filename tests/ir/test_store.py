@@ -1,5 +1,7 @@
 import networkx
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import graphxform as gx
 from tests.support import F32, I32, RESOURCE, const, load, node, op, placeholder, shape
@@ -146,3 +148,46 @@ def test_nodes_that_were_read_alike_share_nothing_that_can_change():
     graph["a"].attrs["T"] = "int32"
     assert (graph["b"].attrs["alpha"], graph["b"].outputs[0].dtype) == (0.5, gx.DType.float32)
     assert {fault.node.name for fault in gx.verify(graph.module)} == {"a"}
+
+
+EDITS = st.tuples(
+    st.sampled_from("add remove input wait unwait op sort".split()), st.integers(0, 99), st.integers(0, 99)
+)
+
+
+def edit(graph, kind, one, other):
+    """One edit that closes no cycle, since an edge only ever leads from an older name to a newer one."""
+    nodes = sorted(graph, key=lambda node: int(node.name[1:]))
+    early, late = sorted((one % len(nodes), other % len(nodes)))
+    producer, node = nodes[early], nodes[late]
+    if kind == "add":
+        graph.add("AddV2", [producer, node], name=f"n{int(nodes[-1].name[1:]) + 1}")
+    elif kind == "sort":
+        graph.sort()
+    elif kind == "remove" and late and not node.is_used:
+        graph.remove(node)
+    elif kind == "op" and late:
+        node.op = ("Mul", "Sub", "AddV2")[one % 3]
+    elif kind == "input" and early < late:
+        node.set_input(one % 2, producer)
+    elif kind == "wait" and early < late:
+        node.add_control_input(producer)
+    elif kind == "unwait" and node.control_inputs:
+        node.remove_control_input(node.control_inputs[0])
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(st.lists(EDITS, max_size=4), max_size=10))
+def test_all_that_is_remembered_agrees_with_the_edges(rounds):
+    graph = load(op("n2", "Sub", "n1", "n0", "^n0"), op("n1", "Mul", "n0", "n0"), placeholder("n0")).graph
+    for edits in rounds:
+        for each in edits:
+            edit(graph, *each)
+        order = graph.topological_order()
+        assert set(order) == set(graph) and all(order.index(a) < order.index(b) for a, b in graph.nx.edges())
+        assert graph.with_ops({"Mul", "AddV2"}) == graph.find("Mul|AddV2")
+        assert graph.by_op().keys() == {node.op for node in graph}
+        for reader in graph:
+            edges = [(key, producer) for producer, _, key in graph.nx.in_edges(reader, keys=True)]
+            assert dict(enumerate(value.node for value in reader.inputs)) == {k: p for k, p in edges if k != "control"}
+            assert set(reader.control_inputs) == {producer for key, producer in edges if key == "control"}

@@ -11,7 +11,7 @@ from graphxform.pipeline.parser import resolve_pipeline
 from tests.pass_examples import PASS_EXAMPLES
 from tests.pass_examples.parts import HINTED, PassExample, at
 from tests.strategies import graph_defs_around
-from tests.support import call, graph_def, load, op, placeholder, transformed, unary
+from tests.support import call, const, graph_def, load, op, placeholder, transformed, unary
 
 
 class Sample(gx.Pass):
@@ -206,6 +206,17 @@ class Prefix(gx.Pass):
     def run(self, module, context):
         for function in list(module.functions.values()):
             function.name = f"my_{function.name}"
+
+
+@pytest.mark.parametrize(("between", "runs"), [("prune", 1), ("pin-input(name=x, value=2)", 2)])
+def test_folding_runs_again_only_after_a_change(monkeypatch, between, runs):
+    fold, seen = registry.find_pass("fold-constants"), []
+    run = fold.run
+    monkeypatch.setattr(fold, "run", lambda *arguments: seen.append(run(*arguments)))
+    module = load(placeholder("x", sizes=[]), const("c", 3.0), op("n", "Neg", "c"), op("y", "Mul", "x", "n"))
+    report = gx.transform(module, f"fold-constants {between} fold-constants")
+    assert len(seen) == runs
+    assert sum(part.changes.get("nodes folded", 0) for part in report.passes) == runs
 
 
 def test_a_renamed_function_keeps_its_effects():
