@@ -146,7 +146,7 @@ def while_loop(node: Node, b: Builder, *inputs: Any) -> list[Any]:
         return goes_on(with_state(state)), _flat(state, values), stacked
 
     first = _flat([inputs[slot] for slot in carried], values)
-    outputs = b.loop(None, goes_on(inputs), first, step, _shapes(b, values)) if first or scans else []
+    outputs = b.loop(None, goes_on(inputs), first, step, _shapes(b, values))
     results = with_state(_regrouped(b, outputs[: len(first)], values))
     for slot, stacked in zip(scans, outputs[len(first) :], strict=True):
         results[slot] = scanned(inputs[slot], stacked, is_uniform(b, node.outputs[slot]))

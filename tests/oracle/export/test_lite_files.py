@@ -189,6 +189,28 @@ def test_signatures_share_their_weights_and_their_variables():
     assert "verify: " in Written("model", "--verify").result.output
 
 
+def test_a_loop_whose_only_state_is_in_a_variable_runs():
+    model, specs = tf.Module(), [tf.TensorSpec([], tf.resource), tf.TensorSpec([])]
+    model.power = tf.Variable(1.0)
+
+    def read(handle):
+        return tf.reshape(tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.float32), [])
+
+    def double(handle, limit):
+        tf.raw_ops.AssignVariableOp(resource=handle, value=read(handle) * 2)
+        return handle, limit
+
+    @tf.function(input_signature=specs[1:])
+    def next_power(x):
+        test = tf.function(lambda handle, limit: read(handle) < limit).get_concrete_function(*specs)
+        body = tf.function(double).get_concrete_function(*specs)
+        tf.raw_ops.While(input=[model.power.handle, x], cond=test, body=body)  # `tf.while_loop` would add a counter
+        return {"y": model.power + 0}
+
+    tf.saved_model.save(model, "model", next_power)
+    assert Written("model")(x=np.float32(10))["y"] == next_power(10.0)["y"] == 16
+
+
 def test_a_signature_that_is_refused_is_named():
     model, spec = tf.Module(), [tf.TensorSpec([2])]
     model.plain, model.odd = tf.function(lambda x: x * 2, spec), tf.function(lambda x: tf.math.digamma(x), spec)
