@@ -61,12 +61,12 @@ def bias_add(node: Node, b: Builder, x: Expr, bias: Expr) -> Expr:
 
 @translates("Equal NotEqual")
 def equality(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
-    if not node.attrs.get("incompatible_shape_error", True) and None in (
-        x.shape,
-        y.shape,
-        b.facts.shape(node.outputs[0]),
-    ):
-        raise Unsupported("for shapes that may not fit each other", needs_shape=True)
+    if not node.attrs.get("incompatible_shape_error", True):
+        proved = b.facts.shape(node.outputs[0])
+        if None in (x.shape, y.shape, proved):
+            raise Unsupported("for shapes that may not fit each other", needs_shape=True)
+        if proved == () and (x.rank or y.rank):  # the shapes do not broadcast, which makes the tensors unequal
+            return b.constant(node.op == "NotEqual", DType.bool_)
     same = x.equals(y)
     return same if node.op == "Equal" else ~same
 
