@@ -98,14 +98,28 @@ def dense_convolution(x):
     return tf.nn.conv2d(tf.reshape(x, [1, -1, 1, 2]), normal(1, 1, 2, 2), 1, "SAME")
 
 
+def watched_variable():
+    """The handle of a variable, of which the node `is_set` tells whether it has a value."""
+    handle = tf.raw_ops.VarHandleOp(dtype="float32", shape=[], shared_name="v")
+    tf.raw_ops.VarIsInitializedOp(resource=handle, name="is_set")
+    return handle
+
+
+def after_setting(handle, value=1.0):
+    """A scope whose ops wait for a variable to be set."""
+    return tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=value)])
+
+
+def runs_the_update(graph, feeds=()):
+    """Whether fetching `y` under Grappler sets the watched variable."""
+    return run(graph, [("y:0", {"x:0": ONES, **dict(feeds)}), ("is_set:0", {})], grappler=True)[1]
+
+
 def update_behind_a_dead_branch(functional, around=lambda body: body()):
     """`y` is `x`. Only the branch that is not taken waits for the variable to be set."""
     with building(functional=functional) as graph:
-        x, handle = (
-            placeholder("x", shape=[None, 2]),
-            tf.raw_ops.VarHandleOp(dtype="float32", shape=[], shared_name="v"),
-        )
-        with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=tf.reduce_sum(x))]):
+        x = placeholder("x", shape=[None, 2])
+        with after_setting(watched_variable(), tf.reduce_sum(x)):
             later = tf.tanh(x)
         flag = v1.placeholder_with_default(True, [])
 
@@ -114,7 +128,6 @@ def update_behind_a_dead_branch(functional, around=lambda body: body()):
             return tf.cond(always, lambda: x * 1, lambda: tf.sin(later))
 
         tf.identity(around(choose), "y")
-        tf.raw_ops.VarIsInitializedOp(resource=handle, name="is_set")
     return graph
 
 
@@ -122,11 +135,9 @@ def update_before(ops):
     """`y` is `x` after `ops`, which change nothing. An Identity in front of them waits for the variable to be set."""
     with building() as graph:
         x = placeholder("x", shape=[None, 2])
-        handle = tf.raw_ops.VarHandleOp(dtype="float32", shape=[], shared_name="v")
-        with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=1.0)]):
+        with after_setting(watched_variable()):
             later = hidden(x)
         tf.raw_ops.DeepCopy(x=ops(later), name="y")
-        tf.raw_ops.VarIsInitializedOp(resource=handle, name="is_set")
     return graph
 
 
@@ -200,10 +211,10 @@ def test_a_factor_stays_out_of_the_weights_in_a_loop():
 
 @pytest.mark.parametrize("functional", [False, True])
 def test_an_update_behind_a_dead_branch_still_runs(functional):
-    graph, steps = update_behind_a_dead_branch(functional), [("y:0", {"x:0": ONES}), ("is_set:0", {})]
+    graph = update_behind_a_dead_branch(functional)
     after = convert(graph, "deploy", outputs="y,is_set")
-    assert run(graph, steps, grappler=True)[1] and run(after, steps, grappler=True)[1]
-    assert not run(without_barriers(after), steps, grappler=True)[1]
+    assert runs_the_update(graph) and runs_the_update(after)
+    assert not runs_the_update(without_barriers(after))
 
 
 @pytest.mark.parametrize(
@@ -212,9 +223,9 @@ def test_an_update_behind_a_dead_branch_still_runs(functional):
     ids=["Transpose", "Cast", "Bitcast"],
 )
 def test_an_update_before_ops_that_grappler_drops_still_runs(ops):
-    graph, steps = update_before(ops), [("y:0", {"x:0": ONES}), ("is_set:0", {})]
+    graph = update_before(ops)
     after = convert(graph, "remove-identities", outputs="y,is_set")
-    assert run(graph, steps, grappler=True)[1] and run(after, steps, grappler=True)[1]
+    assert runs_the_update(graph) and runs_the_update(after)
     assert barriers(after) == barriers(convert(after, "remove-identities", outputs="y,is_set")) == 1
 
 
@@ -227,16 +238,13 @@ def test_a_fetched_negation_keeps_the_one_before_it():
 def test_an_update_before_a_loop_without_iterations_still_runs():
     with building() as graph:
         x = placeholder("x", shape=[1, 2])
-        handle = tf.raw_ops.VarHandleOp(dtype="float32", shape=[], shared_name="v")
-        with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=1.0)]):
+        with after_setting(watched_variable()):
             later = tf.tanh(x)
         trips = tf.cast(hidden(tf.constant(0.0)), "int32")
         tf.identity(tf.while_loop(lambda i, _: i < trips, lambda i, a: (i + 1, a + later), (0, x))[1], "y")
-        tf.raw_ops.VarIsInitializedOp(resource=handle, name="is_set")
-    steps = [("y:0", {"x:0": ONES}), ("is_set:0", {})]
     after = convert(graph, "remove-identities fold-constants", outputs="y,is_set")
-    assert run(graph, steps, grappler=True)[1] and run(after, steps, grappler=True)[1]
-    assert not run(without_barriers(after), steps, grappler=True)[1]
+    assert runs_the_update(graph) and runs_the_update(after)
+    assert not runs_the_update(without_barriers(after))
 
 
 def test_a_predicate_in_a_loop_that_an_update_leads_to_gets_a_barrier():
@@ -248,16 +256,16 @@ def test_a_predicate_in_a_loop_that_an_update_leads_to_gets_a_barrier():
     graph = update_behind_a_dead_branch(True, in_loop)
     after = convert(graph, "remove-identities", outputs="y,is_set")
     assert barriers(after) == 1
-    assert run(after, [("y:0", {"x:0": ONES, "n:0": 2}), ("is_set:0", {})], grappler=True)[1]
+    assert runs_the_update(after, {"n:0": 2})
 
 
 def test_a_call_that_runs_only_for_a_loose_effect_gets_no_barrier():
     with building(functional=True) as graph:
         x = placeholder("x", shape=[1, 2])
-        handle = tf.raw_ops.VarHandleOp(dtype="float32", shape=[], shared_name="v")
+        handle = watched_variable()
 
         def assign(a):
-            with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=1.0)]):
+            with after_setting(handle):
                 return a + hidden(a)
 
         body = v1.wrap_function(
@@ -265,11 +273,9 @@ def test_a_call_that_runs_only_for_a_loose_effect_gets_no_barrier():
         )
         with tf.control_dependencies([body(x).op]):
             tf.tanh(x, name="y")
-        tf.raw_ops.VarIsInitializedOp(resource=handle, name="is_set")
-    steps = [("y:0", {"x:0": ONES}), ("is_set:0", {})]
     after = convert(graph, "remove-identities", outputs="y,is_set")
     assert not barriers(after)
-    assert run(graph, steps, grappler=True)[1] and run(after, steps, grappler=True)[1]
+    assert runs_the_update(graph) and runs_the_update(after)
 
 
 def test_a_pair_is_found_across_a_tie():
