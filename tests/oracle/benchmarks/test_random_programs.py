@@ -39,12 +39,6 @@ def test_resolving_an_if_with_islands_in_its_branches_adds_no_feed():
     assert (result.exit_code, share(result, "steps compared")) == (0, 1), result.output
 
 
-def test_unrolling_leaves_a_loop_whose_calls_have_effects_that_nothing_waits_for():
-    """In this program, a call runs its effect only if its results are unread, as in all copies but the last."""
-    result = programs("--replay", 51665, "-p", "simplify unroll-loops", "-p", "standard")
-    assert result.exit_code == 0, result.output
-
-
 def test_a_run_that_compares_nothing_fails():
     result = programs("--count", 1, "-p", "none")
     assert result.exit_code == 1

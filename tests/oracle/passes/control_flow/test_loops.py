@@ -13,6 +13,7 @@ from tests.oracle.support import (
     convert,
     graph_of,
     placeholder,
+    repeat,
     run,
     v1,
     variable,
@@ -124,6 +125,23 @@ def test_each_output_keeps_its_effects(pipeline, lowered, grappler):
     if lowered:  # `late` races with the loop's own writes for `b`
         steps = steps[:3]
     assert_same_behaviour(before, after, steps, grappler=grappler)
+
+
+def test_a_call_gains_no_effect_that_nothing_waits_for():
+    """Such an effect runs only if the call's results are unread, as they would be in all copies but the last."""
+    with building(functional=True) as graph:
+        x, total = placeholder("x", shape=[]), variable("total", 0.0)
+
+        def counted(a):
+            tf.raw_ops.AssignAddVariableOp(resource=total.handle, value=1.0)
+            return tf.tanh(a)
+
+        call = v1.wrap_function(counted, [tf.TensorSpec([])])
+        tf.identity(tf.function(lambda: repeat(3, lambda *_: call(x), x))(), "y")
+        tf.identity(total, "read")
+    after = convert(graph, "unroll-loops", outputs="y,read,total/Assign")
+    steps = [("total/Assign", {}), ("y:0", {"x:0": 0.5}), ("read:0", {})]
+    assert assert_same_behaviour(graph, after, steps)[-1] == 0
 
 
 def test_iterations_that_run_one_at_a_time_stay_in_order():
