@@ -17,7 +17,6 @@ import numpy as np
 from graphxform.dialect.arrays import limits_of, numpy_dtype
 from graphxform.dialect.dtypes import BYTES, HALVES, LEAST_WEIGHTS, NARROW, DType
 from graphxform.dialect.operation import Array
-from graphxform.dialect.types import Shape, element_count
 from graphxform.export.elementwise import ELEMENTWISE, FOLDS, PREDICATES
 from graphxform.export.expressions import Body, Dims, Expr, Operand, Operation, Unsupported, View, broadcast
 from graphxform.export.facts import Facts
@@ -132,7 +131,7 @@ class Builder(ABC):
         if x.unrounded:
             return x.unrounded.to(dtype)
         widens = x.dtype in NARROW and dtype not in _BELOW_INT32
-        is_stored_narrow = widens and (element_count(Shape(x.shape or ())) or 0) >= LEAST_WEIGHTS
+        is_stored_narrow = widens and (x.element_count or 0) >= LEAST_WEIGHTS
         if is_small_constant(x) and not is_stored_narrow:
             with np.errstate(all="ignore"):
                 return self.constant(x.known, dtype)

@@ -11,7 +11,7 @@ import numpy as np
 
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.operation import Array
-from graphxform.dialect.types import Dim
+from graphxform.dialect.types import Dim, Shape, element_count
 
 if TYPE_CHECKING:
     from graphxform.export.builder import Builder
@@ -71,6 +71,11 @@ class Expr:
             raise Unsupported("for a tensor of unknown rank", needs_shape=True)
         return len(self.shape)
 
+    @property
+    def element_count(self) -> int | None:
+        """The number of elements, if it is static."""
+        return None if self.shape is None else element_count(Shape(self.shape))
+
     def size(self, axis: int) -> int | None:
         """The size of an axis, if it is static."""
         if self.shape is not None and not -len(self.shape) <= axis < len(self.shape):
@@ -89,6 +94,10 @@ class Expr:
         if (known := self.known) is None:
             raise Unsupported(f"with {what} that only a run tells", needs_shape=True)
         return list(known.ravel().tolist())
+
+    def before(self, op: str) -> Expr | None:
+        """The first input of the operation that makes this tensor, if it has this op."""
+        return self.producer.inputs[0] if self.producer and self.producer.op == op else None
 
     def shaped(self, shape: Dims) -> Expr:
         """Note more of this new tensor's shape, and return it."""
@@ -151,12 +160,7 @@ class Expr:
         return self.apply("Mod", other)
 
     def __matmul__(self, other: Expr) -> Expr:
-        product = self.builder.calculations.matmul(self, other)
-        if self.shape is None or other.shape is None:
-            return product
-        return product.shaped(
-            [*(broadcast([self.shape[:-2], other.shape[:-2]]) or ()), self.shape[-2], other.shape[-1]]
-        )
+        return self.builder.calculations.matmul(self, other).shaped(product_shape(self, other))
 
     def __neg__(self) -> Expr:
         return self.apply("Neg")
@@ -213,6 +217,13 @@ class Body(NamedTuple):
     inputs: Sequence[Expr]
     operations: list[Operation]
     outputs: Sequence[Expr]
+
+
+def product_shape(x: Expr, y: Expr) -> Dims:
+    """The shape of the products of two batches of matrices."""
+    if x.shape is None or y.shape is None:
+        return None
+    return [*(broadcast([x.shape[:-2], y.shape[:-2]]) or ()), x.shape[-2], y.shape[-1]]
 
 
 def broadcast(shapes: Sequence[Dims]) -> Dims:

@@ -59,10 +59,6 @@ def find_fusions(facts: Facts, graph: Graph) -> dict[Node, Fusion]:
 
 
 class _Matcher(Algebra):
-    def __init__(self, facts: Facts) -> None:
-        super().__init__(facts)
-        self._facts = facts
-
     def gelus(self, core: Node) -> _Found:
         curve = core.outputs[0]
         for x in self.before(core.inputs[0]):

@@ -4,7 +4,6 @@ import numpy as np
 
 from graphxform.dialect.dtypes import LEAST_WEIGHTS, DType
 from graphxform.dialect.operation import Array
-from graphxform.dialect.types import Shape, element_count
 from graphxform.export.expressions import Expr
 
 SIGN_BIT = 128
@@ -23,7 +22,7 @@ def flipped(levels: Expr) -> Expr:
 
 def fits_four_bits(x: Expr) -> bool:
     """Whether a tensor is weights of int8 that could be stored in half the space."""
-    if x.dtype != DType.int8 or not x.load or (element_count(Shape(x.shape or ())) or 0) < LEAST_WEIGHTS:
+    if x.dtype != DType.int8 or not x.load or (x.element_count or 0) < LEAST_WEIGHTS:
         return False
     levels = x.load()
     return bool(levels.min() >= -8 and levels.max() < 8)

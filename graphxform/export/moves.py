@@ -100,9 +100,15 @@ def product(b: Builder, sizes: Sequence[Size]) -> Expr:
     return result
 
 
-def item(x: Expr, index: int) -> Expr:
-    """One element of a vector, or one row of a matrix."""
-    return gather(x, x.builder.constant(index))
+def item(x: Expr, index: int, axis: int = 0) -> Expr:
+    """The slice at one position of an axis: an element of a vector, or a row or a column of a matrix."""
+    return gather(x, x.builder.constant(index), axis)
+
+
+def elements(x: Expr, count: int | None = None) -> list[Expr]:
+    """The first integers of a vector as scalar indices. By default all, whose number must be static."""
+    x = x.as_index()
+    return [item(x, position) for position in range(x.static(0) if count is None else count)]
 
 
 def scalar(x: Expr) -> Expr:
@@ -156,7 +162,7 @@ def reshape(x: Expr, sizes: Expr | Sequence[Size]) -> Expr:
     """The same elements in another shape."""
     b, shape = x.builder, stated(sizes)
     vector = _sizes(b, sizes)
-    if (known := vector.known) is not None and x.shape is not None and None not in map(x.size, range(x.rank)):
+    if (known := vector.known) is not None and x.element_count is not None:
         with suppress(ValueError):  # it fails, if it is ever run
             shape = list(np.broadcast_to(False, x.shape).reshape(known).shape)  # type: ignore[arg-type]
             vector = b.constant(shape)
@@ -284,6 +290,11 @@ def cut(x: Expr, axes: Sequence[int], starts: Sequence[Size], ends: Sequence[Siz
     return viewed(result.shaped(resized(base, sizes)), order)
 
 
+def reverse(x: Expr, axes: Sequence[int]) -> Expr:
+    """A tensor that runs backwards along some axes."""
+    return cut(x, axes, [-1] * len(axes), [-END] * len(axes), [-1] * len(axes))
+
+
 def pad(x: Expr, before: Sequence[Size], after: Sequence[Size], value: Operand = None) -> Expr:
     """A tensor with more elements before and after each of its axes, by default zeros."""
     b = x.builder
@@ -332,7 +343,12 @@ def gather(x: Expr, indices: Expr, axis: int = 0, *, wraps: bool = False) -> Exp
 
 def rearranged(x: Expr, move: Callable[[Expr], Expr]) -> Expr:
     """A tensor whose elements are moved as a function moves their places. This serves strings too."""
-    return gather(flatten(x), move(reshape(count_to(x.builder, count(x)), shape_of(x))))
+    return gather(flatten(x), move(places_of(x)))
+
+
+def places_of(x: Expr) -> Expr:
+    """For each element of a tensor, its place in row-major order."""
+    return reshape(count_to(x.builder, count(x)), shape_of(x))
 
 
 def compress(x: Expr, mask: Expr) -> Expr:

@@ -27,7 +27,7 @@ class Algebra:
     """Reads the arithmetic around a value, to a limited depth."""
 
     def __init__(self, facts: Facts) -> None:
-        self._analyses = facts.analyses
+        self._facts, self._analyses = facts, facts.analyses
 
     def op(self, value: Value) -> str:
         """The op that determines a value, or "" if none does."""

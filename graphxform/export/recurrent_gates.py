@@ -70,7 +70,7 @@ class GateReader(Algebra):
 
     def __init__(self, facts: Facts, form: LoopForm) -> None:
         super().__init__(facts)
-        self._facts, self._form = facts, form
+        self._form = form
 
     def width(self, value: Value) -> int:
         """The number of columns."""

@@ -1,6 +1,5 @@
 """What a writer gives: files whose bytes are made only as they are written."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -36,7 +35,7 @@ def elements(array: Any) -> Iterator[Buffer]:
 
 def byte_count(constant: Expr) -> int:
     """The size of a constant's elements, or 0 for strings."""
-    count = math.prod(constant.static(axis) for axis in range(constant.rank))
+    count = constant.element_count or 0
     if constant.dtype == DType.int4:  # which is loaded two to a byte
         return (count + 1) // 2
     return 0 if constant.dtype == DType.string else count * numpy_dtype(constant.dtype).itemsize

@@ -6,7 +6,7 @@ shape of each. ONNX's sequences would not do: they have no unset items, which Te
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from graphxform.dialect.dtypes import HALVES, DType
@@ -91,15 +91,11 @@ class TensorList:
     def grown(self, shape: Expr) -> Expr:
         """The rows, with room for an item of some shape."""
         missing = (shape - moves.shape_of(self.rows, 1)).at_least(0)
-        return moves.pad(self.rows, [0] * self.rows.rank, [0, *_items(missing, self.rows.rank - 1)])
+        return moves.pad(self.rows, [0] * self.rows.rank, [0, *moves.elements(missing, self.rows.rank - 1)])
 
     def fitted(self, shape: Expr) -> Expr:
         """The rows, padded or cut to the shape of an item."""
         count, own = self.rows.rank - 1, moves.shape_of(self.rows, 1)
         if own.load and shape.load and own.numbers("") == shape.numbers(""):
             return self.rows
-        return moves.cut(self.grown(shape), range(1, count + 1), [0] * count, _items(shape, count))
-
-
-def _items(vector: Expr, count: int) -> Sequence[Expr]:
-    return [moves.item(vector, position) for position in range(count)]
+        return moves.cut(self.grown(shape), range(1, count + 1), [0] * count, moves.elements(shape, count))

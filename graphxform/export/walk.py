@@ -10,7 +10,7 @@ import numpy as np
 
 from graphxform.dialect.dtypes import HALVES, DType
 from graphxform.dialect.state import HANDLES, TABLES
-from graphxform.dialect.traits import SHAPE_QUERIES
+from graphxform.dialect.traits import GATHERS, SHAPE_QUERIES
 from graphxform.dialect.types import Shape, element_count
 from graphxform.errors import SaveError
 from graphxform.export.builder import Builder
@@ -27,7 +27,7 @@ from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 from graphxform.pipeline.context import label
 
-_READ_UNROUNDED = SHAPE_QUERIES | {"Gather", "GatherV2"}  # which take halves only so as not to widen weights
+_READ_UNROUNDED = SHAPE_QUERIES | GATHERS  # which take halves only so as not to widen weights
 
 
 @dataclass(frozen=True)

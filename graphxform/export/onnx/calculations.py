@@ -107,7 +107,7 @@ def suppress(boxes: Expr, scores: Expr, count: Expr, overlap: Expr, least: Expr)
     b = boxes.builder
     operands = [boxes, moves.unsqueeze(scores, [1]), *map(moves.flatten, (count, overlap, least))]
     kept = b.emit("NonMaxSuppression", operands, [DType.int64], {})[0].shaped([None, 3])
-    row, box = (moves.gather(kept, b.constant(column), 1) for column in (0, 2))
+    row, box = (moves.item(kept, column, 1) for column in (0, 2))
     return box if scores.size(0) == 1 else row * moves.dim(scores, 1) + box
 
 

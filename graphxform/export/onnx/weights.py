@@ -1,7 +1,5 @@
 """Four-bit weights. ONNX has no type for them before opset 21, so ops unpack them, which a runtime folds."""
 
-import math
-
 import numpy as np
 
 from graphxform.dialect.dtypes import DType
@@ -16,7 +14,7 @@ _BASE, _OFFSET = 16, 8
 
 def unpacked(x: Expr) -> Expr | None:
     """Weights of int8 as float32, from bytes that hold two each, if they fit."""
-    if not x.load or (count := math.prod(map(x.static, range(x.rank)))) < _LEAST_PACKED or not fits_four_bits(x):
+    if not x.load or (count := x.element_count or 0) < _LEAST_PACKED or not fits_four_bits(x):
         return None
     half = (count + 1) // 2
 

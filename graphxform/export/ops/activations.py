@@ -13,7 +13,7 @@ from graphxform.export.registry import translates
 from graphxform.ir.node import Node
 
 
-@translates("Elu Selu Softplus Softsign")
+@translates("Elu Selu Softplus Softsign Tanh")
 def same_name(node: Node, b: Builder, x: Expr) -> Expr:
     return x.apply(node.op)
 
@@ -39,11 +39,6 @@ def sigmoid(node: Node, b: Builder, x: Expr) -> Expr:
     if node.outputs[0] in b.facts.sensitive or x.dtype == DType.float64:
         return 1 / ((-x).apply("Exp") + 1)
     return x.apply("Sigmoid")
-
-
-@translates("Tanh")
-def tanh(node: Node, b: Builder, x: Expr) -> Expr:
-    return x.apply("Tanh")
 
 
 @translates("Softmax LogSoftmax")

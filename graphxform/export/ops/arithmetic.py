@@ -13,7 +13,8 @@ from graphxform.export.expressions import Expr, Unsupported
 from graphxform.export.registry import translates
 from graphxform.ir.node import Node
 
-_SAME_NAME = "Abs Acos Acosh Asin Asinh Atanh Cos Cosh Exp Log Neg Sin Sinh Sqrt Tan Add Sub Mul Less Greater"
+_SAME_NAME = """Abs Acos Acosh Asin Asinh Atanh Cos Cosh Exp IsInf Log Neg Sin Sinh Sqrt Tan
+    Add Sub Mul Less Greater BitwiseAnd BitwiseOr BitwiseXor"""
 _RENAMED = {
     **{op: op for op in _SAME_NAME.split()},
     "AddV2": "Add",
@@ -25,7 +26,6 @@ _RENAMED = {
     "LogicalOr": "Or",
     "LogicalNot": "Not",
     "IsNan": "IsNaN",
-    "IsInf": "IsInf",
 }
 _ROUNDING = {"Ceil": "Ceil", "Floor": "Floor", "Round": "Round", "Rint": "Round"}
 
@@ -40,6 +40,12 @@ def renamed(node: Node, b: Builder, *inputs: Expr) -> Expr:
 @translates(_ROUNDING)
 def rounding(node: Node, b: Builder, x: Expr) -> Expr:
     return x.apply(_ROUNDING[node.op]) if x.dtype in FLOATS else x
+
+
+def round_half_up(x: Expr) -> Expr:
+    """Round to the nearest whole number, and a half upwards."""
+    floor = x.apply("Floor")
+    return floor + (x - floor >= 0.5).to(x.dtype)
 
 
 @translates("Cast", takes_halves=True)
@@ -189,11 +195,6 @@ def power(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
         result = (y % 2).equals(0).choose(result, result * x)
         x, y = x * x, y / 2
     return result
-
-
-@translates("BitwiseAnd BitwiseOr BitwiseXor")
-def bitwise(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
-    return x.apply(node.op, y)
 
 
 @translates("Invert")

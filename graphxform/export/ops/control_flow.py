@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from graphxform.analysis.reach import bodies_of, function_in
+from graphxform.analysis.reach import bodies_of
 from graphxform.dialect.control_flow import MUST_COMPILE, WHILES
 from graphxform.dialect.dtypes import DType
 from graphxform.export import moves
@@ -76,14 +76,11 @@ def call(node: Node, b: Builder, *inputs: Any) -> list[Any]:
 def conditional(node: Node, b: Builder, selector: Expr, *inputs: Any) -> list[Any]:
     """A Case is a chain of Ifs, and takes its last branch for any index that has none."""
     _functions(node, b)
-    branches, is_case = bodies_of(node), node.op.endswith("Case")
-    if not is_case:
-        branches = [function_in(node, name) for name in ("then_branch", "else_branch")]
-    tests = (
-        [moves.scalar(selector).equals(number) for number in range(len(branches) - 1)]
-        if is_case
-        else [_truth(selector)]
-    )
+    branches = bodies_of(node)
+    if node.op.endswith("Case"):
+        tests = [moves.scalar(selector).equals(number) for number in range(len(branches) - 1)]
+    else:
+        tests = [_truth(selector)]
     _refuse_handles(node.outputs)
     if b.is_trial:
         return _untried(node, b)

@@ -114,7 +114,7 @@ def _spread_and_convolved(
     missing = [(end - size).at_least(0) for end, size in zip(ends, moves.dims(x)[2:], strict=True)]
     x = moves.cut(moves.pad(x, [0] * x.rank, [0, 0, *missing]), range(2, x.rank), starts, ends)
     taken, given = weights.static(-2), weights.static(-1) // groups
-    mirrored = moves.cut(weights, range(count), [-1] * count, [-moves.END] * count, [-1] * count)
+    mirrored = moves.reverse(weights, range(count))
     by_group = moves.swapped(moves.reshape(mirrored, [*window.sizes, taken, groups, given]), -3, -1)
     plain = replace(window, strides=[1] * count, explicit=[(0, 0)] * count)
     return _convolved(node, plain, x, moves.reshape(by_group, [*window.sizes, given, groups * taken]), groups)

@@ -145,7 +145,7 @@ def suppress_softly(node: Node, b: Builder, boxes: Expr, scores: Expr, count: Ex
 
 
 def _area(sides: Expr) -> Expr:
-    height, width = (moves.gather(sides, sides.builder.constant(axis), 1) for axis in range(2))
+    height, width = (moves.item(sides, axis, 1) for axis in range(2))
     return height * width
 
 

@@ -18,7 +18,7 @@ from graphxform.ir.node import Node
 @translates("Slice")
 def slice_(node: Node, b: Builder, x: Expr, begin: Expr, size: Expr) -> Expr:
     count = begin.static(0) if x.shape is None else x.rank
-    starts, sizes = ([moves.item(each.as_index(), axis) for axis in range(count)] for each in (begin, size))
+    starts, sizes = moves.elements(begin, count), moves.elements(size, count)
     ends = [
         (length < 0).choose(b.constant(moves.END), start + length) for start, length in zip(starts, sizes, strict=True)
     ]
@@ -90,7 +90,7 @@ def flat_positions(indices: Expr, sizes: Sequence[Expr]) -> Expr:
     b, indices = indices.builder, indices.as_index()
     positions = moves.fill(b, moves.shape_of(indices, 0, -1), 0, b.index) if not sizes else None
     for axis, size in enumerate(sizes):
-        own = moves.gather(indices, b.constant(axis), -1)
+        own = moves.item(indices, axis, -1)
         positions = own if positions is None else positions * size + own
     assert positions
     return positions
@@ -113,14 +113,9 @@ def scatter_nd(x: Expr, indices: Expr, updates: Expr, combination: Combination) 
     return moves.reshape(moves.scatter_rows(moves.merge_leading(x, depth), rows, updates, combination), sizes)
 
 
-def zeros(b: Builder, sizes: Expr, dtype: DType) -> Expr:
-    """Zeros of a shape whose length is static."""
-    return moves.expand(moves.zero(b, dtype), [moves.item(sizes, axis) for axis in range(sizes.static(0))])
-
-
 @translates("ScatterNd")
 def scatter(node: Node, b: Builder, indices: Expr, updates: Expr, sizes: Expr) -> Expr:
-    return update(node, b, zeros(b, sizes, updates.dtype), indices, updates)
+    return update(node, b, moves.expand(moves.zero(b, updates.dtype), moves.elements(sizes)), indices, updates)
 
 
 @translates("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin")
@@ -152,6 +147,12 @@ def segments(kind: str, data: Expr, ids: Expr, count: Expr, start: Any) -> Expr:
     )
 
 
+def occurrences(ids: Expr, count: Expr) -> Expr:
+    """How often each integer below a count is among some ids."""
+    b = ids.builder
+    return segments("Sum", moves.fill(b, moves.shape_of(ids), 1, b.index), ids, count, 0)
+
+
 def _start(kind: str, dtype: DType) -> Any:
     return limit(dtype, lowest=kind == "Max") if kind in ("Max", "Min") else int(kind == "Prod")
 
@@ -175,10 +176,9 @@ def sparse_segments(node: Node, b: Builder, data: Expr, indices: Expr, ids: Expr
 
 def _sorted_segments(kind: str, data: Expr, ids: Expr, count: Expr | None) -> Expr:
     """An empty segment is 0, or for a product 1."""
-    b, ids = data.builder, moves.ranked(ids, 1).as_index()
+    ids = moves.ranked(ids, 1).as_index()
     count = count or moves.item(moves.pad(ids, [1], [0], -1), -1) + 1
-    members = segments("Sum", moves.fill(b, moves.shape_of(ids), 1, b.index), ids, count, 0)
-    members = moves.unsqueeze(members, range(1, data.rank))
+    members = moves.unsqueeze(occurrences(ids, count), range(1, data.rank))
     if kind in ("Max", "Min"):
         start = (-math.inf if kind == "Max" else math.inf) if data.dtype in FLOATS else _start(kind, data.dtype)
         return members.equals(0).choose(0, segments(kind, data, ids, count, start))
@@ -215,7 +215,7 @@ def histogram(node: Node, b: Builder, values: Expr, ends: Expr, count: Expr) -> 
     step = high.to(DType.float64) / count.to(DType.float64) - low.to(DType.float64) / count.to(DType.float64)
     scaled = (moves.flatten(values).at_least(low).to(DType.float64) - low.to(DType.float64)) / step
     bins = scaled.at_most((count - 1).to(DType.float64)).to(b.index)
-    return segments("Sum", moves.fill(b, moves.shape_of(bins), 1, b.index), bins, count, 0)
+    return occurrences(bins, count)
 
 
 @translates("Where")
@@ -247,5 +247,4 @@ def stitch(node: Node, b: Builder, *inputs: Expr) -> Expr:
 @translates("Unique UniqueWithCounts")
 def unique(node: Node, b: Builder, x: Expr) -> list[Expr]:
     values, places = (each.shaped([None]) for each in b.calculations.unique(moves.ranked(x, 1)))
-    ones = moves.fill(b, moves.dims(places), 1, b.index)
-    return [values, places, segments("Sum", ones, places, moves.dim(values, 0), 0)]
+    return [values, places, occurrences(places, moves.dim(values, 0))]

@@ -140,7 +140,7 @@ def concat(
     if items.sizes is None:
         return [moves.merge_leading(items.rows, 2), moves.expand(moves.dim(items.rows, 1), [items.length])]
     shape = items.common_shape(stated)
-    lengths, usual = moves.gather(items.sizes, b.constant(0), 1), moves.item(shape, 0)
+    lengths, usual = moves.item(items.sizes, 0, 1), moves.item(shape, 0)
     given = moves.flatten(leading.as_index()) if leading else b.constant([])
     given = moves.cut(moves.concat([given, moves.expand(usual, [items.length])], 0), [0], [0], [items.length])
     lengths = (lengths >= 0).choose(lengths, given)

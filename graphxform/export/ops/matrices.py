@@ -8,7 +8,7 @@ from graphxform.dialect.dtypes import BYTES, HALVES, DType
 from graphxform.dialect.traits import MATMULS
 from graphxform.export import moves
 from graphxform.export.builder import Builder, bytes_behind
-from graphxform.export.expressions import Expr, Unsupported, broadcast
+from graphxform.export.expressions import Expr, Unsupported, product_shape
 from graphxform.export.reducing import position, total
 from graphxform.export.registry import translates
 from graphxform.ir.node import Node
@@ -36,7 +36,7 @@ def _product(x: Expr, y: Expr, dtype: DType) -> Expr:
         raise Unsupported("of a vector or a scalar")
     is_narrow = dtype == DType.int32 and {x.dtype, y.dtype} <= BYTES and 0 not in (x.size(-1), y.size(-2))
     if is_narrow and x.shape and y.shape and (product := x.builder.calculations.byte_matmul(x, y)):
-        return product.shaped([*(broadcast([x.shape[:-2], y.shape[:-2]]) or ()), x.shape[-2], y.shape[-1]])
+        return product.shaped(product_shape(x, y))
     wide = DType.float32 if dtype in HALVES else dtype
     return x.to(wide) @ y.to(wide)
 

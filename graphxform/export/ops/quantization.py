@@ -10,6 +10,7 @@ from graphxform.dialect.operation import Array
 from graphxform.export import moves
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Expr
+from graphxform.export.ops.arithmetic import round_half_up
 from graphxform.export.reducing import reduce
 from graphxform.export.registry import translates
 from graphxform.ir.node import Node
@@ -35,7 +36,7 @@ class Grid:
         low, high = ends or (b.constant(node.attrs[name], DType.float32) for name in ("min", "max"))
         first, last = int(node.attrs["narrow_range"]), 2 ** node.attrs["num_bits"] - 1
         scale, inverse = (high - low) / (last - first), (last - first) / (high - low)
-        zero = _nearest(first - low / scale).at_least(first).at_most(last)
+        zero = round_half_up(first - low / scale).at_least(first).at_most(last)
         divides = node.op == "FakeQuantWithMinMaxVars"
         return cls(scale, zero, first, last, inverse, divides, low.equals(0) & high.equals(0))
 
@@ -72,12 +73,6 @@ class Grid:
         return (-self.end(self.first) * self.inverse + 0.5).apply("Floor")
 
 
-def _nearest(x: Expr) -> Expr:
-    """Round a number that is not negative, with halves upwards."""
-    floor = x.apply("Floor")
-    return floor + (x - floor >= 0.5).to(x.dtype)
-
-
 @translates("QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4")
 def quantize_and_back(node: Node, b: Builder, x: Expr, low: Expr, high: Expr, bits: Expr | None = None) -> Expr:
     [width], axis = bits.numbers("a width") if bits else [node.attrs["num_bits"]], node.attrs["axis"]
@@ -98,6 +93,5 @@ def quantize_and_back(node: Node, b: Builder, x: Expr, low: Expr, high: Expr, bi
     if node.attrs["range_given"]:
         x = x.at_most(by_low.choose(step * last, high)).at_least(by_low.choose(low, step * first))
     scaled = x * scale
-    return (
-        (scaled + 0.5).apply("Floor") if node.attrs.get("round_mode") == "HALF_UP" else scaled.apply("Round")
-    ) * step
+    levels = (scaled + 0.5).apply("Floor") if node.attrs.get("round_mode") == "HALF_UP" else scaled.apply("Round")
+    return levels * step

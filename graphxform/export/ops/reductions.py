@@ -17,7 +17,8 @@ from graphxform.ir.node import Node
 _UNWIDENED = (DType.float32, DType.float64, DType.int32, DType.int64)
 
 
-def _axes(x: Expr, axes: Expr) -> list[int]:
+def constant_axes(x: Expr, axes: Expr) -> list[int]:
+    """The distinct axes of a tensor that a constant names."""
     numbers = axes.numbers("axes")
     return sorted({axis % max(x.rank, 1) for axis in numbers}) if x.shape is not None else sorted(set(numbers))
 
@@ -26,7 +27,7 @@ def _reduced(node: Node, x: Expr, axes: Expr, function: Callable[..., Expr]) -> 
     """Apply a function like `total`. If only a run tells the axes, an If decides for each axis."""
     b, keep = x.builder, node.attrs["keep_dims"]
     if axes.load:
-        return function(x, _axes(x, axes), keep=keep)
+        return function(x, constant_axes(x, axes), keep=keep)
     is_named = _is_named(x, axes)
 
     def along(y: Expr, axis: int) -> Expr:
@@ -54,7 +55,7 @@ def sum_(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
 @translates("Mean")
 def mean(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
     if axes.load:
-        reduced = _axes(x, axes)
+        reduced = constant_axes(x, axes)
         if x.dtype in FLOATS and all(x.size(axis) for axis in reduced):
             return reduce(x, "Mean", reduced, keep=node.attrs["keep_dims"])
         sizes = [moves.dim(x, axis) for axis in reduced]
@@ -105,10 +106,10 @@ def cumsum(node: Node, b: Builder, x: Expr, axis: Expr) -> Expr:
 
 @translates("Cumprod")
 def cumprod(node: Node, b: Builder, x: Expr, axis: Expr) -> Expr:
-    [at] = _axes(x, axis)
+    [at] = constant_axes(x, axis)
 
     def ordered(tensor: Expr) -> Expr:
-        return moves.cut(tensor, [at], [-1], [-moves.END], [-1]) if node.attrs["reverse"] else tensor
+        return moves.reverse(tensor, [at]) if node.attrs["reverse"] else tensor
 
     products = running_product(moves.pad_axis(ordered(x), at, 1, 0, 1), at)
     return ordered(moves.cut(products, [at], *(([0], [-1]) if node.attrs["exclusive"] else ([1], [moves.END]))))
@@ -121,7 +122,7 @@ def top_k(node: Node, b: Builder, x: Expr, count: Expr | None = None) -> list[Ex
 
 @translates("NthElement")
 def nth_element(node: Node, b: Builder, x: Expr, place: Expr) -> Expr:
-    return moves.gather(top(x, moves.index(place) + 1, largest=node.attrs["reverse"])[0], b.constant(-1), -1)
+    return moves.item(top(x, moves.index(place) + 1, largest=node.attrs["reverse"])[0], -1, -1)
 
 
 @translates("InTopK InTopKV2")

@@ -4,6 +4,7 @@ from graphxform.dialect.dtypes import DType
 from graphxform.export import moves
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Expr
+from graphxform.export.ops.arithmetic import round_half_up
 from graphxform.export.registry import translates
 from graphxform.ir.node import Node
 
@@ -27,8 +28,7 @@ def nearest_pixels(node: Node, old: Expr, new: Expr) -> Expr:
     """For each position along an axis of the result, that of the input's pixel."""
     centres = moves.count_to(old.builder, new).to(_F32) + (0.5 if node.attrs.get("half_pixel_centers") else 0)
     places = centres * _scale(node, old, new)
-    floor = places.apply("Floor")
-    nearest = floor + (places - floor >= 0.5).to(_F32) if node.attrs["align_corners"] else floor
+    nearest = round_half_up(places) if node.attrs["align_corners"] else places.apply("Floor")
     return nearest.to(old.dtype).at_most(old - 1)
 
 

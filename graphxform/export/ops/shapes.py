@@ -139,7 +139,7 @@ def expand_dims(node: Node, b: Builder, x: Expr, axis: Expr) -> Expr:
 def squeeze(node: Node, b: Builder, x: Expr) -> Expr:
     if axes := node.attrs["squeeze_dims"]:
         return moves.squeeze(x, sorted({axis % x.rank for axis in axes}) if x.shape else axes)
-    if x.shape is not None and all(x.size(axis) is not None for axis in range(x.rank)):
+    if x.element_count is not None:
         return moves.squeeze(x, [axis for axis in range(x.rank) if x.size(axis) == 1])
     return b.moves.squeeze(x, [])
 
@@ -163,7 +163,7 @@ def pack(node: Node, b: Builder, *inputs: Expr) -> Expr:
 
 @translates("Unpack")
 def unpack(node: Node, b: Builder, x: Expr) -> list[Expr]:
-    return [moves.gather(x, b.constant(position), node.attrs["axis"]) for position in range(len(node.outputs))]
+    return [moves.item(x, position, node.attrs["axis"]) for position in range(len(node.outputs))]
 
 
 @translates("Split")
@@ -175,7 +175,7 @@ def split(node: Node, b: Builder, axis: Expr, x: Expr) -> list[Expr]:
 @translates("SplitV")
 def split_at(node: Node, b: Builder, x: Expr, sizes: Expr, axis: Expr) -> list[Expr]:
     [at], count = axis.numbers("an axis"), len(node.outputs)
-    parts = [moves.item(sizes.as_index(), position) for position in range(count)]
+    parts = moves.elements(sizes, count)
     rest = moves.dim(x, at)
     for part in parts:
         rest = rest - part.at_least(0)
@@ -189,8 +189,7 @@ def tile(node: Node, b: Builder, x: Expr, multiples: Expr) -> Expr:
 
 @translates("ReverseV2")
 def reverse(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
-    count = len(reversed_axes := axes.numbers("axes"))
-    return moves.cut(x, reversed_axes, [-1] * count, [-moves.END] * count, [-1] * count)
+    return moves.reverse(x, axes.numbers("axes"))
 
 
 @translates("ReverseSequence")
@@ -214,10 +213,8 @@ def roll(node: Node, b: Builder, x: Expr, shifts: Expr, axes: Expr) -> Expr:
 
 def sides_of(amounts: Expr, count: int) -> tuple[list[Expr], list[Expr]]:
     """What a matrix of paddings or crops has before each of some axes, and after."""
-    flat = moves.flatten(amounts.as_index())
-    return [moves.item(flat, 2 * axis) for axis in range(count)], [
-        moves.item(flat, 2 * axis + 1) for axis in range(count)
-    ]
+    flat = moves.elements(moves.flatten(amounts), 2 * count)
+    return flat[::2], flat[1::2]
 
 
 @translates("Pad PadV2")
@@ -291,4 +288,4 @@ def batch_to_space(node: Node, b: Builder, x: Expr, *settings: Expr) -> Expr:
 def _block_of(node: Node, b: Builder, settings: Sequence[Expr]) -> list[Expr]:
     if len(settings) == 1:
         return [b.constant(node.attrs["block_size"])] * 2
-    return [moves.item(settings[0].as_index(), axis) for axis in range(settings[0].static(0))]
+    return moves.elements(settings[0])

@@ -6,7 +6,7 @@ from graphxform.dialect.dtypes import FLOATS
 from graphxform.export import moves
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Expr, Unsupported
-from graphxform.export.ops.indexing import count_in_rows, flat_positions, scatter_nd, segments
+from graphxform.export.ops.indexing import count_in_rows, flat_positions, occurrences, scatter_nd, segments
 from graphxform.export.reducing import largest, running_sum, top, total
 from graphxform.export.registry import translates
 from graphxform.ir.node import Node
@@ -16,7 +16,7 @@ from graphxform.ir.node import Node
 def to_dense(node: Node, b: Builder, indices: Expr, sizes: Expr, values: Expr, default: Expr) -> Expr:
     indices = moves.reshape(indices, [-1, 1]) if indices.rank < 2 else indices
     indices = b.copy(indices).shaped([None, sizes.static(0)])
-    blank = moves.expand(default, [moves.item(sizes, axis) for axis in range(sizes.static(0))])
+    blank = moves.expand(default, moves.elements(sizes))
     return scatter_nd(blank, indices, moves.expand(values, [moves.dim(indices, 0)]), "Update")
 
 
@@ -28,16 +28,15 @@ def add_dense(node: Node, b: Builder, indices: Expr, values: Expr, sizes: Expr, 
 @translates("SparseTensorDenseMatMul")
 def times_dense(node: Node, b: Builder, indices: Expr, values: Expr, sizes: Expr, dense: Expr) -> Expr:
     outer, dense = int(node.attrs["adjoint_a"]), moves.ranked(dense, 2)
-    rows, columns = (moves.gather(moves.ranked(indices, 2), b.constant(axis), 1) for axis in (outer, 1 - outer))
-    terms = moves.gather(moves.swapped(dense) if node.attrs["adjoint_b"] else dense, columns) * moves.unsqueeze(
-        moves.ranked(values, 1), [1]
-    )
+    rows, columns = (moves.item(moves.ranked(indices, 2), axis, 1) for axis in (outer, 1 - outer))
+    dense = moves.swapped(dense) if node.attrs["adjoint_b"] else dense
+    terms = moves.gather(dense, columns) * moves.unsqueeze(moves.ranked(values, 1), [1])
     return segments("Sum", terms, rows, moves.item(sizes.as_index(), outer), 0)
 
 
 @translates("SparseReshape")
 def reshape(node: Node, b: Builder, indices: Expr, old: Expr, new: Expr) -> list[Expr]:
-    before, after = ([moves.item(each.as_index(), axis) for axis in range(each.static(0))] for each in (old, new))
+    before, after = moves.elements(old), moves.elements(new)
     rest = moves.product(b, before) / abs(moves.product(b, after)).at_least(1)
     after = [(size < 0).choose(rest, size) for size in after]
     positions, columns = flat_positions(moves.ranked(indices, 2), before), list[Expr]()
@@ -53,7 +52,7 @@ def reorder(node: Node, b: Builder, indices: Expr, values: Expr, sizes: Expr) ->
     indices = moves.ranked(indices, 2)
     order = moves.count_to(b, count := moves.dim(indices, 0))
     for axis in reversed(range(sizes.static(0))):
-        column = moves.gather(moves.gather(indices, b.constant(axis), 1), order)
+        column = moves.gather(moves.item(indices, axis, 1), order)
         order = moves.gather(order, top(column, count, largest=False)[1])
     return [moves.gather(indices, order), moves.gather(moves.ranked(values, 1), order)]
 
@@ -68,8 +67,8 @@ def block(node: Node, b: Builder, indices: Expr, values: Expr, sizes: Expr, star
 @translates("SparseFillEmptyRows")
 def fill_empty_rows(node: Node, b: Builder, indices: Expr, values: Expr, sizes: Expr, default: Expr) -> list[Expr]:
     indices, count = moves.ranked(indices, 2).as_index(), moves.item(sizes.as_index(), 0)
-    rows = moves.gather(indices, b.constant(0), 1)
-    is_empty = segments("Sum", moves.fill(b, moves.shape_of(rows), 1, b.index), rows, count, 0).equals(0)
+    rows = moves.item(indices, 0, 1)
+    is_empty = occurrences(rows, count).equals(0)
     added = moves.compress(moves.count_to(b, count), is_empty)
     indices = moves.concat([indices, moves.pad_axis(moves.unsqueeze(added, [1]), 1, 0, moves.dim(indices, 1) - 1)], 0)
     values = moves.concat([moves.ranked(values, 1), moves.expand(default, moves.shape_of(added))], 0)
@@ -101,7 +100,7 @@ def rows_of(splits: Expr) -> tuple[Expr, Expr]:
     """For each value of a ragged tensor, its row and its place in that row."""
     b, count = splits.builder, moves.item(splits, -1)
     ends = moves.cut(splits, [0], [1], [moves.END])
-    starts_here = segments("Sum", moves.fill(b, moves.shape_of(ends), 1, b.index), ends, count + 1, 0)
+    starts_here = occurrences(ends, count + 1)
     rows = moves.cut(running_sum(starts_here, 0), [0], [0], [count])
     return rows, moves.count_to(b, count) - moves.gather(splits, rows)
 
@@ -144,7 +143,7 @@ def sparse_bincount(
     values = moves.ranked(values, 1)
     if sizes.static(0) == 1:
         return moves.flatten(count_in_rows(node, values, b.constant(0), b.constant(1), size, weights))
-    rows = moves.gather(moves.ranked(indices, 2), b.constant(0), 1).as_index()
+    rows = moves.item(moves.ranked(indices, 2), 0, 1).as_index()
     return count_in_rows(node, values, rows, moves.item(sizes.as_index(), 0), size, weights)
 
 
@@ -191,12 +190,12 @@ def to_tensor(node: Node, b: Builder, stated: Expr, values: Expr, default: Expr,
             continue
         splits = _as_splits(partition)
         if kind == "VALUE_ROWIDS" and count:
-            splits = splits_of(segments("Sum", moves.fill(b, moves.shape_of(splits), 1, b.index), splits, count, 0))
+            splits = splits_of(occurrences(splits, count))
         levels.append(splits)
         count = moves.item(splits, -1)
     coordinates, sizes = _coordinates(levels)
     if stated.rank:  # it may cut rows off, or pad them further
-        wanted = [moves.item(stated.as_index(), axis) for axis in range(len(sizes))]
+        wanted = moves.elements(stated, len(sizes))
         sizes = [(size < 0).choose(own, size) for own, size in zip(sizes, wanted, strict=True)]
         if values.rank > 1 and any(
             size not in (-1, values.size(axis)) for axis, size in enumerate(stated.numbers("a shape")[len(sizes) :], 1)

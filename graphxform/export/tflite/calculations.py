@@ -183,7 +183,7 @@ def _suppress_row(boxes: Expr, scores: Expr, count: Expr, overlap: Expr, least: 
     size = moves.dim(candidates, 0)
     order = moves.gather(candidates, reducing.top(moves.gather(scores, candidates), size)[1])
     boxes = moves.gather(boxes, order)
-    top, left, bottom, right = (moves.gather(boxes, b.constant(column), 1) for column in range(4))
+    top, left, bottom, right = (moves.item(boxes, column, 1) for column in range(4))
     area = abs((bottom - top) * (right - left))
     competes = (area > 0) & (area + area < math.inf) & (overlap < 1)
     ranks = competes.choose((size - moves.count_to(b, size)).to(DType.float32), 0)

@@ -124,8 +124,8 @@ class _Rewriter:
         if levels.dtype == dtype:
             return levels
         scale, zero = _grid(levels)
-        source = levels.producer.inputs[0] if levels.producer and levels.producer.op == "QUANTIZE" else None
-        return self._quantized(source or levels, dtype, Quantization(np.array([scale], np.float32), np.array([zero])))
+        source = levels.before("QUANTIZE") or levels
+        return self._quantized(source, dtype, Quantization(np.array([scale], np.float32), np.array([zero])))
 
 
 def _scale(levels: Expr) -> float:

@@ -17,7 +17,7 @@ def shape(x: Expr) -> Expr:
 
 
 def reshape(x: Expr, sizes: Expr) -> Expr:
-    while x.producer and x.producer.op == "RESHAPE" and (source := x.producer.inputs[0]):
+    while source := x.before("RESHAPE"):
         x = source
     if (known := sizes.known) is not None:
         if x.shape is not None and list(x.shape) == known.tolist():
@@ -109,8 +109,7 @@ def concat(parts: Sequence[Expr], axis: int) -> Expr:
 def split(x: Expr, sizes: Expr, count: int, axis: int) -> list[Expr]:
     b = x.builder
     if x.dtype == DType.string:
-        places = moves.reshape(moves.count_to(b, moves.count(x)), moves.shape_of(x))
-        return [moves.gather(moves.flatten(x), part) for part in moves.split(places, sizes, count, axis)]
+        return [moves.gather(moves.flatten(x), part) for part in moves.split(moves.places_of(x), sizes, count, axis)]
     return b.ops("SPLIT_V", x, sizes, axis, dtypes=[None] * count, num_splits=count)
 
 

@@ -52,7 +52,7 @@ def prune(main: Body) -> Counter[Expr]:
 
 def _source(x: Expr) -> Expr:
     """A tensor before its copies, which were made to say more of its shape."""
-    while x.producer and x.producer.op == "Identity" and (source := x.producer.inputs[0]):
+    while source := x.before("Identity"):
         x = source.shaped(x.shape) if source.home is x.home and source.producer else source
     return x
 
@@ -143,13 +143,13 @@ def _own_outputs(body: Body) -> list[Expr]:
         source = _source(output)
         if source.home is not body.operations or source.producer is None or source in outputs:
             with source.builder.inside(body.operations):
-                source = _copied(source)
+                source = copied(source)
         outputs.append(source.shaped(output.shape))
     return outputs
 
 
-def _copied(x: Expr) -> Expr:
-    """Except for strings, a RESHAPE may share its input's memory, and so would not do for a loop's variables."""
+def copied(x: Expr) -> Expr:
+    """A tensor in memory of its own. Except for strings, a RESHAPE may share its input's, and so would not do."""
     if x.dtype == DType.string:
         return x.builder.emit("RESHAPE", [x, moves.shape_of(x)], [x.dtype], {})[0].shaped(x.shape)
     return x.builder.emit("CAST", [x], [x.dtype], {})[0].shaped(x.shape)
@@ -172,7 +172,7 @@ def _flat_loop(loop: Operation) -> Operation:
     captured, b = body.inputs[len(loop.inputs) :], body.inputs[0].builder
     body.outputs = [*body.outputs, *captured]
     with b.inside([]):
-        test = Subgraph(f"{loop.scope}/cond", body.inputs, b.operations, [_copied(body.inputs[0])])
+        test = Subgraph(f"{loop.scope}/cond", body.inputs, b.operations, [copied(body.inputs[0])])
     outputs = [*loop.outputs, *(b.input(each.dtype, each.shape) for each in captured)]
     attrs = {"cond_subgraph_index": test, "body_subgraph_index": body}
     return replace(loop, inputs=[*loop.inputs, *captured], outputs=outputs, attrs=attrs)

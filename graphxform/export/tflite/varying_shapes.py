@@ -8,7 +8,7 @@ from graphxform.dialect.dtypes import DType
 from graphxform.export import moves
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Body, Expr, Operation
-from graphxform.export.tflite.subgraphs import bodies_in
+from graphxform.export.tflite.subgraphs import bodies_in, copied
 
 _NEED_ROWS = frozenset(
     """AVERAGE_POOL_2D CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE FULLY_CONNECTED MAX_POOL_2D RESIZE_BILINEAR SOFTMAX
@@ -78,7 +78,7 @@ class _Variation:
 
 
 def _is_open(x: Expr) -> bool:
-    return x.shape is None or None in map(x.size, range(x.rank))
+    return x.element_count is None
 
 
 def _on_one_row_at_least(layer: Operation, x: Expr) -> None:
@@ -110,4 +110,4 @@ def _on_own_memory(reshape: Operation, x: Expr) -> None:
 def _in_the_arena(output: Operation, x: Expr) -> None:
     """A tensor that is allocated apart keeps its pointer when it becomes empty, and that is taken for a fault."""
     if _is_open(x) and x.dtype != DType.string and x.producer and x.producer.op in _DECIDING:
-        output.inputs = [x.builder.emit("CAST", [x], [x.dtype], {})[0].shaped(x.shape)]
+        output.inputs = [copied(x)]

@@ -35,7 +35,7 @@ def stored(x: Expr) -> Expr | None:
 def is_constant(x: Expr) -> bool:
     """Whether a tensor is a constant, however it is stored."""
     base = x.view.base if x.view else x
-    base = _operand(base, "RESHAPE") or base
+    base = base.before("RESHAPE") or base
     return bool(base.load or stored(base))
 
 
@@ -115,10 +115,6 @@ def _is_valid(scale: Array, zero: Array) -> bool:
     return bool((is_level & (scale >= np.finfo(np.float32).tiny) & np.isfinite(scale)).all())
 
 
-def _operand(x: Expr, op: str) -> Expr | None:
-    return x.producer.inputs[0] if x.producer and x.producer.op == op else None
-
-
 class _Repetition(NamedTuple):
     """A constant that a GATHER repeats along an axis."""
 
@@ -128,7 +124,7 @@ class _Repetition(NamedTuple):
 
     @classmethod
     def of(cls, x: Expr) -> "_Repetition | None":
-        gather = (_operand(x, "CAST") or x).producer
+        gather = (x.before("CAST") or x).producer
         if not gather or gather.op != "GATHER":
             return None
         table, picks = (each.known if each else None for each in gather.inputs)

@@ -5,6 +5,7 @@ Its own StringNormalizer follows a locale, and its own splitting at white space 
 
 import re
 import string
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from graphxform.export import moves
 from graphxform.export.builder import Builder
 from graphxform.export.expressions import Expr, Unsupported
 from graphxform.export.onnx.opsets import opset_of
-from graphxform.export.ops.indexing import segments
+from graphxform.export.ops.indexing import occurrences
 from graphxform.export.ops.sparse import lengths_of, rows_of, splits_of
 from graphxform.export.reducing import largest
 from graphxform.export.registry import ONNX
@@ -30,11 +31,15 @@ def _text(b: Builder, text: bytes | str) -> Expr:
     return b.constant(np.array(text.encode() if isinstance(text, str) else text, object), DType.string)
 
 
-def _joined(first: Expr, *others: Expr) -> Expr:
-    opset_of(first).require(_OPSET)
+def _joined(parts: Sequence[Expr], separator: bytes | str) -> Expr:
+    result, *others = parts
+    opset_of(result).require(_OPSET)
+    between = _text(result.builder, separator)
     for other in others:
-        first = first.apply("StringConcat", other)
-    return first
+        if separator:
+            result = result.apply("StringConcat", between)
+        result = result.apply("StringConcat", other)
+    return result
 
 
 def _pieces(x: Expr, delimiter: bytes | str, **attrs: int) -> tuple[Expr, Expr]:
@@ -47,19 +52,15 @@ def _pieces(x: Expr, delimiter: bytes | str, **attrs: int) -> tuple[Expr, Expr]:
     return moves.concat([pieces, blank], 1), counts.at_least(1)  # the empty string is one piece
 
 
-def _column(pieces: Expr, place: Expr) -> Expr:
-    return moves.gather(pieces, place, 1)
-
-
 def _replaced(x: Expr, old: bytes | str, new: bytes | str, **attrs: int) -> Expr:
     """A vector of strings with each occurrence of some text replaced."""
     b, (pieces, counts) = x.builder, _pieces(x, old, **attrs)
 
     def step(turn: Expr, done: Expr) -> tuple[None, list[Expr], list[Expr]]:
-        longer = _joined(done, *([_text(b, new)] if new else []), _column(pieces, turn + 1)).shaped(done.shape)
+        longer = _joined([done, moves.gather(pieces, turn + 1, 1)], new).shaped(done.shape)
         return None, [(turn + 1 < counts).choose(longer, done)], []
 
-    return b.loop(largest(counts, 1) - 1, None, [_column(pieces, b.constant(0))], step)[0]
+    return b.loop(largest(counts, 1) - 1, None, [moves.item(pieces, 0, 1)], step)[0]
 
 
 @ONNX.translates("StringLower StringUpper")
@@ -103,9 +104,8 @@ def full_match(node: Node, b: Builder, x: Expr) -> Expr:
 
 
 @ONNX.translates("StringJoin")
-def join(node: Node, b: Builder, first: Expr, *others: Expr) -> Expr:
-    separator = [_text(b, node.attrs["separator"])] if node.attrs["separator"] else []
-    return _joined(first, *(part for other in others for part in (*separator, other)))
+def join(node: Node, b: Builder, *parts: Expr) -> Expr:
+    return _joined(parts, node.attrs["separator"])
 
 
 def _tokens(x: Expr, delimiters: list[bytes], *, skips_empty: bool, **attrs: int) -> list[Expr]:
@@ -121,7 +121,7 @@ def _tokens(x: Expr, delimiters: list[bytes], *, skips_empty: bool, **attrs: int
     if skips_empty:
         is_kept = ~tokens.equals(_text(b, ""))
         tokens, rows = moves.compress(tokens, is_kept), moves.compress(rows, is_kept)
-    counts = segments("Sum", moves.fill(b, moves.shape_of(rows), 1, b.index), rows, count, 0)
+    counts = occurrences(rows, count)
     return [moves.stack(rows_of(splits_of(counts)), 1), tokens, moves.vector(b, [count, largest(counts, 0)])]
 
 
@@ -146,7 +146,7 @@ def split_at_any(node: Node, b: Builder, x: Expr, delimiters: Expr) -> list[Expr
 @ONNX.translates("StringNGrams")
 def ngrams(node: Node, b: Builder, tokens: Expr, splits: Expr) -> list[Expr]:
     """Each row has all its n-grams of the first width, then those of the second, and so on."""
-    widths, separator = node.attrs["ngram_widths"], _text(b, node.attrs["separator"])
+    widths = node.attrs["ngram_widths"]
     if node.attrs["pad_width"] or node.attrs["preserve_short_sequences"] or not widths:
         raise Unsupported("with padding")
     tokens, splits = moves.ranked(tokens, 1), moves.ranked(splits, 1).as_index()
@@ -154,8 +154,8 @@ def ngrams(node: Node, b: Builder, tokens: Expr, splits: Expr) -> list[Expr]:
     grams = []
     for width, own in zip(widths, counts, strict=True):
         rows, places = rows_of(splits_of(own))
-        first, *others = (moves.gather(tokens, moves.gather(splits, rows) + places + step) for step in range(width))
-        grams.append(_joined(first, *(part for other in others for part in (separator, other))).shaped([None]))
+        words = [moves.gather(tokens, moves.gather(splits, rows) + places + step) for step in range(width)]
+        grams.append(_joined(words, node.attrs["separator"]).shaped([None]))
     starts = moves.cut(splits_of(moves.concat(counts, 0)), [0], [0], [-1])
     by_row = moves.flatten(moves.swapped(moves.reshape(starts, [len(widths), moves.dim(counts[0], 0)])))
     groups, places = rows_of(splits_of(moves.flatten(moves.stack(counts, 1))))

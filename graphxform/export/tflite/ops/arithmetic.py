@@ -31,7 +31,7 @@ def mean(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
     """Also over open sizes, at the price that the mean of nothing is not NaN."""
     if x.dtype != DType.float32 or not axes.load or not x.shape or 0 in x.shape:
         return reductions.mean(node, b, x, axes)
-    return reduce(x, "Mean", sorted({axis % x.rank for axis in axes.numbers("")}), keep=node.attrs["keep_dims"])
+    return reduce(x, "Mean", reductions.constant_axes(x, axes), keep=node.attrs["keep_dims"])
 
 
 @TFLITE.translates("LeftShift RightShift")
@@ -40,8 +40,9 @@ def shift(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
     bits = 8 * numpy_dtype(x.dtype).itemsize
     amount = y.at_least(0).at_most(bits - 1).to(b.index)
     wide = x.to(b.kernel_dtype("Mul", x.dtype))
+    powers = b.constant(np.left_shift(1, np.arange(bits)), wide.dtype)
     if node.op == "LeftShift":
-        return wide * moves.gather(b.constant(np.left_shift(1, np.arange(bits)), wide.dtype), amount)
+        return wide * moves.gather(powers, amount)
     is_last = amount.equals(8 * numpy_dtype(wide.dtype).itemsize - 1)  # whose power does not fit
-    power = moves.gather(b.constant(np.left_shift(1, np.arange(bits)), wide.dtype), is_last.choose(0, amount))
+    power = moves.gather(powers, is_last.choose(0, amount))
     return is_last.choose((wide < 0).choose(b.constant(-1, wide.dtype), 0), (wide - wide % power) / power)
