@@ -70,7 +70,7 @@ def byte_matmul(x: Expr, y: Expr) -> Expr | None:
     if not (x.size(-1) or y.size(-2)):  # for a sum of no terms, it writes nothing
         return None
     b = x.builder
-    zeros = [b.constant(SIGN_BIT * (each.dtype == DType.int8), DType.uint8) for each in (x, y)]
+    zeros = [b.constant(SIGN_BIT if each.dtype == DType.int8 else 0, DType.uint8) for each in (x, y)]
     return b.emit("MatMulInteger", [_unsigned(x), _unsigned(y), *zeros], [DType.int32], {})[0]
 
 

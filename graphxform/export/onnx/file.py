@@ -168,8 +168,10 @@ class ModelFile:
 
     def _name_of(self, tensor: Expr) -> str:
         if tensor not in self._names:
-            producer = tensor.producer
-            stem = f"{producer.scope}/{producer.op}" if producer else "const" if tensor.load else "state"
+            if producer := tensor.producer:
+                stem = f"{producer.scope}/{producer.op}"
+            else:
+                stem = "const" if tensor.load else "state"
             self._names[tensor] = self._unique(tensor.label or stem)
             if tensor.load:
                 self._constants[self._names[tensor]] = tensor

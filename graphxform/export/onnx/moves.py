@@ -59,7 +59,10 @@ def cut(x: Expr, axes: Sequence[int], starts: Sequence[Expr], ends: Sequence[Exp
 
 
 def pad(x: Expr, before: Sequence[Expr], after: Sequence[Expr], value: Expr | None) -> Expr:
-    return x.apply("Pad", moves.vector(x.builder, [*before, *after]), *([value] if value else []), mode="constant")
+    inputs = [moves.vector(x.builder, [*before, *after])]
+    if value:
+        inputs.append(value)
+    return x.apply("Pad", *inputs, mode="constant")
 
 
 def gather(x: Expr, indices: Expr, axis: int, wraps: bool) -> Expr:

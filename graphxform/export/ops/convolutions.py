@@ -88,7 +88,9 @@ def transposed_convolution(node: Node, b: Builder, stated: Expr, weights: Expr, 
     window = Window.of(node, rank, [weights.static(axis) for axis in range(rank - 2)])
     x, stated, groups = window.first(x), stated.as_index(), 1
     proved = window.first(b.input(x.dtype, b.facts.shape(node.outputs[0])))
-    first = 0 if stated.static(0) < rank else 2 if window.channels == 1 else 1
+    first = 2 if window.channels == 1 else 1
+    if stated.static(0) < rank:  # it has only the spatial sizes
+        first = 0
     sizes = [b.constant(proved.size(2 + axis) or moves.item(stated, first + axis)) for axis in range(rank - 2)]
     if node.op.startswith("Depthwise"):
         groups = weights.static(-2)

@@ -27,9 +27,8 @@ def slice_(node: Node, b: Builder, x: Expr, begin: Expr, size: Expr) -> Expr:
 
 @translates("StridedSlice")
 def strided_slice(node: Node, b: Builder, x: Expr, *bounds: Expr) -> Expr:
-    entries = slice_entries(
-        node.attrs.__getitem__, next((size for each in bounds if (size := each.size(0))), None) or bounds[0].static(0)
-    )
+    length = next((size for each in bounds if (size := each.size(0))), None) or bounds[0].static(0)
+    entries = slice_entries(node.attrs.__getitem__, length)
     kinds = [entry.kind for entry in entries]
     named = len(kinds) - kinds.count(SliceKind.NEW_AXIS)
     pairs = sliced_axes(entries, x.rank if x.shape is not None or SliceKind.ELLIPSIS in kinds else named) or []
@@ -88,11 +87,12 @@ def _gather_each(x: Expr, indices: Expr, batch: int) -> Expr:
 def flat_positions(indices: Expr, sizes: Sequence[Expr]) -> Expr:
     """The place of each tuple of indices among the rows of a tensor whose first axes are merged."""
     b, indices = indices.builder, indices.as_index()
-    positions = moves.fill(b, moves.shape_of(indices, 0, -1), 0, b.index) if not sizes else None
-    for axis, size in enumerate(sizes):
+    if not sizes:
+        return moves.fill(b, moves.shape_of(indices, 0, -1), 0, b.index)
+    positions = moves.item(indices, 0, -1)
+    for axis, size in enumerate(sizes[1:], 1):
         own = moves.item(indices, axis, -1)
-        positions = own if positions is None else positions * size + own
-    assert positions
+        positions = positions * size + own
     return positions
 
 
@@ -180,7 +180,8 @@ def _sorted_segments(kind: str, data: Expr, ids: Expr, count: Expr | None) -> Ex
     count = count or moves.item(moves.pad(ids, [1], [0], -1), -1) + 1
     members = moves.unsqueeze(occurrences(ids, count), range(1, data.rank))
     if kind in ("Max", "Min"):
-        start = (-math.inf if kind == "Max" else math.inf) if data.dtype in FLOATS else _start(kind, data.dtype)
+        infinity = -math.inf if kind == "Max" else math.inf
+        start = infinity if data.dtype in FLOATS else _start(kind, data.dtype)
         return members.equals(0).choose(0, segments(kind, data, ids, count, start))
     if kind in ("Sum", "Prod"):
         return segments(kind, data, ids, count, _start(kind, data.dtype))
@@ -196,10 +197,10 @@ def bincount(node: Node, b: Builder, values: Expr, size: Expr, weights: Expr) ->
     return moves.flatten(count_in_rows(node, values, b.constant(0), b.constant(1), size, weights))
 
 
-def count_in_rows(node: Node, values: Expr, homes: Expr, rows: Expr, size: Expr, weights: Expr) -> Expr:
-    """A matrix of so many rows that counts the values below a size, each in the row that is its home."""
+def count_in_rows(node: Node, values: Expr, row_ids: Expr, rows: Expr, size: Expr, weights: Expr) -> Expr:
+    """A matrix of so many rows that counts the values below a size, each in the row that its id names."""
     b, values, size = values.builder, values.as_index(), moves.index(size)
-    bins = moves.flatten((values < size).choose(values + homes * size, -1))
+    bins = moves.flatten((values < size).choose(values + row_ids * size, -1))
     weights = moves.flatten(weights)  # which may be empty, and then are all 1
     weights = moves.pad(weights, [0], [moves.dim(bins, 0) - moves.dim(weights, 0)], 1)
     if node.attrs.get("binary_output"):

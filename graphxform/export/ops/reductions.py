@@ -112,7 +112,8 @@ def cumprod(node: Node, b: Builder, x: Expr, axis: Expr) -> Expr:
         return moves.reverse(tensor, [at]) if node.attrs["reverse"] else tensor
 
     products = running_product(moves.pad_axis(ordered(x), at, 1, 0, 1), at)
-    return ordered(moves.cut(products, [at], *(([0], [-1]) if node.attrs["exclusive"] else ([1], [moves.END]))))
+    start, end = (0, -1) if node.attrs["exclusive"] else (1, moves.END)
+    return ordered(moves.cut(products, [at], [start], [end]))
 
 
 @translates("TopKV2 TopK")

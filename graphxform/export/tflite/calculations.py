@@ -50,7 +50,9 @@ def position(x: Expr, axis: int, largest: bool) -> Expr:
 
 def top(x: Expr, count: Expr, largest: bool) -> list[Expr]:
     def ordered(y: Expr) -> Expr:
-        return y if largest else -y if y.dtype in FLOATS else -1 - y
+        if largest:
+            return y
+        return -y if y.dtype in FLOATS else -1 - y
 
     values, places = x.builder.ops("TOPK_V2", ordered(x), count, dtypes=[None, DType.int32])
     return [ordered(values.shaped(moves.resized(x, {-1: moves.static(count)}))), places]

@@ -68,7 +68,9 @@ def add(op: str, operands: Sequence[Expr], dtype: DType, attrs: dict[str, Any]) 
         return _and_or(op, *operands)
     if op == "Sign":
         return (x > 0).to(dtype) - (x < 0).to(dtype)
-    return builtin(BUILTIN_OF[op], *operands[: 1 if op == "Clip" else None], dtype=dtype, **attrs)
+    if op == "Clip":  # whose bounds are RELU6's own
+        operands = [x]
+    return builtin(BUILTIN_OF[op], *operands, dtype=dtype, **attrs)
 
 
 def builtin(op: str, *operands: Expr, dtype: DType, **options: Any) -> Expr:

@@ -72,7 +72,7 @@ class _Model:
         for weights in dict.fromkeys(each for each in self._contents.values() if isinstance(each, Expr)):
             self.starts[weights] = start = aligned(end + 4, ALIGNMENT)  # after its length
             end = start + byte_count(weights)
-        self.tail_bytes = end and end + _OVERREAD
+        self.tail_bytes = end + _OVERREAD if end else 0
 
     def flatbuffer(self, own_bytes: int | None) -> bytes:
         """All but the weights. If it is told its own length, it finds those by their place in the file."""

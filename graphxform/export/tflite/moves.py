@@ -55,7 +55,8 @@ def squeeze(x: Expr, axes: Sequence[int]) -> Expr:
 def _as_constant(x: Expr, shape: Sequence[object]) -> Expr | None:
     """A shape as RESHAPE takes it, if it can work out the open sizes. XNNPACK takes over no other such op."""
     sizes = [size if isinstance(size, int) else -1 for size in shape]
-    return x.builder.constant(sizes) if sizes.count(-1) <= (0 not in sizes) else None
+    is_solvable = -1 not in sizes or (sizes.count(-1) == 1 and 0 not in sizes)
+    return x.builder.constant(sizes) if is_solvable else None
 
 
 def transpose(x: Expr, order: Sequence[int]) -> Expr:
@@ -187,7 +188,7 @@ def scatter_rows(x: Expr, rows: Expr, updates: Expr, combination: Combination) -
 
 def _is_zeros(x: Expr) -> bool:
     while x.producer and x.producer.op in ("RESHAPE", "FILL"):
-        x = x.producer.inputs[x.producer.op == "FILL"] or x
+        x = x.producer.inputs[1 if x.producer.op == "FILL" else 0] or x
     return x.shape == () and x.known == 0
 
 

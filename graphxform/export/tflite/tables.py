@@ -47,7 +47,7 @@ class Tables:
         """Add a table. A field is a number, an offset, text, an enum's name, a tuple of int32 or an array."""
         builder, known = self._builder, _schema()["tables"][table]
         values = {name: self._value(name, value) for name, value in fields.items() if value is not None}
-        builder.StartObject(len(known) and 1 + max((known[name][0] for name in values), default=0))
+        builder.StartObject(1 + max((known[name][0] for name in values), default=0) if known else 0)
         for name, value in values.items():
             slot, kind, default = known[name]
             if isinstance(value, Beyond):  # the library knows only offsets to what it holds

@@ -68,7 +68,8 @@ def change_case(node: Node, b: Builder, x: Expr) -> Expr:
     if node.attrs["encoding"]:
         raise Unsupported("beyond ASCII")
     flat = moves.flatten(x)
-    for letter in string.ascii_uppercase if node.op == "StringLower" else string.ascii_lowercase:
+    letters = string.ascii_uppercase if node.op == "StringLower" else string.ascii_lowercase
+    for letter in letters:
         flat = _replaced(flat, letter, letter.swapcase())
     return moves.reshape(flat, moves.shape_of(x))
 

@@ -19,7 +19,7 @@ _BUILTINS = {"Atan2": "ATAN2", "Square": "SQUARE", "SquaredDifference": "SQUARED
 @TFLITE.translates(_BUILTINS)
 def own_op(node: Node, b: Builder, *inputs: Expr) -> Expr:
     if inputs[0].dtype != DType.float32 and node.op.startswith("Square"):
-        return arithmetic.square(node, b, inputs[0] - inputs[1] if inputs[1:] else inputs[0])
+        return arithmetic.square(node, b, inputs[0] if node.op == "Square" else inputs[0] - inputs[1])
     op, (operands, order) = _BUILTINS[node.op], b.unviewed(inputs)
     if op == "ATAN2":  # which does not broadcast
         operands = elementwise.broadcast_together(operands)
