@@ -76,11 +76,15 @@ class Expr:
         """The number of elements, if it is static."""
         return None if self.shape is None else element_count(Shape(self.shape))
 
+    def axis(self, axis: int) -> int:
+        """An axis counted from the first. The tensor must have it."""
+        if not -(rank := self.rank) <= axis < rank:
+            raise Unsupported(f"for a tensor of rank {rank}", needs_shape=True)
+        return axis % rank
+
     def size(self, axis: int) -> int | None:
         """The size of an axis, if it is static."""
-        if self.shape is not None and not -len(self.shape) <= axis < len(self.shape):
-            raise Unsupported(f"for a tensor of rank {len(self.shape)}", needs_shape=True)
-        size = None if self.shape is None else self.shape[axis]
+        size = None if self.shape is None else self.shape[self.axis(axis)]
         return size if isinstance(size, int) else None
 
     def static(self, axis: int) -> int:

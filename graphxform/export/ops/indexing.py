@@ -70,7 +70,7 @@ def gather(node: Node, b: Builder, x: Expr, indices: Expr, axis: Expr | None = N
     [at], batch = axis.numbers("an axis") if axis else [0], node.attrs.get("batch_dims", 0)
     if not batch:
         return moves.gather(x, indices, at)
-    batch, at = batch % indices.rank if batch < 0 else batch, at % x.rank
+    batch, at = batch % indices.rank if batch < 0 else batch, x.axis(at)
     found = _gather_each(moves.moved(x, at, batch), moves.unsqueeze(indices.as_index(), [-1]), batch)
     picked, between = range(batch, indices.rank), range(indices.rank, indices.rank + at - batch)
     return b.transpose(found, [*range(batch), *between, *picked, *range(between.stop, found.rank)])

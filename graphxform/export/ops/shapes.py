@@ -138,7 +138,7 @@ def expand_dims(node: Node, b: Builder, x: Expr, axis: Expr) -> Expr:
 @translates("Squeeze")
 def squeeze(node: Node, b: Builder, x: Expr) -> Expr:
     if axes := node.attrs["squeeze_dims"]:
-        return moves.squeeze(x, sorted({axis % x.rank for axis in axes}) if x.shape else axes)
+        return moves.squeeze(x, sorted(set(map(x.axis, axes))) if x.shape else axes)
     if x.element_count is not None:
         return moves.squeeze(x, [axis for axis in range(x.rank) if x.size(axis) == 1])
     return b.moves.squeeze(x, [])
@@ -194,7 +194,7 @@ def reverse(node: Node, b: Builder, x: Expr, axes: Expr) -> Expr:
 
 @translates("ReverseSequence")
 def reverse_sequence(node: Node, b: Builder, x: Expr, lengths: Expr) -> Expr:
-    batch, time = (node.attrs[name] % x.rank for name in ("batch_dim", "seq_dim"))
+    batch, time = x.axis(node.attrs["batch_dim"]), x.axis(node.attrs["seq_dim"])
     order = [batch, time, *(axis for axis in range(x.rank) if axis not in (time, batch))]
     x, column = b.transpose(x, order), moves.unsqueeze(moves.ranked(lengths, 1).as_index(), [1])
     examples, steps = (moves.count_to(b, size) for size in moves.dims(x)[:2])

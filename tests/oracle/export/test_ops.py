@@ -14,7 +14,8 @@ from tests.oracle.export.op_rows import RANDOM, REFUSED, ROWS, WITHOUT_KERNEL
 from tests.oracle.export.rows import Case
 from tests.oracle.export.runtimes import written
 
-SAMPLE = {row.name for row in ROWS[::7]}  # which is also written at opset 21, and for inputs of unknown rank
+# These are also written at opset 21, and for inputs of unknown rank.
+SAMPLE = {"ReverseSequence", *(row.name for row in ROWS[::7])}
 case_of = cache(Case)
 
 

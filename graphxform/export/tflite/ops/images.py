@@ -33,6 +33,4 @@ def mirror_pad(node: Node, b: Builder, x: Expr, amounts: Expr) -> Expr:
 def reverse_sequence(node: Node, b: Builder, x: Expr, lengths: Expr) -> Expr:
     if x.dtype != DType.float32 or not all(map(x.size, range(x.rank))):  # the kernel crashes on an empty tensor
         return shapes.reverse_sequence(node, b, x, lengths)
-    return x.apply(
-        "REVERSE_SEQUENCE", lengths, **{name: node.attrs[name] % x.rank for name in ("seq_dim", "batch_dim")}
-    )
+    return x.apply("REVERSE_SEQUENCE", lengths, **{name: x.axis(node.attrs[name]) for name in ("seq_dim", "batch_dim")})
