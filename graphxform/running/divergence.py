@@ -5,13 +5,13 @@ staging area on its way to its readers instead.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from graphxform import api
 from graphxform.analysis.frames import FrameAnalysis
 from graphxform.analysis.reach import CallGraph, bodies_of, direct_callee, downstream
 from graphxform.dialect.control_flow import ENTER, EXIT, V1_CONTROL_FLOW, WHILES
 from graphxform.dialect.operation import Array
+from graphxform.dialect.traits import ACTIVATIONS
 from graphxform.formats.serving import bare_copy
 from graphxform.ir.closure import closure
 from graphxform.ir.graph import Graph
@@ -27,7 +27,7 @@ from graphxform.running.session import Values, loaded
 
 _ITERATIONS = 32  # of a loop, that are looked at
 # A pass may give a linear op's name to a rescaled form of it, which a later op makes up for. None does so for these.
-_ACTIVATIONS = frozenset("Relu Relu6 LeakyRelu Elu Selu Tanh Sigmoid Softplus Softmax MaxPool".split())
+_ACTIVATIONS = ACTIVATIONS | {"Softplus", "Softmax", "MaxPool"}
 
 
 class IntermediateDiff:
@@ -90,8 +90,7 @@ class _Probed:
         api.transform(module, "inline-calls", inputs=fed, outputs=kept, allow_invalid=True)
         graph, self._calls = module.graph, CallGraph(module)
         self.ends = {key: graph.value(name) for key, name in program.outputs.items()}
-        readers = {key: graph.add("Identity", [value]).outputs[0].name for key, value in self.ends.items()}
-        self._program = replace(program, content=module, outputs=readers)
+        self._program = program.on_copy(module)
         self.roots: dict[str, Node] = {}  # the node of the main graph that makes each tensor, or runs its function
         self.places = dict(self._tensors(graph, "", None))
         self.inputs = {node: node.inputs for node in module.nodes()}  # as they are without probes
@@ -143,10 +142,13 @@ class _Probed:
         nodes = set(graph)
         for node in (vertex for vertex in graph.execution_order() if vertex in nodes):
             # What is still a call may be one that is compiled, and a compiler knows no staging area.
-            for index, body in enumerate(() if direct_callee(node) else bodies_of(node)):
-                if len(self._calls.sites(body.name)) == 1:
-                    yield from self._tensors(body.graph, f"{prefix}{node.name} {index} ", root or node)
-            read = {value for value, _ in node.output_uses()} if node.op not in V1_CONTROL_FLOW - EXIT else ()
+            if not direct_callee(node):
+                for index, body in enumerate(bodies_of(node)):
+                    if len(self._calls.sites(body.name)) == 1:
+                        yield from self._tensors(body.graph, f"{prefix}{node.name} {index} ", root or node)
+            if node.op in V1_CONTROL_FLOW - EXIT:
+                continue
+            read = {value for value, _ in node.output_uses()}
             for value in node.outputs:
                 if value in read and value.dtype and not (value.dtype.is_handle or value.dtype.is_ref):
                     self.roots[prefix + value.name] = root or node

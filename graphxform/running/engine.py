@@ -41,6 +41,17 @@ def decode(dtype: str, shape: tuple[int, ...], data: Any) -> Any:
     return (np.array(data, object) if dtype == "O" else np.frombuffer(data, dtype)).reshape(shape)
 
 
+def _bfloat16_bits(array: Any) -> Any:
+    """numpy has no bfloat16, whose bits are the upper half of a float32's."""
+    import numpy as np
+
+    return np.array(array.astype("f").view("u4") >> 16, "u2")
+
+
+def _from_bfloat16_bits(bits: Any) -> Any:
+    return (bits.astype("u4") << 16).view("f")
+
+
 class TensorFlow:
     """A GraphDef. Grappler is off, so that what runs is the graph as it is written."""
 
@@ -99,7 +110,7 @@ class Onnx:
         return self._run_with_halves(feeds, fetches, halves) if halves else self.session.run(fetches, feeds)
 
     def _run_with_halves(self, feeds: dict[str, Any], fetches: list[str], halves: set[str]) -> Any:
-        """onnxruntime's Python passes bfloat16 only as bits, which are the upper half of a float32's."""
+        """onnxruntime's Python passes bfloat16 only as bits."""
         import ctypes
 
         import numpy as np
@@ -108,14 +119,13 @@ class Onnx:
         def wrapped(name: str, array: Any) -> Any:
             if name not in halves:
                 return OrtValue.ortvalue_from_numpy(array)
-            bits = np.array(array.astype("f").view("I") >> 16, "H")
-            return OrtValue.ortvalue_from_numpy_with_onnx_type(bits, ONNX_BFLOAT16)
+            return OrtValue.ortvalue_from_numpy_with_onnx_type(_bfloat16_bits(array), ONNX_BFLOAT16)
 
         def unwrapped(name: str, value: Any) -> Any:
             if name not in halves:
                 return value.numpy()
             bits = np.frombuffer(ctypes.string_at(value.data_ptr(), 2 * int(np.prod(value.shape()))), "H")
-            return (bits.astype("I") << 16).view("f").reshape(value.shape())
+            return _from_bfloat16_bits(bits).reshape(value.shape())
 
         values = {name: wrapped(name, array) for name, array in feeds.items()}
         return list(map(unwrapped, fetches, self.session.run_with_ort_values(fetches, values)))
@@ -213,13 +223,12 @@ class OpenVino:
         def as_tensor(value: Any, kind: Any) -> Any:
             if kind != openvino.Type.bf16:
                 return value.astype(bytes) if value.dtype == object else value.copy()
-            bits = (value.astype("f").view("u4") >> 16).astype("u2")  # numpy has no bfloat16
             tensor = openvino.Tensor(kind, list(value.shape))
-            tensor.data.view("u2")[...] = bits
+            tensor.data.view("u2")[...] = _bfloat16_bits(value)
             return tensor
 
         def as_array(value: Any, kind: Any) -> Any:
-            return (value.view("u2").astype("u4") << 16).view("f") if kind == openvino.Type.bf16 else value
+            return _from_bfloat16_bits(value.view("u2")) if kind == openvino.Type.bf16 else value
 
         results = self.model({name: as_tensor(x, self.ports[name].element_type) for name, x in feeds.items()})
         return [as_array(results[self.ports[name]], self.ports[name].element_type) for name in fetches]

@@ -29,9 +29,8 @@ from graphxform.pipeline.preserved_names import default_outputs
 from graphxform.running.model import Model
 from graphxform.running.program import Program, make_program
 
-End = tuple[
-    list[str], str, list[int | None] | None, bool
-]  # from the engine: names, dtype, shape, and if it is optional
+# An input or an output as the engine describes it: its names, its dtype, its shape, and whether it is optional.
+End = tuple[list[str], str, list[int | None] | None, bool]
 
 
 class GraphIO:
@@ -116,7 +115,9 @@ class GraphIO:
 
         def behind(item: Node | Value) -> list[Node | Value]:
             if isinstance(item, Node):
-                return [*item.inputs, *item.control_inputs, *(item.outputs if item.op in REQUIRED_FEEDS else ())]
+                if item.op in REQUIRED_FEEDS:  # which has to be fed even if it is only waited for
+                    return [*item.inputs, *item.control_inputs, *item.outputs]
+                return [*item.inputs, *item.control_inputs]
             is_cut = item.name in stops or (bool(INPUT_PIPELINE.match(item.node.op)) and not item.dtype.is_handle)
             if is_cut or item.name in fed or item.node.op in (REQUIRED_FEEDS if self.signature else PLACEHOLDERS):
                 found.add(item)
@@ -125,7 +126,7 @@ class GraphIO:
         ends: list[Node | Value] = [*map(graph.value, outputs)]
         reached = [item for item in closure(ends, behind) if isinstance(item, Node)]
         own = self.model.initializers_in(graph)
-        ends = [*(needed_steps(module, own, reached) if own else table_setup(module, reached))]
+        ends = list(needed_steps(module, own, reached) if own else table_setup(module, reached))
         closure(ends, behind)
         loaded = set(map(self._tensor, [self.model.checkpoint_input, *self.model.asset_files]))
         return [value.name for node in graph for value in node.outputs if value in found and value.name not in loaded]

@@ -61,7 +61,10 @@ def choose_sides(
     shared = [name for name in offered[0] if len(models) > 1 and name in offered[-1]]
     if isinstance(models[-1], ForeignModelIO):  # which was opened for one signature
         shared = [DEFAULT_SIGNATURE] if DEFAULT_SIGNATURE in shared else [n for n in offered[-1][:1] if n in shared]
-    for chosen in [wanted] if wanted or settings.outputs or not shared else shared:
+    to_run: Sequence[str | None] = shared
+    if wanted or settings.outputs or not shared:
+        to_run = [wanted]
+    for chosen in to_run:
         names = [_signature(model, chosen, models, settings) if isinstance(model, Model) else None for model in models]
         sides = (GraphIO(m, name) if isinstance(m, Model) else m for m, name in zip(models, names, strict=True))
         yield next(filter(None, names), None), list(sides)
@@ -164,14 +167,12 @@ def _match_outputs(pairing: Pairing, settings: Settings) -> None:
         return
     pairing.missing = []
     results = [side.results() for side in sides]
-    if not isinstance(sides[-1], ForeignModelIO) or [len(some) for some in results] != [
-        1,
-        1,
-    ]:  # converters rename freely
+    # Converters rename freely, so the only output of their file is taken for the only one of the model.
+    if not isinstance(sides[-1], ForeignModelIO) or list(map(len, results)) != [1, 1]:
         have = ", and ".join(f"{s.label} has {listing(list(r)) or 'none'}" for s, r in zip(sides, results, strict=True))
-        advice = "name them with --outputs" + (
-            ", as OLD=NEW if they were renamed" if len(sides) > 1 and all(results) else ""
-        )
+        advice = "name them with --outputs"
+        if len(sides) > 1 and all(results):
+            advice += ", as OLD=NEW if they were renamed"
         raise RunError(f"no outputs were found to run: {have}; {advice}")
     pairing.outputs, pairing.notes = {next(iter(results[0])): [next(iter(some.values())) for some in results]}, []
 

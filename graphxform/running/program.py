@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os.path import realpath
 from pathlib import Path
 
@@ -37,6 +37,12 @@ class Program:
     files: dict[str, Path] = field(default_factory=dict)  # the tensors that are fed a path
     notes: list[str] = field(default_factory=list)
     signature: str | None = None  # to run, if a TensorFlow Lite file has it
+
+    def on_copy(self, module: Module) -> "Program":
+        """This program on a copy of its module. Each output is read by an Identity, which edits can redirect."""
+        graph = module.graph
+        readers = {label: graph.add("Identity", [graph.value(name)]) for label, name in self.outputs.items()}
+        return replace(self, content=module, outputs={label: node.outputs[0].name for label, node in readers.items()})
 
 
 def make_program(

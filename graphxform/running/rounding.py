@@ -7,12 +7,11 @@ An input that meets a threshold directly gets none, so `>` is still told from `>
 import hashlib
 import re
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from graphxform.dialect.dtypes import DType
+from graphxform.dialect.dtypes import HALVES, DType
 from graphxform.dialect.operation import Array
 from graphxform.dialect.traits import BIASES, BINARY, PASS_THROUGH, UNARY
 from graphxform.formats.serving import bare_copy
@@ -64,7 +63,7 @@ def with_noise(program: Program, nodes: list[tuple[str | None, str]], noise: Noi
     """Return a copy of a program with noise at some nodes."""
     assert isinstance(program.content, Module)
     module = bare_copy(program.content)
-    readers = {key: module.graph.add("Identity", [module.graph.value(name)]) for key, name in program.outputs.items()}
+    program = program.on_copy(module)
     for index, (function, name) in enumerate(nodes):
         node = (module.functions[function].graph if function else module.graph)[name]
         result, uses = node.outputs[0], node.outputs[0].uses
@@ -73,7 +72,7 @@ def with_noise(program: Program, nodes: list[tuple[str | None, str]], noise: Noi
             result.redirect(use, noisy)
         if node.op not in _ELEMENTWISE and node.inputs and node.inputs[0].dtype in _NOISE:
             node.set_input(0, _perturbed(node.inputs[0], noise, 2 * index + 1))
-    return replace(program, content=module, outputs={key: node.outputs[0].name for key, node in readers.items()})
+    return program
 
 
 def discount(old: Array, new: Array, noisy: Array) -> tuple[Array, float]:
@@ -103,7 +102,7 @@ def _perturbed(value: Value, noise: Noise, stream: int) -> Value:
     if dtype != DType.float32:
         error = op("Cast", error, DstT=dtype)
     noisy = op("Add", value, op("Mul", value, error))
-    if dtype in (DType.float16, DType.bfloat16):  # in which large numbers are whole only by rounding
+    if dtype in HALVES:  # in which large numbers are whole only by rounding
         return noisy
     return op("Select", op("Equal", value, op("Floor", value)), value, noisy)
 

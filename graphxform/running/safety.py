@@ -10,7 +10,7 @@ from graphxform.analysis.value_flow import forwarded_from, passed_as
 from graphxform.dialect.control_flow import WHILES
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.registry import op_names
-from graphxform.dialect.state import IN_PLACE, RESTORES, VARIABLE_HINTS
+from graphxform.dialect.state import FILE_TABLE_FILLERS, IN_PLACE, RESTORES, VARIABLE_HINTS
 from graphxform.errors import RunError
 from graphxform.ir.boundary import Argument
 from graphxform.ir.closure import closure
@@ -35,8 +35,7 @@ _DANGERS = {
         | DeserializeIterator | RemoteFusedGraphExecute | _?TPU(Compile|Execute)\w*""",
 }
 _PATTERNS = {danger: re.compile(ops, re.VERBOSE) for danger, ops in _DANGERS.items()}
-_PATH_SLOTS = {"ReadFile": 0, "InitializeTableFromTextFile": 1, "InitializeTableFromTextFileV2": 1}
-_PATH_SLOTS |= dict.fromkeys(RESTORES, 0)
+_PATH_SLOTS = dict.fromkeys(RESTORES | {"ReadFile"}, 0) | dict.fromkeys(FILE_TABLE_FILLERS, 1)
 _HARMLESS_TO_A_VARIABLE = VARIABLE_HINTS | {"ReadVariableOp", "VarIsInitializedOp"}
 _FORGING = frozenset({"Const", "ParseTensor", "_VarHandlesOp", "GetSessionTensor"})
 _ADVICE = "if you trust the model, give --trust"
@@ -52,9 +51,11 @@ def refuse_dangers(module: Module, own_files: Collection[Value], given: Collecti
     for graph in module.graphs():
         suspects = {op for op, node in graph.by_op().items() if _danger_of(op) or _is_unknown(node) or op == "PrintV2"}
         for node in (node for node in graph if node.op in suspects):
-            allowed = {*own_files, *(given if node.op.startswith("InitializeTable") else ())}
+            allowed = set(own_files)
+            if node.op in FILE_TABLE_FILLERS:
+                allowed.update(given)
             slot = _PATH_SLOTS.get(node.op, len(node.inputs))
-            if danger := None if paths.come_from(node.inputs[slot : slot + 1], allowed) else _danger(node):
+            if not paths.come_from(node.inputs[slot : slot + 1], allowed) and (danger := _danger(node)):
                 raise RunError(f"not run, since {label(node)!r} ({node.op}) {danger}; {_ADVICE}")
 
 

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from graphxform.dialect.traits import EQUALITIES, EXTREMA, ORDERINGS
 from graphxform.ir.value import Use, Value
 
 SMALL_CONSTANT = 16  # elements, as in a mean for each channel or the boundaries of some buckets
 
 _LARGEST = 1e6  # what lies beyond stands for infinity
-_COMPARISONS = frozenset("Less LessEqual Greater GreaterEqual Equal NotEqual UpperBound LowerBound".split())
-_CLIPS = frozenset({"Maximum", "Minimum", "ClipByValue"})
+_COMPARISONS = ORDERINGS | EQUALITIES | {"UpperBound", "LowerBound"}
+_CLIPS = EXTREMA | {"ClipByValue"}
 # The ops that keep part of their input's range as it is, with the points at which that part ends.
 _BENDS = {"Relu": [0], "Relu6": [0, 6], "LeakyRelu": [0], "Elu": [0], "Abs": [0]}
 _WHOLE = range(-4, 13)

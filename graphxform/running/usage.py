@@ -14,7 +14,7 @@ from graphxform.analysis.training import rate_for_inference
 from graphxform.analysis.value_flow import ValueFlow
 from graphxform.dialect.control_flow import MERGE, WHILES
 from graphxform.dialect.dtypes import DType
-from graphxform.dialect.state import ASSIGNMENTS, RANDOM
+from graphxform.dialect.state import ASSIGNMENTS, FILE_TABLE_FILLERS, RANDOM
 from graphxform.dialect.traits import (
     EXTREMA,
     FORWARDING,
@@ -23,6 +23,7 @@ from graphxform.dialect.traits import (
     PASS_THROUGH,
     SELECTS,
     SHAPE_QUERIES,
+    SUMS,
     WEIGHTS,
 )
 from graphxform.gate.inputs import Role, open_input
@@ -43,7 +44,7 @@ _SAME_ELEMENTS = {
     **dict.fromkeys((*SELECTS, "SparseFillEmptyRows"), slice(1, 3)),
     **dict.fromkeys(("TensorArrayScatterV3", "TensorArrayReadV3"), slice(2, 3)),
 }
-_SCALING = frozenset({"Add", "AddV2", "Sub", "Mul", "RealDiv"})
+_SCALING = SUMS | {"Mul", "RealDiv"}
 # The names that op signatures give to an input which sets dimensions of the result, and to one that holds lengths.
 _DIMENSIONS = re.compile(r"(\w+_)?(shape|sizes?|dims|multiples|paddings|depth|fft_length)|num(_\w+)?")
 _LENGTHS = re.compile(r"(\w+_)?(lengths?|limits?)|seq_len_max|segment_ids|k")
@@ -67,7 +68,7 @@ class InputUsage:
                 uses = self._uses(node.outputs[0], _moves_elements)
                 if any(_FILLS.fullmatch(n.op) and at == 1 for n, at in uses):
                     words += node.attrs["value"].flat
-        readers = (node.attrs for node in nodes if node.op.startswith("InitializeTableFromTextFile"))
+        readers = (node.attrs for node in nodes if node.op in FILE_TABLE_FILLERS)
         columns = {(attrs["key_index"], str(attrs.get("delimiter", "\t"))) for attrs in readers}
         for path, (column, delimiter) in product(self._assets, sorted(columns)):
             with suppress(OSError), open_input(path, Role.FEED) as file:
@@ -128,11 +129,8 @@ class InputUsage:
             is_last = "NC" not in node.attrs.get("data_format", "") and not node.attrs.get("transpose_a")
             weights = WEIGHTS.get(node.op)
             if weights and slot == 0 and is_last and (shape := self._shapes[node.inputs[1]].type.shape):
-                size = (
-                    shape[weights.input_axis + bool(node.attrs.get("transpose_b"))]
-                    if len(shape) == weights.rank
-                    else None
-                )
+                axis = weights.input_axis + 1 if node.attrs.get("transpose_b") else weights.input_axis
+                size = shape[axis] if len(shape) == weights.rank else None
                 return size if isinstance(size, int) else None
         return None
 
@@ -198,8 +196,10 @@ class InputUsage:
         shape = next(iter(table.subtypes), table).shape
         if not shape or node.op.endswith("Nd"):
             return min((dim for dim in shape or () if isinstance(dim, int)), default=None)
+        if "Gather" not in node.op:  # the indices are classes
+            return shape[-1]
         axis = self._shapes[node.inputs[2]].array() if node.op == "GatherV2" else None
-        return shape[-1 if "Gather" not in node.op else int(axis.item() or 0) % len(shape) if axis is not None else 0]
+        return shape[0 if axis is None else int(axis.item() or 0) % len(shape)]
 
     def _is_condition(self, node: Node) -> bool:
         function = node.graph.function

@@ -19,7 +19,7 @@ from graphxform.running.process import Engine
 from graphxform.running.report import FirstDifference, OutputError, Verdict
 from graphxform.running.rounding import ROUNDS, SLACK, discount, inexact_nodes, with_noise
 from graphxform.running.runner import Outcome, Runner
-from graphxform.running.session import Session, loaded
+from graphxform.running.session import Session, Values, loaded
 from graphxform.running.trials import run_trials
 
 TOLERANCE = 1e-4
@@ -235,9 +235,9 @@ def _spread(values: Sequence[Array]) -> float | None:
     return spread
 
 
-def _like(old: Outcome, new: Outcome) -> Outcome:
+def _like(old: Values, new: Outcome) -> Outcome:
     """Give another runtime's results TensorFlow's form. Converters widen integers and drop dimensions of size 1."""
-    if isinstance(old, RefusedError) or isinstance(new, RefusedError):
+    if isinstance(new, RefusedError):
         return new
     results = {}
     for name, array in new.items():

@@ -119,8 +119,7 @@ class Verifier:
         first, last = self._stages[0], self._stages[-1]
         is_changed = any(s.lossy_passes or s.reshapes_inputs or s.changes_batch_size or s.changes for s in self._stages)
         model = last.model.with_assets_of(first.model) if is_changed else first.model
-        signature = self.settings.signature if self.settings.signature in model.signatures else None
-        settings = replace(self.settings, pins=self._pins, signature=signature, needs_all_outputs=False)
+        settings = self._settings_for(model)
         if is_changed:
             names = _renamed(first, last)
             settings = replace(
@@ -228,16 +227,14 @@ class Verifier:
             replace(s.model, renamed=some) if some else s.model for s, some in zip((old, new), names, strict=True)
         ]
         models = [model.with_assets_of(first.model) for model in models]
-        signature = self.settings.signature if self.settings.signature in old.model.signatures else None
         between = self._stages[self._stages.index(old) + 1 : self._stages.index(new) + 1]
-        settings = replace(
-            self.settings,
-            pins=self._pins,
-            signature=signature,
-            needs_all_outputs=False,
-            batch_size_changed=any(stage.changes_batch_size for stage in between),
-        )
+        settings = replace(self._settings_for(old.model), batch_size_changed=any(s.changes_batch_size for s in between))
         return judge(engine, plan_all(models, settings, strict=old is first), criterion, locate=locate)
+
+    def _settings_for(self, old: Model) -> Settings:
+        """The settings for comparing a model with what the conversion has made of it."""
+        signature = self.settings.signature if self.settings.signature in old.signatures else None
+        return replace(self.settings, pins=self._pins, signature=signature, needs_all_outputs=False)
 
 
 def _renamed(old: _Stage, new: _Stage) -> dict[str, str]:
