@@ -50,33 +50,33 @@ def check(
     SavedModel on disk is checked. With a `runtime`, each node which that target would refuse is an error too; the
     arguments after it say how the runtime would be given the model.
     """
-    trial, handover = None, (signature, as_list(inputs), as_list(outputs), input_shapes or {}, pin or {})
-    if runtime is not None or any(handover):
+    target, options = None, (signature, as_list(inputs), as_list(outputs), input_shapes or {}, pin or {})
+    if runtime is not None or any(options):
         from graphxform.inspection.checks.target_check import TargetCheck  # which loads the targets
 
-        trial = TargetCheck.of(runtime, *handover)
+        target = TargetCheck.of(runtime, *options)
     with api.bulk_work():
         if not isinstance(model, str | os.PathLike):
-            return CheckReport([_verdict(api.as_module(model, tags), None, trial)])
+            return CheckReport([_verdict(api.as_module(model, tags), None, target)])
         path, tag_set = Path(model), as_list(tags) or None
         if os.path.isdir(path) and not is_saved_model(path):
-            return _check_tree(path, tag_set, trial and replace(trial, is_one_of_many=True))
+            return _check_tree(path, tag_set, target and replace(target, is_one_of_many=True))
         try:
-            return CheckReport([_verdict(module, path, trial) for module in open_path(path, tag_set, every=True)])
+            return CheckReport([_verdict(module, path, target) for module in open_path(path, tag_set, every=True)])
         except LoadError as error:
             if not os.path.exists(path):
                 raise
             return CheckReport([_unreadable(path, error)])
 
 
-def _check_tree(root: Path, tags: list[str] | None, trial: TargetCheck | None) -> CheckReport:
+def _check_tree(root: Path, tags: list[str] | None, target: TargetCheck | None) -> CheckReport:
     verdicts, skipped = [], 0
     for relative, obstacle in discover(root, root, Selection()):
         path = root / relative
         try:
             if obstacle:
                 raise obstacle
-            verdicts += [_verdict(module, path, trial) for module in open_path(path, tags, every=True)]
+            verdicts += [_verdict(module, path, target) for module in open_path(path, tags, every=True)]
         except (LoadError, NotFoundError) as error:
             if is_bystander(path, error):
                 skipped += 1
@@ -93,7 +93,7 @@ def _unreadable(path: Path, error: Error) -> Verdict:
     return Verdict(str(path), (), [Problem("unreadable", cause, "load")])
 
 
-def _verdict(module: Module, path: Path | None, trial: TargetCheck | None) -> Verdict:
+def _verdict(module: Module, path: Path | None, target: TargetCheck | None) -> Verdict:
     copy = _copier(module)
     problems = _tried(_problems(module if path else copy()), copy)  # a caller's module must stay as it is
     problems += map(Judge(module).problem, chain(check_side_files(module), check_variables(module)))
@@ -101,7 +101,7 @@ def _verdict(module: Module, path: Path | None, trial: TargetCheck | None) -> Ve
     fixes = [problem.fix for problem in problems if problem.fails and problem.fix]
     command = _command(module, path, sorted(dict.fromkeys(fixes), key=_is_rename, reverse=True)) if fixes else None
     verdict = Verdict(None if path is None else str(path), module.tags, problems, command)
-    return trial.added_to(verdict, module, copy, path) if trial else verdict
+    return target.added_to(verdict, module, copy, path) if target else verdict
 
 
 def _copier(module: Module) -> Callable[[], Module]:

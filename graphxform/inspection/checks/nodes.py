@@ -26,7 +26,10 @@ def check_nodes(module: Module) -> Iterator[Finding]:
     """What is wrong with the nodes and edges of every graph, shapes aside."""
     proposed: set[str] = set()
     for fault in verify(module):
-        yield from _cycles(fault.node.graph) if fault.rule == "cycle" else [_from_fault(fault, proposed)]
+        if fault.rule == "cycle":
+            yield from _cycles(fault.node.graph)
+        else:
+            yield _from_fault(fault, proposed)
     for node in module.nodes():
         yield from _check_op(node)
         yield from _check_attrs(node)
@@ -48,11 +51,11 @@ def _from_fault(fault: Fault, proposed: set[str]) -> Finding:
 
 
 def _cycles(graph: Graph) -> Iterator[Finding]:
-    """One finding for each knot. The verifier stops at the first."""
+    """One finding for each strongly connected component. The verifier stops at the first."""
     forward = networkx.DiGraph([edge for edge in graph.nx.edges() if not is_back_edge(*edge)])
     position = {node: index for index, node in enumerate(graph.nx)}
-    knots = (sorted(knot, key=position.__getitem__) for knot in networkx.strongly_connected_components(forward))
-    for first, *others in sorted(knots, key=lambda knot: position[knot[0]]):
+    components = (sorted(each, key=position.__getitem__) for each in networkx.strongly_connected_components(forward))
+    for first, *others in sorted(components, key=lambda nodes: position[nodes[0]]):
         if others:
             names = listing([node.name for node in others], 5)
             yield Finding(first, "cycle", f"it is on a cycle that is not a loop, with {names}")

@@ -87,7 +87,8 @@ class Verdict:
         alike: dict[Problem, list[str]] = {}
         for problem in self.problems:
             if problem.fails in ("load", "run"):
-                where = f"{problem.node!r}{f' ({problem.op})' if problem.op else ''}: " * (problem.node is not None)
+                op = f" ({problem.op})" if problem.op else ""
+                where = "" if problem.node is None else f"{problem.node!r}{op}: "
                 lines.append(Line(f"  error: {where}{problem.message}{_hint(problem.fix)}", "bad"))
             else:
                 alike.setdefault(Problem("", problem.message, problem.fails, fix=problem.fix), []).extend(
@@ -133,7 +134,7 @@ class CheckReport:
         return self.ok
 
     def to_dict(self) -> dict[str, Any]:
-        """The checkup as plain data, ready for JSON."""
+        """The report as plain data, ready for JSON."""
         return {"ok": self.ok, "skipped": self.skipped or 0, "models": [model.to_dict() for model in self.models]}
 
     def __str__(self) -> str:

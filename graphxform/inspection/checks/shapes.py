@@ -18,7 +18,8 @@ def check_shapes(module: Module) -> Iterator[Finding]:
     """The shapes that cannot be. This moves the module's hints into its types."""
     negative: dict[Attr, bool] = {}  # equal attributes are shared, and few
     for node in module.graph:
-        for name in (OUTPUT_SHAPES, "shape") if node.op in SOURCES else (OUTPUT_SHAPES,):
+        names = (OUTPUT_SHAPES, "shape") if node.op in SOURCES else (OUTPUT_SHAPES,)
+        for name in names:
             if attr := node.attrs.raw.get(name):
                 if attr not in negative:
                     negative[attr] = _has_negative_size(attr)

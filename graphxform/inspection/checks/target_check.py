@@ -43,7 +43,7 @@ class TargetCheck:
         shapes: Mapping[str, Any],
         pins: Mapping[str, object],
     ) -> TargetCheck:
-        """The trial that `check`'s arguments ask for. Without a target, they are a mistake."""
+        """The check that `check`'s arguments ask for. Without a target, they are a mistake."""
         spelt = {name: spell_dims(dims) for name, dims in shapes.items()}
         options = [(flag, ",".join(names)) for flag, names in (("--inputs", inputs), ("--outputs", outputs)) if names]
         options += [("--input-shape", f"{name}={dims}") for name, dims in spelt.items()]
@@ -96,9 +96,9 @@ class TargetCheck:
             return replace(forecast, command=f"gx.transform(module, 'deploy legalize-ops(target={name})')")
         suffix = next((writer.suffix for writer in WRITERS if writer.target == name), None)
         files = as_argument(path), as_argument(path.resolve().with_suffix(suffix or f".{name}.pb").name)
-        options = (
-            *(() if suffix else ("--target", name)),
-            *self.options,
-            *(["--tags", ",".join(tags)] if tags else []),
-        )
+        options = list(self.options)
+        if not suffix:
+            options = ["--target", name, *options]
+        if tags:
+            options += ["--tags", ",".join(tags)]
         return replace(forecast, command=shlex.join(["graphxform", "convert", *files, *options]))

@@ -113,7 +113,9 @@ def _group_lines(changes: list[Change]) -> Iterator[Line]:
     shown = {id(change) for _, change in sorted(ranked, key=lambda pair: pair[0])[:_CHANGES_SHOWN]}
     for change in (change for change in changes if id(change) in shown):
         mark, tone = _MARKS[change.kind]
-        notes = [change.note, *([] if change.tags is None else [f"tags {','.join(change.tags)}"])]
+        notes = [change.note]
+        if change.tags is not None:
+            notes.append(f"tags {','.join(change.tags)}")
         note = "; ".join(filter(None, notes))
         yield Line(" ".join(filter(None, [mark, change.subject, change.name, note and f"({note})"])), tone)
         yield from (Line(f"    {_detail_text(detail)}") for detail in change.details[:_DETAILS_SHOWN])
@@ -128,8 +130,8 @@ def _detail_text(detail: Detail) -> str:
     old, new = detail.old, detail.new
     if old is None or new is None:
         return f"{detail.what}: {'added' if old is None else 'removed'} {_excerpt(old or new or '', 0)}".rstrip()
-    parting = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-    text = _excerpt(old, 0) if old == new else f"{_excerpt(old, parting)} -> {_excerpt(new, parting)}"
+    common = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    text = _excerpt(old, 0) if old == new else f"{_excerpt(old, common)} -> {_excerpt(new, common)}"
     if detail.differing is None:
         return f"{detail.what}: {text}{', with other contents' if old == new else ''}"
     if not detail.differing:
@@ -142,4 +144,5 @@ def _excerpt(text: str, focus: int) -> str:
     """The part of a long text around a position."""
     start = max(0, min(focus - _CHARACTERS_SHOWN // 4, len(text) - _CHARACTERS_SHOWN))
     end = start + _CHARACTERS_SHOWN
-    return f"{'...' * (start > 0)}{text[start:end]}{'...' * (end < len(text))}"
+    before, after = "..." if start else "", "..." if end < len(text) else ""
+    return f"{before}{text[start:end]}{after}"

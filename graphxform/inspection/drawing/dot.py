@@ -80,5 +80,7 @@ def _text(text: str) -> str:
     """Text for an HTML-like label, where Graphviz expands backslashes too and refuses an empty element."""
     shown = clipped(printable(clipped(text, _WIDTH)), _WIDTH)
     escaped = escape(shown, quote=False).replace('"', "&quot;").replace("\\", "\\\\")
+    if not shown.strip():
+        return "&nbsp;"
     # Graphviz's parser loses text that is nothing but closing brackets.
-    return (escaped if shown.strip("] ") else escaped.replace("]", "&#93;")) if shown.strip() else "&nbsp;"
+    return escaped if shown.strip("] ") else escaped.replace("]", "&#93;")

@@ -131,13 +131,14 @@ def _copy(vertices: Iterable[Node], body: Body | None) -> dict[Node, Item]:
 
 def _open_calls(items: list[Item]) -> dict[Item, list[Item]]:
     """Add the items of called bodies, outermost first. Returns the results of each plain call."""
+    if not (items and (library := items[0].node.graph.module.functions)):
+        return {}
     results: dict[Item, list[Item]] = {}
     seen: set[Function] = set()
     repeated = 0
-    pending = deque(items if items and items[0].node.graph.module.functions else ())
+    pending = deque(items)
     while pending:
         call = pending.popleft()
-        library = call.node.graph.module.functions
         functions = [library[name] for name in dict.fromkeys(call.node.callees) if name in library]
         if not functions:
             continue
@@ -169,9 +170,10 @@ def _open(call: Item, functions: list[Function], results: dict[Item, list[Item]]
     for function in functions:
         copies = _copy(function.graph.vertices, Body(function, call))
         added += copies.values()
-        for index, argument in enumerate(function.arguments if fits else (), -skipped):
-            copies[argument].links = [passed[index]] if index >= 0 else []
-            copies[argument].is_carried = is_loop and index not in fixed
+        if fits:
+            for index, argument in enumerate(function.arguments, -skipped):
+                copies[argument].links = [passed[index]] if index >= 0 else []
+                copies[argument].is_carried = is_loop and index not in fixed
         returned = [result for result in function.results if result.value and result not in fixed.values()]
         call.links += [Link(copies[result], result.value) for result in returned]
         if fits and form is PARTITIONED_CALL and len(functions) == 1 and len(node.outputs) == len(function.results):
@@ -184,14 +186,14 @@ def _open(call: Item, functions: list[Function], results: dict[Item, list[Item]]
 def _unchanged_by_loop(loop: Node, skipped: int) -> dict[int, Result]:
     """The results, by position, in which a loop's body hands back an argument as it came."""
     attr = loop.attrs.raw.get("body")
+    references = attr.items("func") if attr else ()
+    if not (references and (body := loop.graph.module.functions.get(references[0].name))):
+        return {}
     fixed = {}
-    if attr:
-        for reference in attr.items("func")[:1]:
-            if body := loop.graph.module.functions.get(reference.name):
-                for index, (argument, result) in enumerate(zip(body.arguments[skipped:], body.results, strict=False)):
-                    source = result.value.node if result.value else result
-                    if source is argument or (source.op == "Identity" and source.inputs == (argument.value,)):
-                        fixed[index] = result
+    for index, (argument, result) in enumerate(zip(body.arguments[skipped:], body.results, strict=False)):
+        source = result.value.node if result.value else result
+        if source is argument or (source.op == "Identity" and source.inputs == (argument.value,)):
+            fixed[index] = result
     return fixed
 
 

@@ -43,7 +43,9 @@ def arrow_label(values: list[Value], types: Types) -> str:
 def item_lines(item: Item, prefix: str, types: Types) -> list[str]:
     """The op, the name within its frame, and the weights."""
     node = item.node
-    op = "missing" if isinstance(node, Dangling) else type(node).__name__ if isinstance(node, Boundary) else node.op
+    op = type(node).__name__ if isinstance(node, Boundary) else node.op
+    if isinstance(node, Dangling):
+        op = "missing"
     name = node.name.removeprefix(prefix)
     lines = [op] if name == op and not (item.is_input or item.is_output) else [op, name]
     if not item.is_opened:

@@ -19,15 +19,14 @@ def open_groups(root: Group, boxes: int) -> None:
     queue: list[tuple[int, int, Group]] = []
     ticket = count()
     least = 0  # detail in a corner, next to a large part that stays shut, would only mislead
-    opened: Group | None = root
-    while opened or queue:
-        if opened:
-            for child in opened.children:
-                if isinstance(child, Group):
-                    heappush(queue, (-child.worth, next(ticket), child))
-        opened = None
-        if not queue:
-            break
+
+    def enqueue_children(parent: Group) -> None:
+        for child in parent.children:
+            if isinstance(child, Group):
+                heappush(queue, (-child.worth, next(ticket), child))
+
+    enqueue_children(root)
+    while queue:
         group = heappop(queue)[2]
         if group.worth < least:
             break
@@ -39,7 +38,8 @@ def open_groups(root: Group, boxes: int) -> None:
             least = max(least, group.worth // 2)
             continue
         spare -= len(group.children) - 1
-        group.is_open, opened = True, group
+        group.is_open = True
+        enqueue_children(group)
 
 
 def _make_runs(group: Group, most: int) -> None:

@@ -61,21 +61,21 @@ class Picture:
         tree = Tree(items, set(loose))
         open_groups(tree.root, boxes - len(loose))
         self.frame = Frame("scope", "")
-        self._fill(self.frame, tree.root, "")
+        self._fill(tree.root)
         for item in loose:
             self._add_box(item, *next(self._frames[group] for group in tree.ancestors(item) if group in self._frames))
         self.arrows = _without_hubs(self._merge_edges(items))
         for arrow in self.arrows:
             arrow.label = arrow_label(list(arrow.values), types)
 
-    def _fill(self, frame: Frame, group: Group, prefix: str) -> None:
-        pending: list[tuple[Group | Item, Frame, str]] = [(group, frame, prefix)]
+    def _fill(self, root: Group) -> None:
+        pending: list[tuple[Group | Item, Frame, str]] = [(root, self.frame, "")]
         while pending:
             child, frame, prefix = pending.pop()
             if isinstance(child, Item) or not child.is_open:
                 self._add_box(child, frame, prefix)
                 continue
-            if child is not group and _needs_frame(child):
+            if child is not root and _needs_frame(child):
                 frame.contents.append(inner := Frame(child.kind, _frame_title(child, prefix)))
                 frame, prefix = inner, child.prefix
             self._frames[child] = frame, prefix
@@ -141,7 +141,9 @@ def _frame_title(group: Group, prefix: str) -> str:
 def _kind(item: Item) -> str:
     if isinstance(item.node, Dangling):
         return "missing"
-    return "input" if item.is_input else "output" if item.is_output else "op"
+    if item.is_input:
+        return "input"
+    return "output" if item.is_output else "op"
 
 
 def _without_hubs(arrows: list[Arrow]) -> list[Arrow]:

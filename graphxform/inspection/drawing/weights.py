@@ -1,13 +1,14 @@
 """Folding constants and variables into the nodes that read them."""
 
 from graphxform.dialect.control_flow import ENTER
-from graphxform.dialect.sources import REF_VARIABLES
+from graphxform.dialect.sources import VARIABLES
+from graphxform.dialect.traits import RESHAPING
 from graphxform.dialect.types import element_count
 from graphxform.inspection.drawing.items import Item, Link, users_of, without
 
-_WEIGHTS = REF_VARIABLES | {"Const", "HostConst", "VarHandleOp"}
+_WEIGHTS = VARIABLES | {"Const", "HostConst"}
 READS = ENTER | {"Identity", "ReadVariableOp"}
-_ADAPTERS = READS | {"Bitcast", "Cast", "Dequantize", "ExpandDims", "Reshape", "Squeeze", "Transpose"}
+_ADAPTERS = READS | RESHAPING | {"Bitcast", "Cast", "Dequantize", "Transpose"}
 
 
 def fold_weights(items: list[Item], room: int) -> list[Item]:

@@ -16,12 +16,12 @@ from graphxform.inspection.summary.certainty import needed_by
 from graphxform.inspection.summary.model_io import End
 from graphxform.inspection.summary.remedies import Remedies, spelt
 from graphxform.inspection.summary.screen import first_few
-from graphxform.inspection.summary.values import full_name
 from graphxform.inspection.summary.weights import Weight
 from graphxform.ir.islands import is_island
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.ir.verifier import faulty_nodes
+from graphxform.pipeline.context import label
 
 _EXPORT_AGAIN = "no flag turns that off: export the model for inference"
 _MAX_PINS = 3
@@ -59,7 +59,7 @@ def concerns(module: Module, weights: list[Weight], outputs: list[End], types: T
 
 
 def _faults(module: Module) -> Iterator[Concern]:
-    if faulty := sorted(full_name(node) for node in faulty_nodes(module)):
+    if faulty := sorted(label(node) for node in faulty_nodes(module)):
         yield Concern("faults", f"faults at {first_few(faulty, 50)}", "graphxform check explains them", faulty)
 
 
@@ -179,4 +179,4 @@ def _commonest(items: Iterable[str]) -> str:
 
 
 def _names(nodes: Iterable[Node]) -> list[str]:
-    return [full_name(node) for node in nodes]
+    return [label(node) for node in nodes]

@@ -9,7 +9,7 @@ from graphxform.inspection.inference import Types
 from graphxform.inspection.summary.output_ranking import behind_proxy
 from graphxform.inspection.summary.screen import WIDTH, Row, table
 from graphxform.inspection.summary.search import CallPaths, path_text
-from graphxform.inspection.summary.values import Typed, as_words, full_name, plain, type_fields, value_name
+from graphxform.inspection.summary.values import Typed, as_words, plain, type_fields, value_name
 from graphxform.ir.boundary import HANDLE_DATA
 from graphxform.ir.derived import written_attrs
 from graphxform.ir.islands import PROXY
@@ -17,6 +17,7 @@ from graphxform.ir.module import Module
 from graphxform.ir.names import split_port
 from graphxform.ir.node import Node
 from graphxform.lines import Line, as_text
+from graphxform.pipeline.context import label
 from graphxform.pipeline.preserved_names import resolve_key
 
 _ROWS = 25
@@ -96,12 +97,12 @@ def describe(module: Module, name: str) -> Detail:
     for value, use in node.output_uses():
         users[value.port].append(User(use.node.name, use.node.op, use.slot))
     return Detail(
-        name=full_name(node),
+        name=label(node),
         op=node.op,
         device=node.device,
         function=node.graph.function.name if node.graph.function else None,
         path=CallPaths(module).to(node),
-        stands_for=None if behind_proxy(node) is node else full_name(behind_proxy(node)),
+        stands_for=None if behind_proxy(node) is node else label(behind_proxy(node)),
         inputs=[Input(value_name(value), *type_fields(types[value]), value.node.op) for value in node.inputs],
         control_inputs=[control.name for control in node.control_inputs],
         outputs=[Output(value_name(value), *type_fields(types[value]), users[value.port]) for value in node.outputs],
@@ -119,9 +120,7 @@ def _find(module: Module, name: str) -> Node:
     if len(found) == 1:
         return found[0]
     if found:
-        raise NotFoundError(
-            f"several functions have a node {name!r}; give one of {listing([*map(full_name, found)], 5)}"
-        )
+        raise NotFoundError(f"several functions have a node {name!r}; give one of {listing([*map(label, found)], 5)}")
     inner, at, outer = name.rpartition("@")
     if at and (outer in module.functions or split_port(outer)[0] in module.functions):
         return module.functions[outer if outer in module.functions else split_port(outer)[0]].graph[inner]

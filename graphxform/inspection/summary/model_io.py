@@ -25,7 +25,9 @@ def inputs(module: Module, types: Types) -> list[End]:
     ends, fed = [], dict[str, Value]()
     for node in module.graph:
         if is_fed(node) and not is_for_saver(node):
-            reason = "optional" if node.op == "PlaceholderWithDefault" else "required" if node.is_used else "unused"
+            reason = "required" if node.is_used else "unused"
+            if node.op == "PlaceholderWithDefault":
+                reason = "optional"
             ends += [_end(value, types, reason) for value in node.outputs]
             fed |= {value_name(value): value for value in node.outputs}
         elif INPUT_PIPELINE.match(node.op):

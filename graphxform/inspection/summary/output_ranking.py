@@ -9,12 +9,21 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
 from graphxform.analysis.frames import FrameAnalysis
+from graphxform.analysis.reach import read_for
 from graphxform.analysis.training import infrastructure_op, infrastructure_scope
 from graphxform.dialect.control_flow import BRANCHING, ENTER, EXIT
 from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.sources import ARGUMENTS, PLACEHOLDERS, REF_VARIABLES
 from graphxform.dialect.state import INPUT_PIPELINE, OPTIMIZER
-from graphxform.dialect.traits import READS_ONLY_SHAPE, REDUCTIONS, RESHAPING, WITH_SIDE_OUTPUTS
+from graphxform.dialect.traits import (
+    ADDITIONS,
+    EXTREMA,
+    READS_ONLY_SHAPE,
+    REDUCTIONS,
+    RESHAPING,
+    SUMS,
+    WITH_SIDE_OUTPUTS,
+)
 from graphxform.inspection.inference import Types
 from graphxform.ir.boundary import Boundary
 from graphxform.ir.closure import closure
@@ -34,17 +43,12 @@ _OUTPUT_NAMES = (  # the stronger hint first
     re.compile(r"detection|embedding|boxes|classes", re.IGNORECASE),
 )
 _LOSS_PREPARATION = frozenset({"Cast", "Log"})
-_GUARDS = frozenset({"Add", "AddV2", "Sub", "Maximum", "Minimum", "ClipByValue"})  # as in log(1 - p + epsilon)
-_SUMS = frozenset({"Add", "AddV2", "AddN"})
+_GUARDS = SUMS | EXTREMA | {"ClipByValue"}  # as in log(1 - p + epsilon)
 _HEADS = frozenset({"Softmax", "LogSoftmax", "Sigmoid"})
 _MAX_STEPS = 8  # back from a loss, or from a layer to its weights
 
-_UNCONSUMED, _RETURNED, _FEEDS_LOSS, LOSS_OR_METRIC = (
-    "unconsumed",
-    "returned",
-    "feeds a loss or metric",
-    "loss or metric",
-)
+_UNCONSUMED, _RETURNED = "unconsumed", "returned"
+_FEEDS_LOSS, LOSS_OR_METRIC = "feeds a loss or metric", "loss or metric"
 _RESULT, _LOSS, _LEFTOVER, _INFRASTRUCTURE = range(4)
 
 
@@ -63,14 +67,13 @@ class OutputRanker:
         sources = [n for n, op in ops.items() if (is_fed(n) or INPUT_PIPELINE.match(op)) and not is_for_saver(n)]
         self._live = _after(sources) if sources else set(ops)
         self._data_dependent = _computed_from(sources) if sources else self._live
-        layers = {
-            node for node, op in ops.items() if _LAYER.match(op) or node.callees
-        } & self._live - self._infrastructure
-        self._before_layers = _before(layers)
+        layers = {node for node, op in ops.items() if _LAYER.match(op) or node.callees}
+        layers &= self._live - self._infrastructure
+        self._before_layers = read_for(layers)
         self._learned = _computed_from(layers or filter(_is_variable, ops)) & self._live
         self._losses = self._find_losses(ops, sources if layers else [])
         self._tail = self._learned - self._losses - self._infrastructure
-        self._for_inference = _computed_from(_untrained_twins(layers, _before(training)))
+        self._for_inference = _computed_from(_untrained_twins(layers, read_for(training)))
         self._depth: dict[Node, int] = {}
         for node in graph.execution_order():
             self._depth[node] = 1 + max((self._depth.get(value.node, 0) for value in node.inputs), default=0)
@@ -125,7 +128,7 @@ class OutputRanker:
         return (
             bool(meetings)
             and not is_negated
-            and all(node.op in _SUMS and not self._is_scalar(node.outputs[0]) for node in meetings)
+            and all(node.op in ADDITIONS and not self._is_scalar(node.outputs[0]) for node in meetings)
         )
 
     def _is_given(self, value: Value) -> bool:
@@ -174,9 +177,8 @@ class OutputRanker:
                 (later if is_later else first).extend(value for value in node.inputs if value.node in self._tail)
             elif self._is_training and node.op in _HEADS and node in self._tail and node not in self._before_layers:
                 yield from ((value, "last activation") for value in node.outputs if not self._flow.is_confined(node))
-        for value in (
-            pending := [value for value in first if not self._is_scalar(value)] or first or later
-        ):  # which grows
+        pending = [value for value in first if not self._is_scalar(value)] or first or later
+        for value in pending:  # which grows
             if value not in seen:
                 seen.add(value)
                 if self._flow.is_confined(value):  # it cannot be fetched, but what entered its loop or branch can
@@ -262,10 +264,6 @@ def _read_from(value: Value) -> Node:
 def _after(nodes: Iterable[Node]) -> set[Node]:
     """The nodes, and all that is computed from them. Control edges would link everything to the optimizer."""
     return closure(nodes, lambda node: [use.node for _, use in node.output_uses()])
-
-
-def _before(nodes: Iterable[Node]) -> set[Node]:
-    return closure(nodes, lambda node: [value.node for value in node.inputs])
 
 
 def _computed_from(nodes: Iterable[Node]) -> set[Node]:

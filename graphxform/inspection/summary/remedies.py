@@ -34,7 +34,9 @@ class Remedies:
                 end for end in results if "/" not in end.name or end.op == "Identity" or end.reason == "declared"
             ]
         self.is_guess = is_training and not any(end.reason == "declared" for end in outputs)
-        self._names = [end.name for end in (results[:1] if self.is_guess else results)]
+        if self.is_guess:
+            results = results[:1]
+        self._names = [end.name for end in results]
         self.ends = [node for name in self._names if (node := graph.get(name))]
         self.initializer = graph.get(INITIALIZER)
 

@@ -45,7 +45,8 @@ def first_few(items: Sequence[str], width: int) -> str:
 
 def table(rows: Sequence[Row], limit: int, width: int = WIDTH) -> list[Line]:
     """Indented rows in at most `limit` lines, aligned as far as the width allows."""
-    shown = [[shorten(cell, width) for cell in row] for row in (rows if len(rows) <= limit else rows[: limit - 1])]
+    kept = rows if len(rows) <= limit else rows[: limit - 1]
+    shown = [[shorten(cell, width) for cell in row] for row in kept]
     aligned = [row for row in shown if len(row) > 1]
     while _columns(_joined([""] * max(map(len, aligned), default=0), widths := _widths(aligned))) > width:
         aligned.remove(max(aligned, key=lambda row: max(map(_columns, row))))

@@ -7,11 +7,11 @@ from typing import Any
 
 from graphxform.dialect.registry import op_names
 from graphxform.errors import NotFoundError, counted, suggestion
-from graphxform.inspection.summary.values import full_name
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
 from graphxform.lines import Line, as_text
+from graphxform.pipeline.context import label
 
 
 class CallPaths:
@@ -32,7 +32,7 @@ class CallPaths:
         path = []
         while node.graph in self._caller:
             node = self._caller[node.graph]
-            path.append(full_name(node))
+            path.append(label(node))
         return None if node.graph.function else path[::-1]
 
 
@@ -89,9 +89,7 @@ def find_ops(module: Module, op: str) -> Matches:
 def find_names(module: Module, glob: str) -> Matches:
     """The nodes whose name, or whose `name@function`, fits a glob."""
     pattern = glob.removesuffix(":0")
-    nodes = [
-        node for node in module.nodes() if any(fnmatchcase(name, pattern) for name in (node.name, full_name(node)))
-    ]
+    nodes = [node for node in module.nodes() if any(fnmatchcase(name, pattern) for name in (node.name, label(node)))]
     if not nodes:
         raise NotFoundError(f"no node matches {glob!r}")
     return _matches(module, glob, nodes)
@@ -101,4 +99,4 @@ def _matches(module: Module, title: str, nodes: list[Node]) -> Matches:
     paths = CallPaths(module)
     found = [(node, node.graph.function) for node in nodes]
     found.sort(key=lambda pair: paths.to(pair[0]) is None)
-    return Matches(title, [Match(full_name(n), n.op, f.name if f else None, paths.to(n)) for n, f in found])
+    return Matches(title, [Match(label(n), n.op, f.name if f else None, paths.to(n)) for n, f in found])

@@ -13,7 +13,6 @@ from graphxform.dialect.tensors import Tensor
 from graphxform.dialect.types import Dim, Shape, TensorType, element_count, is_given_name, show_shape, show_type
 from graphxform.errors import TensorError
 from graphxform.ir.boundary import Dangling
-from graphxform.ir.node import Node
 from graphxform.ir.value import Value
 
 _FEW_ELEMENTS = 8
@@ -35,12 +34,6 @@ class Typed:
 def type_fields(type: TensorType) -> tuple[str | None, list[Dim] | None]:
     """The `dtype` and `shape` of a `Typed`."""
     return str(type.dtype) if type.dtype else None, _dims(type.shape)
-
-
-def full_name(node: Node) -> str:
-    """`node` in the main graph, and `node@function` elsewhere."""
-    function = node.graph.function
-    return node.name if function is None else f"{node.name}@{function.name}"
 
 
 def value_name(value: Value) -> str:

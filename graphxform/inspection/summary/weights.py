@@ -12,9 +12,10 @@ from graphxform.errors import TensorError
 from graphxform.formats import serving
 from graphxform.formats.objects import ObjectGraph
 from graphxform.freezing.restoring import find_restoring
-from graphxform.inspection.summary.values import Typed, full_name, type_fields
+from graphxform.inspection.summary.values import Typed, type_fields
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
+from graphxform.pipeline.context import label
 
 
 @dataclass(frozen=True)
@@ -104,4 +105,4 @@ def _weight(node: Node, type: TensorType, kind: str, stored: int) -> Weight:
         size = stored if type.dtype == DType.string else elements * numpy_dtype(type.dtype).itemsize
     except TensorError:
         size = stored
-    return Weight(full_name(node), *type_fields(type), kind, elements, size)
+    return Weight(label(node), *type_fields(type), kind, elements, size)
