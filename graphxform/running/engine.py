@@ -137,6 +137,8 @@ class Lite:
     needs = ("ai_edge_litert", "tflite_runtime", "tensorflow")
 
     def __init__(self, model: str, signature: str | None) -> None:
+        if importlib.util.find_spec("ml_dtypes"):  # until it is imported, the interpreter finds no bfloat16 in numpy
+            importlib.import_module("ml_dtypes")
         home = next(filter(importlib.util.find_spec, self.needs))
         module = importlib.import_module(home if home == "tensorflow" else home + ".interpreter")
         self.name = "TensorFlow Lite"

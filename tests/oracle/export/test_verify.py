@@ -7,6 +7,7 @@ import pytest
 
 import graphxform as gx
 from benchmarks.programs.command import main
+from graphxform.running import process
 from tests.support import F32, const, invoke, node, op, placeholder, saved, shape
 
 pytestmark = pytest.mark.usefixtures("scratch_checkout")
@@ -39,10 +40,12 @@ def test_keys_that_are_no_node_names_are_verified(format):
 
 
 @each_format
-def test_inputs_and_outputs_of_bfloat16_are_verified(format):
+def test_inputs_and_outputs_of_bfloat16_are_verified(format, monkeypatch):
     source = saved(placeholder("x", gx.DType.bfloat16, [None, 3]), node("y", "Tanh", "x", T=gx.DType.bfloat16))
     result = invoke("convert", source, f"out.{format}", "--verify")
     assert (result.exit_code, "verify: " in result.output) == (0, True), result.output
+    monkeypatch.setattr(process, "_idle", {})  # a new engine opens the file before it has imported TensorFlow
+    assert gx.compare(source, f"out.{format}").same
 
 
 def test_a_wrong_translation_is_caught():
