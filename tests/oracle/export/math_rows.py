@@ -101,8 +101,6 @@ ROWS = [
     *rows("Add AddV2 Sub Mul Less LessEqual Greater GreaterEqual Maximum Minimum", "an", "n", dtypes=EVERY[:-1]),
     Row("Add", "n", "n", dtypes=[F32], refused=(tf.string,)),
     *rows("Equal NotEqual BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift", "an", "n"),
-    *rows("Equal NotEqual", "23", "3", dtypes=FEW, incompatible_shape_error=False),
-    *rows("Equal NotEqual", "2", "3", dtypes=FEW, incompatible_shape_error=False),
     *rows("Div RealDiv TruncateDiv FloorDiv Mod TruncateMod FloorMod", "an", DIVISOR, **CLOSE),
     *rows("SquaredDifference DivNoNan MulNoNan Xdivy Xlogy Xlog1py Atan2", "an", "n", **CLOSE),
     Row("Pow", "an", "n", dtypes=FLOATS, **CLOSE),

@@ -11,7 +11,7 @@ from graphxform.export.registry import FORMATS
 from graphxform.passes.legalize.patterns import RULES
 from tests.oracle.export import lite_limits
 from tests.oracle.export.op_rows import RANDOM, REFUSED, ROWS, WITHOUT_KERNEL
-from tests.oracle.export.rows import Case
+from tests.oracle.export.rows import F32, Case, Row
 from tests.oracle.export.runtimes import written
 
 # These are also written at opset 21, and for inputs of unknown rank.
@@ -85,6 +85,14 @@ def test_what_cannot_be_right_is_refused(format, row, tmp_path):
         with pytest.raises(gx.Error, match=f"{format} has no"):
             written(format, Case(row, [dtype]).open, tmp_path)
         assert not list(tmp_path.iterdir())
+
+
+@each_format
+@pytest.mark.parametrize("shape", ["2", "23"], ids=["unfit", "fit"])
+@pytest.mark.parametrize("op", ["Equal", "NotEqual"])
+def test_an_equality_may_accept_shapes_that_do_not_broadcast(format, op, shape, tmp_path):
+    case = Case(Row(op, shape, "3", dtypes=[F32], incompatible_shape_error=False))
+    assert (runs := case.runs()) and not faults(format, case, case.open, runs, tmp_path)
 
 
 @each_format
