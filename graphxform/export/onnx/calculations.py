@@ -70,7 +70,7 @@ def byte_matmul(x: Expr, y: Expr) -> Expr | None:
     if not (x.size(-1) or y.size(-2)):  # for a sum of no terms, it writes nothing
         return None
     b = x.builder
-    zeros = [b.constant(SIGN_BIT * (each.dtype == DType.int8), DType.uint8) for each in (x, y)]
+    zeros = [b.constant(SIGN_BIT if each.dtype == DType.int8 else 0, DType.uint8) for each in (x, y)]
     return b.emit("MatMulInteger", [_unsigned(x), _unsigned(y), *zeros], [DType.int32], {})[0]
 
 
@@ -107,7 +107,7 @@ def suppress(boxes: Expr, scores: Expr, count: Expr, overlap: Expr, least: Expr)
     b = boxes.builder
     operands = [boxes, moves.unsqueeze(scores, [1]), *map(moves.flatten, (count, overlap, least))]
     kept = b.emit("NonMaxSuppression", operands, [DType.int64], {})[0].shaped([None, 3])
-    row, box = (moves.gather(kept, b.constant(column), 1) for column in (0, 2))
+    row, box = (moves.item(kept, column, 1) for column in (0, 2))
     return box if scores.size(0) == 1 else row * moves.dim(scores, 1) + box
 
 

@@ -13,7 +13,8 @@ from graphxform.export.expressions import Expr, Unsupported
 from graphxform.export.registry import translates
 from graphxform.ir.node import Node
 
-_SAME_NAME = "Abs Acos Acosh Asin Asinh Atanh Cos Cosh Exp Log Neg Sin Sinh Sqrt Tan Add Sub Mul Less Greater"
+_SAME_NAME = """Abs Acos Acosh Asin Asinh Atanh Cos Cosh Exp IsInf Log Neg Sin Sinh Sqrt Tan
+    Add Sub Mul Less Greater BitwiseAnd BitwiseOr BitwiseXor"""
 _RENAMED = {
     **{op: op for op in _SAME_NAME.split()},
     "AddV2": "Add",
@@ -25,7 +26,6 @@ _RENAMED = {
     "LogicalOr": "Or",
     "LogicalNot": "Not",
     "IsNan": "IsNaN",
-    "IsInf": "IsInf",
 }
 _ROUNDING = {"Ceil": "Ceil", "Floor": "Floor", "Round": "Round", "Rint": "Round"}
 
@@ -40,6 +40,12 @@ def renamed(node: Node, b: Builder, *inputs: Expr) -> Expr:
 @translates(_ROUNDING)
 def rounding(node: Node, b: Builder, x: Expr) -> Expr:
     return x.apply(_ROUNDING[node.op]) if x.dtype in FLOATS else x
+
+
+def round_half_up(x: Expr) -> Expr:
+    """Round to the nearest whole number, and a half upwards."""
+    floor = x.apply("Floor")
+    return floor + (x - floor >= 0.5).to(x.dtype)
 
 
 @translates("Cast", takes_halves=True)
@@ -61,12 +67,12 @@ def bias_add(node: Node, b: Builder, x: Expr, bias: Expr) -> Expr:
 
 @translates("Equal NotEqual")
 def equality(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
-    if not node.attrs.get("incompatible_shape_error", True) and None in (
-        x.shape,
-        y.shape,
-        b.facts.shape(node.outputs[0]),
-    ):
-        raise Unsupported("for shapes that may not fit each other", needs_shape=True)
+    if not node.attrs.get("incompatible_shape_error", True):
+        proved = b.facts.shape(node.outputs[0])
+        if None in (x.shape, y.shape, proved):
+            raise Unsupported("for shapes that may not fit each other", needs_shape=True)
+        if proved == () and (x.rank or y.rank):  # the shapes do not broadcast, which makes the tensors unequal
+            return b.constant(node.op == "NotEqual", DType.bool_)
     same = x.equals(y)
     return same if node.op == "Equal" else ~same
 
@@ -189,11 +195,6 @@ def power(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
         result = (y % 2).equals(0).choose(result, result * x)
         x, y = x * x, y / 2
     return result
-
-
-@translates("BitwiseAnd BitwiseOr BitwiseXor")
-def bitwise(node: Node, b: Builder, x: Expr, y: Expr) -> Expr:
-    return x.apply(node.op, y)
 
 
 @translates("Invert")

@@ -88,7 +88,9 @@ def transposed_convolution(node: Node, b: Builder, stated: Expr, weights: Expr, 
     window = Window.of(node, rank, [weights.static(axis) for axis in range(rank - 2)])
     x, stated, groups = window.first(x), stated.as_index(), 1
     proved = window.first(b.input(x.dtype, b.facts.shape(node.outputs[0])))
-    first = 0 if stated.static(0) < rank else 2 if window.channels == 1 else 1
+    first = 2 if window.channels == 1 else 1
+    if stated.static(0) < rank:  # it has only the spatial sizes
+        first = 0
     sizes = [b.constant(proved.size(2 + axis) or moves.item(stated, first + axis)) for axis in range(rank - 2)]
     if node.op.startswith("Depthwise"):
         groups = weights.static(-2)
@@ -114,7 +116,7 @@ def _spread_and_convolved(
     missing = [(end - size).at_least(0) for end, size in zip(ends, moves.dims(x)[2:], strict=True)]
     x = moves.cut(moves.pad(x, [0] * x.rank, [0, 0, *missing]), range(2, x.rank), starts, ends)
     taken, given = weights.static(-2), weights.static(-1) // groups
-    mirrored = moves.cut(weights, range(count), [-1] * count, [-moves.END] * count, [-1] * count)
+    mirrored = moves.reverse(weights, range(count))
     by_group = moves.swapped(moves.reshape(mirrored, [*window.sizes, taken, groups, given]), -3, -1)
     plain = replace(window, strides=[1] * count, explicit=[(0, 0)] * count)
     return _convolved(node, plain, x, moves.reshape(by_group, [*window.sizes, given, groups * taken]), groups)

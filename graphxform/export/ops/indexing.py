@@ -18,7 +18,7 @@ from graphxform.ir.node import Node
 @translates("Slice")
 def slice_(node: Node, b: Builder, x: Expr, begin: Expr, size: Expr) -> Expr:
     count = begin.static(0) if x.shape is None else x.rank
-    starts, sizes = ([moves.item(each.as_index(), axis) for axis in range(count)] for each in (begin, size))
+    starts, sizes = moves.elements(begin, count), moves.elements(size, count)
     ends = [
         (length < 0).choose(b.constant(moves.END), start + length) for start, length in zip(starts, sizes, strict=True)
     ]
@@ -27,9 +27,8 @@ def slice_(node: Node, b: Builder, x: Expr, begin: Expr, size: Expr) -> Expr:
 
 @translates("StridedSlice")
 def strided_slice(node: Node, b: Builder, x: Expr, *bounds: Expr) -> Expr:
-    entries = slice_entries(
-        node.attrs.__getitem__, next((size for each in bounds if (size := each.size(0))), None) or bounds[0].static(0)
-    )
+    length = next((size for each in bounds if (size := each.size(0))), None) or bounds[0].static(0)
+    entries = slice_entries(node.attrs.__getitem__, length)
     kinds = [entry.kind for entry in entries]
     named = len(kinds) - kinds.count(SliceKind.NEW_AXIS)
     pairs = sliced_axes(entries, x.rank if x.shape is not None or SliceKind.ELLIPSIS in kinds else named) or []
@@ -71,7 +70,7 @@ def gather(node: Node, b: Builder, x: Expr, indices: Expr, axis: Expr | None = N
     [at], batch = axis.numbers("an axis") if axis else [0], node.attrs.get("batch_dims", 0)
     if not batch:
         return moves.gather(x, indices, at)
-    batch, at = batch % indices.rank if batch < 0 else batch, at % x.rank
+    batch, at = batch % indices.rank if batch < 0 else batch, x.axis(at)
     found = _gather_each(moves.moved(x, at, batch), moves.unsqueeze(indices.as_index(), [-1]), batch)
     picked, between = range(batch, indices.rank), range(indices.rank, indices.rank + at - batch)
     return b.transpose(found, [*range(batch), *between, *picked, *range(between.stop, found.rank)])
@@ -88,11 +87,12 @@ def _gather_each(x: Expr, indices: Expr, batch: int) -> Expr:
 def flat_positions(indices: Expr, sizes: Sequence[Expr]) -> Expr:
     """The place of each tuple of indices among the rows of a tensor whose first axes are merged."""
     b, indices = indices.builder, indices.as_index()
-    positions = moves.fill(b, moves.shape_of(indices, 0, -1), 0, b.index) if not sizes else None
-    for axis, size in enumerate(sizes):
-        own = moves.gather(indices, b.constant(axis), -1)
-        positions = own if positions is None else positions * size + own
-    assert positions
+    if not sizes:
+        return moves.fill(b, moves.shape_of(indices, 0, -1), 0, b.index)
+    positions = moves.item(indices, 0, -1)
+    for axis, size in enumerate(sizes[1:], 1):
+        own = moves.item(indices, axis, -1)
+        positions = positions * size + own
     return positions
 
 
@@ -113,14 +113,9 @@ def scatter_nd(x: Expr, indices: Expr, updates: Expr, combination: Combination) 
     return moves.reshape(moves.scatter_rows(moves.merge_leading(x, depth), rows, updates, combination), sizes)
 
 
-def zeros(b: Builder, sizes: Expr, dtype: DType) -> Expr:
-    """Zeros of a shape whose length is static."""
-    return moves.expand(moves.zero(b, dtype), [moves.item(sizes, axis) for axis in range(sizes.static(0))])
-
-
 @translates("ScatterNd")
 def scatter(node: Node, b: Builder, indices: Expr, updates: Expr, sizes: Expr) -> Expr:
-    return update(node, b, zeros(b, sizes, updates.dtype), indices, updates)
+    return update(node, b, moves.expand(moves.zero(b, updates.dtype), moves.elements(sizes)), indices, updates)
 
 
 @translates("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin")
@@ -152,6 +147,12 @@ def segments(kind: str, data: Expr, ids: Expr, count: Expr, start: Any) -> Expr:
     )
 
 
+def occurrences(ids: Expr, count: Expr) -> Expr:
+    """How often each integer below a count is among some ids."""
+    b = ids.builder
+    return segments("Sum", moves.fill(b, moves.shape_of(ids), 1, b.index), ids, count, 0)
+
+
 def _start(kind: str, dtype: DType) -> Any:
     return limit(dtype, lowest=kind == "Max") if kind in ("Max", "Min") else int(kind == "Prod")
 
@@ -175,12 +176,12 @@ def sparse_segments(node: Node, b: Builder, data: Expr, indices: Expr, ids: Expr
 
 def _sorted_segments(kind: str, data: Expr, ids: Expr, count: Expr | None) -> Expr:
     """An empty segment is 0, or for a product 1."""
-    b, ids = data.builder, moves.ranked(ids, 1).as_index()
+    ids = moves.ranked(ids, 1).as_index()
     count = count or moves.item(moves.pad(ids, [1], [0], -1), -1) + 1
-    members = segments("Sum", moves.fill(b, moves.shape_of(ids), 1, b.index), ids, count, 0)
-    members = moves.unsqueeze(members, range(1, data.rank))
+    members = moves.unsqueeze(occurrences(ids, count), range(1, data.rank))
     if kind in ("Max", "Min"):
-        start = (-math.inf if kind == "Max" else math.inf) if data.dtype in FLOATS else _start(kind, data.dtype)
+        infinity = -math.inf if kind == "Max" else math.inf
+        start = infinity if data.dtype in FLOATS else _start(kind, data.dtype)
         return members.equals(0).choose(0, segments(kind, data, ids, count, start))
     if kind in ("Sum", "Prod"):
         return segments(kind, data, ids, count, _start(kind, data.dtype))
@@ -196,10 +197,10 @@ def bincount(node: Node, b: Builder, values: Expr, size: Expr, weights: Expr) ->
     return moves.flatten(count_in_rows(node, values, b.constant(0), b.constant(1), size, weights))
 
 
-def count_in_rows(node: Node, values: Expr, homes: Expr, rows: Expr, size: Expr, weights: Expr) -> Expr:
-    """A matrix of so many rows that counts the values below a size, each in the row that is its home."""
+def count_in_rows(node: Node, values: Expr, row_ids: Expr, rows: Expr, size: Expr, weights: Expr) -> Expr:
+    """A matrix of so many rows that counts the values below a size, each in the row that its id names."""
     b, values, size = values.builder, values.as_index(), moves.index(size)
-    bins = moves.flatten((values < size).choose(values + homes * size, -1))
+    bins = moves.flatten((values < size).choose(values + row_ids * size, -1))
     weights = moves.flatten(weights)  # which may be empty, and then are all 1
     weights = moves.pad(weights, [0], [moves.dim(bins, 0) - moves.dim(weights, 0)], 1)
     if node.attrs.get("binary_output"):
@@ -215,7 +216,7 @@ def histogram(node: Node, b: Builder, values: Expr, ends: Expr, count: Expr) -> 
     step = high.to(DType.float64) / count.to(DType.float64) - low.to(DType.float64) / count.to(DType.float64)
     scaled = (moves.flatten(values).at_least(low).to(DType.float64) - low.to(DType.float64)) / step
     bins = scaled.at_most((count - 1).to(DType.float64)).to(b.index)
-    return segments("Sum", moves.fill(b, moves.shape_of(bins), 1, b.index), bins, count, 0)
+    return occurrences(bins, count)
 
 
 @translates("Where")
@@ -247,5 +248,4 @@ def stitch(node: Node, b: Builder, *inputs: Expr) -> Expr:
 @translates("Unique UniqueWithCounts")
 def unique(node: Node, b: Builder, x: Expr) -> list[Expr]:
     values, places = (each.shaped([None]) for each in b.calculations.unique(moves.ranked(x, 1)))
-    ones = moves.fill(b, moves.dims(places), 1, b.index)
-    return [values, places, segments("Sum", ones, places, moves.dim(values, 0), 0)]
+    return [values, places, occurrences(places, moves.dim(values, 0))]

@@ -50,7 +50,9 @@ def position(x: Expr, axis: int, largest: bool) -> Expr:
 
 def top(x: Expr, count: Expr, largest: bool) -> list[Expr]:
     def ordered(y: Expr) -> Expr:
-        return y if largest else -y if y.dtype in FLOATS else -1 - y
+        if largest:
+            return y
+        return -y if y.dtype in FLOATS else -1 - y
 
     values, places = x.builder.ops("TOPK_V2", ordered(x), count, dtypes=[None, DType.int32])
     return [ordered(values.shaped(moves.resized(x, {-1: moves.static(count)}))), places]
@@ -183,7 +185,7 @@ def _suppress_row(boxes: Expr, scores: Expr, count: Expr, overlap: Expr, least: 
     size = moves.dim(candidates, 0)
     order = moves.gather(candidates, reducing.top(moves.gather(scores, candidates), size)[1])
     boxes = moves.gather(boxes, order)
-    top, left, bottom, right = (moves.gather(boxes, b.constant(column), 1) for column in range(4))
+    top, left, bottom, right = (moves.item(boxes, column, 1) for column in range(4))
     area = abs((bottom - top) * (right - left))
     competes = (area > 0) & (area + area < math.inf) & (overlap < 1)
     ranks = competes.choose((size - moves.count_to(b, size)).to(DType.float32), 0)

@@ -17,7 +17,7 @@ def shape(x: Expr) -> Expr:
 
 
 def reshape(x: Expr, sizes: Expr) -> Expr:
-    while x.producer and x.producer.op == "RESHAPE" and (source := x.producer.inputs[0]):
+    while source := x.before("RESHAPE"):
         x = source
     if (known := sizes.known) is not None:
         if x.shape is not None and list(x.shape) == known.tolist():
@@ -55,7 +55,8 @@ def squeeze(x: Expr, axes: Sequence[int]) -> Expr:
 def _as_constant(x: Expr, shape: Sequence[object]) -> Expr | None:
     """A shape as RESHAPE takes it, if it can work out the open sizes. XNNPACK takes over no other such op."""
     sizes = [size if isinstance(size, int) else -1 for size in shape]
-    return x.builder.constant(sizes) if sizes.count(-1) <= (0 not in sizes) else None
+    is_solvable = -1 not in sizes or (sizes.count(-1) == 1 and 0 not in sizes)
+    return x.builder.constant(sizes) if is_solvable else None
 
 
 def transpose(x: Expr, order: Sequence[int]) -> Expr:
@@ -109,8 +110,7 @@ def concat(parts: Sequence[Expr], axis: int) -> Expr:
 def split(x: Expr, sizes: Expr, count: int, axis: int) -> list[Expr]:
     b = x.builder
     if x.dtype == DType.string:
-        places = moves.reshape(moves.count_to(b, moves.count(x)), moves.shape_of(x))
-        return [moves.gather(moves.flatten(x), part) for part in moves.split(places, sizes, count, axis)]
+        return [moves.gather(moves.flatten(x), part) for part in moves.split(moves.places_of(x), sizes, count, axis)]
     return b.ops("SPLIT_V", x, sizes, axis, dtypes=[None] * count, num_splits=count)
 
 
@@ -188,7 +188,7 @@ def scatter_rows(x: Expr, rows: Expr, updates: Expr, combination: Combination) -
 
 def _is_zeros(x: Expr) -> bool:
     while x.producer and x.producer.op in ("RESHAPE", "FILL"):
-        x = x.producer.inputs[x.producer.op == "FILL"] or x
+        x = x.producer.inputs[1 if x.producer.op == "FILL" else 0] or x
     return x.shape == () and x.known == 0
 
 
