@@ -1,4 +1,4 @@
-"""How each pass grows with the graph: `python -m benchmarks.growth [PASS...]`.
+"""How each pass and each writer grows with the graph: `python -m benchmarks.growth [NAME...]`.
 
 A measurement is the CPU time to load a graph, run one pass and save it, without start-up. The graph is loaded once,
 and each pass runs in a forked copy of the process.
@@ -30,7 +30,8 @@ SHAPES = {
 }
 # Left out are the passes that need more than a graph: signatures, or a file of weights.
 PASSES = [name for name in BUILT_IN if "signature" not in name and name != "replace-weights"]
-REFUSING = {graphs.nested_conditionals: "replace-subgraph"}  # too deep to raise, so each scope holds part of one
+WRITERS = ["onnx", "tflite"]  # each runs its whole default pipeline
+REFUSING = {graphs.nested_conditionals: ["replace-subgraph", *WRITERS]}  # the outer ones are too deep to raise
 OPTIONS = {
     "set-input-shape": '(name=x, shape="batch,16")',
     "set-batch-size": "(size=3)",
@@ -53,6 +54,14 @@ UNDOING["unroll-loops"] = "raise-control-flow lower-tensor-arrays"
 
 def pipeline_of(name: str) -> str:
     return f"{UNDOING.get(name, '')} {name}{OPTIONS.get(name, '')}"
+
+
+def convert(module: gx.Module, name: str, beside: Path) -> None:
+    if name in WRITERS:
+        gx.save(module, beside.with_name(f"out.{name}"))
+    else:
+        gx.transform(module, pipeline_of(name))
+        gx.save(module, beside.with_stem("out"))
 
 
 def forked(work) -> float:
@@ -78,11 +87,7 @@ def times(path: Path, names: list[str]) -> dict[str, float]:
     module = gx.load(path)
     loading = time.process_time() - start
 
-    def convert(name: str) -> None:
-        gx.transform(module, pipeline_of(name))
-        gx.save(module, path.with_stem("out"))
-
-    return {name: loading + forked(lambda name=name: convert(name)) for name in names}
+    return {name: loading + forked(lambda name=name: convert(module, name, path)) for name in names}
 
 
 def ratios(paths: list[Path], names: list[str]) -> dict[str, float]:
@@ -99,16 +104,16 @@ def ratios(paths: list[Path], names: list[str]) -> dict[str, float]:
 
 def main(names: list[str]) -> None:
     gc.disable()  # as in the command
-    for name in names:  # so that no import is timed
-        gx.transform(gx.load(graphs.many_functions(2)), pipeline_of(name))
     print(f"| Ten times the size, up to | Median time | Worst pass | Over {LIMIT} times |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
+        for name in names:  # so that no import is timed
+            convert(gx.load(graphs.many_functions(2)), name, Path(scratch, "first.pb"))
         for title, (build, size, suffix) in SHAPES.items():
             paths = [Path(scratch, f"{count}.{suffix}") for count in (size // 10, size)]
             for path in paths:
                 message = build(int(path.stem))
                 path.write_bytes(message.SerializeToString() if suffix == "pb" else text_format.MessageToBytes(message))
-            if not (able := [name for name in names if name != REFUSING.get(build)]):
+            if not (able := [name for name in names if name not in REFUSING.get(build, ())]):
                 continue
             ranked = sorted((ratio, name) for name, ratio in ratios(paths, able).items())
             over = ", ".join(f"{name} {ratio:.1f}" for ratio, name in ranked if ratio > LIMIT) or "none"
@@ -117,4 +122,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or PASSES)
+    main(sys.argv[1:] or [*PASSES, *WRITERS])

@@ -49,7 +49,7 @@ def test_imports_run_one_way(layer):
     statements = [s for path in paths for s in ast.walk(ast.parse(path.read_text())) if isinstance(s, ast.ImportFrom)]
     used = {s.module.split(".")[1] for s in statements if s.module.startswith("graphxform.")}
     assert paths
-    assert used <= {layer, "errors", "lines", "mapping", "progress", "wire", "gate", *LAYERS[layer].split()}
+    assert used <= {layer, "distinct", "errors", "lines", "mapping", "progress", "wire", "gate", *LAYERS[layer].split()}
 
 
 def test_no_subject_of_passes_uses_the_helpers_of_another():

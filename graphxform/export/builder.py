@@ -55,6 +55,7 @@ class Builder(ABC):
     def __init__(self, facts: Facts, *, is_trial: bool = False, allows_custom_ops: bool = False) -> None:
         self.facts, self.is_trial, self.allows_custom_ops = facts, is_trial, allows_custom_ops
         self.scope = ""
+        self._largest_index: int = limits_of(self.index).max
         self.operations: list[Operation] = []  # of the graph that is open
 
     # Tensors
@@ -69,8 +70,9 @@ class Builder(ABC):
             return contents
         array = np.asarray(contents)
         if dtype is None:
-            dtype, largest = self.index, limits_of(self.index).max
-            array = array.clip(-largest, largest) if array.dtype == np.int64 else array
+            dtype = self.index
+            if array.dtype == np.int64:
+                array = np.asarray(np.maximum(np.minimum(array, self._largest_index), -self._largest_index))
         array = array.astype(numpy_dtype(dtype), copy=False)
         return Expr(self, dtype, array.shape, load=lambda: array)
 
@@ -147,8 +149,7 @@ class Builder(ABC):
         """Integers in the dtype of sizes and positions. One that does not fit stays out of range."""
         narrow = (_before_cast(x) or x).dtype
         if self.index == DType.int32 and not _holds(self.index, narrow) and x.dtype != self.index:
-            largest = limits_of(self.index).max
-            x = x.to(DType.int64).at_most(largest).at_least(-largest)
+            x = x.to(DType.int64).at_most(self._largest_index).at_least(-self._largest_index)
         return x.to(self.index)
 
     def _elementwise(self, op: str, inputs: Sequence[Operand], dtype: DType | None, attrs: dict[str, Any]) -> Expr:

@@ -232,7 +232,7 @@ def product_shape(x: Expr, y: Expr) -> Dims:
 
 def broadcast(shapes: Sequence[Dims]) -> Dims:
     """The shape to which some shapes broadcast."""
-    if len(shapes) == 1:
+    if len(shapes) == 1 or (len(shapes) == 2 and shapes[1] in ((), shapes[0])):
         return shapes[0]
     if any(shape is None for shape in shapes):
         return None

@@ -5,7 +5,6 @@ from functools import cached_property
 from graphxform.analysis.analyses import Analyses
 from graphxform.analysis.inlining_cost import InliningCost
 from graphxform.analysis.sensitivity import discretized
-from graphxform.analysis.shapes import Shapes
 from graphxform.dialect.containers import LIST_OPS
 from graphxform.dialect.dtypes import FLOATS, DType
 from graphxform.dialect.operation import Array, Fact
@@ -27,7 +26,7 @@ class Facts:
     def __init__(self, context: Context, analyses: Analyses | None = None) -> None:
         self.context, self.analyses = context, analyses or context.analyses
         has_lists = any(graph.with_ops(LIST_OPS) for graph in context.module.graphs())
-        self._with_lists: Shapes | None = self.analyses.infer_with_lists(context.is_output) if has_lists else None
+        self._shapes = self.analyses.infer_with_lists(context.is_output) if has_lists else self.analyses.proved
 
     @classmethod
     def of(cls, module: Module) -> "Facts":
@@ -35,9 +34,7 @@ class Facts:
         return cls(Context(module, resolve_interface(module, None, None, None)))
 
     def __getitem__(self, value: Value) -> Fact:
-        if self._with_lists and value in self._with_lists:
-            return self._with_lists[value]
-        return self.analyses.fact(value)
+        return self._shapes[value] if value in self._shapes else self.analyses.fact(value)
 
     def shape(self, value: Value) -> Shape | None:
         """The shape that is proved for a value."""
@@ -52,7 +49,7 @@ class Facts:
 
     def variable_writes(self, graph: Graph) -> set[Node]:
         """The nodes of a graph that change a resource variable, themselves or in a function."""
-        calls = (node for name in self._writing for node in self.analyses.calls.sites(name) if node in graph)
+        calls = (node for node in graph if not self._writing.isdisjoint(node.callees)) if self._writing else ()
         return {*filter(_writes_resource, graph.with_ops(set(filter(writes_variable, graph.by_op())))), *calls}
 
     @cached_property

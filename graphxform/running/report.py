@@ -97,7 +97,7 @@ class Comparison:
     def _lines(self) -> list[Line]:
         lines = [*self._table(), *(Line(f"Note: {note}", "faint") for note in self.notes)]
         if self.first_difference:
-            lines.append(Line(f"The models first part at {self.first_difference}", "bad"))
+            lines.append(Line(f"The models first differ at {self.first_difference}", "bad"))
         how = f"on {counted(self.runs, 'set')} of inputs, with a tolerance of {self.tolerance:g}, in {self.engine}"
         if self.verdict == "inconclusive":
             return [*lines, *(Line(f"Nothing is proved: {doubt}", "warning") for doubt in self.doubts)]

@@ -261,5 +261,5 @@ def _require_proof(result: Comparison) -> None:
 def _finding(result: Comparison) -> str:
     worst = result.worst
     errors = f"off by {worst.absolute_error:.3g}, a relative error of {worst.relative_error:.3g}"
-    where = f"; the models first part at {result.first_difference}" if result.first_difference else ""
+    where = f"; the models first differ at {result.first_difference}" if result.first_difference else ""
     return f"{worst.name!r}: {worst.remark or errors}{where}"

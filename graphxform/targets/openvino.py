@@ -295,6 +295,14 @@ def _ranks(ranks: dict[int, int]) -> Condition:
     return refuse(f"{{target}} has {{op}} only with {wanted}", differs)
 
 
+def _may_not_fit(node: Node, legality: Legality) -> bool:
+    """Whether a comparison may give a scalar because its operands do not broadcast."""
+    if node.attrs["incompatible_shape_error"]:
+        return False
+    result = legality.shape(node.outputs[0])
+    return result is None or (result == () and any(map(legality.shape, node.inputs)))
+
+
 def _gives(port: int) -> Condition:
     def is_needed(node: Node, legality: Legality) -> bool:
         return bool(node.outputs[port].uses) or legality.context.is_output(node)
@@ -348,6 +356,7 @@ OPENVINO = Target(
             "Real Imag Angle ComplexAbs IRFFT IRFFT2D IRFFT3D Shape Size".split(),
             refuse("{target} cannot compute the complex operand of {op}", _ends_refused_arithmetic),
         ),
+        (["Equal", "NotEqual"], refuse("{target} cannot compare shapes that may not fit each other", _may_not_fit)),
         (["SparseToDense"], _ranks({0: 2, 2: 1})),
         (["DynamicPartition"], _ranks({1: 1})),
         (["DynamicStitch", "ParallelDynamicStitch"], static("the sizes of its parts", _has_open_parts)),

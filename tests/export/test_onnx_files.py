@@ -12,6 +12,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from onnx.reference import ReferenceEvaluator
 
 import graphxform as gx
+from benchmarks.graphs import nested_conditionals
 from graphxform.export.onnx import file
 from graphxform.formats import checkpoint
 from tests.support import BOOL, F32, I32, array, chain, const, graph_def, invoke, node, op, placeholder, saved, shape
@@ -141,6 +142,12 @@ def test_a_predicate_of_unknown_rank_is_a_scalar():
     for taken, expected in [(True, [0, 2]), (False, [1, 0])]:
         [y] = ReferenceEvaluator(model).run(None, {"x": np.float32([1, -2]), "p": np.array(taken)})
         assert y.tolist() == expected
+
+
+def test_conditionals_nest_only_as_deep_as_protobuf_reads():
+    result = invoke("convert", saved(*nested_conditionals(32).node), "out.onnx")
+    assert result.exit_code == 1 and "more than 31 deep" in result.stderr and not Path("out.onnx").exists()
+    assert len(written(saved(*nested_conditionals(31).node)).graph.input) == 32
 
 
 def convolutions(weights):

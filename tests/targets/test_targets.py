@@ -129,6 +129,14 @@ def test_a_missing_shape_is_asked_for():
     assert invoke(*arguments, "--input-shape", "x=1,8,8,3").exit_code == 0
 
 
+@pytest.mark.parametrize(("sizes", "status"), [([3], 0), ([4], 1)])
+def test_openvino_compares_only_shapes_that_fit(sizes, status):
+    equal = op("y", "Equal", "a", "b", incompatible_shape_error=False)
+    source = saved(placeholder("a", sizes=[2, 3]), placeholder("b", sizes=sizes), equal)
+    result = invoke("convert", source, "out.pb", "--target", "openvino")
+    assert result.exit_code == status and ("may not fit each other" in result.stderr) == bool(status)
+
+
 def test_a_tree_goes_on_past_a_refused_model():
     Path("models").mkdir()
     saved(*chain("Digamma"), name="models/a.pb")

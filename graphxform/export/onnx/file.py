@@ -13,6 +13,7 @@ import graphxform
 from graphxform import wire
 from graphxform.dialect.dtypes import DType
 from graphxform.dialect.types import is_given_name
+from graphxform.errors import SaveError
 from graphxform.export.expressions import Body, Expr, Operation
 from graphxform.export.onnx.kernels import ELEMENT_TYPES
 from graphxform.export.streaming import SMALL_BYTES, Files, aligned, byte_count, elements
@@ -24,6 +25,7 @@ _FLOAT, _INT, _STRING, _GRAPH_ATTRIBUTE, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 5, 
 _EXTERNAL = 1
 _IR_VERSIONS = {17: 8, 18: 8, 19: 9, 20: 9, 21: 10}
 _DOMAIN_VERSIONS = {"ai.onnx.ml": 2}
+_MAX_NESTING = 31  # of graphs: each takes three of the 100 levels that protobuf reads
 _ALIGNMENT = 1 << 16  # of external data, so that any system can map it
 MAX_BYTES = wire.MAX_MESSAGE_BYTES
 
@@ -58,7 +60,7 @@ class ModelFile:
         self._dim_names: dict[str, str] = {}
         self._domains = {"": opset}
         self._live = _live_operations(main.outputs)
-        self._graph = message_class("GraphProto")()
+        self._graph, self._depth = message_class("GraphProto")(), 0
         self._write_graph(self._graph, main, "main", optional)
 
     def files(self, name: str) -> Files:
@@ -136,7 +138,12 @@ class ModelFile:
             attribute = node.attribute.add(name=name)
             if isinstance(value, Body):
                 attribute.type = _GRAPH_ATTRIBUTE
+                if self._depth == _MAX_NESTING:
+                    cause = f"ONNX cannot nest loops and conditionals more than {_MAX_NESTING} deep"
+                    raise SaveError(f"{operation.scope!r}: {cause}; --pin a predicate, or write a .tflite file")
+                self._depth += 1
                 self._write_graph(attribute.g, value, f"{node.name}/{name}")
+                self._depth -= 1
             else:
                 _set_attribute(attribute, value)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 import graphxform
 from graphxform.dialect.dtypes import DType
+from graphxform.distinct import refined_keys
 from graphxform.export.expressions import Expr, Operation
 from graphxform.export.streaming import SMALL_BYTES, aligned, byte_count, elements
 from graphxform.export.tflite.builtins import OPTIONS, TENSOR_TYPES, version_of
@@ -22,6 +23,7 @@ from graphxform.wire import Buffer
 MAX_BYTES = 2**31 - 1  # of a flatbuffer
 _LAST_OLD_CODE = 127  # the first runtimes read the code of an op from a byte
 _SCHEMA_VERSION = 3
+_SAMPLE = 16  # elements, which tell most weights apart
 _OVERREAD = 64  # XNNPACK's kernels may read a little past a tensor's end
 _OUTSIDE = b"outside flatbuffers"  # the metadata which says that weights lie after the flatbuffer
 
@@ -60,10 +62,12 @@ class _Model:
 
     def __init__(self, signatures: Sequence[Signature]) -> None:
         self._signatures, self._subgraphs = signatures, [each.subgraph for each in signatures]
-        for subgraph in self._subgraphs:
-            called = (each for op in subgraph.operations for each in op.attrs.values() if isinstance(each, Subgraph))
-            self._subgraphs += [each for each in dict.fromkeys(called) if each not in self._subgraphs]
         self._numbers = {subgraph: number for number, subgraph in enumerate(self._subgraphs)}
+        for subgraph in self._subgraphs:
+            for called in (each for op in subgraph.operations for each in op.attrs.values()):
+                if isinstance(called, Subgraph) and called not in self._numbers:
+                    self._numbers[called] = len(self._subgraphs)
+                    self._subgraphs.append(called)
         constants = dict.fromkeys(each for subgraph in self._subgraphs for each in subgraph.tensors if each.load)
         self._contents = _shared_contents(list(constants), by_name=len(signatures) == 1)
         self._names = _unique_names(self._subgraphs)
@@ -208,9 +212,13 @@ def _shared_contents(constants: Sequence[Expr], *, by_name: bool) -> dict[Expr, 
         else:
             namesakes[constant.dtype, tuple(constant.shape or ()), constant.label if by_name else ""].append(constant)
     for group in namesakes.values():
-        firsts: dict[bytes, Expr] = {}
-        contents |= {each: firsts.setdefault(_digest(each) if group[1:] else b"", each) for each in group}
+        firsts: dict[Hashable, Expr] = {}
+        contents |= {each: firsts.setdefault(key, each) for each, key in refined_keys(group, _sample, _digest).items()}
     return contents
+
+
+def _sample(constant: Expr) -> bytes:
+    return bytes(np.asarray(constant.known).flat[:_SAMPLE].tobytes())
 
 
 def _digest(constant: Expr) -> bytes:

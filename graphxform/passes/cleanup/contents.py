@@ -1,13 +1,13 @@
 """Telling which constants hold the same elements, however they are encoded."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Hashable, Iterable
 
 from graphxform import Tensor
 from graphxform.dialect.arrays import content_of
 from graphxform.dialect.operation import Array
 from graphxform.dialect.tensors import elements_of
+from graphxform.distinct import refined_keys
 
 _SAMPLE = 16
 
@@ -17,11 +17,7 @@ def content_keys(tensors: Iterable[Tensor]) -> dict[Tensor, Hashable]:
 
     A tensor is read whole only if another has the same dtype, shape and first elements.
     """
-    keys: dict[Tensor, Hashable] = {tensor: (tensor.dtype, tensor.shape) for tensor in tensors}
-    for refine in (_sample, _digest):
-        counts = Counter(keys.values())
-        keys = {tensor: (key, refine(tensor)) if counts[key] > 1 else key for tensor, key in keys.items()}
-    return keys
+    return refined_keys(tensors, lambda tensor: (tensor.dtype, tensor.shape), _sample, _digest)
 
 
 def _sample(tensor: Tensor) -> Hashable:

@@ -98,7 +98,8 @@ class _Legalization:
             why = self._declined.get(label(node))
             reason = f"{violation.reason}, and it could not be replaced: {why}" if why else violation.reason
             self._context.skipped(node, str(Violation(reason, shapes.get(node, violation.advice))))
-        seen = self._legality.seen() if self._target.defaults else []
+        has_defaults = self._target.defaults and self._context.module.graph.with_ops({"PlaceholderWithDefault"})
+        seen = self._legality.seen() if has_defaults else []
         defaults = [node for node in seen if node.op == "PlaceholderWithDefault"]
         if defaults := [
             n for n in defaults if self._target.list_ops or not (self._context.fed_ports(n) or has_input_pipeline(n))
