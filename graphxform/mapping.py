@@ -24,7 +24,10 @@ def borrow(file: Path) -> bytes:
     if file.stat().st_size < LARGE_BYTES or not hasattr(mmap, "MADV_DONTNEED"):  # Windows cannot replace a mapped file
         return read_input(file)
     with open_input(file) as stream:
-        _open.add(mapped := mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+        try:
+            _open.add(mapped := mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+        except OSError:  # some mounted file systems cannot map
+            return stream.read()
     return cast(bytes, mapped)
 
 

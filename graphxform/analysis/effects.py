@@ -1,7 +1,6 @@
 """Which nodes have effects, looking through calls into the functions that they run."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 from graphxform.analysis.reach import CallGraph, with_callees
 from graphxform.dialect import state
@@ -31,7 +30,6 @@ class Effects:
     """The effects of a module's nodes. An unknown op may do anything."""
 
     def __init__(self, calls: CallGraph) -> None:
-        self._calls = calls
         self._by_op: dict[str, bool] = {}  # of the ops that are not calls
         self._with_effects = calls.containing(self._has_own_effects)
         self._with_writes = calls.containing(self._has_own_writes)
@@ -57,14 +55,6 @@ class Effects:
         if op in state.IN_PLACE or state.is_step_local(op) or self._has_own_effects(node):
             return True
         return bool(self._with_state) and _calls_any(node, self._with_state)
-
-    def can_have_side_effects(self, node: Node) -> bool:
-        """As the function of this name, without a walk through the callees of each node that is asked about."""
-        return _can_have_own_side_effects(node) or _calls_any(node, self._with_side_effects)
-
-    @cached_property
-    def _with_side_effects(self) -> set[str]:
-        return self._calls.containing(_can_have_own_side_effects)
 
     def find(self, graph: Graph, holds: Callable[[Node], bool]) -> list[Node]:
         """The nodes of which one of these tests holds, found by asking once for each op that calls no function."""
@@ -97,6 +87,12 @@ def can_have_side_effects(node: Node) -> bool:
     calls and control flow that run any of those.
     """
     return _can_have_own_side_effects(node) or any(map(_can_have_own_side_effects, _run_by(node)))
+
+
+def side_effects_test(calls: CallGraph) -> Callable[[Node], bool]:
+    """`can_have_side_effects` for many nodes. The functions are judged once, as they are now."""
+    functions = calls.containing(_can_have_own_side_effects)
+    return lambda node: _can_have_own_side_effects(node) or _calls_any(node, functions)
 
 
 def can_duplicate(node: Node) -> bool:

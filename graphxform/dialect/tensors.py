@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any
 
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
@@ -14,7 +15,7 @@ from graphxform.dialect.dtypes import DType, dtype_numbered
 from graphxform.dialect.plugins import load_plugins
 from graphxform.dialect.types import Dim, Shape, TensorType, element_count, shape_from_proto, shape_to_proto
 from graphxform.errors import TensorError
-from graphxform.mapping import mapping_of
+from graphxform.mapping import mapping_of, streamed
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -30,19 +31,14 @@ _MAX_EXPANDED = 1 << 22  # elements that a few stored values may stand for
 _CHECKED_BYTES = 4096  # protobuf reads a tensor up to this size whole, and so finds any damage at once
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Tensor:
     """A TensorProto whose elements are not decoded until `numpy` is called."""
 
-    __slots__ = ("_content", "_small", "chunks", "dtype", "shape", "stored_bytes", "type")
-
-    def __init__(self, type: TensorType, chunks: tuple[wire.Buffer, ...], content: wire.Buffer | None = None) -> None:
-        self.type: Final = type
-        self.dtype: Final = type.dtype
-        self.shape: Final = type.shape
-        self.chunks: Final = chunks
-        self.stored_bytes: Final = sum(map(len, chunks))  # a few stored values may stand for many elements
-        self._content = content  # the elements within the chunks, if they lie there as `tensor_content`
-        self._small: NDArray[Any] | None = None  # the elements, once they are decoded, if there are few
+    type: TensorType
+    chunks: tuple[wire.Buffer, ...]
+    _content: wire.Buffer | None = None  # the elements within the chunks, if they lie there as `tensor_content`
+    _small: NDArray[Any] | None = None  # the elements, once they are decoded, if there are few
 
     @classmethod
     def parse(cls, data: wire.Buffer) -> Tensor:
@@ -99,6 +95,24 @@ class Tensor:
     def __repr__(self) -> str:
         return f"Tensor({self.dtype}, {self.shape})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.parse, (b"".join(streamed(self.chunks)),)
+
+    @property
+    def dtype(self) -> DType:
+        """Short for `type.dtype`."""
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape | None:
+        """Short for `type.shape`."""
+        return self.type.shape
+
+    @property
+    def stored_bytes(self) -> int:
+        """The room that it takes in a file. A few stored values may stand for many elements."""
+        return sum(map(len, self.chunks))
+
     def numpy(self) -> NDArray[Any]:
         """The elements, read-only. Quantized ones come as plain integers, and strings as bytes."""
         if self._small is not None:
@@ -118,8 +132,8 @@ class Tensor:
             )
         data = self.chunks[0] if len(self.chunks) == 1 else b"".join(self.chunks)
         if len(data) <= _SHARED_BYTES and (element_count(self.shape) or 0) <= _SHARED_BYTES:
-            self._small = arrays.decode(self.dtype, self.shape, bytes(data))
-            return self._small.view()
+            object.__setattr__(self, "_small", small := arrays.decode(self.dtype, self.shape, bytes(data)))
+            return small.view()
         return arrays.decode(self.dtype, self.shape, data)
 
     def to_proto(self) -> Any:

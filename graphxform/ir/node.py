@@ -183,13 +183,15 @@ class Node(Attributed):
 
     def is_only_used_by(self, nodes: Set[Node]) -> bool:
         """Whether every consumer is among some nodes. Unlike `consumers`, this is quick for a node that has many."""
+        if self._graph is None:
+            raise self._removed()
         return self._succ.keys() <= nodes
 
     def output_uses(self) -> list[tuple[Value, Use]]:
         """The uses of all outputs, found in one sweep however many outputs there are."""
         return [
             (edge.value, Use(consumer, edge.index))
-            for consumer, parallel in self._succ.items()
+            for consumer, parallel in self._succ.items() or self._no_edges()
             for edge in parallel.values()
             if edge.value is not None
         ]

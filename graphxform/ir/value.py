@@ -105,7 +105,7 @@ class Value:
         return self._port < len(self._node._outputs) and self._node._outputs[self._port] is self
 
     def _uses(self) -> Iterator[Use]:
-        for consumer, parallel in self._node._succ.items():
+        for consumer, parallel in self._node._succ.items() or self._node._no_edges():
             for edge in parallel.values():
                 if edge.value is self:
                     yield Use(consumer, edge.index)

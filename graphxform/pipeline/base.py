@@ -45,7 +45,6 @@ class PassInfo(NamedTuple):
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(option,))
-@dataclasses.dataclass(frozen=True)
 class Pass:
     """The base class of passes. Declare options as typed fields, and define `run`.
 
@@ -67,13 +66,11 @@ class Pass:
     """
 
     info: ClassVar[PassInfo]
-    _reaches_fixed_point = False  # whether running it again at once would change nothing
 
     def __init_subclass__(cls, *, name: str = "", lossy: bool = False, **traits: bool) -> None:
         manual = inspect.cleandoc(cls.__doc__ or "")
-        if inspect.get_annotations(cls):  # this is slow, and a class that adds no option inherits all it would get
-            dataclasses.dataclass(frozen=True, kw_only=True)(cls)
-        fields, hints = dataclasses.fields(cls), get_type_hints(cls)
+        fields = dataclasses.fields(cast(Any, dataclasses.dataclass(frozen=True, kw_only=True)(cls)))
+        hints = get_type_hints(cls)
         options = {f.name: Option(f.name, hints[f.name], f.default, f.metadata.get("help", "")) for f in fields}
         words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "-", cls.__name__)
         cls.info = PassInfo((name or words.lower()).replace("_", "-"), lossy, manual, options, **traits)

@@ -29,7 +29,7 @@ class Context:
         self.module = module
         self._preserved = preserved or PreservedNames({}, {}, frozenset(), frozenset())
         self._report = report or PassReport("")
-        self._expects_faults = False
+        self._expects_faults = self._is_at_fixed_point = False
         self._analyses: tuple[object, Analyses] | None = None  # with the state of the module that they describe
 
     @property
@@ -162,6 +162,10 @@ class Context:
     def note(self, text: str, *subjects: Subject) -> None:
         """Add a remark, or further subjects to a remark already made."""
         self._report.notes.setdefault(text, []).extend(map(label, subjects))
+
+    def reached_fixed_point(self) -> None:
+        """Declare that running this built-in pass again at once would change nothing."""
+        self._is_at_fixed_point = True
 
     def expect_faults(self) -> None:
         """Declare that this run breaks the graph on purpose. Saving it will still need `allow_invalid`."""

@@ -81,7 +81,7 @@ def _run_unless_idle(step: Pass, context: Context, idle: list[tuple[Pass, object
         idle.clear()
     elif report.changed:
         idle.clear()
-        if step._reaches_fixed_point:
+        if context._is_at_fixed_point:
             idle.append((step, context._state(), replace(report, changes={}, notes={})))
     else:
         idle.append((step, state, report))

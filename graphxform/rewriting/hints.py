@@ -44,7 +44,7 @@ def _consolidate_nodes(graph: Graph, context: Context) -> None:
         _absorb_shapes(node, RESULT_SHAPES, node._outputs, context)
     alike: defaultdict[Hashable, list[Node]] = defaultdict(list)
     for node in graph.with_attr(OUTPUT_SHAPES):
-        alike[settings_key(node), id(node._outputs[0]._type) if node._outputs else None].append(node)
+        alike[settings_key(node), *[id(value._type) for value in node._outputs]].append(node)
     for nodes in alike.values():
         if merged := _with_only_hint(first := nodes[0]):
             derive(first, OUTPUT_SHAPES)

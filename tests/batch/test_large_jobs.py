@@ -34,6 +34,14 @@ def test_a_job_leaves_the_weights_in_their_file(large):
     assert mapping.mapping_of(module.graph["w"].attrs.raw["value"].chunks[0]) is not None
 
 
+def test_a_file_that_cannot_be_mapped_is_read(large, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError("No such device")
+
+    monkeypatch.setattr(mmap, "mmap", refuse)
+    assert mapping.borrow(large) == large.read_bytes()
+
+
 @pytest.mark.parametrize("name", ["out.pb", "out.pb.gz", "out.pbtxt"])
 def test_weights_that_stay_in_their_file_give_the_same_result(large, name):
     gx.convert(large, large.with_name(name))

@@ -1,3 +1,5 @@
+import pickle
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -97,3 +99,4 @@ def test_an_adopted_array_is_the_same_tensor_as_a_copied_one(size):
     assert b"".join(adopted.chunks) == b"".join(copied.chunks)
     assert adopted.relabelled(DType.uint8).to_proto() == Tensor.of(array).to_proto()
     assert np.array_equal(adopted.numpy(), array) and not adopted.numpy().flags.writeable
+    assert pickle.loads(pickle.dumps(adopted)).to_proto() == copied.to_proto()

@@ -138,8 +138,11 @@ def test_what_is_remembered_of_inputs_and_order_follows_every_edit():
     assert a.inputs == b.outputs and graph.topological_order() == [x, b, a]
     graph.remove(a)
     assert graph.topological_order() == [x, b]
-    with pytest.raises(gx.EditError):
-        _ = a.inputs
+    for query in ("inputs", "control_inputs", "producers", "consumers", "control_users", "is_used"):
+        with pytest.raises(gx.EditError, match="was removed"):
+            getattr(a, query)
+    with pytest.raises(gx.EditError, match="was removed"):
+        _ = a.outputs[0].uses
 
 
 def test_nodes_that_were_read_alike_share_nothing_that_can_change():

@@ -219,6 +219,14 @@ def test_folding_runs_again_only_after_a_change(monkeypatch, between, runs):
     assert sum(part.changes.get("nodes folded", 0) for part in report.passes) == runs
 
 
+def test_folding_runs_again_if_it_ran_out_of_rounds(monkeypatch):
+    monkeypatch.setattr("graphxform.passes.folding.fold_constants._MAX_ROUNDS", 1)
+    switch = [const("p", True, dtype=gx.DType.bool_), const("c", 3.0), op("s", "Switch", "c", "p")]
+    module = load(*switch, op("n", "Neg", "s:1"), op("m", "Merge", "s", "n", N=2), op("y", "Abs", "m"))
+    gx.transform(module, "fold-constants fold-constants")
+    assert module.graph["y"].attrs["value"] == 3
+
+
 def test_a_renamed_function_keeps_its_effects():
     draw = unary("draw")
     draw.node_def[0].CopyFrom(op("n", "RandomShuffle", "a"))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from graphxform import Function, Node, Tensor, Value
 from graphxform.analysis.constants import constant_path
-from graphxform.analysis.effects import Effects, is_lowered
+from graphxform.analysis.effects import is_lowered, side_effects_test
 from graphxform.analysis.reach import condition_and_body, downstream, upstream
 from graphxform.dialect.control_flow import CALL_FORMS, V1_CONTROL_FLOW, WHILES
 from graphxform.ir.closure import closure
@@ -32,6 +32,7 @@ class Trimmer:
     def __init__(self, editor: Editor) -> None:
         self._editor, self._analyses, self._context = editor, editor.analyses, editor.context
         self.calls = CallEditor(editor)
+        self._has_side_effects = side_effects_test(editor.analyses.calls)
         self._sharing: dict[Node, None] = {}
         self.declined: dict[Node, str] = {}
 
@@ -89,13 +90,17 @@ class Trimmer:
         def needs(vertex: Node) -> Iterable[Node]:
             return [ends[0][position[vertex]]] if is_loop and vertex in position else vertex.producers
 
-        effects = self._analyses.effects
-        roots = [vertex for function in functions for vertex in _roots(function, effects, is_body=function in bodies)]
+        roots = [vertex for function in functions for vertex in self._roots(function, is_body=function in bodies)]
         needed = closure([*roots, *(each[port] for each in ends for port in results)], needs)
         arguments = held | {index for argument, index in position.items() if argument in needed}
         if is_loop:
             arguments = results = arguments | results
         return _Plan(sorted(arguments), sorted(results), constants)
+
+    def _roots(self, function: Function, *, is_body: bool) -> list[Node]:
+        """The vertices that stay whichever outputs are read."""
+        staying = (node for node in function.graph if node.op in V1_CONTROL_FLOW or self._has_side_effects(node))
+        return [*staying, *function.control_results, *(() if is_body else function.results)]
 
     def _with_effects(self, body: Function) -> list[int]:
         """The results behind which is an effect that no control result runs."""
@@ -161,12 +166,6 @@ class Trimmer:
                 self._editor.move_waits(argument, constant.node)
                 self._context.changed("constants moved")
             function.remove(arguments[index])
-
-
-def _roots(function: Function, effects: Effects, *, is_body: bool) -> list[Node]:
-    """The vertices that stay whichever outputs are read."""
-    staying = (node for node in function.graph if node.op in V1_CONTROL_FLOW or effects.can_have_side_effects(node))
-    return [*staying, *function.control_results, *(() if is_body else function.results)]
 
 
 def _is_large(const: Node) -> bool:

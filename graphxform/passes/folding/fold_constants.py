@@ -38,8 +38,6 @@ class FoldConstants(Pass):
     exclude_op: tuple[str, ...] = option(default=(), help="Ops that are not to be folded.")
     exclude_node: tuple[str, ...] = option(default=(), help="Nodes of the main graph that are not to be folded.")
 
-    _reaches_fixed_point = True
-
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.max_bytes < 0:
@@ -54,12 +52,14 @@ class FoldConstants(Pass):
         declined: dict[Node, str] = {}
         for _ in range(_MAX_ROUNDS):
             if not (wanted := may_be_computed(module.graph)) and not module.functions:
+                context.reached_fixed_point()
                 return
             excluded = {node for graph in graphs for node in graph.with_ops(self.exclude_op)}
             excluded.update(filter(None, map(module.graph.get, self.exclude_node)))
             facts = Facts(Editor(context), wanted, excluded, self.trust_hints)
             declined = facts.declined
             if not _fold_round(graphs, facts, budget):
+                context.reached_fixed_point()
                 break
         for node, reason in declined.items():
             context.skipped(node, reason)

@@ -98,12 +98,7 @@ class _Legalization:
             why = self._declined.get(label(node))
             reason = f"{violation.reason}, and it could not be replaced: {why}" if why else violation.reason
             self._context.skipped(node, str(Violation(reason, shapes.get(node, violation.advice))))
-        has_defaults = self._target.defaults and self._context.module.graph.with_ops({"PlaceholderWithDefault"})
-        seen = self._legality.seen() if has_defaults else []
-        defaults = [node for node in seen if node.op == "PlaceholderWithDefault"]
-        if defaults := [
-            n for n in defaults if self._target.list_ops or not (self._context.fed_ports(n) or has_input_pipeline(n))
-        ]:
+        if self._target.defaults and (defaults := self._defaults()):
             self._context.note(self._target.defaults, *defaults)
         if self._target.remark and (remark := self._target.remark(self._context.module)):
             self._context.note(remark)
@@ -111,6 +106,13 @@ class _Legalization:
             self._context.note(_AUGMENTS, *seeded)
         if self.refused and (cut := cut_advice(self.refused, self._legality)):
             self._context.note(cut)
+
+    def _defaults(self) -> list[Node]:
+        """The inputs with a default that the target treats otherwise than TensorFlow does."""
+        if not self._context.module.graph.with_ops({"PlaceholderWithDefault"}):
+            return []
+        seen = [node for node in self._legality.seen() if node.op == "PlaceholderWithDefault"]
+        return [n for n in seen if self._target.list_ops or not (self._context.fed_ports(n) or has_input_pipeline(n))]
 
     def _run(self, steps: list[Pass], *, clean_up: bool) -> bool:
         reports = [self._context.delegate(step) for step in steps]

@@ -182,6 +182,23 @@ def test_an_output_of_a_lowered_loop_gains_no_feed(pipeline):
     assert_same_behaviour(graph, changed(graph, pipeline, names), [("a:0", {"x:0": 3.0})])
 
 
+def test_a_conditional_that_only_writes_is_trimmed_beside_a_pure_one():
+    with building(functional=True) as graph:
+        x, total = placeholder("x", shape=[]), variable("total", 1.0)
+        first = tf.cond(x > 0, lambda: x * 2, lambda: -x)
+
+        def add():
+            total.assign_add(first, read_value=False)
+            return first, x
+
+        tf.identity(tf.cond(x > 1, add, lambda: (x, first))[0], name="y")
+        tf.identity(total, name="sum")
+    after = convert(graph.as_graph_def(), "remove-identities simplify-loops", outputs=["y", "sum", "total/Assign"])
+    assert [len(node.attr["Tout"].list.type) for node in after.node if node.op == "If"] == [1]
+    steps = [("total/Assign", {}), ("y:0", {"x:0": 3}), ("y:0", {"x:0": -1}), ("sum:0", {})]
+    assert assert_same_behaviour(graph.as_graph_def(), after, steps)[1:3] == [6, -1]
+
+
 @pytest.mark.parametrize("pipeline", ["simplify-loops", "unroll-loops", "deploy"])
 def test_tflite_takes_an_lstm(pipeline, tmp_path):
     before, path = network(lstm), tmp_path / "lstm.pb"
