@@ -78,6 +78,11 @@ class FrameAnalysis:
         taken = {choice.selector for choice in self._choices_in(ours & ~theirs) if choice.branches}
         return any(choice.selector in taken for choice in self._choices_in(theirs & ~ours))
 
+    def is_in_branch_of(self, node: Node, merge: Node) -> bool:
+        """Whether a node runs only if a Merge takes some particular input."""
+        own = self._guard.get(node, _ALWAYS) & ~self._guard.get(merge, _ALWAYS)
+        return any(own & self._guard_of_value(value) for value in merge.inputs)
+
     def is_scaffolding(self, node: Node) -> bool:
         """Whether a node only passes a predicate on to a branch, as `switch_t` and `switch_f` do."""
         return (node in self._guard or node in self._selector) and self._origin.get(node) in self._selectors

@@ -16,38 +16,26 @@ Grappler drops a cast to the same dtype with its control inputs. So those move t
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import reduce
-from operator import or_
 from typing import TYPE_CHECKING
 
 from graphxform.analysis.analyses import Analyses
-from graphxform.analysis.ancestry import ancestry
-from graphxform.analysis.reach import bodies_of, direct_callee, downstream, upstream, with_callees
-from graphxform.analysis.resources import nodes_running
+from graphxform.analysis.reach import direct_callee, downstream, upstream, with_callees
 from graphxform.dialect.control_flow import (
-    BRANCHING,
-    CALL_FORMS,
-    ENTER,
     KEPT_BY_GRAPPLER,
-    MERGE,
     V1_CONTROL_FLOW,
 )
 from graphxform.dialect.sources import PLACEHOLDERS
-from graphxform.dialect.state import writes_variable
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
-from graphxform.ir.order import is_back_edge
 from graphxform.ir.value import Use, Value
 from graphxform.pipeline.base import Pass
 from graphxform.pipeline.context import Context
 from graphxform.rewriting.editor import Editor
 from graphxform.rewriting.grappler_hazards import find_pairs, keys_of
+from graphxform.rewriting.grappler_updates import Updates
 
 _GUARDED = "a node that computes nothing was added, so that TensorFlow's optimizer does not change the result at"
-_CONDITIONALS = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
-_SAFE_PREDICATES = frozenset({"LoopCond", "Placeholder"})
 
 
 class GrapplerBarriers(Pass):
@@ -74,9 +62,8 @@ class GrapplerBarriers(Pass):
             return
         exposed = dict.fromkeys(self._exposed_pairs(module, context.analyses))
         fed = _inner_feeds(context)
-        exposed |= dict.fromkeys(_predicates_before_updates(module, context.analyses, []))
-        if fed:
-            exposed |= dict.fromkeys(_predicates_before_updates(module, context.analyses, fed))
+        for cut in dict.fromkeys([(), tuple(fed)]):
+            exposed |= dict.fromkeys(Updates(module, context.analyses, cut).predicates())
         exposed |= (casts := dict.fromkeys(_idle_casts_that_wait(module, context.analyses)))
         if exposed and (unread := _run_only_for_loose_effects(module, context)):
             exposed = {use: None for use in exposed if use.node.graph not in unread}
@@ -107,54 +94,6 @@ class GrapplerBarriers(Pass):
             if analyses.faulty.isdisjoint((producer, reader)) and pair.hazard.is_wrong(producer, reader, analyses):
                 exposed.append(pair.use)
         return exposed
-
-
-def _predicates_before_updates(module: Module, analyses: Analyses, fed: list[Node]) -> list[Use]:
-    """The uses of the predicates of each conditional in which only some branches need an update outside it.
-
-    In a function, that is taken to be any conditional, once an argument needs an update.
-    """
-    graph = module.graph
-    joins = graph.with_ops(MERGE | _CONDITIONALS)
-    inner = {name: found for name, f in module.functions.items() if (found := f.graph.with_ops(_CONDITIONALS))}
-    ops = {op for body in module.graphs() for op in body.by_op() if writes_variable(op)} if joins or inner else ()
-    updates = [node for node in nodes_running(module, ops) if not analyses.flow(node).may_be_dead(node)] if ops else []
-    if not updates:
-        return []
-
-    def unfed(values: Iterable[Value]) -> list[Node]:
-        return [value.node for value in values if value.node not in fed]
-
-    behind = ancestry(graph.topological_order(), updates, lambda node: [*unfed(node.inputs), *node.control_inputs])
-    own = {node: 1 << place for place, node in enumerate(updates)}
-
-    def needs(values: Iterable[Value]) -> int:
-        return reduce(or_, (behind.get(node, 0) | own.get(node, 0) for node in unfed(values)), 0)
-
-    uses, merges = [], []
-    for join in joins:
-        if join.op in MERGE:
-            if len({needs([each]) for each in join.inputs}) > 1 and not any(
-                is_back_edge(p, join) for p in join.producers
-            ):
-                merges.append(join)
-            continue
-        read = (
-            [x for x, a in zip(join.inputs[1:], f.arguments, strict=False) if a.value.is_used] for f in bodies_of(join)
-        )
-        if len({needs([join.inputs[0], *values]) for values in read}) > 1:
-            uses.append(Use(join, 0))
-    called = (
-        name for node in graph.with_ops({*CALL_FORMS, *module.functions}) if needs(node.inputs) for name in node.callees
-    )
-    reached = with_callees(module, called)
-    uses += [Use(node, 0) for name, found in inner.items() if name in reached for node in found]
-    before = upstream(merges)
-    uses += [Use(node, 1) for node in graph.with_ops(BRANCHING) if node in before]
-    if any(needs(node.inputs) for node in graph.with_ops(ENTER)):  # a loop's body is a branch too
-        uses += [Use(node, 0) for node in graph.with_ops({"LoopCond"})]
-    predicates = {use: use.value.node for use in uses if use.node not in analyses.faulty}
-    return [use for use, p in predicates.items() if p.op not in _SAFE_PREDICATES and KEPT_BY_GRAPPLER not in p.attrs]
 
 
 def _idle_casts_that_wait(module: Module, analyses: Analyses) -> list[Use]:

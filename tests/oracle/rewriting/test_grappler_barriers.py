@@ -217,6 +217,23 @@ def test_an_update_behind_a_dead_branch_still_runs(functional):
     assert not runs_the_update(without_barriers(after))
 
 
+@pytest.mark.parametrize("pipeline", ["deploy", "remove-identities raise-control-flow"])
+def test_so_does_an_update_in_a_branch_of_an_earlier_conditional(pipeline):
+    with building() as graph:
+        x, handle = placeholder("x", shape=[None, 2]), watched_variable()
+
+        def update():
+            with after_setting(handle):
+                return tf.tanh(x)
+
+        later = tf.cond(tf.reduce_sum(x) > 0, update, lambda: -x)
+        always = tf.logical_or(v1.placeholder_with_default(True, []), hidden(tf.constant(1.0)) > 0)
+        tf.identity(tf.cond(always, lambda: x * 1, lambda: tf.sin(later)), "y")
+    after = convert(graph, pipeline, outputs="y,is_set")
+    assert runs_the_update(graph) and runs_the_update(after)
+    assert not runs_the_update(without_barriers(after))
+
+
 @pytest.mark.parametrize(
     "ops",
     [transposed_twice, lambda x: tf.raw_ops.Cast(x=x, DstT="float32"), lambda x: tf.bitcast(x, "float32")],
