@@ -2,6 +2,7 @@
 
 from graphxform import Argument, Graph, Node, Value
 from graphxform.analysis.ancestry import ancestry
+from graphxform.analysis.effects import is_lowered
 from graphxform.analysis.frames import DeadNodes
 from graphxform.analysis.reach import upstream
 from graphxform.dialect.control_flow import BRANCHING, MERGE, V1_CONTROL_FLOW
@@ -66,7 +67,8 @@ class _DeadBranches(DeadNodes):
     def sole_links_to_effects(self, order: list[Node], facts: Facts) -> list[Node]:
         """The dead producers through which alone a live node reaches an effect.
 
-        A session runs all that is behind a fetch, including what only a dead branch would have read.
+        A session runs all that is behind a fetch, including what only a dead branch would have read. Of a lowered
+        If, Case or While it runs only a part, so a path through one is no sure link.
         """
         behind = upstream([*self.nodes, *self.taken])
         analyses = facts.editor.analyses
@@ -80,9 +82,8 @@ class _DeadBranches(DeadNodes):
         relevant = upstream(live_users)
         order = [node for node in order if node in relevant]
         before = ancestry(order, effects, lambda node: node.producers)
-        after = ancestry(
-            [n for n in order if n not in self.nodes], effects, lambda node: live.get(node, node.producers)
-        )
+        sure = live | {node: _sure_producers(node) for node in order if is_lowered(node)}
+        after = ancestry([n for n in order if n not in self.nodes], effects, lambda n: sure.get(n, n.producers))
         return [
             producer
             for node, kept in live.items()
@@ -102,6 +103,11 @@ class _DeadBranches(DeadNodes):
             return False
         index_matters = user.outputs[1].is_used or facts.context.is_output(user)
         return not index_matters or sum(not self.is_dead(value) for value in user.inputs) == 1
+
+
+def _sure_producers(lowered: Node) -> set[Node]:
+    """Those that run whichever output of a lowered If, Case or While is needed."""
+    return {*(value.node for value in lowered.inputs[:1]), *lowered.control_inputs}
 
 
 def _rewrite(graph: Graph, order: list[Node], branches: _DeadBranches, editor: Editor) -> None:

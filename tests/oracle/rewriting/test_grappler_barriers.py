@@ -217,6 +217,19 @@ def test_an_update_behind_a_dead_branch_still_runs(functional):
     assert not runs_the_update(without_barriers(after))
 
 
+def test_folding_keeps_a_dead_branch_if_only_a_lowered_conditional_also_reads_the_update():
+    with building(functional=True) as graph:
+        x = placeholder("x", shape=[None, 2])
+        with after_setting(watched_variable()):
+            later = tf.tanh(x)
+        live = tf.cond(tf.reduce_sum(x) > 0, lambda: (x * 2, later * 2), lambda: (-x, -later))[0]
+        always = tf.constant(True)
+        branches = [tf.raw_ops.Switch(data=data, pred=always)[port] for port, data in enumerate([later, live])]
+        tf.identity(tf.raw_ops.Merge(inputs=branches)[0] * (tf.constant(1.0) + 1), "y")
+    steps = [("y:0", {"x:0": ONES}), ("is_set:0", {})]
+    assert assert_same_behaviour(graph, convert(graph, "fold-constants", outputs="y,is_set"), steps)[1]
+
+
 @pytest.mark.parametrize("pipeline", ["deploy", "remove-identities raise-control-flow"])
 def test_so_does_an_update_in_a_branch_of_an_earlier_conditional(pipeline):
     with building() as graph:
