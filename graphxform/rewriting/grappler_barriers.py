@@ -11,7 +11,8 @@ that another path implies, even one that a feed cuts. So an edge that leads from
 A session runs a variable's update even if only the branch that is not taken needs it. Grappler drops it with the branch
 if it can work out the predicate, which a pipeline makes easier. So such a predicate gets a barrier.
 
-Grappler drops a cast to the same dtype with its control inputs. So those move to a barrier in front of it.
+Grappler drops a cast to the same dtype with its control inputs. It drops a reshape to the same shape too, once it has
+seen that the shape implies them. So those move to a barrier in front of it.
 """
 
 from __future__ import annotations
@@ -24,7 +25,9 @@ from graphxform.dialect.control_flow import (
     KEPT_BY_GRAPPLER,
     V1_CONTROL_FLOW,
 )
+from graphxform.dialect.dtypes import INDEX_DTYPES
 from graphxform.dialect.sources import PLACEHOLDERS
+from graphxform.ir.closure import closure
 from graphxform.ir.graph import Graph
 from graphxform.ir.module import Module
 from graphxform.ir.node import Node
@@ -64,7 +67,9 @@ class GrapplerBarriers(Pass):
         fed = _inner_feeds(context)
         for cut in dict.fromkeys([(), tuple(fed)]):
             exposed |= dict.fromkeys(Updates(module, context.analyses, cut).predicates())
-        exposed |= (casts := dict.fromkeys(_idle_casts_that_wait(module, context.analyses)))
+        waiting = dict.fromkeys(_idle_casts_that_wait(module, context.analyses))
+        waiting |= dict.fromkeys(_reshapes_that_wait_twice(module, context.analyses))
+        exposed |= waiting
         if exposed and (unread := _run_only_for_loose_effects(module, context)):
             exposed = {use: None for use in exposed if use.node.graph not in unread}
         if not (exposed or fed):
@@ -72,7 +77,7 @@ class GrapplerBarriers(Pass):
         editor = Editor(context)
         for use in exposed:
             barrier = _add_barrier(use.node, use.value, [use], editor)
-            if use in casts:
+            if use in waiting:
                 editor.wait_for(barrier, awaited := use.node.control_inputs)
                 editor.stop_waiting(use.node, awaited)
         after = downstream(fed)
@@ -100,6 +105,22 @@ def _idle_casts_that_wait(module: Module, analyses: Analyses) -> list[Use]:
     """The operands of the casts that change nothing, and have control inputs."""
     casts = (node for graph in module.graphs() for node in graph.with_ops({"Cast", "Bitcast"}) if node.control_inputs)
     return [Use(n, 0) for n in casts if n not in analyses.faulty and n.inputs[0].dtype == n.outputs[0].dtype]
+
+
+def _reshapes_that_wait_twice(module: Module, analyses: Analyses) -> list[Use]:
+    """The operands of the reshapes and broadcasts that wait for an effect, which their shape waits for too."""
+
+    def sources(node: Node) -> list[Node]:
+        return [value.node for value in node.inputs if value.dtype in INDEX_DTYPES]
+
+    uses = []
+    for node in (node for graph in module.graphs() for node in graph.with_ops({"Reshape", "BroadcastTo"})):
+        if node.control_inputs and node not in analyses.faulty:
+            parts = [part for part in closure([node.inputs[1].node], sources) if part.op != "Const"]
+            shared = {control for part in parts for control in part.control_inputs}.intersection(node.control_inputs)
+            if any(map(analyses.follows_effects, shared)):
+                uses.append(Use(node, 0))
+    return uses
 
 
 def _run_only_for_loose_effects(module: Module, context: Context) -> set[Graph]:

@@ -249,8 +249,14 @@ def test_so_does_an_update_in_a_branch_of_an_earlier_conditional(pipeline):
 
 @pytest.mark.parametrize(
     "ops",
-    [transposed_twice, lambda x: tf.raw_ops.Cast(x=x, DstT="float32"), lambda x: tf.bitcast(x, "float32")],
-    ids=["Transpose", "Cast", "Bitcast"],
+    [
+        transposed_twice,
+        lambda x: tf.raw_ops.Cast(x=x, DstT="float32"),
+        lambda x: tf.bitcast(x, "float32"),
+        lambda x: tf.broadcast_to(x, tf.shape(x)),
+        lambda x: tf.reshape(x, tf.shape(x)),
+    ],
+    ids=["Transpose", "Cast", "Bitcast", "BroadcastTo", "Reshape"],
 )
 def test_an_update_before_ops_that_grappler_drops_still_runs(ops):
     graph = update_before(ops)
